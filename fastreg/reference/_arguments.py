@@ -1,0 +1,234 @@
+"""The calling convention of both backends: arguments in, `LossGrad` out. No mathematics."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastreg.result import LossGrad
+
+Array = NDArray[Any]
+Accumulators = tuple[Array, Array]
+Reduction = Literal["mean", "sum"]
+
+# Decorates each public function. Underflow is expected, and `finish` refuses what overflowed.
+without_float_warnings = np.errstate(all="ignore")
+
+
+class Problem(NamedTuple):
+    """Arguments whose shapes agree. X and w have the dtype of the result."""
+
+    X: Any  # an array, or a SciPy CSR or CSC matrix
+    y: Array  # (n_samples,); softmax: class indices, or (n_samples, n_classes)
+    w: Array  # (n_features,); softmax: (n_classes, n_features)
+    b: Array  # (); softmax: (n_classes,)
+    weights: Array | None
+    offset: Array | None
+    divisor: float  # the m of the mean; 1 for a sum
+    dw_shape: tuple[int, ...]
+    accumulate: Accumulators | None
+
+
+def parse(
+    model: Literal["squared", "logistic", "softmax"],
+    X: Any,
+    y: ArrayLike,
+    w: ArrayLike,
+    b: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    offset: ArrayLike | None,
+    reduction: Reduction,
+    accumulate: Accumulators | None,
+) -> Problem:
+    """Check and convert the arguments of a `*_loss_grad` call, without reading X's values."""
+    if reduction not in ("mean", "sum"):
+        raise ValueError(f"reduction must be 'mean' or 'sum', not {reduction!r}")
+    softmax = model == "softmax"
+    w_name = "W" if softmax else "w"
+    inputs = [X, y, w, b, sample_weight, offset]
+    X, y, w = _matrix(X), _numbers("y", y), _numbers(w_name, w)
+    dtype = np.float32 if w.dtype.type is np.float32 and np.can_cast(X.dtype, "f4") else np.float64
+    n_samples, n_features = X.shape
+    dw_shape = w.shape
+
+    if softmax and (w.ndim != 2 or not len(w)):
+        raise ValueError(f"W must have shape (n_classes, n_features), not {w.shape}")
+    classes = w.shape[:1] if softmax else ()
+    n_coefs = w.shape[1] if softmax else w.size
+    if n_coefs != n_features and n_coefs == n_samples:
+        raise ValueError(f"X has shape {X.shape}, but {w_name} fits {n_coefs} features: pass X.T?")
+    w = _shaped(w_name, w, (*classes, n_features)).astype(dtype, copy=False)
+    b = np.zeros(classes) if b is None else _shaped("b", b, classes)
+    if offset is not None:
+        offset = _shaped("offset", offset, (n_samples, *classes))
+
+    if softmax and y.shape != (n_samples, *classes):
+        y = _class_indices(_shaped("y", y, (n_samples,)), len(w))
+    else:
+        y = _shaped("y", y, (n_samples, *classes))
+        if model != "squared":
+            _check_probabilities(y)
+        elif sample_weight is not None:
+            refuse_non_finite(y=y)
+
+    weights, divisor = None, float(n_samples if reduction == "mean" else 1)
+    if sample_weight is not None:
+        weights, divisor = _weights(sample_weight, n_samples, reduction, dtype)
+    if softmax or weights is not None or _is_sparse(X):
+        # A bad value shows in the result, unless exp, a dropped row or an empty column hides it.
+        refuse_non_finite(**{w_name: w}, b=b, offset=offset)
+    if accumulate is not None:
+        _check_accumulate(accumulate, reduction, (dw_shape, classes), w.dtype, inputs)
+    X = X.astype(dtype, copy=False)
+    return Problem(X, y, w, b, weights, offset, divisor, dw_shape, accumulate)
+
+
+def finish(problem: Problem, loss: float, dw: ArrayLike, db: ArrayLike) -> LossGrad:
+    """Turn sums over the samples into the caller's result."""
+    loss = float(loss) / problem.divisor
+    dw = np.divide(dw, problem.divisor, order="C").reshape(problem.dw_shape)
+    db = np.divide(db, problem.divisor)
+    dw_dtype = db_dtype = problem.w.dtype
+    if problem.accumulate is not None:
+        dw_total, db_total = problem.accumulate
+        dw, dw_dtype = dw_total + dw, dw_total.dtype
+        db, db_dtype = db_total + db, db_total.dtype
+    dw, db = dw.astype(dw_dtype, copy=False), db.astype(db_dtype, copy=False)
+
+    if not (math.isfinite(loss) and _all_finite(dw) and _all_finite(db)):
+        refuse_non_finite(X=problem.X, y=problem.y, w=problem.w, b=problem.b, offset=problem.offset)
+        raise ValueError(f"the loss or its gradient overflows {dw.dtype}: rescale the inputs")
+    if problem.accumulate is None:
+        return LossGrad(loss, dw, db)
+    dw_total[...], db_total[...] = dw, db
+    return LossGrad(loss, dw_total, db_total)
+
+
+def refuse_non_finite(**arrays: Any) -> None:
+    """Raise for the first NaN or infinity, saying where it is."""
+    for name, array in arrays.items():
+        if array is None or _all_finite(array.data if _is_sparse(array) else array):
+            continue
+        if _is_sparse(array):
+            cells = array.tocoo()
+            first = np.isfinite(cells.data).argmin()
+            value, index = cells.data[first], (cells.row[first], cells.col[first])
+        else:
+            index = np.unravel_index(np.isfinite(array).argmin(), array.shape)
+            value = array[index]
+        place = "".join(map(str.format, (" at row {}", ", column {}"), index))
+        raise ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'}{place}")
+
+
+def _all_finite(array: Any) -> bool:
+    return bool(np.isfinite(array).all()) if array.ndim else math.isfinite(array)
+
+
+def _is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")  # spares importing SciPy
+
+
+def _matrix(X: Any) -> Any:
+    if _is_sparse(X):
+        X = X if X.format in ("csr", "csc") else X.tocsr()
+        _numbers("X", X.data)
+    else:
+        X = _numbers("X", X)
+    if X.ndim != 2:
+        raise ValueError(f"X must have shape (n_samples, n_features), not {X.shape}")
+    if X.shape[0] == 0:
+        raise ValueError("X has no samples")
+    return X
+
+
+def _numbers(name: str, values: Any) -> Array:
+    if hasattr(values, "recordmask"):  # spares importing numpy.ma
+        raise TypeError(f"{name} is a masked array: drop or fill its masked values")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array") from error
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype != object or any(isinstance(item, str | bytes | complex) for item in array.flat):
+        raise TypeError(f"{name} must hold real numbers, not text or complex ({array.dtype})")
+    try:
+        return array.astype(np.float64)  # a frame with columns of several types
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from error
+
+
+def _shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """`values` in that shape. A row or column passes for a vector, one element for a scalar."""
+    array = _numbers(name, values)
+    if array.shape == shape:
+        return array
+    is_vector = len(shape) == 1 and array.shape in ((1, *shape), (*shape, 1))
+    if is_vector or (shape == () and array.size == 1):
+        return array.reshape(shape)
+    raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+
+
+def _check_labels_within(y: Array, highest: int, expected: str) -> None:
+    low, high = y.min(), y.max()
+    if not 0 <= low <= high <= highest:
+        refuse_non_finite(y=y)
+        hint = "; for -1/+1 labels pass y > 0" if (low, high) == (-1, 1) else ""
+        raise ValueError(f"y must hold {expected}, but runs from {low} to {high}{hint}")
+
+
+def _check_probabilities(y: Array) -> None:
+    _check_labels_within(y, 1, "values in [0, 1]")
+    if y.ndim == 2:
+        errors = np.abs(y @ np.ones(y.shape[1], np.float32) - 1)
+        if errors.max() > 1e-3:
+            raise ValueError(f"each row of y must sum to 1, but row {errors.argmax()} does not")
+
+
+def _class_indices(y: Array, n_classes: int) -> Array:
+    _check_labels_within(y, n_classes - 1, f"class indices from 0 to {n_classes - 1}")
+    indices = y.astype(np.intp, copy=False)
+    if y.dtype.kind == "f" and (indices != y).any():
+        raise ValueError(f"y must hold whole class indices, unlike row {(indices != y).argmax()}")
+    return indices
+
+
+def _weights(
+    sample_weight: ArrayLike, n_samples: int, reduction: Reduction, dtype: type
+) -> tuple[Array, float]:
+    """The weights, and what their weighted sum is divided by."""
+    weights = _shaped("sample_weight", sample_weight, (n_samples,))
+    weights = weights.astype(np.promote_types(weights.dtype, dtype), copy=False)
+    largest = weights.max()
+    if not (weights.min() >= 0 and largest < math.inf):
+        refuse_non_finite(sample_weight=weights)
+        raise ValueError(f"sample_weight is negative at row {(weights < 0).argmax()}")
+    if largest == 0:
+        raise ValueError("sample_weight is all zero")
+    if reduction == "sum":
+        return weights, 1.0
+    weights = weights / largest  # a mean does not depend on their scale, and now cannot overflow
+    return weights, float(weights.sum())
+
+
+def _check_accumulate(
+    accumulate: Accumulators,
+    reduction: Reduction,
+    shapes: tuple[tuple[int, ...], ...],
+    dtype: np.dtype[Any],
+    inputs: list[Any],
+) -> None:
+    if reduction != "sum":
+        raise ValueError("accumulate needs reduction='sum': a sum of means is not a mean")
+    is_pair = isinstance(accumulate, tuple | list) and len(accumulate) == 2
+    if not (is_pair and all(isinstance(total, np.ndarray) for total in accumulate)):
+        raise TypeError("accumulate must be a pair of NumPy arrays (dw, db); a scalar db is 0-d")
+    others = [value.data if _is_sparse(value) else value for value in inputs]
+    for total, shape in zip(accumulate, shapes, strict=True):
+        if total.shape != shape or total.dtype not in (dtype, "f8") or not total.flags.writeable:
+            raise ValueError(f"accumulate needs a writable {dtype} array of shape {shape}")
+        if any(np.shares_memory(total, other) for other in others):
+            raise ValueError("accumulate overlaps an input, or its arrays overlap each other")
+        refuse_non_finite(accumulate=total)
+        others.append(total)
