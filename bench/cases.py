@@ -1,0 +1,167 @@
+"""The cases of the peer benchmark, in groups, and who runs in each."""
+
+import itertools
+import math
+import random
+from dataclasses import dataclass, replace
+
+from bench.contenders import (
+    FASTREG,
+    JAX,
+    NUMBA,
+    NUMPY,
+    SCIPY,
+    SKLEARN,
+    TORCH,
+    Contender,
+    avx2_variables,
+)
+from bench.problems import DENSE_FORMATS, LOSSES, Case
+
+DTYPES = ("float32", "float64")
+SMALL_CALL = (100, 10)
+MAX_CLASSES = 1000
+JITTER = 1.2
+
+# (samples, features[, classes]) in float64. The shapes of a line go to the four dense formats in
+# turn; past the first line float32 gets twice the samples, for the same bytes.
+VECTOR_SHAPES = [
+    [SMALL_CALL, (1000, 4), (569, 30), (2048, 16)],
+    [(50_000, 8), (20_000, 21), (8192, 64), (2000, 300)],
+    [(500_000, 4), (32_561, 50), (16_384, 128), (1000, 2000)],
+    [(2_000_000, 8), (1_500_000, 13), (1_048_576, 16), (800_000, 24)],
+    [(1_000_000, 32), (600_000, 48), (300_000, 101), (131_072, 256)],
+    [(60_000, 500), (125_000, 1000), (16_384, 2048), (10_000, 5000)],
+]
+SOFTMAX_SHAPES = [
+    [(*SMALL_CALL, 3), (1000, 4, 3), (500, 30, 5), (1797, 64, 10)],
+    [(20_000, 16, 26), (58_000, 9, 7), (10_000, 100, 4), (2500, 784, 10)],
+    [(1_000_000, 8, 3), (400_000, 32, 5), (300_000, 54, 7), (131_072, 128, 10)],
+    [(40_000, 384, 10), (8000, 2000, 8), (3000, 5000, 20), (250_000, 500, 3)],
+    [(10_000, 256, 100), (20_000, 64, 50), (8192, 512, 64), (20_000, 20, 100)],
+    [(3000, 128, 1000), (1000, 1000, 300), (5000, 32, 500), (4000, 300, 200)],
+]
+# (samples, features, non-zeros per row, classes for softmax)
+SPARSE_SHAPES = [(32_561, 108, 14, 3), (100_000, 60_000, 40, 5), (15_000, 30_000, 100, 20)]
+ACTIVATION_SHAPES = [(1000, 10), (100_000, 10), (4000, 1000)]
+PROBA_SHAPES = [(1000, 10, 3), (200_000, 8, 5), (50_000, 64, 10), (10_000, 256, 100)]
+
+
+@dataclass(frozen=True)
+class Group:
+    title: str
+    cases: list[Case]
+    contenders: list[Contender]
+
+
+def make_groups(seed: int) -> dict[str, Group]:
+    """Seed 0 gives the shapes above. Any other moves them, and deals them to other formats."""
+    rng = random.Random(seed)
+
+    def moved(cases: list[Case]) -> list[Case]:
+        return [jitter(case, rng) for case in cases] if seed else cases
+
+    dense = moved(dense_cases(seed))
+    held_to_avx2 = [replace(one, variables=avx2_variables()) for one in (FASTREG, NUMPY)]
+    by_threads = [replace(FASTREG, thread_counts=(1, 2))]
+    dense_peers = [NUMPY, SKLEARN, TORCH, *JAX, NUMBA]
+    return {
+        "dense": Group("Dense", dense, [FASTREG, *dense_peers]),
+        "csr": Group("CSR", moved(sparse_cases()), [FASTREG, SCIPY]),
+        "small": Group("One small call", small_cases(), [FASTREG, NUMPY]),
+        "activations": Group("Activations", moved(activation_cases()), [FASTREG, SCIPY, TORCH]),
+        "avx2": Group("AVX2 forced", dense[::3], held_to_avx2),
+        "threads": Group("Two threads", moved(thread_cases()), by_threads),
+        "memory": Group("Memory", memory_cases(), [FASTREG]),
+    }
+
+
+def jitter(case: Case, rng: random.Random) -> Case:
+    """A shape nearby, of about the same bytes. A power-of-two sample count stays: it aliases."""
+    if (case.n_samples, case.n_features) == SMALL_CALL:
+        return case
+
+    def nearby(size: float) -> int:
+        return round(size * JITTER ** rng.uniform(-1, 1))
+
+    n_features = max(4, nearby(case.n_features))
+    n_samples = case.n_samples
+    if n_samples.bit_count() > 1:
+        n_samples = nearby(n_samples * case.n_features / n_features)
+    n_classes = min(max(3, nearby(case.n_classes)), MAX_CLASSES) if case.n_classes > 1 else 1
+    return replace(case, n_samples=n_samples, n_features=n_features, n_classes=n_classes)
+
+
+def loss_case(loss: str, dtype: str, layout: str, *shape: int) -> Case:
+    """Of (samples, features, classes), the classes count for softmax only."""
+    return Case(f"{loss}_loss_grad", dtype, layout, *(shape if loss == "softmax" else shape[:2]))
+
+
+def dense_cases(seed: int) -> list[Case]:
+    cases = []
+    for turn, loss in enumerate(LOSSES, seed):
+        for line, shapes in enumerate(SOFTMAX_SHAPES if loss == "softmax" else VECTOR_SHAPES):
+            for place, (n_samples, *rest) in enumerate(shapes):
+                dtype, layout = DENSE_FORMATS[(turn + line + place) % len(DENSE_FORMATS)]
+                n_samples *= 2 if dtype == "float32" and line else 1
+                case = loss_case(loss, dtype, layout, n_samples, *rest)
+                cases.append(replace(case, weighted=(turn + line + 2 * place) % 3 == 0))
+    return cases
+
+
+def sparse_cases() -> list[Case]:
+    return [
+        replace(
+            loss_case(loss, dtype, "csr", n_samples, n_features, n_classes),
+            row_nonzeros=row_nonzeros,
+            weighted=index % 4 == 3,
+        )
+        for index, (loss, dtype, (n_samples, n_features, row_nonzeros, n_classes)) in enumerate(
+            itertools.product(LOSSES, DTYPES, SPARSE_SHAPES)
+        )
+    ]
+
+
+def small_cases() -> list[Case]:
+    return [loss_case(loss, *form, *SMALL_CALL, 3) for loss in LOSSES for form in DENSE_FORMATS]
+
+
+def activation_cases() -> list[Case]:
+    functions = ("sigmoid", "log_sigmoid", "softmax", "log_softmax")
+    cases = [
+        Case(function, dtype, "C", *shape)
+        for function, dtype, shape in itertools.product(functions, DTYPES, ACTIVATION_SHAPES)
+    ]
+    for shape, form, other_form in zip(
+        PROBA_SHAPES, DENSE_FORMATS, reversed(DENSE_FORMATS), strict=True
+    ):
+        for dtype, layout in (form, other_form):
+            cases.append(Case("logistic_proba", dtype, layout, *shape[:2]))
+            cases.append(Case("softmax_proba", dtype, layout, *shape))
+    return cases
+
+
+def thread_cases() -> list[Case]:
+    series = [
+        (("logistic", "float64", "C"), (8,), 1_000_000),
+        (("squared", "float32", "F"), (64,), 1_000_000),
+        (("softmax", "float32", "C"), (32, 10), 300_000),
+        (("softmax", "float64", "F"), (256, 100), 30_000),
+    ]
+    return [
+        loss_case(*kind, round(100 * math.sqrt(10) ** step), *rest)
+        for kind, rest, most_samples in series
+        for step in range(round(2 * math.log10(most_samples / 100)) + 1)
+    ]
+
+
+def memory_cases() -> list[Case]:
+    return [
+        replace(
+            loss_case(loss, "float32", layout, n_samples, 8, 5),
+            row_nonzeros=2 if layout == "csr" else 0,
+            weighted=True,
+        )
+        for loss, layout in itertools.product(LOSSES, ("C", "F", "csr"))
+        for n_samples in (500_000, 4_000_000)
+    ]

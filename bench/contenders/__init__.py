@@ -1,0 +1,63 @@
+"""Who is timed. Each `with_*` module offers `prepare(case, data, n_threads)`.
+
+It converts the data to the library's own format, allocates what can be reused, and returns the
+call to time. A peer's loss is safe from overflow like fastreg's, but checks no input.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from bench.environment import n_cores
+
+Call = Callable[[], Any]
+DEFAULT_THREADS = 0  # Leave the choice to the library.
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One library in one process. Its time is the best over all its processes and thread counts."""
+
+    name: str
+    library: str
+    thread_counts: tuple[int, ...] = tuple(sorted({1, n_cores()}))
+    variables: Mapping[str, str] = field(default_factory=dict)
+    aligns_arrays: bool = False
+
+    @property
+    def is_installed(self) -> bool:
+        return find_spec(self.library) is not None
+
+    @property
+    def package(self) -> str:
+        return "scikit-learn" if self.library == "sklearn" else self.library
+
+
+FASTREG = Contender("fastreg", "fastreg", (DEFAULT_THREADS,))
+NUMPY = Contender("NumPy", "numpy")
+SCIPY = Contender("SciPy", "scipy")
+SKLEARN = Contender("scikit-learn", "sklearn")
+TORCH = Contender("PyTorch", "torch", aligns_arrays=True)
+NUMBA = Contender("Numba", "numba")
+# XLA sizes its pool once, so each thread count needs a process.
+JAX = tuple(
+    Contender("JAX", "jax", (count,), {"PJRT_NPROC": str(count)}, aligns_arrays=True)
+    for count in NUMPY.thread_counts
+)
+
+
+def avx2_variables() -> dict[str, str]:
+    """The environment that holds fastreg, NumPy and OpenBLAS to AVX2."""
+    found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    return {
+        "FASTREG_ISA": "avx2",
+        "NPY_DISABLE_CPU_FEATURES": " ".join(filter(is_avx512, found)),
+        "OPENBLAS_CORETYPE": "Haswell",
+    }
+
+
+def is_avx512(numpy_feature: str) -> bool:
+    return numpy_feature.startswith(("AVX512", "X86_V4"))

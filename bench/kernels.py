@@ -1,0 +1,139 @@
+"""Time the kernels against their peers and the machine's limits; write kernels.{json,md,png}.
+
+The peers come from `pip install ".[peers]"`; those that are missing are skipped.
+"""
+
+import argparse
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import fastreg
+from bench import entrant, environment
+from bench.cases import Group, make_groups
+from bench.contenders import is_avx512
+from bench.kernels_report import summary, write_report
+from bench.machine import measure_limits
+from bench.markdown import duration
+from bench.race import Race
+from bench.results import Result, Run
+from bench.worker import Worker
+
+
+def parse_arguments(argv: list[str]) -> argparse.Namespace:
+    groups = make_groups(seed=0)
+    peers = {one.library for group in groups.values() for one in group.contenders} - {"fastreg"}
+    parser = argparse.ArgumentParser(prog="python -m bench.kernels", description=__doc__)
+    add = parser.add_argument
+    add("--groups", nargs="+", choices=groups, default=list(groups))
+    add("--cases", default="", metavar="REGEX", help="only the cases whose name matches")
+    add("--max-mb", type=float, default=float("inf"), help="only the cases with a smaller X")
+    add("--peers", nargs="*", choices=sorted(peers), default=peers, help="none: fastreg alone")
+    add("--seed", type=int, default=0, help="other than 0: nearby shapes, unseen in tuning")
+    add("--rounds", type=int, default=3, help="turns for each contender (default: 3)")
+    add("--list", action="store_true", help="print the chosen cases and stop")
+    add("--replay", type=Path, metavar="JSON", help="write the report of a saved run")
+    add("--out", type=Path, default=Path("reports"), help="folder (default: reports)")
+    options = parser.parse_args(argv)
+    if options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    return options
+
+
+def select_groups(options: argparse.Namespace) -> dict[str, Group]:
+    groups = {}
+    for name, group in make_groups(options.seed).items():
+        cases = [
+            case
+            for case in group.cases
+            if re.search(options.cases, case.name) and case.n_bytes <= options.max_mb * 1e6
+        ]
+        contenders = [one for one in group.contenders if one.library in {"fastreg", *options.peers}]
+        if name in options.groups and cases:
+            groups[name] = replace(group, cases=cases, contenders=contenders)
+    return groups
+
+
+def reason_to_skip(name: str) -> str | None:
+    if name == "avx2" and "avx2" not in fastreg.info()["available_isas"]:
+        return "this CPU has no AVX2"
+    if name == "threads" and environment.n_cores() < 2:
+        return "it needs two cores"
+    if name == "memory" and not entrant.PEAK_MEMORY_RESET.exists():
+        return "it needs Linux"
+    return None
+
+
+def confirm_avx2(worker: Worker) -> str:
+    """The variables that force AVX2 are ignored by some builds, so ask what was chosen."""
+    chosen = worker.call(environment.instruction_sets)
+    description = ", ".join(f"{item} {value}" for item, value in chosen.items())
+    ours, numpy, blas = chosen.values()
+    if ours != "avx2" or is_avx512(numpy) or blas != "Haswell":
+        raise SystemExit(f"AVX2 could not be forced ({description}); leave out the group avx2")
+    return f"The AVX2 group ran with: {description}."
+
+
+def run_group(name: str, group: Group, n_rounds: int, notes: list[str]) -> Iterator[Result]:
+    if name == "memory":
+        for case in group.cases:
+            with Worker() as fresh:
+                yield Result(case, extra_bytes=fresh.call(entrant.extra_memory, case))
+        return
+    notes += [f"{one.name} is not installed." for one in group.contenders if not one.is_installed]
+    with Race([one for one in group.contenders if one.is_installed], n_rounds) as race:
+        if name == "avx2":
+            notes += [confirm_avx2(worker) for _, worker in race.lanes]
+        yield from map(race.run, group.cases)
+        notes += race.notes
+
+
+def progress_line(result: Result) -> str:
+    names = dict.fromkeys(timing.contender for timing in result.timings)
+    times = ", ".join(f"{name} {duration(result.seconds(name))}" for name in names)
+    return f"{result.case.name}: {times or f'{result.extra_bytes >> 10} KiB'}"
+
+
+def measure(groups: dict[str, Group], n_rounds: int, command: str) -> Run:
+    packages = {one.package for g in groups.values() for one in g.contenders if one.is_installed}
+    described = {"Command": f"`{command}`", **environment.describe(packages - {"fastreg"})}
+    if warning := environment.blas_warning():
+        print(warning, file=sys.stderr)
+    limits = measure_limits()
+    results: dict[str, list[Result]] = {}
+    notes: list[str] = []
+    for name, group in groups.items():
+        if reason := reason_to_skip(name):
+            notes.append(f"The group {name} is skipped: {reason}.")
+            continue
+        for result in run_group(name, group, n_rounds, notes):
+            results.setdefault(name, []).append(result)
+            print(f"[{name}] {progress_line(result)}", flush=True)
+    # A noisy moment at the start would lower the limits, and flatter every share of them.
+    limits = limits.best_with(measure_limits())
+    return Run(described, limits, results, list(dict.fromkeys(notes)))
+
+
+def main(argv: list[str]) -> None:
+    options = parse_arguments(argv)
+    groups = select_groups(options)
+    if not groups:
+        raise SystemExit("no case matches; --list prints their names")
+    if options.list:
+        for name, group in groups.items():
+            print(*(f"[{name}] {case.name}" for case in group.cases), sep="\n")
+        return
+    if options.replay:
+        run = Run.load(options.replay)
+    else:
+        run = measure(groups, options.rounds, shlex.join(["python", "-m", "bench.kernels", *argv]))
+        run.save(options.out / "kernels.json")
+    write_report(run, options.out)
+    print(summary(run), *run.notes, f"Report: {options.out / 'kernels.md'}", sep="\n\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,36 @@
+"""The pieces of a Markdown report."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def environment_section(environment: Mapping[str, str]) -> str:
+    return "## Environment\n\n" + table(["item", "value"], environment.items())
+
+
+def three_digits(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{three_digits(seconds / size)} {unit}"
+    return f"{three_digits(seconds * 1e6)} µs"
+
+
+def ratio(value: float) -> str:
+    return f"{three_digits(value)}x"
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+def write(path: Path, blocks: Iterable[str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")

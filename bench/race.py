@@ -1,0 +1,79 @@
+"""Time the contenders of a case close together, each in its own process."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Self
+
+from bench import entrant
+from bench.answers import agrees, expected_answer
+from bench.contenders import Contender
+from bench.problems import Case, make_data
+from bench.results import Result, Timing
+from bench.worker import Worker
+
+TURN_SECONDS = 0.015
+SLOW_CALL_SECONDS = 0.1  # A call this long averages out interruptions by itself.
+CONTENTION = 1.5  # Further behind than this, more turns will not change who counts.
+# OpenBLAS threads spin for 2**24 cycles: enough to bridge two products, short to wait out.
+WORKER_VARIABLES = {"OPENBLAS_THREAD_TIMEOUT": "24"}
+
+
+class Race:
+    """Contenders take short turns in rounds, so that a noisy moment does not hit one alone."""
+
+    def __init__(self, contenders: Sequence[Contender], n_rounds: int) -> None:
+        self.n_rounds = n_rounds
+        self.notes: list[str] = []
+        self._exits = ExitStack()
+        self.lanes = [
+            (one, self._exits.enter_context(Worker({**WORKER_VARIABLES, **one.variables})))
+            for one in contenders
+        ]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def run(self, case: Case) -> Result:
+        entries = self._load_and_check(case)
+        timings = [Timing(one.name, n_threads, math.inf) for one, _, n_threads in entries]
+        for round_index in range(self.n_rounds):
+            for index, (contender, worker, n_threads) in enumerate(entries):
+                if _deserves_turn(timings[index], timings, round_index):
+                    seconds = worker.call(entrant.measure, contender, n_threads, TURN_SECONDS)
+                    if seconds < timings[index].seconds:
+                        timings[index] = Timing(contender.name, n_threads, seconds)
+        return Result(case, timings)
+
+    def _load_and_check(self, case: Case) -> list[tuple[Contender, Worker, int]]:
+        for contender, worker in self.lanes:
+            worker.submit(entrant.load, contender, case)
+        expected = expected_answer(case, make_data(case))
+        entries = []
+        for contender, worker in self.lanes:
+            for n_threads, answer in worker.result().items():
+                if agrees(answer, expected, case.dtype):
+                    entries.append((contender, worker, n_threads))
+                elif contender.library == "fastreg":
+                    raise AssertionError(f"fastreg's answer is wrong on {case.name}")
+                else:
+                    self.notes.append(
+                        f"{contender.name} ({n_threads} threads) is left out of {case.name}: "
+                        "its answer is inaccurate."
+                    )
+        return entries
+
+
+def _deserves_turn(timing: Timing, timings: list[Timing], round_index: int) -> bool:
+    """Later rounds go to those that a target can depend on: fastreg and the two fastest peers."""
+    if round_index == 0 or timing.contender == "fastreg":
+        return True
+    if round_index == 1 and timing.seconds < SLOW_CALL_SECONDS:
+        return True
+    peers = {other.contender for other in timings} - {"fastreg"}
+    best = {peer: min(t.seconds for t in timings if t.contender == peer) for peer in peers}
+    runner_up = sorted(best.values())[:2][-1]
+    return timing.seconds <= CONTENTION * min(runner_up, best[timing.contender])

@@ -1,0 +1,76 @@
+"""What a run of the peer benchmark found, and its JSON file."""
+
+import json
+import math
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from bench.machine import Limits
+from bench.problems import Case
+
+
+@dataclass(frozen=True)
+class Timing:
+    contender: str
+    n_threads: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    timings: list[Timing] = field(default_factory=list)
+    extra_bytes: int = 0
+
+    def fastest(self, contenders: Collection[str]) -> Timing | None:
+        timings = [timing for timing in self.timings if timing.contender in contenders]
+        return min(timings, key=lambda timing: timing.seconds, default=None)
+
+    def seconds(self, *contenders: str) -> float:
+        """The best time among these contenders, or NaN if none of them ran."""
+        timing = self.fastest(contenders)
+        return timing.seconds if timing else math.nan
+
+    def seconds_on(self, n_threads: int) -> float:
+        return next(timing.seconds for timing in self.timings if timing.n_threads == n_threads)
+
+    @property
+    def peers(self) -> set[str]:
+        return {timing.contender for timing in self.timings} - {"fastreg"}
+
+    def speedup(self, *peers: str) -> float:
+        """How many times faster fastreg is than the fastest of `peers`, by default of all."""
+        return self.seconds(*(peers or self.peers)) / self.seconds("fastreg")
+
+    @property
+    def thread_speedup(self) -> float:
+        return self.seconds_on(1) / self.seconds_on(2)
+
+
+@dataclass(frozen=True)
+class Run:
+    environment: dict[str, str]
+    limits: Limits
+    groups: dict[str, list[Result]]
+    notes: list[str]
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(asdict(self), indent=1))
+
+    @staticmethod
+    def load(path: Path) -> "Run":
+        saved = json.loads(path.read_text())
+        groups = {
+            name: [
+                Result(
+                    Case(**result["case"]),
+                    [Timing(**timing) for timing in result["timings"]],
+                    result["extra_bytes"],
+                )
+                for result in results
+            ]
+            for name, results in saved["groups"].items()
+        }
+        return Run(saved["environment"], Limits(**saved["limits"]), groups, saved["notes"])

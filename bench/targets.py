@@ -1,0 +1,153 @@
+"""The speed targets, and whether a run meets them."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from bench.markdown import percent, ratio
+from bench.problems import LAYOUT_NAMES
+from bench.results import Result, Run
+
+LIBRARIES = ("NumPy", "scikit-learn", "PyTorch", "JAX")
+TIMING_NOISE = 0.03
+# Two threads can scale only if one takes far longer than waking a thread, and than reading X.
+COMPUTE_BOUND_SECONDS = 1e-3
+COMPUTE_BOUND_READS = 4
+MEMORY_SLACK_BYTES = 256 << 10  # Thread stacks and allocator arenas vary by a few pages.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`met` is None when the run holds no case for the target."""
+
+    subject: str
+    target: str
+    measured: str = ""
+    met: bool | None = None
+    worst: str = ""
+
+
+def judge(
+    subject: str,
+    results: Iterable[Result],
+    score: Callable[[Result], float],
+    goal: float,
+    *,
+    on_average: bool = False,
+    show: Callable[[float], str] = ratio,
+) -> Verdict:
+    """Every case must reach the goal, or with `on_average` their geometric mean must."""
+    target = f"geometric mean {show(goal)}" if on_average else f"{show(goal)} on each"
+    scored = [(score(result), result.case.name) for result in results]
+    scored = [(value, name) for value, name in scored if not math.isnan(value)]
+    if not scored:
+        return Verdict(subject, target)
+    mean = geometric_mean(value for value, _ in scored)
+    lowest, name = min(scored)
+    n_reached = sum(value >= goal for value, _ in scored)
+    measured = f"geometric mean {show(mean)}; {n_reached} of {len(scored)} reach it"
+    met = (mean if on_average else lowest) >= goal
+    return Verdict(subject, target, measured, met, f"{show(lowest)}: {name}")
+
+
+def verdicts(run: Run) -> list[Verdict]:
+    def group(name: str) -> list[Result]:
+        return run.groups.get(name, [])
+
+    activations = "activations and `*_proba`, against"
+    return [
+        *_dense_verdicts(run, group("dense")),
+        judge("CSR, against SciPy products", group("csr"), Result.speedup, 3),
+        judge("one call on 100 x 10, against NumPy", group("small"), Result.speedup, 5),
+        judge(f"{activations} SciPy", group("activations"), lambda r: r.speedup("SciPy"), 4),
+        judge(f"{activations} PyTorch", group("activations"), lambda r: r.speedup("PyTorch"), 1),
+        judge("AVX2, against NumPy on AVX2", group("avx2"), Result.speedup, 2.5, on_average=True),
+        *_thread_verdicts(run, group("threads")),
+        _memory_verdict(group("memory")),
+    ]
+
+
+def _dense_verdicts(run: Run, dense: list[Result]) -> list[Verdict]:
+    limits = run.limits
+
+    def against_libraries(result: Result) -> float:
+        return result.speedup(*LIBRARIES)
+
+    wide = [r for r in dense if r.case.n_features > 500 or r.case.n_classes > 50]
+    streamed = [
+        r
+        for r in dense
+        if r.case.model != "softmax"
+        and r.case.n_bytes > limits.cache_bytes
+        and r.case.n_features >= 32
+    ]
+    return [
+        judge("dense, against the fastest peer", dense, Result.speedup, 4, on_average=True),
+        judge(
+            f"dense, against the fastest of {', '.join(LIBRARIES)}",
+            [r for r in dense if r not in wide],
+            against_libraries,
+            2,
+        ),
+        judge("the same with over 500 features or 50 classes", wide, against_libraries, 1.5),
+        *(
+            judge(
+                f"share of read bandwidth: logistic and squared, {LAYOUT_NAMES[layout]} X "
+                "beyond the cache, 32 features or more",
+                [r for r in streamed if r.case.layout == layout],
+                lambda r: limits.read_seconds(r.case) / r.seconds("fastreg"),
+                0.8,
+                show=percent,
+            )
+            for layout in ("C", "F")
+        ),
+        judge(
+            "share of the FMA rate: softmax, 50 classes or more",
+            [r for r in dense if r.case.n_classes >= 50],
+            lambda r: limits.fma_seconds(r.case) / r.seconds("fastreg"),
+            0.7,
+            show=percent,
+        ),
+    ]
+
+
+def _thread_verdicts(run: Run, results: list[Result]) -> list[Verdict]:
+    compute_bound = [
+        r
+        for r in results
+        if r.seconds_on(1)
+        >= max(COMPUTE_BOUND_SECONDS, COMPUTE_BOUND_READS * run.limits.read_seconds(r.case))
+    ]
+    return [
+        judge(
+            f"2 threads against 1, compute-bound (1 thread takes {COMPUTE_BOUND_SECONDS * 1e3:g} "
+            f"ms or more, and {COMPUTE_BOUND_READS} times as long as reading X)",
+            compute_bound,
+            lambda r: r.thread_speedup,
+            1.8,
+        ),
+        judge(
+            f"2 threads against 1, never slower (within {percent(TIMING_NOISE)} of timing noise)",
+            results,
+            lambda r: r.thread_speedup,
+            1 - TIMING_NOISE,
+        ),
+    ]
+
+
+def _memory_verdict(results: list[Result]) -> Verdict:
+    subject, target = "memory beyond inputs and outputs", "independent of the number of samples"
+    growths = [
+        (large.extra_bytes - small.extra_bytes, large.case.name)
+        for small in results
+        for large in results
+        if (small.case.function, small.case.layout) == (large.case.function, large.case.layout)
+        and small.case.n_samples < large.case.n_samples
+    ]
+    if not growths:
+        return Verdict(subject, target)
+    growth, name = max(growths)
+    measured = f"at most {max(result.extra_bytes for result in results) >> 10} KiB"
+    worst = f"grows by {growth >> 10} KiB: {name}"
+    return Verdict(subject, target, measured, growth <= MEMORY_SLACK_BYTES, worst)

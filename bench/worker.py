@@ -1,0 +1,58 @@
+"""A process that runs functions on request, with its own environment and thread pools."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+
+class Worker:
+    """Calls module-level functions in a fresh interpreter, which keeps its state between calls."""
+
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=Path(__file__).parents[1],
+            env={**os.environ, **(variables or {})},
+        )
+
+    def submit(self, function: Callable[..., Any], *args: Any) -> None:
+        assert self._process.stdin
+        pickle.dump((function, args), self._process.stdin)
+        self._process.stdin.flush()
+
+    def result(self) -> Any:
+        assert self._process.stdout
+        try:
+            return pickle.load(self._process.stdout)
+        except EOFError:
+            raise RuntimeError(f"a worker ended with status {self._process.wait()}") from None
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        self.submit(function, *args)
+        return self.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.communicate()
+
+
+def serve() -> None:
+    """Answer requests until the input closes."""
+    with os.fdopen(os.dup(1), "wb") as replies:
+        os.dup2(2, 1)  # Whatever a library prints must not end up among the replies.
+        while sys.stdin.buffer.peek(1):
+            function, args = pickle.load(sys.stdin.buffer)
+            pickle.dump(function(*args), replies)
+            replies.flush()
+
+
+if __name__ == "__main__":
+    serve()

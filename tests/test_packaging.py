@@ -1,0 +1,100 @@
+"""Each way to distribute the package installs, and runs outside the checkout.
+
+Run with `python -m pytest -m packaging`. It compiles twice and needs a package index.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import fastreg
+
+pytestmark = pytest.mark.packaging
+
+CHECKOUT = Path(__file__).parents[1]
+PROBE = """
+import json
+import fastreg
+from fastreg.reference import vectorized
+
+problem = [[1.0, 2.0], [3.0, 4.0]], [0.0, 1.0], [0.5, -0.25]
+print(json.dumps({
+    "file": fastreg.__file__,
+    "isas": fastreg.info()["available_isas"],
+    "dw": fastreg.logistic_loss_grad(*problem).dw.tolist(),
+    "expected_dw": vectorized.logistic_loss_grad(*problem).dw.tolist(),
+}))
+"""
+
+
+def run(*command, cwd):
+    # Inherited settings could point Python, or git, back at the checkout.
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHONPATH", "GIT_"))}
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    """The working tree without build products, which could hide a file missing from the sdist."""
+    if not (CHECKOUT / ".git").exists():
+        pytest.skip("needs a git checkout")
+    folder = tmp_path_factory.mktemp("sources")
+    names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=CHECKOUT)
+    for name in names.split("\0"):
+        if (CHECKOUT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, folder / name)
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    run("git", "init", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run("git", *identity, "commit", "--no-gpg-sign", "-m", "Snapshot", cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(sources, tmp_path_factory):
+    """pip installs an sdist by building this very wheel from it, so one build covers both."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--sdist", "--outdir", folder, sources, cwd=folder)
+    (sdist,) = folder.glob("*.tar.gz")
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", sdist, cwd=folder)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+@pytest.fixture
+def git_url(sources):
+    return f"git+{sources.as_uri()}"
+
+
+@pytest.mark.parametrize("distribution", ["wheel", "git_url"])
+def test_installs_and_runs_with_only_its_own_dependencies(distribution, request, tmp_path):
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    python = tmp_path / "venv" / "bin" / "python"
+    run(python, "-m", "pip", "install", request.getfixturevalue(distribution), cwd=tmp_path)
+
+    found = json.loads(run(python, "-c", PROBE, cwd=tmp_path))
+
+    assert Path(found["file"]).is_relative_to(tmp_path / "venv")
+    assert tuple(found["isas"]) == fastreg.info()["available_isas"]
+    assert found["dw"] == pytest.approx(found["expected_dw"], rel=1e-13)
+
+
+def test_wheel_is_typed(wheel):
+    names = set(zipfile.ZipFile(wheel).namelist())
+    stubs = {name.partition(".")[0] + ".pyi" for name in names if name.endswith(".so")}
+    assert stubs
+    assert {"fastreg/py.typed", *stubs} <= names
+
+
+def test_wheel_holds_only_the_package(wheel):
+    folders = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
+    assert folders == {"fastreg", f"fastreg-{fastreg.__version__}.dist-info"}
