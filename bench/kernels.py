@@ -33,7 +33,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     add("--max-mb", type=float, default=float("inf"), help="only the cases with a smaller X")
     add("--peers", nargs="*", choices=sorted(peers), default=peers, help="none: fastreg alone")
     add("--seed", type=int, default=0, help="other than 0: nearby shapes, unseen in tuning")
-    add("--rounds", type=int, default=3, help="turns for each contender (default: 3)")
+    add("--rounds", type=int, default=4, help="turns for each contender (default: 4)")
     add("--list", action="store_true", help="print the chosen cases and stop")
     add("--replay", type=Path, metavar="JSON", help="write the report of a saved run")
     add("--out", type=Path, default=Path("reports"), help="folder (default: reports)")
@@ -87,7 +87,8 @@ def run_group(name: str, group: Group, n_rounds: int, notes: list[str]) -> Itera
     with Race([one for one in group.contenders if one.is_installed], n_rounds) as race:
         if name == "avx2":
             notes += [confirm_avx2(worker) for _, worker in race.lanes]
-        yield from map(race.run, group.cases)
+        # By size, so that a case reuses the last one's pages: fresh ones are slow in a VM.
+        yield from map(race.run, sorted(group.cases, key=lambda case: case.n_bytes))
         notes += race.notes
 
 
@@ -109,9 +110,11 @@ def measure(groups: dict[str, Group], n_rounds: int, command: str) -> Run:
         if reason := reason_to_skip(name):
             notes.append(f"The group {name} is skipped: {reason}.")
             continue
+        by_case = {}
         for result in run_group(name, group, n_rounds, notes):
-            results.setdefault(name, []).append(result)
+            by_case[result.case] = result
             print(f"[{name}] {progress_line(result)}", flush=True)
+        results[name] = [by_case[case] for case in group.cases]
     # A noisy moment at the start would lower the limits, and flatter every share of them.
     limits = limits.best_with(measure_limits())
     return Run(described, limits, results, list(dict.fromkeys(notes)))

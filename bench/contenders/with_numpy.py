@@ -6,8 +6,6 @@ from bench.contenders import Call
 from bench.problems import Case, Data
 
 SOFTPLUS_CAP = 40.0  # Beyond it softplus(z) is z, and exp has not yet overflowed.
-# NumPy reduces a short contiguous axis slowly, but SciPy's products need the classes contiguous.
-SPARSE_CLASS_MAJOR_LIMIT = 16
 
 
 def prepare(case: Case, data: Data, n_threads: int) -> Call:
@@ -65,10 +63,10 @@ def softmax(case: Case, data: Data, scale: float) -> Call:
     X, y, W, b, weights = data
     X_t, is_sparse = X.T, case.layout == "csr"
     W_t, b_column = np.ascontiguousarray(W.T), b[:, None]
-    order = "F" if is_sparse and case.n_classes > SPARSE_CLASS_MAJOR_LIMIT else "C"
-    buffer = np.empty((case.n_classes, case.n_samples), case.dtype, order)
-    cells = buffer.ravel(order)
-    labelled = np.ravel_multi_index((y, np.arange(case.n_samples)), buffer.shape, order=order)
+    # Class-major, because NumPy reduces a short contiguous axis slowly.
+    buffer = np.empty((case.n_classes, case.n_samples), case.dtype)
+    cells = buffer.ravel()
+    labelled = np.ravel_multi_index((y, np.arange(case.n_samples)), buffer.shape)
     totals, losses = np.empty((2, case.n_samples), case.dtype)
     sample_scale = 1.0 if weights is None else weights
 

@@ -16,8 +16,6 @@ ACTIVATIONS = {
     "log_softmax": partial(torch.log_softmax, dim=1),
 }
 SOFTPLUS_CAP = 40.0  # The default of 20 is too coarse for float64.
-# From here on a row of scores fills enough vectors for PyTorch's row-wise softmax to be faster.
-SAMPLE_MAJOR_CLASSES = 32
 
 torch.set_grad_enabled(False)
 
@@ -35,9 +33,8 @@ def prepare(case: Case, data: Data, n_threads: int) -> Call:
     if case.function == "logistic_proba":
         return lambda: torch.addmv(b, X, w).sigmoid_()
     if case.function == "softmax_proba":
-        if case.n_classes >= SAMPLE_MAJOR_CLASSES:
-            return lambda: torch.addmm(b, X, w.T).softmax(1)
-        return lambda: torch.addmm(b[:, None], w, X.T).softmax(0).T
+        b_column, X_t = b[:, None], X.T
+        return lambda: torch.addmm(b_column, w, X_t).softmax(0).T
     scale = 1 / (case.n_samples if weights is None else float(weights.sum()))
     return {"logistic": logistic, "softmax": softmax, "squared": squared}[case.model](
         case, data, scale
@@ -77,10 +74,7 @@ def logistic(case: Case, data: Data, scale: float) -> Call:
 def softmax(case: Case, data: Data, scale: float) -> Call:
     X, y, W, b, weights = data
     X_t, b_column, labels = X.T, b[:, None], y[None, :]
-    if case.n_classes >= SAMPLE_MAJOR_CLASSES:
-        scores = X.new_empty(case.n_samples, case.n_classes).T
-    else:
-        scores = X.new_empty(case.n_classes, case.n_samples)
+    scores = X.new_empty(case.n_classes, case.n_samples)  # Class-major is the faster order.
     totals = X.new_empty(case.n_samples)
     sample_scale = torch.ones_like(totals) if weights is None else weights
     label_terms = -sample_scale[None, :]
