@@ -1,1 +1,32 @@
+"""Fused CPU kernels for logistic, softmax and linear regression."""
+
 __version__ = "0.1.0"
+
+from . import reference
+from .descent import gradient_descent
+from .kernels._activations import log_sigmoid, log_softmax, sigmoid, softmax
+from .kernels._info import info
+from .kernels._losses import (
+    logistic_loss_grad,
+    logistic_proba,
+    softmax_loss_grad,
+    softmax_proba,
+    squared_loss_grad,
+)
+from .result import LossGrad
+
+__all__ = [
+    "LossGrad",
+    "gradient_descent",
+    "info",
+    "log_sigmoid",
+    "log_softmax",
+    "logistic_loss_grad",
+    "logistic_proba",
+    "reference",
+    "sigmoid",
+    "softmax",
+    "softmax_loss_grad",
+    "softmax_proba",
+    "squared_loss_grad",
+]

@@ -1,0 +1,1 @@
+"""The compiled kernels. `fastreg` exports their public functions."""

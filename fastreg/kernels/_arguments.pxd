@@ -1,0 +1,27 @@
+cimport numpy as cnp
+
+from ._native cimport fr_loss
+from ._problem cimport Problem
+
+
+cdef class Arguments:
+    cdef Problem problem
+    cdef fr_loss loss
+    cdef int dtype  # of the arithmetic, as a NumPy type number
+    cdef object X, b
+    cdef cnp.ndarray w, y, weight, offset
+    cdef cnp.ndarray coef, intercept  # w and b as the kernels read them, where that is a copy
+    cdef double scalar_intercept
+
+    cdef int set_model(self, object X, object w, object b, object offset) except -1
+    cdef int set_labels(self, object y, object sample_weight) except -1
+    cdef int bind(self, int dtype) except -1
+    cdef int diagnose(self) except -1
+    cdef list arrays(self)
+
+    cdef cnp.ndarray per_sample(self, object data, str name, bint as_vector, bint as_rows)
+    cdef int set_coef(self, object w) except -1
+    cdef int set_intercept(self, object b) except -1
+
+
+cdef cnp.ndarray as_array(object data, str name)

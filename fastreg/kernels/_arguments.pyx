@@ -1,0 +1,226 @@
+"""Checks the shapes of a call's arguments and describes them to C.
+
+Plain arrays take no Python call on the way. Values are checked by the pass that reads them.
+"""
+
+cimport cython
+cimport numpy as cnp
+
+from ._feed cimport Feed, open_feed
+from ._native cimport (
+    FR_FLOAT32,
+    FR_FLOAT64,
+    FR_LOGISTIC,
+    FR_SOFTMAX,
+    FR_SOFTMAX_ROWS,
+    fr_indices,
+    fr_kernels,
+)
+from ._runtime cimport kernels_for
+
+import numpy as np
+
+from . import _coerce, _diagnose
+
+cnp.import_array()
+
+# Class indices are compared as float32, which counts exactly up to here.
+cdef Py_ssize_t MAX_CLASSES = 2 ** 24
+
+
+cdef inline bint is_plain(object data) noexcept:
+    if not cnp.PyArray_CheckExact(data):
+        return False
+    cdef int number = cnp.PyArray_TYPE(<cnp.ndarray>data)
+    return number <= cnp.NPY_LONGDOUBLE or number == cnp.NPY_FLOAT16
+
+
+cdef cnp.ndarray as_array(object data, str name):
+    return <cnp.ndarray>(data if is_plain(data) else _coerce.as_array(data, name))
+
+
+cdef inline bint has_shape(cnp.ndarray array, Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept:
+    return array.ndim == 2 and array.shape[0] == n_rows and array.shape[1] == n_columns
+
+
+cdef inline bint is_vector(cnp.ndarray array, Py_ssize_t length) noexcept:
+    """A single row or column counts."""
+    if array.ndim == 1:
+        return array.shape[0] == length
+    return has_shape(array, length, 1) or has_shape(array, 1, length)
+
+
+cdef inline bint fits_float32(cnp.ndarray array) noexcept:
+    return cnp.PyArray_ITEMSIZE(array) <= (4 if cnp.PyArray_ISFLOAT(array) else 2)
+
+
+cdef inline tuple shape_of(object array):
+    return array.shape
+
+
+cdef cnp.ndarray contiguous(cnp.ndarray array, int dtype):
+    if cnp.PyArray_TYPE(array) == dtype and cnp.PyArray_ISCARRAY_RO(array):
+        return array
+    with np.errstate(over="ignore"):  # the pass will meet the infinity
+        return np.array(array, dtype=cnp.PyArray_DescrFromType(dtype), order="C")
+
+
+cdef inline fr_indices indices_of(cnp.ndarray array) noexcept:
+    return fr_indices(cnp.PyArray_DATA(array), cnp.PyArray_ITEMSIZE(array) == 8)
+
+
+cdef inline void open_optional(Feed *feed, const fr_kernels *kernels, cnp.ndarray array) noexcept:
+    if array is not None:
+        open_feed(feed, kernels, array)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Arguments:
+    """Holds the arrays that `problem` points into."""
+
+    cdef int set_model(self, object X, object w, object b, object offset) except -1:
+        """Take what the scores are made of. `loss` must be set."""
+        cdef Problem *p = &self.problem
+        cdef cnp.ndarray values
+        self.X = X = X if is_plain(X) and (<cnp.ndarray>X).ndim == 2 else _coerce.as_matrix(X)
+        p.sparse = not cnp.PyArray_CheckExact(X)
+        if p.sparse:
+            values, columns, indptr, (p.n_samples, p.n_features) = X
+            p.columns, p.indptr = indices_of(columns), indices_of(indptr)
+            p.n_stored = values.shape[0]
+        else:
+            values = <cnp.ndarray>X
+            p.n_samples, p.n_features = values.shape[0], values.shape[1]
+        if p.n_samples == 0:
+            raise ValueError(f"X has no samples: its shape is {X.shape}")
+
+        self.set_coef(w)
+        self.set_intercept(b)
+        if offset is not None:
+            self.offset = self.per_sample(
+                offset, "offset", self.loss != FR_SOFTMAX, self.loss == FR_SOFTMAX
+            )
+        is_float32 = cnp.PyArray_TYPE(self.w) == cnp.NPY_FLOAT and fits_float32(values)
+        self.dtype = cnp.NPY_FLOAT if is_float32 else cnp.NPY_DOUBLE
+        return 0
+
+    cdef int set_coef(self, object w) except -1:
+        cdef Problem *p = &self.problem
+        if self.loss != FR_SOFTMAX:
+            self.w = as_array(w, "w")
+            p.n_outputs = 1
+            if not is_vector(self.w, p.n_features):
+                raise _diagnose.shape_error(
+                    "w",
+                    shape_of(self.w),
+                    f"({p.n_features},)",
+                    self.X.shape,
+                    is_vector(self.w, p.n_samples),
+                )
+            return 0
+
+        self.w = as_array(w, "W")
+        if self.w.ndim != 2 or self.w.shape[1] != p.n_features:
+            is_transposed = self.w.ndim == 2 and self.w.shape[0] == p.n_features
+            raise _diagnose.shape_error(
+                "W",
+                shape_of(self.w),
+                f"(n_classes, {p.n_features})" + "; did you mean W.T" * is_transposed,
+                self.X.shape,
+                self.w.ndim == 2 and self.w.shape[1] == p.n_samples,
+            )
+        p.n_outputs = self.w.shape[0]
+        if not 1 <= p.n_outputs <= MAX_CLASSES:
+            raise ValueError(f"W must have 1 to {MAX_CLASSES} rows (classes), got {p.n_outputs}")
+        return 0
+
+    cdef int set_intercept(self, object b) except -1:
+        cdef Py_ssize_t n_outputs = self.problem.n_outputs
+        cdef cnp.ndarray array
+        if b is None:
+            self.b = 0.0 if self.loss != FR_SOFTMAX else cnp.PyArray_ZEROS(
+                1, <cnp.npy_intp *>&n_outputs, cnp.PyArray_TYPE(self.w), False
+            )
+        elif self.loss != FR_SOFTMAX and isinstance(b, (float, np.float32)):
+            self.b = b
+        else:
+            self.b = array = as_array(b, "b")
+            if not (is_vector(array, n_outputs) or array.ndim == 0 and n_outputs == 1):
+                wanted = f"({n_outputs},), one per class" if self.loss == FR_SOFTMAX else "a scalar"
+                raise ValueError(f"b has shape {shape_of(array)}, but must be {wanted}")
+        return 0
+
+    cdef int set_labels(self, object y, object sample_weight) except -1:
+        self.y = self.per_sample(y, "y", True, self.loss == FR_SOFTMAX)
+        if sample_weight is not None:
+            self.weight = self.per_sample(sample_weight, "sample_weight", True, False)
+        if self.y.ndim == 2:
+            self.loss = FR_SOFTMAX_ROWS
+        return 0
+
+    cdef cnp.ndarray per_sample(self, object data, str name, bint as_vector, bint as_rows):
+        """Check data that has a value, or else a row of one value per class, for each sample."""
+        cdef Problem *p = &self.problem
+        cdef cnp.ndarray array = as_array(data, name)
+        if as_rows and has_shape(array, p.n_samples, p.n_outputs):
+            return array
+        if as_vector and is_vector(array, p.n_samples):
+            return array if array.ndim == 1 else array.reshape(p.n_samples)
+        shapes = [f"({p.n_samples},)"] * as_vector + [f"({p.n_samples}, {p.n_outputs})"] * as_rows
+        raise _diagnose.shape_error(
+            name,
+            shape_of(array),
+            " or ".join(shapes),
+            self.X.shape,
+            p.n_features != p.n_samples and is_vector(array, p.n_features),
+        )
+
+    cdef int bind(self, int dtype) except -1:
+        """Complete `problem`, for arithmetic in `dtype`."""
+        cdef Problem *p = &self.problem
+        p.kernels = kernels_for(FR_FLOAT32 if dtype == cnp.NPY_FLOAT else FR_FLOAT64)
+        open_feed(&p.X, p.kernels, <cnp.ndarray>(self.X[0] if p.sparse else self.X))
+        open_optional(&p.y, p.kernels, self.y)
+        open_optional(&p.weight, p.kernels, self.weight)
+        open_optional(&p.offset, p.kernels, self.offset)
+        self.coef = contiguous(self.w, dtype)
+        p.coef = cnp.PyArray_DATA(self.coef)
+        if cnp.PyArray_CheckExact(self.b):
+            self.intercept = contiguous(<cnp.ndarray>self.b, dtype)
+            p.intercept = cnp.PyArray_DATA(self.intercept)
+        else:
+            p.intercept = &self.scalar_intercept
+            if dtype == cnp.NPY_FLOAT:
+                (<float *>p.intercept)[0] = <float><double>self.b
+            else:
+                self.scalar_intercept = self.b
+        return 0
+
+    cdef int diagnose(self) except -1:
+        """Raise the error that names a bad value, if there is one."""
+        cdef bint is_softmax = self.loss == FR_SOFTMAX or self.loss == FR_SOFTMAX_ROWS
+        _diagnose.check_parameter(self.w, "W" if is_softmax else "w")
+        _diagnose.check_parameter(self.b, "b")
+        _diagnose.check_matrix(self.X)
+        _diagnose.check_finite(self.offset, "offset")
+        _diagnose.check_finite(self.y, "y")
+        if self.weight is not None:
+            _diagnose.check_weights(self.weight)
+        if self.y is not None and is_softmax:
+            _diagnose.check_classes(self.y, self.problem.n_outputs)
+        elif self.y is not None and self.loss == FR_LOGISTIC:
+            _diagnose.check_probabilities(self.y)
+        return 0
+
+    cdef list arrays(self):
+        """Every input, as (name, value) pairs."""
+        parts = [("X", part) for part in self.X[:3]] if self.problem.sparse else [("X", self.X)]
+        return parts + [
+            ("y", self.y),
+            ("the coefficients", self.w),
+            ("b", self.b),
+            ("sample_weight", self.weight),
+            ("offset", self.offset),
+        ]

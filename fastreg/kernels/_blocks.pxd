@@ -1,0 +1,205 @@
+"""Each thread's scratch memory, and the loading of one block of samples into it."""
+
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memset
+
+from ._feed cimport (
+    Feed,
+    Room,
+    aim_ahead,
+    lines_in,
+    read_block,
+    read_columns,
+    reserve,
+    reserve_feed,
+    reserve_lines,
+    round_up,
+    transpose_block,
+)
+from ._native cimport (
+    FR_CACHE_LINE,
+    FR_COL_MAJOR,
+    FR_SLOTS_PER_THREAD,
+    fr_block,
+    fr_kernels,
+    fr_layout,
+    fr_lines,
+    fr_strided,
+)
+from ._plan cimport Plan
+from ._problem cimport Problem
+
+
+# What a pass can run into, as flags.
+cdef enum:
+    SUSPECT = 1  # an invalid input, or a score that overflowed
+    CORRUPT = 2
+    NO_MEMORY = 4
+    NOT_FINITE = 8
+    ODD_WEIGHTS = 16  # their sum is too small or too large to be worked with
+
+
+# The start of a thread's scratch.
+cdef struct Worker:
+    bint started
+    int trouble
+    void *values  # sparse values converted to reals, for which no size is known beforehand
+    fr_block block
+
+
+# Where things are: first what the threads share, then `thread_size` bytes for each.
+cdef struct Scratch:
+    void *memory
+    char *shared
+    int64_t shared_size, thread_size
+    int n_threads
+    Room scores, by_sample
+    int64_t row_starts_at
+    int64_t coef_at
+    fr_lines coef
+
+
+cdef inline bint by_feature(const Problem *p) noexcept nogil:
+    """Whether coef and its gradient are held transposed, with each feature's outputs together."""
+    return p.sparse and p.n_outputs > 1
+
+
+cdef inline void reserve_columns(Feed *feed, const fr_kernels *kernels, int64_t *size, int64_t rows
+) noexcept nogil:
+    if feed.source.data != NULL:
+        reserve_feed(feed, kernels, size, rows, feed.layout != FR_COL_MAJOR)
+
+
+cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogil:
+    """Reserve what every pass needs. The caller may reserve more before it calls `allocate`."""
+    cdef const fr_kernels *kernels = p.kernels
+    cdef int64_t *size = &s.thread_size
+    cdef int64_t rows = plan.block_rows
+    s.shared_size = s.thread_size = 0
+    reserve(size, sizeof(Worker))
+    s.scores = reserve_lines(kernels, size, p.n_outputs, rows)
+    s.coef = fr_lines(<void *>p.coef, p.n_features)
+    if not p.sparse:
+        p.X.in_place &= not plan.copies
+        reserve_feed(
+            &p.X, kernels, size, rows, plan.forward != p.X.layout or plan.backward != p.X.layout
+        )
+    else:
+        s.row_starts_at = reserve(size, (rows + 1) * sizeof(int64_t))
+    if by_feature(p):
+        s.by_sample = reserve_lines(kernels, size, rows, p.n_outputs)
+        s.coef.stride = round_up(p.n_outputs, kernels.lanes * kernels.real_size // 8)
+        s.coef_at = reserve(
+            &s.shared_size, (p.n_features * s.coef.stride + kernels.lanes) * kernels.real_size
+        )
+    reserve_columns(&p.y, kernels, size, rows)
+    reserve_columns(&p.weight, kernels, size, rows)
+    reserve_columns(&p.offset, kernels, size, rows)
+
+
+cdef inline Worker *worker_at(const Scratch *s, int thread) noexcept nogil:
+    return <Worker *>(s.shared + s.shared_size + thread * s.thread_size)
+
+
+cdef inline int allocate(Scratch *s, const Problem *p, int n_threads) except -1:
+    cdef int thread
+    s.n_threads = n_threads
+    s.memory = PyMem_RawMalloc(FR_CACHE_LINE + s.shared_size + n_threads * s.thread_size)
+    if s.memory == NULL:
+        raise MemoryError("no room for the kernels' scratch memory")
+    s.shared = <char *>round_up(<uintptr_t>s.memory, FR_CACHE_LINE)
+    for thread in range(n_threads):
+        worker_at(s, thread).started = False
+    if by_feature(p):
+        s.coef.data = s.shared + s.coef_at
+        with nogil:
+            # The padding is multiplied too, and stale subnormals there would be slow.
+            memset(s.coef.data, 0, p.n_features * s.coef.stride * p.kernels.real_size)
+            p.kernels.transpose(
+                fr_lines(<void *>p.coef, p.n_features), p.n_outputs, p.n_features, s.coef, NULL
+            )
+    return 0
+
+
+cdef inline int trouble_met(const Scratch *s) noexcept nogil:
+    cdef int thread, trouble = 0
+    for thread in range(s.n_threads):
+        if worker_at(s, thread).started:
+            trouble |= worker_at(s, thread).trouble
+    return trouble
+
+
+cdef inline void release(Scratch *s) noexcept nogil:
+    cdef int thread
+    for thread in range(s.n_threads):
+        if worker_at(s, thread).started:
+            PyMem_RawFree(worker_at(s, thread).values)
+    PyMem_RawFree(s.memory)
+
+
+cdef inline Worker *worker_of(const Scratch *s, int slot) noexcept nogil:
+    return worker_at(s, slot // FR_SLOTS_PER_THREAD)
+
+
+cdef inline void start_worker(Worker *worker, const Scratch *s, const Problem *p) noexcept nogil:
+    cdef fr_block *block = &worker.block
+    worker.started, worker.trouble, worker.values = True, 0, NULL
+    block.n_features, block.n_outputs = p.n_features, p.n_outputs
+    block.coef, block.intercept = s.coef, p.intercept
+    block.scores = lines_in(<char *>worker, s.scores)
+    block.ahead.pace = block.ahead.credit = 0
+    if p.sparse:
+        block.row_starts = <int64_t *>(<char *>worker + s.row_starts_at)
+    if by_feature(p):
+        block.by_sample = lines_in(<char *>worker, s.by_sample)
+
+
+cdef inline int load_sparse(Worker *worker, const Problem *p, int64_t start) noexcept nogil:
+    cdef fr_block *block = &worker.block
+    cdef fr_strided values = p.X.source
+    cdef int64_t first, n_values
+    if not p.kernels.locate_rows(block, p.indptr, p.columns, p.n_stored, start, &first):
+        return CORRUPT
+    values.data += first * p.X.row_step
+    block.values = values.data
+    if not p.X.in_place:
+        n_values = block.row_starts[block.n_samples]
+        PyMem_RawFree(worker.values)
+        block.values = worker.values = PyMem_RawMalloc(n_values * p.kernels.real_size)
+        if worker.values == NULL:
+            return NO_MEMORY
+        p.kernels.convert(&values, 1, n_values, fr_lines(worker.values, 0))
+    return 0
+
+
+cdef inline bint load_block(
+    Worker *worker, const Problem *p, const Plan *plan, int64_t start, int64_t chunk_end
+) noexcept nogil:
+    """Point the worker's block at the samples from `start` on. False if the pass must stop."""
+    cdef const fr_kernels *kernels = p.kernels
+    cdef fr_block *block = &worker.block
+    cdef char *scratch = <char *>worker
+    cdef int64_t rows = min(plan.block_rows, chunk_end - start), end = start + rows
+    cdef fr_layout own = p.X.layout
+    cdef int trouble
+    block.n_samples = rows
+    if p.sparse:
+        trouble = load_sparse(worker, p, start)
+        if trouble:
+            worker.trouble |= trouble
+            return False
+    else:
+        if plan.pace:
+            aim_ahead(&block.ahead, &p.X, end, min(plan.block_rows, chunk_end - end), plan.pace)
+        block.X[<int>own] = read_block(&p.X, kernels, scratch, start, rows)
+        if plan.forward != own or plan.backward != own:
+            block.X[1 - <int>own] = transpose_block(
+                &p.X, kernels, scratch, block.X[<int>own], rows, &block.ahead
+            )
+        if p.n_features == 0:  # no product will write the scores
+            memset(block.scores.data, 0, p.n_outputs * block.scores.stride * kernels.real_size)
+    block.y = read_columns(&p.y, kernels, scratch, start, rows)
+    block.weight = read_columns(&p.weight, kernels, scratch, start, rows).data
+    block.offset = read_columns(&p.offset, kernels, scratch, start, rows)
+    return True

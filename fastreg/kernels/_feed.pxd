@@ -1,0 +1,177 @@
+"""Hands out blocks of an array's rows as the kernels read them, in place wherever possible."""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uintptr_t
+
+from ._native cimport (
+    FR_BOOL,
+    FR_CACHE_LINE,
+    FR_COL_MAJOR,
+    FR_FLOAT16,
+    FR_FLOAT32,
+    FR_FLOAT64,
+    FR_INT8,
+    FR_LONG_DOUBLE,
+    FR_ROW_MAJOR,
+    FR_UINT8,
+    fr_ahead,
+    fr_kernels,
+    fr_layout,
+    fr_lines,
+    fr_strided,
+    fr_type,
+)
+
+
+# A place in a thread's scratch memory, for lines `stride` reals apart.
+cdef struct Room:
+    int64_t at, stride
+
+
+cdef struct Feed:
+    fr_strided source  # its data is NULL for an array that was not given
+    fr_layout layout  # the order that reads the source best
+    int64_t n_columns, row_step, item_size
+    bint in_place
+    Room converted, transposed
+
+
+cdef inline int64_t divide_up(int64_t n, int64_t unit) noexcept nogil:
+    return (n + unit - 1) // unit
+
+
+cdef inline int64_t round_up(int64_t n, int64_t power_of_two) noexcept nogil:
+    return (n + power_of_two - 1) & -power_of_two
+
+
+cdef inline int64_t reserve(int64_t *size, int64_t n_bytes) noexcept nogil:
+    """Grow a scratch size by whole cache lines, and return where the new bytes start."""
+    cdef int64_t at = size[0]
+    size[0] += round_up(n_bytes, FR_CACHE_LINE)
+    return at
+
+
+cdef inline Room reserve_lines(
+    const fr_kernels *kernels, int64_t *size, int64_t n_lines, int64_t length
+) noexcept nogil:
+    # An odd number of cache lines, so that neighbouring lines fall into different cache sets.
+    cdef int64_t step = round_up(length * kernels.real_size, FR_CACHE_LINE) | FR_CACHE_LINE
+    return Room(reserve(size, n_lines * step), step // 4 if kernels.real_size == 4 else step // 8)
+
+
+cdef inline fr_lines lines_in(char *scratch, Room room) noexcept nogil:
+    return fr_lines(scratch + room.at, room.stride)
+
+
+cdef inline fr_type type_of(cnp.ndarray array) noexcept:
+    cdef int number = cnp.PyArray_TYPE(array)
+    cdef int64_t size = cnp.PyArray_ITEMSIZE(array)
+    cdef int log_size = (size > 1) + (size > 2) + (size > 4)
+    if number == cnp.NPY_BOOL:
+        return FR_BOOL
+    if cnp.PyTypeNum_ISINTEGER(number):
+        return <fr_type>((FR_INT8 if cnp.PyTypeNum_ISSIGNED(number) else FR_UINT8) + log_size)
+    if size > 8:
+        return FR_LONG_DOUBLE
+    return FR_FLOAT64 if size == 8 else FR_FLOAT32 if size == 4 else FR_FLOAT16
+
+
+cdef inline void open_feed(Feed *feed, const fr_kernels *kernels, cnp.ndarray array) noexcept:
+    """Describe a matrix, or a vector as one column."""
+    cdef bint is_matrix = cnp.PyArray_NDIM(array) == 2
+    cdef int64_t column_step = cnp.PyArray_STRIDE(array, 1) if is_matrix else 0
+    cdef fr_strided *source = &feed.source
+    feed.n_columns = cnp.PyArray_DIM(array, 1) if is_matrix else 1
+    feed.row_step = cnp.PyArray_STRIDE(array, 0)
+    feed.item_size = cnp.PyArray_ITEMSIZE(array)
+    source.data = cnp.PyArray_BYTES(array)
+    source.type = type_of(array)
+    source.swapped = not cnp.PyArray_ISNOTSWAPPED(array)
+    if feed.n_columns > 1 and (
+        abs(column_step) < abs(feed.row_step) or cnp.PyArray_DIM(array, 0) == 1
+    ):
+        feed.layout = FR_ROW_MAJOR
+        source.line_step, source.element_step = feed.row_step, column_step
+    else:
+        feed.layout = FR_COL_MAJOR
+        source.line_step, source.element_step = column_step, feed.row_step
+    feed.in_place = (
+        source.type == kernels.type
+        and source.element_step == kernels.real_size
+        and not source.swapped
+        and (<uintptr_t>source.data | source.line_step) & (kernels.real_size - 1) == 0
+    )
+
+
+cdef inline (int64_t, int64_t) lines_and_length(const Feed *feed, int64_t n_rows) noexcept nogil:
+    if feed.layout == FR_ROW_MAJOR:
+        return n_rows, feed.n_columns
+    return feed.n_columns, n_rows
+
+
+cdef inline void reserve_feed(
+    Feed *feed, const fr_kernels *kernels, int64_t *size, int64_t n_rows, bint transposes
+) noexcept nogil:
+    cdef int64_t n_lines, length
+    n_lines, length = lines_and_length(feed, n_rows)
+    if not feed.in_place:
+        feed.converted = reserve_lines(kernels, size, n_lines, length)
+    if transposes:
+        feed.transposed = reserve_lines(kernels, size, length, n_lines)
+
+
+cdef inline fr_lines read_block(
+    const Feed *feed, const fr_kernels *kernels, char *scratch, int64_t start, int64_t n_rows
+) noexcept nogil:
+    """Return some rows, in the feed's own layout."""
+    cdef fr_strided block = feed.source
+    cdef int64_t n_lines, length
+    block.data += start * feed.row_step
+    if feed.in_place:
+        return fr_lines(<void *>block.data, block.line_step >> (2 if feed.item_size == 4 else 3))
+    n_lines, length = lines_and_length(feed, n_rows)
+    kernels.convert(&block, n_lines, length, lines_in(scratch, feed.converted))
+    return lines_in(scratch, feed.converted)
+
+
+cdef inline fr_lines transpose_block(
+    const Feed *feed,
+    const fr_kernels *kernels,
+    char *scratch,
+    fr_lines block,
+    int64_t n_rows,
+    fr_ahead *ahead,
+) noexcept nogil:
+    """Return what `read_block` gave, in the other layout."""
+    cdef int64_t n_lines, length
+    n_lines, length = lines_and_length(feed, n_rows)
+    kernels.transpose(block, n_lines, length, lines_in(scratch, feed.transposed), ahead)
+    return lines_in(scratch, feed.transposed)
+
+
+cdef inline fr_lines read_columns(
+    const Feed *feed, const fr_kernels *kernels, char *scratch, int64_t start, int64_t n_rows
+) noexcept nogil:
+    if feed.source.data == NULL:
+        return fr_lines(NULL, 0)
+    cdef fr_lines block = read_block(feed, kernels, scratch, start, n_rows)
+    if feed.layout == FR_COL_MAJOR:
+        return block
+    return transpose_block(feed, kernels, scratch, block, n_rows, NULL)
+
+
+cdef inline void aim_ahead(
+    fr_ahead *ahead, const Feed *feed, int64_t start, int64_t n_rows, int64_t pace
+) noexcept nogil:
+    """Point the read-ahead at some rows."""
+    cdef uintptr_t first = <uintptr_t>feed.source.data + start * feed.row_step
+    cdef int64_t length
+    ahead.n_runs, length = lines_and_length(feed, n_rows)
+    ahead.run_bytes = length * feed.source.element_step
+    ahead.run_step = feed.source.line_step
+    if ahead.run_step == ahead.run_bytes:
+        ahead.run_bytes *= ahead.n_runs
+        ahead.n_runs = 1
+    ahead.next = first & -<uintptr_t>FR_CACHE_LINE
+    ahead.run_end = first + ahead.run_bytes
+    ahead.pace = pace if ahead.run_bytes > 0 and n_rows > 0 else 0

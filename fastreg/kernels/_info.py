@@ -1,0 +1,38 @@
+"""Tells users, and threadpoolctl, what the kernels run on."""
+
+from typing import Any
+
+import threadpoolctl
+
+from fastreg import __version__
+
+from . import _runtime
+
+
+def info() -> dict[str, Any]:
+    """Return the version, instruction set, default number of threads and compiler."""
+    return {
+        "version": __version__,
+        "isa": _runtime.current_isa(),
+        "available_isas": _runtime.available_isas(),
+        "n_threads": _runtime.get_num_threads(),
+        "compiler": _runtime.COMPILER,
+    }
+
+
+class PoolController(threadpoolctl.LibController):  # type: ignore[misc]
+    user_api = internal_api = "fastreg"
+    filename_prefixes = ("_runtime",)
+    check_symbols = ("fastreg_get_num_threads",)
+
+    def get_num_threads(self) -> int:
+        return _runtime.get_num_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        _runtime.set_num_threads(num_threads)
+
+    def get_version(self) -> str:
+        return __version__
+
+
+threadpoolctl.register(PoolController)

@@ -1,0 +1,172 @@
+"""The public functions of a linear model: losses with their gradients, and probabilities."""
+
+cimport numpy as cnp
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_SET_ITEM
+from libc.math cimport isfinite
+
+from ._arguments cimport Arguments
+from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
+from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_loss
+from ._passes cimport Gradient, loss_pass, proba_pass
+
+import numpy as np
+
+from fastreg.result import LossGrad
+
+from ._accumulate import check_targets
+
+
+cdef extern from "Python.h":
+    object PyType_GenericAlloc(PyTypeObject *cls, Py_ssize_t n_items)
+
+cnp.import_array()
+
+OVERFLOW = "the result overflows {}; scale down X, the coefficients or the weights"
+
+
+def logistic_loss_grad(
+    X, y, w, b=0.0, *,
+    sample_weight=None, offset=None, reduction="mean", accumulate=None, n_threads=None,
+):
+    """Binary cross entropy of sigmoid(X @ w + b + offset), and its gradient, in one read of X.
+
+    X is (n_samples, n_features), dense or sparse; y is (n_samples,), in [0, 1]; w is
+    (n_features,). Returns the named tuple (loss, dw, db).
+
+    sample_weight, offset: one value per sample.
+    reduction: "mean" (weighted, if there are weights) or "sum".
+    accumulate: arrays (dw, db) to add the gradient into, and to return. Needs reduction="sum".
+    n_threads: None uses all that are allowed. The result does not depend on it.
+    """
+    return loss_grad(FR_LOGISTIC, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads)
+
+
+def squared_loss_grad(
+    X, y, w, b=0.0, *,
+    sample_weight=None, offset=None, reduction="mean", accumulate=None, n_threads=None,
+):
+    """Mean of (X @ w + b + offset - y) ** 2, and its gradient, in one read of X.
+
+    Shapes, keywords and result are those of `logistic_loss_grad`.
+    """
+    return loss_grad(FR_SQUARED, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads)
+
+
+def softmax_loss_grad(
+    X, y, W, b=None, *,
+    sample_weight=None, offset=None, reduction="mean", accumulate=None, n_threads=None,
+):
+    """Cross entropy of softmax(X @ W.T + b + offset), and its gradient, in one read of X.
+
+    W is (n_classes, n_features), b is (n_classes,) and offset is (n_samples, n_classes).
+    y holds a class index, or a row of probabilities, for each sample.
+    The rest is as in `logistic_loss_grad`.
+    """
+    return loss_grad(FR_SOFTMAX, X, y, W, b, sample_weight, offset, reduction, accumulate, n_threads)
+
+
+def logistic_proba(X, w, b=0.0, *, offset=None, n_threads=None):
+    """sigmoid(X @ w + b + offset), of shape (n_samples,)."""
+    return proba(FR_LOGISTIC, X, w, b, offset, n_threads)
+
+
+def softmax_proba(X, W, b=None, *, offset=None, n_threads=None):
+    """softmax(X @ W.T + b + offset) of each sample, of shape (n_samples, n_classes)."""
+    return proba(FR_SOFTMAX, X, W, b, offset, n_threads)
+
+
+cdef Arguments model_arguments(fr_loss loss, X, w, b, offset):
+    cdef Arguments arguments = Arguments.__new__(Arguments)
+    arguments.loss = loss
+    arguments.set_model(X, w, b, offset)
+    return arguments
+
+
+cdef object loss_grad(
+    fr_loss loss, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
+):
+    if not isinstance(reduction, str) or reduction != "mean" and reduction != "sum":
+        raise ValueError(f'reduction must be "mean" or "sum", got {reduction!r}')
+    cdef bint mean = reduction == "mean"
+    cdef Arguments arguments = model_arguments(loss, X, w, b, offset)
+    arguments.set_labels(y, sample_weight)
+
+    cdef cnp.npy_intp n_outputs = arguments.problem.n_outputs
+    cdef cnp.ndarray dw = empty(arguments.w.ndim, arguments.w.shape, arguments.dtype)
+    cdef cnp.ndarray db = empty(loss == FR_SOFTMAX, &n_outputs, arguments.dtype)
+    if accumulate is not None:
+        if mean:
+            raise ValueError('accumulate needs reduction="sum": a sum of means is not a mean')
+        dw_total, db_total = check_targets(accumulate, dw, db, arguments.arrays())
+
+    cdef Gradient out = Gradient(0, cnp.PyArray_DATA(dw), cnp.PyArray_DATA(db))
+    arguments.bind(arguments.dtype)
+    cdef int trouble = loss_pass(&arguments.problem, arguments.loss, mean, &out, n_threads)
+    if trouble:
+        arguments.diagnose()
+        if trouble & (NOT_FINITE | ODD_WEIGHTS):
+            out.loss = redo_with_more_range(arguments, mean, dw, db, n_threads)
+
+    if accumulate is None:
+        return named(out.loss, dw, db if loss == FR_SOFTMAX else cnp.PyArray_ToScalar(out.intercept, db))
+    dw_total += dw
+    db_total += db
+    return named(out.loss, dw_total, db_total)
+
+
+cdef double redo_with_more_range(
+    Arguments arguments, bint mean, cnp.ndarray dw, cnp.ndarray db, n_threads
+) except? -1:
+    """For valid input of extreme size: work in float64, with weights of about 1."""
+    cdef cnp.ndarray wide_dw = np.empty_like(dw, np.float64), wide_db = np.empty_like(db, np.float64)
+    cdef Gradient out = Gradient(0, cnp.PyArray_DATA(wide_dw), cnp.PyArray_DATA(wide_db))
+    unit = 1.0
+    with np.errstate(all="ignore"):
+        if arguments.weight is not None:
+            unit = arguments.weight.max()
+            arguments.weight = np.divide(arguments.weight, unit, dtype=np.result_type(unit, float))
+        arguments.bind(cnp.NPY_DOUBLE)
+        loss_pass(&arguments.problem, arguments.loss, mean, &out, n_threads)
+        unit = 1.0 if mean else float(unit)
+        dw[...], db[...], out.loss = wide_dw * unit, wide_db * unit, out.loss * unit
+    if not (isfinite(out.loss) and np.isfinite(dw).all() and np.isfinite(db).all()):
+        raise ValueError(OVERFLOW.format(dw.dtype))
+    return out.loss
+
+
+cdef object proba(fr_loss loss, X, w, b, offset, n_threads):
+    cdef Arguments arguments = model_arguments(loss, X, w, b, offset)
+    cdef cnp.ndarray out = try_proba(arguments, arguments.dtype, n_threads)
+    if out is not None:
+        return out
+    arguments.diagnose()
+    out = try_proba(arguments, cnp.NPY_DOUBLE, n_threads)
+    if out is None:
+        raise ValueError(OVERFLOW.format("float64"))
+    return cnp.PyArray_Cast(out, arguments.dtype)
+
+
+cdef cnp.ndarray try_proba(Arguments arguments, int dtype, n_threads):
+    cdef cnp.npy_intp[2] shape = [arguments.problem.n_samples, arguments.problem.n_outputs]
+    cdef cnp.ndarray out = empty(1 + (arguments.loss == FR_SOFTMAX), shape, dtype)
+    arguments.bind(dtype)
+    trouble = proba_pass(&arguments.problem, arguments.loss, cnp.PyArray_DATA(out), n_threads)
+    return None if trouble else out
+
+
+cdef inline cnp.ndarray empty(int ndim, cnp.npy_intp *shape, int dtype):
+    return <cnp.ndarray>cnp.PyArray_SimpleNew(ndim, shape, dtype)
+
+
+cdef object named(object loss, object dw, object db):
+    """LossGrad(loss, dw, db), without the Python call that would slow a small problem by half."""
+    result = PyType_GenericAlloc(<PyTypeObject *><PyObject *>LossGrad, 3)
+    Py_INCREF(loss)
+    PyTuple_SET_ITEM(result, 0, loss)
+    Py_INCREF(dw)
+    PyTuple_SET_ITEM(result, 1, dw)
+    Py_INCREF(db)
+    PyTuple_SET_ITEM(result, 2, db)
+    return result

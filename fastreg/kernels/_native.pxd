@@ -1,0 +1,102 @@
+"""Declarations of the C layer; src_c/kernels.h and src_c/pool.h document them."""
+
+from libc.stdint cimport int64_t, uintptr_t
+
+
+cdef extern from "stdbool.h":
+    ctypedef bint c_bool "bool"
+
+
+cdef extern from "kernels.h" nogil:
+    ctypedef enum fr_type:
+        FR_FLOAT32, FR_FLOAT64, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL
+        FR_INT8, FR_INT16, FR_INT32, FR_INT64, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64
+    ctypedef enum fr_layout:
+        FR_COL_MAJOR, FR_ROW_MAJOR, FR_SPARSE
+    ctypedef enum fr_loss:
+        FR_SQUARED, FR_LOGISTIC, FR_SOFTMAX, FR_SOFTMAX_ROWS
+    ctypedef enum fr_function:
+        FR_SIGMOID, FR_LOG_SIGMOID, FR_EXP, FR_LOG1P
+    enum:
+        FR_CHAIN, FR_SQUARED_COST, FR_EXP_LOG_COST, FR_TRANSPOSE_COST, FR_REDUCE_COST
+        FR_CACHE_LINE, FR_PACE_UNIT
+    const double FR_ROW_SUM_TOLERANCE
+
+    ctypedef struct fr_strided:
+        const char *data
+        int64_t line_step, element_step
+        fr_type type
+        c_bool swapped
+
+    ctypedef struct fr_lines:
+        void *data
+        int64_t stride
+
+    ctypedef struct fr_indices:
+        const void *data
+        c_bool wide
+
+    ctypedef struct fr_ahead:
+        uintptr_t next, run_end
+        int64_t run_bytes, run_step, n_runs, pace, credit
+
+    ctypedef struct fr_block:
+        int64_t n_samples, n_features, n_outputs
+        fr_lines X[2]
+        const void *values
+        int64_t *row_starts
+        fr_lines coef, y, offset, scores, by_sample, gradient
+        const void *intercept
+        const void *weight
+        void *loss_lanes
+        void *weight_lanes
+        void *intercept_lanes
+        fr_ahead ahead
+
+    ctypedef void (*product_kernel)(fr_block *) noexcept nogil
+    ctypedef c_bool (*checking_kernel)(fr_block *) noexcept nogil
+    ctypedef void (*elementwise_kernel)(const void *, void *, int64_t) noexcept nogil
+
+    ctypedef struct fr_kernels:
+        fr_type type
+        int64_t real_size, lanes
+        void (*convert)(const fr_strided *, int64_t, int64_t, fr_lines) noexcept nogil
+        void (*transpose)(fr_lines, int64_t, int64_t, fr_lines, fr_ahead *) noexcept nogil
+        c_bool (*locate_rows)(
+            fr_block *, fr_indices, fr_indices, int64_t, int64_t, int64_t *
+        ) noexcept nogil
+        product_kernel forward[3]
+        checking_kernel shift_scores
+        checking_kernel loss[4]
+        product_kernel backward[3]
+        void (*fold)(void *, double *, int64_t) noexcept nogil
+        void (*fold_row)(const fr_block *, int64_t, double *) noexcept nogil
+        void (*merge)(const double *, double *, int64_t) noexcept nogil
+        c_bool (*scale)(const double *, double, void *, int64_t) noexcept nogil
+        elementwise_kernel apply[4]
+        void (*softmax_across)(fr_lines, int64_t, int64_t, c_bool) noexcept nogil
+        void (*softmax_along)(const void *, void *, int64_t, c_bool) noexcept nogil
+
+    ctypedef struct fr_isa:
+        const char *name
+        const fr_kernels *kernels[2]
+
+    const fr_isa *fr_supported_isas()
+    const char *fr_compiler()
+
+
+cdef extern from "pool.h" nogil:
+    enum:
+        FR_MAX_THREADS, FR_SLOTS_PER_THREAD
+
+    ctypedef struct fr_job:
+        void *context
+        int64_t n_chunks
+        double nanoseconds
+        c_bool flush_subnormals
+        c_bool (*map)(void *, int64_t, int) noexcept nogil
+        void (*merge)(void *, int64_t, int) noexcept nogil
+
+    void fr_run(const fr_job *, int, c_bool (*)() noexcept nogil)
+    int fastreg_get_num_threads()
+    void fastreg_set_num_threads(int)

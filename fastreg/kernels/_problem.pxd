@@ -1,0 +1,20 @@
+"""What one pass reads, as plain C data."""
+
+from libc.stdint cimport int64_t
+
+from ._feed cimport Feed
+from ._native cimport fr_indices, fr_kernels
+
+
+cdef struct Problem:
+    const fr_kernels *kernels
+    int64_t n_samples, n_features, n_outputs
+
+    Feed X  # for sparse X, its stored values as one column
+    bint sparse
+    fr_indices indptr, columns
+    int64_t n_stored
+
+    Feed y, weight, offset
+    const void *coef  # n_outputs x n_features, contiguous
+    const void *intercept

@@ -1,0 +1,90 @@
+"""The one extension that links the C layer: the instruction set in use, and the thread pool."""
+
+import operator
+import os
+
+from cpython.exc cimport PyErr_Occurred
+
+from ._native cimport (
+    FR_MAX_THREADS,
+    FR_ROW_SUM_TOLERANCE,
+    c_bool,
+    fastreg_get_num_threads,
+    fastreg_set_num_threads,
+    fr_compiler,
+    fr_isa,
+    fr_run,
+    fr_supported_isas,
+)
+
+
+cdef extern from "Python.h":
+    # Declared without `except`, so that a handler's exception stays pending.
+    int PyErr_CheckSignals()
+
+cdef const fr_isa *supported = fr_supported_isas()
+cdef const fr_isa *isa = supported
+
+COMPILER = fr_compiler().decode()
+ROW_SUM_TOLERANCE = FR_ROW_SUM_TOLERANCE
+
+
+def available_isas():
+    names = []
+    while supported[len(names)].name != NULL:
+        names.append(supported[len(names)].name.decode())
+    return tuple(names)
+
+
+def current_isa():
+    return isa.name.decode()
+
+
+def use_isa(name):
+    global isa
+    names = available_isas()
+    if name not in names:
+        raise ValueError(f"FASTREG_ISA is {name!r}, but this CPU runs only {', '.join(names)}")
+    isa = &supported[<int>names.index(name)]
+
+
+def get_num_threads():
+    return fastreg_get_num_threads()
+
+
+def set_num_threads(int n_threads):
+    fastreg_set_num_threads(n_threads)
+
+
+cdef const fr_kernels *kernels_for(fr_type dtype) noexcept:
+    return isa.kernels[<int>dtype]
+
+
+cdef int count_threads(const fr_job *job, object n_threads) except -1:
+    """Check a caller's `n_threads`, and return how many threads the job can use."""
+    cdef Py_ssize_t wanted
+    if n_threads is None:
+        wanted = 1 if job.n_chunks <= 1 else fastreg_get_num_threads()
+    elif isinstance(n_threads, bool) or not hasattr(n_threads, "__index__"):
+        raise TypeError(f"n_threads must be an integer or None, got {n_threads!r}")
+    elif n_threads < 1:
+        raise ValueError(f"n_threads must be at least 1, or None for all, got {n_threads}")
+    else:
+        wanted = min(operator.index(n_threads), FR_MAX_THREADS)
+    return max(1, min(wanted, job.n_chunks, FR_MAX_THREADS))
+
+
+cdef c_bool no_signal_raised() noexcept nogil:
+    with gil:
+        return PyErr_CheckSignals() == 0
+
+
+cdef int run(const fr_job *job, int n_threads) except -1:
+    """Run a job without the GIL. Ctrl-C stops it."""
+    with nogil:
+        fr_run(job, n_threads, no_signal_raised)
+    return -1 if PyErr_Occurred() else 0
+
+
+if os.environ.get("FASTREG_ISA"):
+    use_isa(os.environ["FASTREG_ISA"])

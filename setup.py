@@ -1,0 +1,84 @@
+"""Builds the extensions, with the C kernels compiled once per (instruction set, dtype)."""
+
+import platform
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# -std=c11 turns FMA contraction off, so it is asked for by name.
+FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=fast", "-fvisibility=hidden", "-pthread"]
+# The kernels' loops are vectorised by hand; guessing at short ones makes them slower.
+KERNEL_FLAGS = ["-Wall", "-Wextra", "-fno-wrapv", "-fno-trapping-math"]
+
+AVX2 = ["-mavx2", "-mfma"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
+INSTRUCTION_SETS = {"baseline": (128, [])}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    INSTRUCTION_SETS |= {"avx2": (256, AVX2), "avx512": (512, AVX512)}
+
+RUNTIME = "fastreg.kernels._runtime"
+C_FILES = sorted(str(path) for path in Path("src_c").iterdir())
+
+
+class BuildKernels(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or True
+
+    def build_extension(self, ext: Extension) -> None:
+        if ext.name == RUNTIME:
+            with ThreadPoolExecutor() as pool:
+                variants = product(INSTRUCTION_SETS, (32, 64))
+                ext.extra_objects = list(pool.map(self.compile_variant, variants))
+        super().build_extension(ext)
+
+    def compile_variant(self, variant: tuple[str, int]) -> str:
+        isa, real_bits = variant
+        vector_bits, isa_flags = INSTRUCTION_SETS[isa]
+        table = f"fr_{isa}_{real_bits}"
+        macros = {"FR_TABLE": table, "FR_REAL_BITS": real_bits, "FR_VECTOR_BITS": vector_bits}
+        (compiled,) = self.compiler.compile(
+            ["src_c/kernels.c"],
+            output_dir=str(Path(self.build_temp, table)),
+            macros=[(name, str(value)) for name, value in macros.items()],
+            extra_postargs=FLAGS + KERNEL_FLAGS + isa_flags,
+        )
+        return compiled
+
+    def run(self) -> None:
+        super().run()
+        # In the checkout's root the source folder shadows the installed package, so it gets a
+        # copy. A process may have the old one mapped: replace it, never write into it.
+        for ext in self.extensions:
+            beside_source = Path(self.get_ext_filename(ext.name))
+            beside_source.unlink(missing_ok=True)
+            shutil.copy(Path(self.build_lib, beside_source), beside_source)
+
+
+def extension(source: Path) -> Extension:
+    name = ".".join(source.with_suffix("").parts)
+    return Extension(
+        name,
+        [str(source), *(["src_c/cpu.c", "src_c/pool.c"] if name == RUNTIME else [])],
+        include_dirs=["src_c", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        depends=C_FILES if name == RUNTIME else ["src_c/kernels.h", "src_c/pool.h"],
+        extra_compile_args=FLAGS,
+        extra_link_args=["-pthread"],
+    )
+
+
+setup(
+    cmdclass={"build_ext": BuildKernels},
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(Path("fastreg").rglob("*.pyx"))],
+        build_dir="build",
+        compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+    ),
+)

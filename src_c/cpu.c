@@ -1,0 +1,55 @@
+/* Which kernel tables this CPU runs, and its floating-point mode. */
+#include "kernels.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+#define ADD_ISA(isa) \
+    do { \
+        extern const fr_kernels fr_##isa##_32, fr_##isa##_64; \
+        isas[n++] = (fr_isa){#isa, {[FR_FLOAT32] = &fr_##isa##_32, [FR_FLOAT64] = &fr_##isa##_64}}; \
+    } while (0)
+
+const fr_isa *fr_supported_isas(void) {
+    static fr_isa isas[4];
+    int n = 0;
+#ifdef __x86_64__
+    /* These also check that the operating system saves the wide registers. */
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+            ADD_ISA(avx512);
+        ADD_ISA(avx2);
+    }
+#endif
+    ADD_ISA(baseline);
+    return isas;
+}
+
+const char *fr_compiler(void) {
+#ifdef __clang__
+    return __VERSION__;
+#else
+    return "GCC " __VERSION__;
+#endif
+}
+
+#ifdef __x86_64__
+
+uint64_t fr_enter_float_mode(bool flush_subnormals) {
+    const unsigned saved = _mm_getcsr();
+    const unsigned flush = flush_subnormals ? _MM_FLUSH_ZERO_ON : 0;
+    _mm_setcsr((saved & _MM_EXCEPT_MASK) | _MM_MASK_MASK | flush);
+    return saved;
+}
+
+void fr_leave_float_mode(uint64_t saved) { _mm_setcsr((unsigned)saved); }
+
+#else /* elsewhere the mode is left as it is */
+
+uint64_t fr_enter_float_mode(bool flush_subnormals) { return (void)flush_subnormals, 0; }
+
+void fr_leave_float_mode(uint64_t saved) { (void)saved; }
+
+#endif

@@ -1,0 +1,39 @@
+/* Compiled once per (instruction set, dtype), as the table named FR_TABLE. */
+#include "kernels.h"
+
+#include "activations.h"
+#include "dense.h"
+#include "losses.h"
+#include "pack.h"
+#include "sparse.h"
+#include "sums.h"
+
+const fr_kernels FR_TABLE = {
+    .type = PASTE(FR_, FLOAT, FR_REAL_BITS),
+    .real_size = sizeof(real),
+    .lanes = LANES,
+    .convert = convert,
+    .transpose = transpose,
+    .locate_rows = locate_rows,
+    .forward = {[FR_COL_MAJOR] = forward_col_major,
+                [FR_ROW_MAJOR] = forward_row_major,
+                [FR_SPARSE] = forward_sparse},
+    .shift_scores = shift_scores,
+    .loss = {[FR_SQUARED] = squared_loss,
+             [FR_LOGISTIC] = logistic_loss,
+             [FR_SOFTMAX] = softmax_indices_loss,
+             [FR_SOFTMAX_ROWS] = softmax_rows_loss},
+    .backward = {[FR_COL_MAJOR] = backward_col_major,
+                 [FR_ROW_MAJOR] = backward_row_major,
+                 [FR_SPARSE] = backward_sparse},
+    .fold = fold,
+    .fold_row = fold_row,
+    .merge = merge,
+    .scale = scale,
+    .apply = {[FR_SIGMOID] = apply_sigmoid,
+              [FR_LOG_SIGMOID] = apply_log_sigmoid,
+              [FR_EXP] = apply_exp_nonpositive,
+              [FR_LOG1P] = apply_log1p_nonnegative},
+    .softmax_across = softmax_across,
+    .softmax_along = softmax_along,
+};

@@ -1,0 +1,125 @@
+/* The function table that each (instruction set, dtype) build of kernels.c fills in.
+ *
+ * Pointers to `void` hold the table's own `real`. Strides count elements; steps count bytes. */
+#ifndef FASTREG_KERNELS_H
+#define FASTREG_KERNELS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    FR_FLOAT32, FR_FLOAT64, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL,
+    FR_INT8, FR_INT16, FR_INT32, FR_INT64, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64
+} fr_type;
+typedef enum { FR_COL_MAJOR, FR_ROW_MAJOR, FR_SPARSE, FR_N_LAYOUTS } fr_layout;
+typedef enum { FR_SQUARED, FR_LOGISTIC, FR_SOFTMAX, FR_SOFTMAX_ROWS, FR_N_LOSSES } fr_loss;
+typedef enum { FR_SIGMOID, FR_LOG_SIGMOID, FR_EXP, FR_LOG1P, FR_N_FUNCTIONS } fr_function;
+
+enum {
+    /* The most float32 terms added in sequence. Longer chains are faster, but n equal terms
+     * err by about n / 4 roundings, and the gradient is promised to 1e-6. */
+    FR_CHAIN = 32,
+    /* Rough costs in vector operations, for planning and for pacing the read-ahead. */
+    FR_SQUARED_COST = 6,
+    FR_EXP_LOG_COST = 36,
+    FR_TRANSPOSE_COST = 6,
+    FR_REDUCE_COST = 3,
+    FR_CACHE_LINE = 64,
+    FR_PACE_UNIT = 1 << 16
+};
+
+/* How far a row of probabilities may sum from 1: room for float16 labels. */
+#define FR_ROW_SUM_TOLERANCE 1e-3
+
+/* Numbers of any type and byte order, in lines of evenly spaced elements. */
+typedef struct {
+    const char *data;
+    int64_t line_step, element_step;
+    fr_type type;
+    bool swapped;
+} fr_strided;
+
+/* Lines (rows or columns) of contiguous reals. */
+typedef struct {
+    void *data;
+    int64_t stride;
+} fr_lines;
+
+typedef struct {
+    const void *data;
+    bool wide; /* int64, else int32 */
+} fr_indices;
+
+/* The memory that the next block will read: `n_runs` runs, `run_step` bytes apart. */
+typedef struct {
+    uintptr_t next, run_end;
+    int64_t run_bytes, run_step, n_runs;
+    int64_t pace; /* cache lines per FR_PACE_UNIT vector operations */
+    int64_t credit;
+} fr_ahead;
+
+/* A few samples on their way through forward product, loss and backward product.
+ * Every line that a kernel writes is padded to whole vectors. */
+typedef struct {
+    int64_t n_samples, n_features, n_outputs;
+
+    fr_lines X[2]; /* by fr_layout; only those in use are set */
+    const void *values;
+    fr_indices columns;
+    int64_t *row_starts; /* n_samples + 1 positions in `values` and `columns` */
+
+    fr_lines coef; /* one line per output; for sparse X and several outputs, per feature */
+    const void *intercept;
+    fr_lines y, offset; /* one line per output; class indices take one line */
+    const void *weight; /* NULL, as `offset.data`, when not given */
+
+    fr_lines scores;    /* one line per output; the loss turns them into residuals */
+    fr_lines by_sample; /* sparse X: room for the scores with one line per sample */
+
+    /* Running sums, as vectors whose lanes are added up at the end of the pass. */
+    void *loss_lanes, *weight_lanes, *intercept_lanes;
+    fr_lines gradient; /* laid out as `coef`; doubles for sparse X */
+
+    fr_ahead ahead;
+} fr_block;
+
+typedef struct {
+    fr_type type;
+    int64_t real_size, lanes;
+
+    void (*convert)(const fr_strided *from, int64_t n_lines, int64_t length, fr_lines to);
+    void (*transpose)(fr_lines from, int64_t n_lines, int64_t length, fr_lines to, fr_ahead *);
+    bool (*locate_rows)(fr_block *, fr_indices indptr, fr_indices columns, int64_t n_stored,
+                        int64_t start, int64_t *first);
+
+    /* Those that return bool say whether all that they read was valid. */
+    void (*forward[FR_N_LAYOUTS])(fr_block *);
+    bool (*shift_scores)(fr_block *);
+    bool (*loss[FR_N_LOSSES])(fr_block *);
+    void (*backward[FR_N_LAYOUTS])(fr_block *);
+
+    void (*fold)(void *recent, double *sums, int64_t n);
+    void (*fold_row)(const fr_block *, int64_t row, double *sums);
+    void (*merge)(const double *part, double *sums, int64_t n);
+    bool (*scale)(const double *sums, double factor, void *out, int64_t n);
+
+    void (*apply[FR_N_FUNCTIONS])(const void *x, void *out, int64_t n);
+    void (*softmax_across)(fr_lines scores, int64_t n_classes, int64_t n_samples, bool log);
+    void (*softmax_along)(const void *scores, void *out, int64_t n_classes, bool log);
+} fr_kernels;
+
+typedef struct {
+    const char *name;
+    const fr_kernels *kernels[2]; /* by fr_type */
+} fr_isa;
+
+/* The instruction sets that this CPU runs, best first, ending with a NULL name. */
+const fr_isa *fr_supported_isas(void);
+const char *fr_compiler(void);
+
+/* Puts this thread's floating-point unit in one known mode, and returns the mode to restore.
+ * Flushing subnormal results to 0 spares saturated scores a slow path in many CPUs. */
+uint64_t fr_enter_float_mode(bool flush_subnormals);
+void fr_leave_float_mode(uint64_t saved);
+
+#endif

@@ -1,0 +1,31 @@
+/* One ordered parallel loop, on a pool of threads that survives fork. */
+#ifndef FASTREG_POOL_H
+#define FASTREG_POOL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A thread has two slots for results, so that it can go on while one waits to be merged. */
+enum { FR_MAX_THREADS = 256, FR_SLOTS_PER_THREAD = 2 };
+
+typedef struct {
+    void *context;
+    int64_t n_chunks;
+    double nanoseconds; /* a rough estimate for the whole job on one thread */
+    bool flush_subnormals;
+    /* Runs on any thread; thread t owns the slots from t * FR_SLOTS_PER_THREAD on.
+     * False stops the job. */
+    bool (*map)(void *context, int64_t chunk, int slot);
+    /* If not NULL, runs after each `map`: one at a time, in the order of the chunks. */
+    void (*merge)(void *context, int64_t chunk, int slot);
+} fr_job;
+
+/* Runs the job on up to `n_threads`, the caller among them, who asks `keep_going` now and then.
+ * A caller who finds the pool busy works alone. */
+void fr_run(const fr_job *job, int n_threads, bool (*keep_going)(void));
+
+/* The limit that was set, else OMP_NUM_THREADS, else the CPUs that this thread may use. */
+int fastreg_get_num_threads(void);
+void fastreg_set_num_threads(int n_threads);
+
+#endif
