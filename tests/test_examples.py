@@ -1,0 +1,32 @@
+"""The examples run as scripts and print what the README promises."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import fastreg
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def output_of(name, capsys):
+    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    return capsys.readouterr().out
+
+
+def test_quickstart(capsys):
+    output = output_of("quickstart.py", capsys)
+    assert f"instruction set {fastreg.info()['isa']}" in output
+    for title in ("logistic, breast cancer", "softmax, digits"):
+        times = r"fastreg +[\d.]+ ms +NumPy +[\d.]+ ms"
+        line = re.search(rf"{title} +held-out accuracy ([\d.]+)% +{times}", output)
+        assert float(line[1]) > 95
+
+
+def test_scipy_minimize_reaches_scikit_learns_optimum(capsys):
+    output = output_of("scipy_minimize.py", capsys)
+    assert float(re.search(r"held-out accuracy ([\d.]+)%", output)[1]) > 95
+    ours, theirs = re.search(r"objective ([\d.]+) \(scikit-learn: ([\d.]+)\)", output).groups()
+    assert float(ours) == pytest.approx(float(theirs), rel=1e-7)
