@@ -4,6 +4,7 @@ The peers come from `pip install ".[peers]"`; those that are missing are skipped
 """
 
 import argparse
+import math
 import re
 import shlex
 import sys
@@ -22,6 +23,8 @@ from bench.race import Race
 from bench.results import Result, Run
 from bench.worker import Worker
 
+BANDWIDTH_DRIFT = 0.1  # More than this is worth telling the reader.
+
 
 def parse_arguments(argv: list[str]) -> argparse.Namespace:
     groups = make_groups(seed=0)
@@ -30,7 +33,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("--groups", nargs="+", choices=groups, default=list(groups))
     add("--cases", default="", metavar="REGEX", help="only the cases whose name matches")
-    add("--max-mb", type=float, default=float("inf"), help="only the cases with a smaller X")
+    add("--max-mb", type=float, default=math.inf, help="only the cases with a smaller X")
     add("--peers", nargs="*", choices=sorted(peers), default=peers, help="none: fastreg alone")
     add("--seed", type=int, default=0, help="other than 0: nearby shapes, unseen in tuning")
     add("--rounds", type=int, default=4, help="turns for each contender (default: 4)")
@@ -116,8 +119,13 @@ def measure(groups: dict[str, Group], n_rounds: int, command: str) -> Run:
             print(f"[{name}] {progress_line(result)}", flush=True)
         results[name] = [by_case[case] for case in group.cases]
     # A noisy moment at the start would lower the limits, and flatter every share of them.
-    limits = limits.best_with(measure_limits())
-    return Run(described, limits, results, list(dict.fromkeys(notes)))
+    later = measure_limits()
+    if not math.isclose(limits.bandwidth, later.bandwidth, rel_tol=BANDWIDTH_DRIFT):
+        notes.append(
+            f"Read bandwidth went from {limits.bandwidth / 1e9:.0f} to {later.bandwidth / 1e9:.0f} "
+            "GB/s during the run; shares are of the higher figure."
+        )
+    return Run(described, limits.best_with(later), results, list(dict.fromkeys(notes)))
 
 
 def main(argv: list[str]) -> None:

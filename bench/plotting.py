@@ -9,6 +9,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 # Distinct for colour-blind readers too.
 BLUE, ORANGE, GREEN, PINK = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
+LEGEND_ENTRY_INCHES = 2.5
 
 
 def panels(
@@ -39,6 +40,9 @@ def save(figure: Figure, path: Path) -> None:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
     if entries:
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=6, frameon=False)
+        labels = sorted(entries, key=str.lower)
+        handles = [entries[label] for label in labels]
+        n_columns = int(figure.get_figwidth() / LEGEND_ENTRY_INCHES)
+        figure.legend(handles, labels, loc="outside lower center", ncols=n_columns, frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)
