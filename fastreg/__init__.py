@@ -2,7 +2,9 @@
 
 __version__ = "0.1.0"
 
-from . import reference
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from .descent import gradient_descent
 from .kernels._activations import log_sigmoid, log_softmax, sigmoid, softmax
 from .kernels._info import info
@@ -14,6 +16,9 @@ from .kernels._losses import (
     squared_loss_grad,
 )
 from .result import LossGrad
+
+if TYPE_CHECKING:
+    from . import reference
 
 __all__ = [
     "LossGrad",
@@ -30,3 +35,9 @@ __all__ = [
     "softmax_proba",
     "squared_loss_grad",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "reference":
+        return importlib.import_module(".reference", __name__)
+    raise AttributeError(f"module 'fastreg' has no attribute {name!r}")

@@ -62,9 +62,9 @@ INLINE exp_sum exponentiate(strip s, vec top, exp_sum sum, const bool keep) {
         vec chain = lost;
         for (int64_t k = first; k < MIN(first + FR_CHAIN, s.count); k++) {
             vec gap = load(s.scores + k * s.stride) - top, e = exp_nonpositive(gap);
-            vec one = choose(equal(gap, ZERO), splat(1), ZERO);
-            sum.ones += one;
-            chain += e - one;
+            mask is_top = equal(gap, ZERO);
+            sum.ones = choose(is_top, sum.ones + 1, sum.ones);
+            chain = choose(is_top, chain, chain + e);
             if (keep) store(s.out + k * s.stride, e);
         }
         vec rest = sum.rest + chain;

@@ -20,146 +20,250 @@ enum { CHAIN = FR_REAL_BITS == 32 ? FR_CHAIN : SLAB_LINES };
 typedef struct {
     fr_lines out, factors, X;
     int64_t n_lines, length;
-    bool overwrite;
+    const real *start; /* if not NULL, line k of `out` starts afresh from start[k] */
     fr_ahead *ahead;
+    int64_t to_next_block;
 } product;
 
-INLINE fr_lines lines_from(fr_lines lines, int64_t first_line, int64_t first_element) {
-    return (fr_lines){line(lines, first_line) + first_element, lines.stride};
-}
-
 /* out[k][:] += sum over l of factors[k][l] * X[l][:], for `width` vectors of X's lines. */
-INLINE void combine_tile(const product *p, const int n_outputs, const int width) {
-    const fr_lines out = p->out, factors = p->factors, X = p->X;
-    const int64_t n_lines = p->n_lines, last_lanes = p->length - (width - 1) * LANES;
-    for (int64_t first = 0; first < n_lines; first += CHAIN) {
-        const int64_t end = MIN(first + CHAIN, n_lines);
-        vec sums[TILE_OUTPUTS][SINGLE_WIDTH];
+INLINE void combine_tile(product p, pacer *pace, const int n_outputs, const int width) {
+    const int64_t last_lanes = MIN(p.length - (width - 1) * LANES, LANES);
+    int64_t l = 0;
+    do {
+        const int64_t first = l, end = MIN(l + CHAIN, p.n_lines);
+        vec sums[TILE_OUTPUTS][TILE_WIDTH], x[TILE_WIDTH];
         UNROLLED for (int k = 0; k < n_outputs; k++)
             UNROLLED for (int v = 0; v < width; v++) sums[k][v] = ZERO;
-        for (int64_t l = first; l < end; l++) {
-            vec x[SINGLE_WIDTH];
+        for (; l < end; l++) {
             UNROLLED for (int v = 0; v < width; v++)
-                x[v] = load_first(line(X, l) + v * LANES, v == width - 1 ? last_lanes : LANES);
+                x[v] = load_first(line(p.X, l) + v * LANES, v == width - 1 ? last_lanes : LANES);
             UNROLLED for (int k = 0; k < n_outputs; k++)
-                UNROLLED for (int v = 0; v < width; v++) sums[k][v] += line(factors, k)[l] * x[v];
+                UNROLLED for (int v = 0; v < width; v++) sums[k][v] += line(p.factors, k)[l] * x[v];
+            if (n_outputs <= 3) keep_pace(pace, 1);
         }
-        const bool add = first > 0 || !p->overwrite;
-        UNROLLED for (int k = 0; k < n_outputs; k++) {
-            UNROLLED for (int v = 0; v < width; v++) {
-                real *to = line(out, k) + v * LANES;
-                store(to, add ? load(to) + sums[k][v] : sums[k][v]);
-            }
+        real *out = p.out.data;
+        UNROLLED for (int k = 0; k < n_outputs; k++, out += p.out.stride) {
+            OPAQUE(out);
+            if (p.start) UNROLLED for (int v = 0; v < width; v++) sums[k][v] += p.start[k];
+            else UNROLLED for (int v = 0; v < width; v++) sums[k][v] += load(out + v * LANES);
+            UNROLLED for (int v = 0; v < width; v++) store(out + v * LANES, sums[k][v]);
         }
-        read_ahead(p->ahead, (end - first) * n_outputs * width);
-    }
+        if (n_outputs > 3) keep_pace(pace, end - first);
+        p.start = NULL;
+    } while (l < p.n_lines);
 }
 
-INLINE void dot_step(vec *sums, fr_lines factors, fr_lines X, int64_t i, int64_t lanes,
-                     const int n_outputs, const int width) {
+INLINE vec load_x(const product *p, int64_t l, int64_t i, int64_t lanes) {
+    const real *x = line(p->X, l) + i;
+    if (p->to_next_block) __builtin_prefetch((const void *)((uintptr_t)x + p->to_next_block));
+    return load_first(x, lanes);
+}
+
+INLINE void stream_step(const product *p, const vec *factors, int64_t i, int64_t lanes,
+                        const int height) {
+    real *out = line(p->out, 0) + i;
+    vec sums[2] = {ZERO, ZERO};
+    UNROLLED for (int l = 0; l < height; l++) {
+        vec term = factors[l] * load_x(p, l, i, lanes);
+        sums[l % 2] = l < 2 ? term : sums[l % 2] + term;
+    }
+    store(out, (p->start ? splat(*p->start) : load(out)) + (sums[0] + sums[1]));
+}
+
+/* The same for one output, on `height` whole lines. Each has a load instruction of its own, which
+ * is how the CPU's prefetcher tells them apart. */
+INLINE void stream_tile(product p, pacer *pace, const int height) {
+    vec factors[SINGLE_WIDTH];
+    UNROLLED for (int l = 0; l < height; l++) factors[l] = splat(line(p.factors, 0)[l]);
+    int64_t i = 0;
+    for (; i + LANES <= p.length; i += LANES) {
+        stream_step(&p, factors, i, LANES, height);
+        keep_pace(pace, 1);
+    }
+    if (i < p.length) stream_step(&p, factors, i, p.length - i, height);
+    keep_pace(pace, i < p.length);
+}
+
+INLINE void dot_step(vec *sums, const product *p, int64_t i, int64_t lanes, const int n_outputs,
+                     const int width) {
     vec f[TILE_OUTPUTS];
-    UNROLLED for (int k = 0; k < n_outputs; k++) f[k] = load_first(line(factors, k) + i, lanes);
+    UNROLLED for (int k = 0; k < n_outputs; k++) f[k] = load_first(line(p->factors, k) + i, lanes);
     UNROLLED for (int l = 0; l < width; l++) {
-        vec x = load_first(line(X, l) + i, lanes);
+        vec x = load_x(p, l, i, lanes);
         UNROLLED for (int k = 0; k < n_outputs; k++) sums[k * width + l] += f[k] * x;
     }
 }
 
-/* out[k][l] += factors[k] . X[l], for `width` lines of X. */
-INLINE void dot_tile(const product *p, const int n_outputs, const int width) {
-    const fr_lines out = p->out, factors = p->factors, X = p->X;
-    const int64_t length = p->length;
-    vec sums[TILE_OUTPUTS * TILE_WIDTH];
-    UNROLLED for (int s = 0; s < n_outputs * width; s++) sums[s] = ZERO;
-    int64_t i = 0;
-    for (; i + LANES <= length; i += LANES) dot_step(sums, factors, X, i, LANES, n_outputs, width);
-    if (i < length) dot_step(sums, factors, X, i, length - i, n_outputs, width);
-
-    sum_lanes_of_each(sums, n_outputs * width);
-    real dots[TILE_OUTPUTS * TILE_WIDTH + LANES];
-    UNROLLED for (int s = 0; s < n_outputs * width; s += LANES) store(dots + s, sums[s / LANES]);
-    const bool overwrite = p->overwrite;
-    UNROLLED for (int k = 0; k < n_outputs; k++) {
-        real *restrict to = line(out, k);
-        if (overwrite) memcpy(to, dots + k * width, width * sizeof(real));
-        else UNROLLED for (int l = 0; l < width; l++) to[l] += dots[k * width + l];
+/* to[:width] = (start, or else to[:width]) + dots[:width] */
+INLINE void add_dots(real *to, const real *start, const real *dots, const int width) {
+    typedef real quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
+    UNROLLED for (int l = 0; l + 4 <= width; l += 4) {
+        const quad dot = *(const quad *)(dots + l);
+        *(quad *)(to + l) = start ? *start + dot : *(quad *)(to + l) + dot;
     }
-    read_ahead(p->ahead, (length / LANES + FR_REDUCE_COST) * n_outputs * width);
+    UNROLLED for (int l = width - width % 4; l < width; l++) to[l] = (start ? *start : to[l]) + dots[l];
+}
+
+/* out[k][l] += factors[k] . X[l], for `width` lines of X. */
+INLINE void dot_tile(product p, pacer *pace, const int n_outputs, const int width) {
+    for (int64_t i = 0; i < p.length; p.start = NULL) {
+        const int64_t end = MIN(i + CHAIN * LANES, p.length);
+        vec sums[TILE_OUTPUTS * TILE_WIDTH];
+        UNROLLED for (int s = 0; s < n_outputs * width; s++) sums[s] = ZERO;
+        for (; i + LANES <= end; i += LANES) {
+            dot_step(sums, &p, i, LANES, n_outputs, width);
+            keep_pace(pace, 1);
+        }
+        if (i < end) dot_step(sums, &p, i, end - i, n_outputs, width);
+        keep_pace(pace, FR_REDUCE_COST + (i < end));
+        i = end;
+
+        sum_lanes_of_each(sums, n_outputs * width);
+        real dots[TILE_OUTPUTS * TILE_WIDTH + LANES];
+        UNROLLED for (int s = 0; s < n_outputs * width; s += LANES) store(dots + s, sums[s / LANES]);
+        const real *sum = dots;
+        if (n_outputs * width > 8) OPAQUE(sum); /* loads are cheaper than that many extractions */
+        real *out = p.out.data;
+        UNROLLED for (int k = 0; k < n_outputs; k++, out += p.out.stride) {
+            OPAQUE(out);
+            add_dots(out, p.start ? p.start + k : NULL, sum + k * width, width);
+        }
+    }
+}
+
+/* Runs `n_tiles` tiles: down the outputs when X's lines are combined for several of them, so that
+ * the tile's part of X stays in L1; otherwise across X. */
+INLINE void run_tiles(product p, int64_t n_tiles, const bool dot, const int n_outputs,
+                      const int width) {
+    pacer pace = start_pacer(p.ahead, n_outputs * width);
+    if (n_outputs > 1) p.to_next_block = 0;
+    for (; n_tiles > 0; n_tiles--) {
+        OPAQUE(p.X.data);
+        OPAQUE(p.factors.data);
+        if (dot) {
+            dot_tile(p, &pace, n_outputs, width);
+            p.X = lines_from(p.X, width, 0);
+            p.out = lines_from(p.out, 0, width);
+        } else if (n_outputs == 1) {
+            stream_tile(p, &pace, width);
+            p.X = lines_from(p.X, width, 0);
+            p.factors = lines_from(p.factors, 0, width);
+            p.start = NULL;
+        } else {
+            combine_tile(p, &pace, n_outputs, width);
+            p.factors = lines_from(p.factors, n_outputs, 0);
+            p.out = lines_from(p.out, n_outputs, 0);
+            if (p.start) p.start += n_outputs;
+        }
+    }
+    stop_pacer(&pace);
 }
 
 /* Each tile size is a function of its own, so that each has all the registers to itself. */
 #define EACH_WIDTH(f, k) f(k, 1) f(k, 2) f(k, 3) f(k, 4)
-#define NARROW_TILES(f) f(1, 8) EACH_WIDTH(f, 1) EACH_WIDTH(f, 2) EACH_WIDTH(f, 3)
+#define NARROW_TILES(f) f(1, 0) f(1, 5) f(1, 6) f(1, 7) f(1, 8) EACH_WIDTH(f, 1) EACH_WIDTH(f, 2) EACH_WIDTH(f, 3)
 #if REGISTERS == 32
 #define EACH_TILE(f) NARROW_TILES(f) EACH_WIDTH(f, 4) EACH_WIDTH(f, 5) EACH_WIDTH(f, 6)
 #else
 #define EACH_TILE(f) NARROW_TILES(f)
 #endif
 #define DEFINE_TILES(k, w) \
-    static void combine_##k##_##w(const product *p) { combine_tile(p, k, w); } \
-    static void dot_##k##_##w(const product *p) { dot_tile(p, k, w); }
+    static void combine_##k##_##w(const product *p, int64_t n) { run_tiles(*p, n, false, k, w); } \
+    static void dot_##k##_##w(const product *p, int64_t n) { run_tiles(*p, n, true, k, w); }
 #define LIST_TILES(k, w) [k][w] = {combine_##k##_##w, dot_##k##_##w},
 EACH_TILE(DEFINE_TILES)
 static const struct {
-    void (*combine)(const product *), (*dot)(const product *);
+    void (*combine)(const product *, int64_t), (*dot)(const product *, int64_t);
 } TILES[TILE_OUTPUTS + 1][SINGLE_WIDTH + 1] = {EACH_TILE(LIST_TILES)};
 
-/* The size of the next tile. The last two share what is left, since a thin tile is slow. */
-INLINE int64_t next_tile(int64_t left, int64_t most) {
-    return left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
+/* The next tiles to take from what is left: how many, and their size. */
+typedef struct {
+    int64_t count, size;
+} tiling;
+
+/* Tiles as large as can be, but of nearly equal size, since a thin one is slow. */
+INLINE tiling next_tiles(int64_t left, const int64_t most) {
+    if (left <= most) return (tiling){1, left};
+    const int64_t n_tiles = (left + most - 1) / most;
+    int64_t size = most;
+    while ((size - 1) * n_tiles >= left) size--;
+    return (tiling){left - (size - 1) * n_tiles, size};
 }
 
-INLINE int64_t next_width(int64_t left, int64_t n_outputs) {
-    return n_outputs == 1 && left >= SINGLE_WIDTH ? SINGLE_WIDTH : next_tile(left, TILE_WIDTH);
+INLINE tiling next_lines(int64_t left, int64_t n_outputs) {
+    if (n_outputs > 1) return next_tiles(left, TILE_WIDTH);
+    return left > SINGLE_WIDTH ? (tiling){left / SINGLE_WIDTH, SINGLE_WIDTH} : (tiling){1, left};
 }
 
-static void combine_lines(product whole, int64_t n_outputs) {
-    product tile = whole;
-    for (int64_t l = 0; l < whole.n_lines; l += SLAB_LINES, tile.overwrite = false) {
-        tile.n_lines = MIN(SLAB_LINES, whole.n_lines - l);
+INLINE void combine_for_one(product p) {
+    do {
+        const tiling lines = next_lines(p.n_lines, 1);
+        TILES[1][lines.size].combine(&p, lines.count);
+        const int64_t done = lines.count * lines.size;
+        p.X = lines_from(p.X, done, 0);
+        p.factors = lines_from(p.factors, 0, done);
+        p.n_lines -= done;
+        p.start = NULL;
+    } while (p.n_lines > 0);
+}
+
+INLINE void combine_lines(const product whole, int64_t n_outputs) {
+    if (n_outputs == 1) {
+        combine_for_one(whole);
+        return;
+    }
+    product part = whole;
+    for (int64_t l = 0; l == 0 || l < whole.n_lines; l += SLAB_LINES) {
+        part.n_lines = MIN(SLAB_LINES, whole.n_lines - l);
         for (int64_t i = 0, width; i < whole.length; i += width * LANES) {
-            width = next_width((whole.length - i + LANES - 1) / LANES, n_outputs);
-            tile.length = MIN(width * LANES, whole.length - i);
-            tile.X = lines_from(whole.X, l, i);
-            for (int64_t k = 0, height; k < n_outputs; k += height) {
-                height = next_tile(n_outputs - k, TILE_OUTPUTS);
-                tile.out = lines_from(whole.out, k, i);
-                tile.factors = lines_from(whole.factors, k, l);
-                TILES[height][width].combine(&tile);
+            width = next_tiles((whole.length - i + LANES - 1) / LANES, TILE_WIDTH).size;
+            part.X = lines_from(whole.X, l, i);
+            part.length = whole.length - i;
+            for (int64_t k = 0; k < n_outputs;) {
+                const tiling outputs = next_tiles(n_outputs - k, TILE_OUTPUTS);
+                part.out = lines_from(whole.out, k, i);
+                part.factors = lines_from(whole.factors, k, l);
+                part.start = whole.start && l == 0 ? whole.start + k : NULL;
+                TILES[outputs.size][width].combine(&part, outputs.count);
+                k += outputs.count * outputs.size;
             }
         }
     }
 }
 
-static void dot_lines(product whole, int64_t n_outputs) {
-    product tile = whole;
-    for (int64_t i = 0; i < whole.length; i += SLAB_LENGTH, tile.overwrite = false) {
-        tile.length = MIN(SLAB_LENGTH, whole.length - i);
+INLINE void dot_lines(const product whole, int64_t n_outputs) {
+    product part = whole;
+    for (int64_t i = 0; i < whole.length; i += SLAB_LENGTH) {
+        part.length = MIN(SLAB_LENGTH, whole.length - i);
         for (int64_t k = 0, height; k < n_outputs; k += height) {
-            height = next_tile(n_outputs - k, TILE_OUTPUTS);
-            tile.factors = lines_from(whole.factors, k, i);
-            for (int64_t l = 0, width; l < whole.n_lines; l += width) {
-                width = next_width(whole.n_lines - l, n_outputs);
-                tile.out = lines_from(whole.out, k, l);
-                tile.X = lines_from(whole.X, l, i);
-                TILES[height][width].dot(&tile);
+            height = next_tiles(n_outputs - k, TILE_OUTPUTS).size;
+            part.factors = lines_from(whole.factors, k, i);
+            part.start = whole.start && i == 0 ? whole.start + k : NULL;
+            for (int64_t l = 0; l < whole.n_lines;) {
+                const tiling across = next_lines(whole.n_lines - l, n_outputs);
+                part.out = lines_from(whole.out, k, l);
+                part.X = lines_from(whole.X, l, i);
+                TILES[height][across.size].dot(&part, across.count);
+                l += across.count * across.size;
             }
         }
     }
 }
 
-INLINE product product_on(fr_block *b, fr_layout layout, bool forward) {
+INLINE product product_on(fr_block *b, const fr_layout layout, const bool forward) {
     const bool by_rows = layout == FR_ROW_MAJOR;
     return (product){.out = forward ? b->scores : b->gradient,
                      .factors = forward ? b->coef : b->scores,
                      .X = b->X[layout],
                      .n_lines = by_rows ? b->n_samples : b->n_features,
                      .length = by_rows ? b->n_features : b->n_samples,
-                     .overwrite = forward,
+                     .start = forward ? b->intercept : NULL,
+                     /* Going down columns, the CPU prefetches better when left alone. */
+                     .to_next_block = forward && !by_rows ? 0 : b->ahead.to_next_block,
                      .ahead = &b->ahead};
 }
 
-/* scores = coef X^T */
+/* scores = coef X^T + intercept */
 static void forward_col_major(fr_block *b) {
     combine_lines(product_on(b, FR_COL_MAJOR, true), b->n_outputs);
 }

@@ -5,6 +5,7 @@
 #include "dense.h"
 #include "losses.h"
 #include "pack.h"
+#include "scores.h"
 #include "sparse.h"
 #include "sums.h"
 
@@ -18,7 +19,8 @@ const fr_kernels FR_TABLE = {
     .forward = {[FR_COL_MAJOR] = forward_col_major,
                 [FR_ROW_MAJOR] = forward_row_major,
                 [FR_SPARSE] = forward_sparse},
-    .shift_scores = shift_scores,
+    .finish_scores = finish_scores,
+    .scores_are_finite = scores_are_finite,
     .loss = {[FR_SQUARED] = squared_loss,
              [FR_LOGISTIC] = logistic_loss,
              [FR_SOFTMAX] = softmax_indices_loss,

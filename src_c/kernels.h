@@ -25,7 +25,8 @@ enum {
     FR_TRANSPOSE_COST = 6,
     FR_REDUCE_COST = 3,
     FR_CACHE_LINE = 64,
-    FR_PACE_UNIT = 1 << 16
+    FR_BURST_LINES = 8,
+    FR_PACE_UNIT = 1 << 24
 };
 
 /* How far a row of probabilities may sum from 1: room for float16 labels. */
@@ -50,12 +51,16 @@ typedef struct {
     bool wide; /* int64, else int32 */
 } fr_indices;
 
-/* The memory that the next block will read: `n_runs` runs, `run_step` bytes apart. */
+/* A cursor over the memory that the next block will read. A burst asks for `width` cache lines,
+ * `spread` bytes apart, and moves on by `advance`; after a sweep of bursts, by `jump` too. */
 typedef struct {
-    uintptr_t next, run_end;
-    int64_t run_bytes, run_step, n_runs;
-    int64_t pace; /* cache lines per FR_PACE_UNIT vector operations */
+    uintptr_t next;
+    int64_t width, spread, advance, jump;
+    int64_t sweep_bursts, bursts_left, sweeps_left;
+    int64_t pace; /* bursts per FR_PACE_UNIT vector operations */
     int64_t credit;
+    /* Simpler, for one output and X read in place: each load prefetches this many bytes on. */
+    int64_t to_next_block;
 } fr_ahead;
 
 /* A few samples on their way through forward product, loss and backward product.
@@ -92,13 +97,13 @@ typedef struct {
     bool (*locate_rows)(fr_block *, fr_indices indptr, fr_indices columns, int64_t n_stored,
                         int64_t start, int64_t *first);
 
-    /* Those that return bool say whether all that they read was valid. */
     void (*forward[FR_N_LAYOUTS])(fr_block *);
-    bool (*shift_scores)(fr_block *);
-    bool (*loss[FR_N_LOSSES])(fr_block *);
+    void (*finish_scores)(fr_block *);
+    bool (*scores_are_finite)(fr_block *);
+    bool (*loss[FR_N_LOSSES])(fr_block *); /* false if an input looks invalid */
     void (*backward[FR_N_LAYOUTS])(fr_block *);
 
-    void (*fold)(void *recent, double *sums, int64_t n);
+    void (*fold)(void *recent, double *sums, int64_t n, bool add);
     void (*fold_row)(const fr_block *, int64_t row, double *sums);
     void (*merge)(const double *part, double *sums, int64_t n);
     bool (*scale)(const double *sums, double factor, void *out, int64_t n);

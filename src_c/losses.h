@@ -1,4 +1,9 @@
-/* Turns a block of scores into its loss and its weighted residuals. Each lane is a sample. */
+/* Turns a block of scores into its loss and its weighted residuals. Each lane is a sample.
+ *
+ * A sample's loss is `linear + log1p(excess)`. The logarithms get a loop of their own: two short
+ * chains of dependent operations run faster than a long one.
+ *
+ * Validation costs no pass: a NaN or an infinity in any input reaches `linear`. */
 #ifndef FASTREG_LOSSES_H
 #define FASTREG_LOSSES_H
 
@@ -9,151 +14,199 @@
 #include "read_ahead.h"
 #include "simd.h"
 
-/* scores += intercept + offset, and 0 in the padding. A NaN or an infinity in X, coef or the
- * offset reaches the scores, so checking them here saves a pass over X. */
-static bool shift_scores(fr_block *b) {
-    const int64_t n = b->n_samples, n_whole = n - n % LANES;
-    mask valid = first_lanes(LANES);
-    for (int64_t k = 0; k < b->n_outputs; k++) {
-        real *scores = line(b->scores, k);
-        const real *offset = b->offset.data ? line(b->offset, k) : NULL;
-        const real intercept = ((const real *)b->intercept)[k];
-        for (int64_t i = 0; i < n; i += LANES) {
-            const int64_t lanes = i < n_whole ? LANES : n - i;
-            vec z = load(scores + i) + intercept;
-            if (offset) z += load_first(offset + i, lanes);
-            if (i == n_whole) z = choose(first_lanes(lanes), z, ZERO);
-            valid &= is_finite(z);
-            store(scores + i, z);
-        }
-    }
-    return all(valid);
-}
-
-/* One vector of samples, from sample `at` on. */
+/* A block is taken in pieces of at most FR_CHAIN vectors of samples. */
 typedef struct {
+    int64_t n_samples;
     fr_lines scores, y;
-    int64_t n_outputs, at, lanes;
-    bool weighted;
-    vec weight;
-    mask valid;
-} samples;
+    const real *weight;
+} piece;
 
-INLINE vec score_of(const samples *s, int64_t k) { return load(line(s->scores, k) + s->at); }
+typedef vec per_sample[FR_CHAIN];
 
-INLINE vec y_of(const samples *s, int64_t k) { return load_first(line(s->y, k) + s->at, s->lanes); }
+typedef struct {
+    vec loss, weight;
+    vec lowest; /* of what must not be negative */
+    vec poison; /* NaN once a loss was not finite, be its weight 0 or not */
+} tally;
+
+INLINE void require_nonnegative(tally *t, vec x) { t->lowest = minimum(t->lowest, x); }
 
 /* Selects as well as multiplies: a row of weight 0 may have overflowed, and 0 * inf is NaN. */
-INLINE vec weigh(const samples *s, vec x) {
-    return s->weighted ? choose(less(ZERO, s->weight), s->weight * x, ZERO) : x;
+INLINE vec weigh(vec weight, vec x) { return choose(less(ZERO, weight), weight * x, ZERO); }
+
+/* Counts the linear losses of samples i on, and returns their weights: 0 in the padding. */
+INLINE vec add_weighted(tally *t, const piece *p, int64_t i, int64_t lanes, vec linear) {
+    vec weight = p->weight ? load_first(p->weight + i, lanes)
+                           : choose(first_lanes(lanes), splat(1), ZERO);
+    require_nonnegative(t, weight);
+    t->poison += linear * 0;
+    t->weight += weight;
+    t->loss += weigh(weight, linear);
+    return weight;
 }
-
-INLINE void set_residual(const samples *s, int64_t k, vec residual) {
-    store(line(s->scores, k) + s->at, weigh(s, residual));
-}
-
-/* loss = (z - y)^2, residual = 2 (z - y) */
-INLINE vec squared(samples *s) {
-    vec y = y_of(s, 0), error = score_of(s, 0) - y;
-    if (s->weighted) s->valid &= is_finite(y); /* otherwise the loss shows it */
-    set_residual(s, 0, error + error);
-    return error * error;
-}
-
-/* With e = exp(-|z|), and `miss` the label's share on the less likely side:
- * loss = log1p(e) + |z| miss, residual = sign(z) (miss - e / (1 + e)). Neither cancels. */
-INLINE vec logistic(samples *s) {
-    vec z = score_of(s, 0), y = y_of(s, 0), size = absolute(z), e = exp_nonpositive(-size);
-    s->valid &= less_equal(ZERO, y * (1 - y));
-    mask positive = less(ZERO, z);
-    vec miss = choose(positive, 1 - y, y), residual = e / (1 + e) - miss;
-    set_residual(s, 0, choose(positive, -residual, residual));
-    return size * miss + log1p_fraction(e);
-}
-
-/* With e_k = exp(z_k - top) and sum(e) = 1 + excess:
- * loss = sum(y_k (top - z_k)) + sum(y) log1p(excess), residual = sum(y) e_k / sum(e) - y_k. */
-INLINE vec softmax(samples *s, const bool y_has_rows) {
-    real *scores = line(s->scores, 0) + s->at;
-    const strip classes = {scores, scores, s->n_outputs, s->scores.stride};
-    const vec top = top_score(classes, splat(-INFINITY)), label = y_of(s, 0);
-#define Y_OF_CLASS (y_has_rows ? y_of(s, k) : choose(equal(label, class), splat(1), ZERO))
-
-    vec gaps = ZERO, y_sum = ZERO;
-    for (int64_t first = 0; first < s->n_outputs; first += FR_CHAIN) {
-        vec gaps_chain = ZERO, y_chain = ZERO, class = splat((real)first);
-        for (int64_t k = first; k < MIN(first + FR_CHAIN, s->n_outputs); k++, class += 1) {
-            vec y = Y_OF_CLASS;
-            if (y_has_rows) s->valid &= less_equal(ZERO, y);
-            gaps_chain += y * (top - score_of(s, k));
-            y_chain += y;
-        }
-        gaps += gaps_chain;
-        y_sum += y_chain;
-    }
-    s->valid &= less_equal(absolute(y_sum - 1), splat((real)FR_ROW_SUM_TOLERANCE));
-
-    const vec excess = excess_over_one(exponentiate(classes, top, (exp_sum){0}, true));
-    const vec share = 1 / (1 + excess);
-    vec class = ZERO;
-    for (int64_t k = 0; k < s->n_outputs; k++, class += 1) {
-        vec y = Y_OF_CLASS;
-        set_residual(s, k, ((score_of(s, k) * y_sum - y) - y * excess) * share);
-    }
-    return y_sum * log1p_nonnegative(excess) + gaps;
-}
-
-INLINE vec softmax_indices(samples *s) { return softmax(s, false); }
-INLINE vec softmax_rows(samples *s) { return softmax(s, true); }
 
 INLINE void add_to(void *lanes, int64_t i, vec x) {
     store((real *)lanes + i * LANES, load((real *)lanes + i * LANES) + x);
 }
 
-static void add_intercept_gradient(fr_block *b) {
-    for (int64_t k = 0; k < b->n_outputs; k++) {
-        const real *residuals = line(b->scores, k);
-        vec sum = ZERO;
-        for (int64_t i = 0; i < b->n_samples; i += LANES) sum += load(residuals + i);
-        add_to(b->intercept_lanes, k, sum);
-    }
+INLINE bool finish(const tally *t, fr_block *b) {
+    add_to(b->loss_lanes, 0, t->loss);
+    add_to(b->weight_lanes, 0, t->weight);
+    return all(less_equal(t->poison, t->lowest));
 }
 
-INLINE bool block_loss(fr_block *b, vec (*loss)(samples *), const int cost) {
-    const real *weight = b->weight;
-    const int64_t n = b->n_samples;
-    samples s = {b->scores, b->y, b->n_outputs, 0, LANES, false, ZERO, first_lanes(LANES)};
-    vec loss_sum = ZERO, weight_sum = ZERO;
-    if (!weight) {
-        for (; s.at + LANES <= n; s.at += LANES) {
-            loss_sum += loss(&s);
-            read_ahead(&b->ahead, cost * s.n_outputs);
+typedef struct {
+    vec linear, excess, residual;
+} terms;
+
+/* loss = (z - y)^2, residual = 2 (z - y) */
+INLINE terms squared(vec z, vec y, tally *t) {
+    (void)t;
+    vec error = z - y;
+    return (terms){error * error, ZERO, error + error};
+}
+
+/* With e = exp(-|z|), and `miss` the label's share on the less likely side:
+ * loss = |z| miss + log1p(e), residual = sign(z) (miss - e / (1 + e)). Neither cancels. */
+INLINE terms logistic(vec z, vec y, tally *t) {
+    require_nonnegative(t, y - y * y);
+    vec size = absolute(z), e = exp_nonpositive(-size), unlikely = e / (1 + e);
+    mask positive = less(ZERO, z);
+    vec miss = choose(positive, 1 - y, y);
+    return (terms){size * miss, e, choose(positive, miss - unlikely, unlikely - miss)};
+}
+
+INLINE bool one_output_loss(fr_block *b, piece p, terms (*loss)(vec, vec, tally *), const bool has_log) {
+    const int64_t n = p.n_samples;
+    const real *y = p.y.data;
+    real *scores = p.scores.data;
+    pacer pace = start_pacer(&b->ahead, has_log ? FR_EXP_LOG_COST : FR_SQUARED_COST);
+    tally t = {0};
+    vec residual_sum = ZERO;
+    int64_t i = 0, n_logs = 0;
+    if (!p.weight) {
+        vec product = ZERO; /* of the 1 + excess, less 1: unweighted samples share one logarithm */
+        for (; i + LANES <= n; i += LANES) {
+            terms s = loss(load(scores + i), load(y + i), &t);
+            store(scores + i, s.residual);
+            residual_sum += s.residual;
+            t.loss += s.linear;
+            product += product * s.excess + s.excess;
+            keep_pace(&pace, 1);
         }
-        weight_sum = splat((real)(s.at / LANES));
+        t.weight = splat((real)(i / LANES));
+        if (has_log) t.loss += log1p_nonnegative(product);
     }
-    /* The padding of the last vector is samples of weight 0. */
-    s.weighted = true;
-    for (; s.at < n; s.at += LANES) {
-        s.lanes = MIN(n - s.at, LANES);
-        s.weight = weight ? load_first(weight + s.at, s.lanes)
-                          : choose(first_lanes(s.lanes), splat(1), ZERO);
-        const mask valid_before = s.valid;
-        loss_sum += weigh(&s, loss(&s));
-        weight_sum += s.weight;
-        s.valid = (s.valid & less_equal(ZERO, s.weight)) | (valid_before & ~first_lanes(s.lanes));
-        read_ahead(&b->ahead, cost * s.n_outputs);
+    per_sample weights, excess;
+    for (; i < n; i += LANES, n_logs++) {
+        const int64_t lanes = MIN(n - i, LANES);
+        terms s = loss(load(scores + i), load_first(y + i, lanes), &t);
+        vec weight = add_weighted(&t, &p, i, lanes, s.linear), residual = weigh(weight, s.residual);
+        store(scores + i, residual);
+        residual_sum += residual;
+        weights[n_logs] = weight;
+        excess[n_logs] = s.excess;
+        keep_pace(&pace, 1);
     }
-    add_to(b->loss_lanes, 0, loss_sum);
-    add_to(b->weight_lanes, 0, weight_sum);
-    add_intercept_gradient(b);
-    return all(s.valid);
+    for (int64_t v = 0; has_log && v < n_logs; v++)
+        t.loss += weigh(weights[v], log1p_fraction(excess[v]));
+    stop_pacer(&pace);
+    add_to(b->intercept_lanes, 0, residual_sum);
+    return finish(&t, b);
 }
 
-#define DEFINE_LOSS(f, cost) \
-    static bool f##_loss(fr_block *b) { return block_loss(b, f, cost); }
-DEFINE_LOSS(squared, FR_SQUARED_COST)
-DEFINE_LOSS(logistic, FR_EXP_LOG_COST)
-DEFINE_LOSS(softmax_indices, FR_EXP_LOG_COST)
-DEFINE_LOSS(softmax_rows, FR_EXP_LOG_COST)
+/* top - (the score of class `label`); NaN if there is no such class. */
+INLINE vec gap_of_label(strip classes, vec label, vec *top) {
+    vec picked = splat(NAN), class = ZERO, low = ZERO;
+    *top = splat(-INFINITY);
+    for (int64_t k = 0; k < classes.count; k++, class += 1) {
+        vec z = load(classes.scores + k * classes.stride);
+        *top = maximum(*top, z);
+        low = minimum(low, z);
+        picked = choose(equal(label, class), z, picked);
+    }
+    return (*top - picked) + low * 0; /* exp would hide a score of -inf */
+}
+
+/* The sum of y_k (top - z_k), and of y_k. */
+INLINE vec gap_of_rows(strip classes, fr_lines y, int64_t lanes, vec top, vec *y_sum, tally *t) {
+    vec gap = *y_sum = ZERO;
+    for (int64_t first = 0; first < classes.count; first += FR_CHAIN) {
+        vec gap_chain = ZERO, y_chain = ZERO;
+        for (int64_t k = first; k < MIN(first + FR_CHAIN, classes.count); k++) {
+            vec y_k = load_first(line(y, k), lanes);
+            require_nonnegative(t, y_k);
+            gap_chain += y_k * (top - load(classes.scores + k * classes.stride));
+            y_chain += y_k;
+        }
+        gap += gap_chain;
+        *y_sum += y_chain;
+    }
+    vec slack = (real)FR_ROW_SUM_TOLERANCE - absolute(*y_sum - 1);
+    require_nonnegative(t, choose(first_lanes(lanes), slack, ZERO));
+    return gap;
+}
+
+/* With e_k = exp(z_k - top) and sum(e) = 1 + excess:
+ * loss = sum(y_k (top - z_k)) + sum(y) log1p(excess), residual = sum(y) e_k / sum(e) - y_k. */
+INLINE bool softmax_loss(fr_block *b, piece p, const bool y_has_rows) {
+    const int64_t n = p.n_samples, n_vectors = (n + LANES - 1) / LANES;
+    const fr_lines scores = p.scores, y = p.y;
+    per_sample labels, y_sums, excess, factors;
+    tally t = {0};
+    for (int64_t v = 0, i = 0; v < n_vectors; v++, i += LANES) {
+        const int64_t lanes = MIN(n - i, LANES);
+        const strip classes = {line(scores, 0) + i, line(scores, 0) + i, b->n_outputs, scores.stride};
+        vec top, gap;
+        if (y_has_rows) {
+            top = top_score(classes, splat(-INFINITY));
+            gap = gap_of_rows(classes, lines_from(y, 0, i), lanes, top, &y_sums[v], &t);
+        } else {
+            labels[v] = load_first(line(y, 0) + i, lanes);
+            gap = gap_of_label(classes, labels[v], &top);
+        }
+        factors[v] = add_weighted(&t, &p, i, lanes, gap);
+        excess[v] = excess_over_one(exponentiate(classes, top, (exp_sum){0}, true));
+        read_ahead(&b->ahead, FR_EXP_LOG_COST * classes.count);
+    }
+    for (int64_t v = 0; v < n_vectors; v++) {
+        vec log_sum = log1p_nonnegative(excess[v]);
+        t.poison += excess[v] * 0;
+        t.loss += weigh(factors[v], y_has_rows ? y_sums[v] * log_sum : log_sum);
+        factors[v] /= 1 + excess[v];
+    }
+    for (int64_t k = 0; k < b->n_outputs; k++) {
+        real *e = line(scores, k);
+        const vec class = splat((real)k);
+        vec residual_sum = ZERO;
+        for (int64_t v = 0, i = 0; v < n_vectors; v++, i += LANES) {
+            vec y_k = y_has_rows ? load_first(line(y, k) + i, MIN(n - i, LANES))
+                                 : choose(equal(labels[v], class), splat(1), ZERO);
+            vec share = y_has_rows ? load(e + i) * y_sums[v] : load(e + i);
+            vec residual = weigh(factors[v], (share - y_k) - y_k * excess[v]);
+            store(e + i, residual);
+            residual_sum += residual;
+        }
+        add_to(b->intercept_lanes, k, residual_sum);
+    }
+    return finish(&t, b);
+}
+
+INLINE piece piece_at(const fr_block *b, int64_t i) {
+    return (piece){MIN(b->n_samples - i, FR_CHAIN * LANES), lines_from(b->scores, 0, i),
+                   lines_from(b->y, 0, i), b->weight ? (const real *)b->weight + i : NULL};
+}
+
+#define DEFINE_LOSS(name, of_piece, ...) \
+    static bool name(fr_block *b) { \
+        bool valid = true; \
+        for (int64_t i = 0; i < b->n_samples; i += FR_CHAIN * LANES) \
+            valid &= of_piece(b, piece_at(b, i), __VA_ARGS__); \
+        return valid; \
+    }
+DEFINE_LOSS(squared_loss, one_output_loss, squared, false)
+DEFINE_LOSS(logistic_loss, one_output_loss, logistic, true)
+DEFINE_LOSS(softmax_indices_loss, softmax_loss, false)
+DEFINE_LOSS(softmax_rows_loss, softmax_loss, true)
 
 #endif

@@ -8,6 +8,10 @@
 
 INLINE real *line(fr_lines lines, int64_t i) { return (real *)lines.data + i * lines.stride; }
 
+INLINE fr_lines lines_from(fr_lines lines, int64_t first_line, int64_t first_element) {
+    return (fr_lines){line(lines, first_line) + first_element, lines.stride};
+}
+
 INLINE float from_half(uint16_t half) {
     union { uint32_t bits; float value; } x = {(uint32_t)(half & 0x7fff) << 13};
     x.value *= 0x1p112f;
@@ -56,33 +60,47 @@ static void convert(const fr_strided *from, int64_t n_lines, int64_t length, fr_
     switch (from->type) { EACH_TYPE(CONVERT_CASE) }
 }
 
-/* `most`, a constant bound on `length`, lets the compiler drop the shuffles of unused lines. */
-INLINE void transpose_tile(const real *from, int64_t from_stride, int64_t n_lines, int64_t length,
-                           real *to, int64_t to_stride, const int most) {
-    vec v[LANES];
-    UNROLLED for (int l = 0; l < LANES; l++, from += from_stride)
-        v[l] = l < n_lines ? load_first(from, length) : ZERO;
-    transpose_vectors(v);
-    UNROLLED for (int i = 0; i < most; i++, to += to_stride)
-        if (i < length) store_first(to, v[i], n_lines);
+/* Transposes `n_tiles` tiles of height x width, going down the lines or along them.
+ * `most`, a constant bound on the width, lets the compiler drop the shuffles of unused lines. */
+INLINE void transpose_tiles(fr_lines from, fr_lines to, int64_t n_tiles, const bool down,
+                            int64_t height, int64_t width, const int most, fr_ahead *ahead) {
+    pacer pace = start_pacer(ahead, width * FR_TRANSPOSE_COST);
+    for (int64_t t = 0; t < n_tiles * LANES; t += LANES) {
+        const real *in = down ? line(from, t) : line(from, 0) + t;
+        real *out = down ? line(to, 0) + t : line(to, t);
+        vec v[LANES];
+        UNROLLED for (int l = 0; l < LANES; l++, in += from.stride) {
+            OPAQUE(in);
+            v[l] = l < height ? load_first(in, width) : ZERO;
+        }
+        transpose_vectors(v);
+        UNROLLED for (int i = 0; i < most; i++, out += to.stride) {
+            OPAQUE(out);
+            if (i < width) store_first(out, v[i], height);
+        }
+        keep_pace(&pace, 1);
+    }
+    stop_pacer(&pace);
 }
 
 /* to[i][l] = from[l][i]. Touches nothing beyond the ends of the lines. */
 static void transpose(fr_lines from, int64_t n_lines, int64_t length, fr_lines to,
                       fr_ahead *ahead) {
-    for (int64_t l = 0; l < n_lines; l += LANES) {
-        for (int64_t i = 0; i < length; i += LANES) {
-            const int64_t width = MIN(length - i, LANES);
-#define TRANSPOSE_TILE(height, width, most) \
-    transpose_tile(line(from, l) + i, from.stride, height, width, line(to, i) + l, to.stride, most)
-            if (n_lines - l < LANES) TRANSPOSE_TILE(n_lines - l, width, LANES);
-            else if (width == LANES) TRANSPOSE_TILE(LANES, LANES, LANES);
-            else if (width <= LANES / 4) TRANSPOSE_TILE(LANES, width, LANES / 4);
-            else if (width <= LANES / 2) TRANSPOSE_TILE(LANES, width, LANES / 2);
-            else TRANSPOSE_TILE(LANES, width, LANES);
-            if (ahead) read_ahead(ahead, width * FR_TRANSPOSE_COST);
-        }
-    }
+    const int64_t n_down = n_lines / LANES, height = n_lines % LANES, low = n_lines - height;
+    const int64_t n_along = length / LANES, width = length % LANES, right = length - width;
+    fr_ahead none = {0};
+    if (!ahead) ahead = &none;
+#define TILES_AT(l, i, ...) \
+    transpose_tiles(lines_from(from, l, i), lines_from(to, i, l), __VA_ARGS__, ahead)
+    if (n_down > n_along)
+        for (int64_t i = 0; i < right; i += LANES) TILES_AT(0, i, n_down, true, LANES, LANES, LANES);
+    else
+        for (int64_t l = 0; l < low; l += LANES) TILES_AT(l, 0, n_along, false, LANES, LANES, LANES);
+    if (width > LANES / 2) TILES_AT(0, right, n_down, true, LANES, width, LANES);
+    else if (width > LANES / 4) TILES_AT(0, right, n_down, true, LANES, width, LANES / 2);
+    else if (width) TILES_AT(0, right, n_down, true, LANES, width, LANES / 4);
+    if (height) TILES_AT(low, 0, n_along, false, height, LANES, LANES);
+    if (height && width) TILES_AT(low, right, 1, false, height, width, LANES);
 }
 
 #endif

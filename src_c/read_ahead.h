@@ -5,28 +5,39 @@
 #include "kernels.h"
 #include "simd.h"
 
-/* Lines asked for at a time: more saves bookkeeping, fewer keeps the requests even. */
-enum { AHEAD_BURST = 16 };
+INLINE void prefetch_burst(fr_ahead *ahead) {
+    if (ahead->sweeps_left <= 0) return;
+    uintptr_t at = ahead->next;
+    UNROLLED for (int i = 0; i < FR_BURST_LINES; i++, at += ahead->spread)
+        if (i < ahead->width) __builtin_prefetch((void *)at);
+    ahead->next += ahead->advance;
+    if (--ahead->bursts_left > 0) return;
+    ahead->next += ahead->jump;
+    ahead->bursts_left = ahead->sweep_bursts;
+    ahead->sweeps_left--;
+}
 
-/* Call after every `work` vector operations. */
+/* For a loop whose every step does `work` vector operations; it lives in registers. */
+typedef struct {
+    fr_ahead *ahead;
+    int64_t step, credit;
+} pacer;
+
+INLINE pacer start_pacer(fr_ahead *ahead, int64_t work) {
+    return (pacer){ahead, work * ahead->pace, ahead->credit};
+}
+
+INLINE void keep_pace(pacer *p, int64_t n_steps) {
+    for (p->credit += n_steps * p->step; __builtin_expect(p->credit > 0, 0); p->credit -= FR_PACE_UNIT)
+        prefetch_burst(p->ahead);
+}
+
+INLINE void stop_pacer(const pacer *p) { p->ahead->credit = p->credit; }
+
 INLINE void read_ahead(fr_ahead *ahead, int64_t work) {
-    ahead->credit += work * ahead->pace;
-    if (__builtin_expect(ahead->credit < AHEAD_BURST * FR_PACE_UNIT, 1)) return;
-    uintptr_t next = ahead->next, run_end = ahead->run_end;
-    for (int64_t n = ahead->credit / FR_PACE_UNIT; n > 0; n--) {
-        __builtin_prefetch((const void *)next, 0, 2);
-        next += FR_CACHE_LINE;
-        if (next < run_end) continue;
-        if (--ahead->n_runs <= 0) {
-            ahead->pace = 0;
-            break;
-        }
-        run_end += ahead->run_step;
-        next = (run_end - ahead->run_bytes) & -(uintptr_t)FR_CACHE_LINE;
-    }
-    ahead->credit &= FR_PACE_UNIT - 1;
-    ahead->next = next;
-    ahead->run_end = run_end;
+    pacer p = start_pacer(ahead, work);
+    keep_pace(&p, 1);
+    stop_pacer(&p);
 }
 
 #endif

@@ -10,6 +10,8 @@
 #define INLINE static inline __attribute__((always_inline))
 /* For loops of constant length over arrays of vectors, which must end up in registers. */
 #define UNROLLED _Pragma("GCC unroll 32")
+/* Hides how a pointer was computed, or the compiler keeps one per unrolled step, in memory. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 #define PASTE_(a, b, c) a##b##c
 #define PASTE(a, b, c) PASTE_(a, b, c)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -107,7 +109,6 @@ INLINE bool all(mask m) {
 INLINE mask less(vec a, vec b) { return COMPARE(a, <, b, _CMP_LT_OQ); }
 INLINE mask less_equal(vec a, vec b) { return COMPARE(a, <=, b, _CMP_LE_OQ); }
 INLINE mask equal(vec a, vec b) { return COMPARE(a, ==, b, _CMP_EQ_OQ); }
-INLINE mask is_finite(vec x) { return equal(x - x, ZERO); }
 
 /* The first n lanes, 0 <= n <= LANES. No other memory is touched; other lanes load as 0. */
 INLINE vec load_first(const real *p, int64_t n) {
@@ -136,12 +137,20 @@ INLINE void store_first(real *p, vec v, int64_t n) {
 #endif
 }
 
-/* b, if either is NaN. */
+/* Both give b if either is NaN. */
 INLINE vec maximum(vec a, vec b) {
 #ifdef X86
     return X86(max)(a, b);
 #else
     return choose(less(b, a), a, b);
+#endif
+}
+
+INLINE vec minimum(vec a, vec b) {
+#ifdef X86
+    return X86(min)(a, b);
+#else
+    return choose(less(a, b), a, b);
 #endif
 }
 
@@ -160,10 +169,14 @@ INLINE vec times_power_of_two(vec x, vec n) {
 #endif
 }
 
-/* Read a pair of vectors as 2 x 2 groups of h lanes. These pick the first column, the second,
- * the diagonal and the other diagonal; h is a constant power of two. */
-#define FIRST_COLUMN(t, h) (((t) & (h) % LANES) ? LANES + (t) - (h) : (t))
-#define SECOND_COLUMN(t, h) (((t) & (h) % LANES) ? LANES + (t) : (t) + (h) % LANES)
+/* Shuffles of a pair of vectors, each a rule for where lane t comes from. A group is the lanes
+ * of 128 bits: shuffles within groups, or of whole groups, take one instruction everywhere. */
+#define GROUP (128 / FR_REAL_BITS)
+#define HALF (LANES / 2)
+#define INTERLEAVED(t, h) ((t) % 2 * LANES + (t) / GROUP * GROUP + (t) % GROUP / 2 + (h) * GROUP / 2)
+#define HALVES(t, h) ((t) / HALF * LANES + (t) % HALF + (h) * HALF)
+#define ALTERNATE_GROUPS(t, h) (((t) / GROUP * 2 + (h)) * GROUP + (t) % GROUP)
+/* With the pair as 2 x 2 runs of h lanes: */
 #define DIAGONAL(t, h) (((t) & (h) % LANES) ? LANES + (t) : (t))
 #define OTHER_DIAGONAL(t, h) (((t) & (h) % LANES) ? LANES + (t) - (h) : (t) + (h) % LANES)
 #ifdef __clang__
@@ -177,16 +190,29 @@ INLINE vec times_power_of_two(vec x, vec n) {
 
 enum { LOG2_LANES = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
 
+/* Among each `n` vectors that lie `step` apart, shuffles neighbours into places n / 2 apart; or,
+ * with `inverse`, the other way round. */
+#define SHUFFLE_STAGE(v, f, n, step, inverse) \
+    do { \
+        vec old[LANES]; \
+        UNROLLED for (int i = 0; i < LANES; i++) old[i] = v[i]; \
+        UNROLLED for (int i = 0; i < LANES; i++) { \
+            const int place = i / step % n, base = i - place * step; \
+            if (place % 2) continue; \
+            const int near[2] = {i, i + step}; \
+            const int far[2] = {base + place / 2 * step, base + (place + n) / 2 * step}; \
+            const int *from = inverse ? far : near, *to = inverse ? near : far; \
+            v[to[0]] = SHUFFLE(old[from[0]], old[from[1]], f, 0); \
+            v[to[1]] = SHUFFLE(old[from[0]], old[from[1]], f, 1); \
+        } \
+    } while (0)
+
+/* Whole groups first: if only the first vectors are used, most shuffles then fall away. */
 INLINE void transpose_vectors(vec v[LANES]) {
-    UNROLLED for (int stage = LOG2_LANES - 1; stage >= 0; stage--) {
-        UNROLLED for (int i = 0; i < LANES; i++) {
-            const int h = 1 << stage;
-            if (i & h) continue;
-            vec a = v[i], b = v[i + h];
-            v[i] = PICK(a, b, FIRST_COLUMN, h);
-            v[i + h] = PICK(a, b, SECOND_COLUMN, h);
-        }
-    }
+    enum { N_GROUPS = LANES / GROUP };
+    if (N_GROUPS > 1) SHUFFLE_STAGE(v, HALVES, N_GROUPS, GROUP, false);
+    if (N_GROUPS > 2) SHUFFLE_STAGE(v, ALTERNATE_GROUPS, 2, GROUP, false);
+    UNROLLED for (int n = 1; n < GROUP; n *= 2) SHUFFLE_STAGE(v, INTERLEAVED, GROUP, 1, true);
 }
 
 /* Sums the lanes of each of n vectors, in about 3n operations for all of them.

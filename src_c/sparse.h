@@ -49,15 +49,21 @@ static bool locate_rows(fr_block *b, fr_indices indptr, fr_indices columns, int6
 INLINE void forward_one_output(fr_block *b, const bool wide) {
     const real *values = b->values, *coef = b->coef.data;
     const void *columns = b->columns.data;
+    const real intercept = *(const real *)b->intercept;
     real *scores = b->scores.data;
     for (int64_t i = 0, p = 0; i < b->n_samples; i++) {
-        const int64_t end = b->row_starts[i + 1];
-        real sums[4] = {0};
-        for (; p + 4 <= end; p += 4)
-            UNROLLED for (int s = 0; s < 4; s++)
-                sums[s] += values[p + s] * coef[index_at(columns, p + s, wide)];
-        for (; p < end; p++) sums[0] += values[p] * coef[index_at(columns, p, wide)];
-        scores[i] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        const int64_t row_end = b->row_starts[i + 1];
+        double score = intercept;
+        while (p < row_end) {
+            const int64_t end = MIN(p + 4 * FR_CHAIN, row_end);
+            real sums[4] = {0};
+            for (; p + 4 <= end; p += 4)
+                UNROLLED for (int s = 0; s < 4; s++)
+                    sums[s] += values[p + s] * coef[index_at(columns, p + s, wide)];
+            for (; p < end; p++) sums[0] += values[p] * coef[index_at(columns, p, wide)];
+            score += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        }
+        scores[i] = (real)score;
     }
 }
 
@@ -78,6 +84,9 @@ INLINE void forward_outputs(fr_block *b, int64_t k, const int width, const bool 
     const real *values = b->values;
     const void *columns = b->columns.data;
     const fr_lines coef = b->coef;
+    vec intercept[SPARSE_WIDTH];
+    UNROLLED for (int v = 0, at = 0; v < width; v++, at += LANES)
+        intercept[v] = load_first((const real *)b->intercept + k + at, MIN(b->n_outputs - k - at, LANES));
     for (int64_t i = 0, p = 0; i < b->n_samples; i++) {
         vec sums[SPARSE_WIDTH] = {0};
         for (const int64_t end = b->row_starts[i + 1]; p < end; p++) {
@@ -85,7 +94,7 @@ INLINE void forward_outputs(fr_block *b, int64_t k, const int width, const bool 
             UNROLLED for (int v = 0; v < width; v++) sums[v] += values[p] * load(from + v * LANES);
         }
         UNROLLED for (int v = 0; v < width; v++)
-            store(line(b->by_sample, i) + k + v * LANES, sums[v]);
+            store(line(b->by_sample, i) + k + v * LANES, sums[v] + intercept[v]);
     }
 }
 
@@ -123,7 +132,7 @@ INLINE void each_sparse_tile(fr_block *b, const int lanes, const bool forward) {
     }
 }
 
-/* scores = coef X^T */
+/* scores = coef X^T + intercept */
 static void forward_sparse(fr_block *b) {
     if (b->n_outputs == 1) {
         b->columns.wide ? forward_one_output(b, true) : forward_one_output(b, false);

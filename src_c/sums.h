@@ -4,11 +4,11 @@
 
 #include "simd.h"
 
-/* sums += recent; recent = 0 */
-static void fold(void *recent, double *restrict sums, int64_t n) {
+/* sums += recent, or sums = recent; recent = 0 */
+static void fold(void *recent, double *restrict sums, int64_t n, bool add) {
     real *restrict from = recent;
     for (int64_t i = 0; i < n; i++) {
-        sums[i] += from[i];
+        sums[i] = add ? sums[i] + from[i] : from[i];
         from[i] = 0;
     }
 }

@@ -1,13 +1,14 @@
 """Each thread's scratch memory, and the loading of one block of samples into it."""
 
+cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset
 
+from ._ahead cimport look_ahead
 from ._feed cimport (
     Feed,
     Room,
-    aim_ahead,
     lines_in,
     read_block,
     read_columns,
@@ -50,13 +51,11 @@ cdef struct Worker:
 
 # Where things are: first what the threads share, then `thread_size` bytes for each.
 cdef struct Scratch:
-    void *memory
     char *shared
     int64_t shared_size, thread_size
     int n_threads
-    Room scores, by_sample
+    Room scores, by_sample, coef_room
     int64_t row_starts_at
-    int64_t coef_at
     fr_lines coef
 
 
@@ -75,23 +74,24 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
     """Reserve what every pass needs. The caller may reserve more before it calls `allocate`."""
     cdef const fr_kernels *kernels = p.kernels
     cdef int64_t *size = &s.thread_size
-    cdef int64_t rows = plan.block_rows
+    cdef int64_t rows = plan.block_rows, stride
     s.shared_size = s.thread_size = 0
     reserve(size, sizeof(Worker))
     s.scores = reserve_lines(kernels, size, p.n_outputs, rows)
-    s.coef = fr_lines(<void *>p.coef, p.n_features)
     if not p.sparse:
-        p.X.in_place &= not plan.copies
         reserve_feed(
             &p.X, kernels, size, rows, plan.forward != p.X.layout or plan.backward != p.X.layout
         )
     else:
         s.row_starts_at = reserve(size, (rows + 1) * sizeof(int64_t))
+    if plan.aligns_coef:
+        s.coef_room = reserve_lines(kernels, &s.shared_size, p.n_outputs, p.n_features)
     if by_feature(p):
         s.by_sample = reserve_lines(kernels, size, rows, p.n_outputs)
-        s.coef.stride = round_up(p.n_outputs, kernels.lanes * kernels.real_size // 8)
-        s.coef_at = reserve(
-            &s.shared_size, (p.n_features * s.coef.stride + kernels.lanes) * kernels.real_size
+        stride = round_up(p.n_outputs, kernels.lanes * kernels.real_size // 8)
+        s.coef_room = Room(
+            reserve(&s.shared_size, (p.n_features * stride + kernels.lanes) * kernels.real_size),
+            stride,
         )
     reserve_columns(&p.y, kernels, size, rows)
     reserve_columns(&p.weight, kernels, size, rows)
@@ -102,24 +102,29 @@ cdef inline Worker *worker_at(const Scratch *s, int thread) noexcept nogil:
     return <Worker *>(s.shared + s.shared_size + thread * s.thread_size)
 
 
-cdef inline int allocate(Scratch *s, const Problem *p, int n_threads) except -1:
+cdef inline cnp.ndarray allocate(Scratch *s, int n_threads):
+    """Return the array that owns the memory. NumPy gives large ones huge pages."""
+    cdef cnp.npy_intp size = FR_CACHE_LINE + s.shared_size + n_threads * s.thread_size
+    cdef cnp.ndarray memory = <cnp.ndarray>cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT8)
     cdef int thread
     s.n_threads = n_threads
-    s.memory = PyMem_RawMalloc(FR_CACHE_LINE + s.shared_size + n_threads * s.thread_size)
-    if s.memory == NULL:
-        raise MemoryError("no room for the kernels' scratch memory")
-    s.shared = <char *>round_up(<uintptr_t>s.memory, FR_CACHE_LINE)
+    s.shared = <char *>round_up(<uintptr_t>cnp.PyArray_DATA(memory), FR_CACHE_LINE)
     for thread in range(n_threads):
         worker_at(s, thread).started = False
-    if by_feature(p):
-        s.coef.data = s.shared + s.coef_at
-        with nogil:
-            # The padding is multiplied too, and stale subnormals there would be slow.
-            memset(s.coef.data, 0, p.n_features * s.coef.stride * p.kernels.real_size)
-            p.kernels.transpose(
-                fr_lines(<void *>p.coef, p.n_features), p.n_outputs, p.n_features, s.coef, NULL
-            )
-    return 0
+    return memory
+
+
+cdef inline void place_coef(Scratch *s, const Problem *p, const Plan *plan) noexcept nogil:
+    cdef int64_t size = p.kernels.real_size
+    cdef fr_lines given = fr_lines(<void *>p.coef, p.n_features)
+    cdef fr_strided rows = fr_strided(<char *>p.coef, p.n_features * size, size, p.kernels.type, 0)
+    s.coef = lines_in(s.shared, s.coef_room) if plan.aligns_coef or by_feature(p) else given
+    if plan.aligns_coef:
+        p.kernels.convert(&rows, p.n_outputs, p.n_features, s.coef)
+    elif by_feature(p):
+        # The padding is multiplied too, and stale subnormals there would be slow.
+        memset(s.coef.data, 0, p.n_features * s.coef.stride * size)
+        p.kernels.transpose(given, p.n_outputs, p.n_features, s.coef, NULL)
 
 
 cdef inline int trouble_met(const Scratch *s) noexcept nogil:
@@ -135,7 +140,6 @@ cdef inline void release(Scratch *s) noexcept nogil:
     for thread in range(s.n_threads):
         if worker_at(s, thread).started:
             PyMem_RawFree(worker_at(s, thread).values)
-    PyMem_RawFree(s.memory)
 
 
 cdef inline Worker *worker_of(const Scratch *s, int slot) noexcept nogil:
@@ -148,7 +152,7 @@ cdef inline void start_worker(Worker *worker, const Scratch *s, const Problem *p
     block.n_features, block.n_outputs = p.n_features, p.n_outputs
     block.coef, block.intercept = s.coef, p.intercept
     block.scores = lines_in(<char *>worker, s.scores)
-    block.ahead.pace = block.ahead.credit = 0
+    block.ahead.pace = block.ahead.credit = block.ahead.to_next_block = 0
     if p.sparse:
         block.row_starts = <int64_t *>(<char *>worker + s.row_starts_at)
     if by_feature(p):
@@ -190,15 +194,13 @@ cdef inline bint load_block(
             worker.trouble |= trouble
             return False
     else:
-        if plan.pace:
-            aim_ahead(&block.ahead, &p.X, end, min(plan.block_rows, chunk_end - end), plan.pace)
+        if plan.ahead_cost:
+            look_ahead(&block.ahead, p, plan, end, min(plan.block_rows, chunk_end - end))
         block.X[<int>own] = read_block(&p.X, kernels, scratch, start, rows)
         if plan.forward != own or plan.backward != own:
             block.X[1 - <int>own] = transpose_block(
                 &p.X, kernels, scratch, block.X[<int>own], rows, &block.ahead
             )
-        if p.n_features == 0:  # no product will write the scores
-            memset(block.scores.data, 0, p.n_outputs * block.scores.stride * kernels.real_size)
     block.y = read_columns(&p.y, kernels, scratch, start, rows)
     block.weight = read_columns(&p.weight, kernels, scratch, start, rows).data
     block.offset = read_columns(&p.offset, kernels, scratch, start, rows)

@@ -158,20 +158,3 @@ cdef inline fr_lines read_columns(
     if feed.layout == FR_COL_MAJOR:
         return block
     return transpose_block(feed, kernels, scratch, block, n_rows, NULL)
-
-
-cdef inline void aim_ahead(
-    fr_ahead *ahead, const Feed *feed, int64_t start, int64_t n_rows, int64_t pace
-) noexcept nogil:
-    """Point the read-ahead at some rows."""
-    cdef uintptr_t first = <uintptr_t>feed.source.data + start * feed.row_step
-    cdef int64_t length
-    ahead.n_runs, length = lines_and_length(feed, n_rows)
-    ahead.run_bytes = length * feed.source.element_step
-    ahead.run_step = feed.source.line_step
-    if ahead.run_step == ahead.run_bytes:
-        ahead.run_bytes *= ahead.n_runs
-        ahead.n_runs = 1
-    ahead.next = first & -<uintptr_t>FR_CACHE_LINE
-    ahead.run_end = first + ahead.run_bytes
-    ahead.pace = pace if ahead.run_bytes > 0 and n_rows > 0 else 0

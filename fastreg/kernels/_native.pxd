@@ -19,7 +19,7 @@ cdef extern from "kernels.h" nogil:
         FR_SIGMOID, FR_LOG_SIGMOID, FR_EXP, FR_LOG1P
     enum:
         FR_CHAIN, FR_SQUARED_COST, FR_EXP_LOG_COST, FR_TRANSPOSE_COST, FR_REDUCE_COST
-        FR_CACHE_LINE, FR_PACE_UNIT
+        FR_CACHE_LINE, FR_BURST_LINES, FR_PACE_UNIT
     const double FR_ROW_SUM_TOLERANCE
 
     ctypedef struct fr_strided:
@@ -37,8 +37,9 @@ cdef extern from "kernels.h" nogil:
         c_bool wide
 
     ctypedef struct fr_ahead:
-        uintptr_t next, run_end
-        int64_t run_bytes, run_step, n_runs, pace, credit
+        uintptr_t next
+        int64_t width, spread, advance, jump, sweep_bursts, bursts_left, sweeps_left, pace, credit
+        int64_t to_next_block
 
     ctypedef struct fr_block:
         int64_t n_samples, n_features, n_outputs
@@ -53,7 +54,7 @@ cdef extern from "kernels.h" nogil:
         void *intercept_lanes
         fr_ahead ahead
 
-    ctypedef void (*product_kernel)(fr_block *) noexcept nogil
+    ctypedef void (*block_kernel)(fr_block *) noexcept nogil
     ctypedef c_bool (*checking_kernel)(fr_block *) noexcept nogil
     ctypedef void (*elementwise_kernel)(const void *, void *, int64_t) noexcept nogil
 
@@ -65,11 +66,12 @@ cdef extern from "kernels.h" nogil:
         c_bool (*locate_rows)(
             fr_block *, fr_indices, fr_indices, int64_t, int64_t, int64_t *
         ) noexcept nogil
-        product_kernel forward[3]
-        checking_kernel shift_scores
+        block_kernel forward[3]
+        block_kernel finish_scores
+        checking_kernel scores_are_finite
         checking_kernel loss[4]
-        product_kernel backward[3]
-        void (*fold)(void *, double *, int64_t) noexcept nogil
+        block_kernel backward[3]
+        void (*fold)(void *, double *, int64_t, c_bool) noexcept nogil
         void (*fold_row)(const fr_block *, int64_t, double *) noexcept nogil
         void (*merge)(const double *, double *, int64_t) noexcept nogil
         c_bool (*scale)(const double *, double, void *, int64_t) noexcept nogil

@@ -1,5 +1,6 @@
 """The fused loops over X. Each returns the trouble that it met, as flags."""
 
+cimport numpy as cnp
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
@@ -16,6 +17,7 @@ from ._blocks cimport (
     by_feature,
     lay_out,
     load_block,
+    place_coef,
     release,
     start_worker,
     trouble_met,
@@ -38,9 +40,10 @@ from ._native cimport (
 from ._plan cimport Plan, make_plan
 from ._runtime cimport count_threads, run
 
+cnp.import_array()
 
-# Up to this many rows, sparse X may add into one float64 sum and stay within 1e-13.
-cdef int64_t LONGEST_SPARSE_CHAIN = 2048
+# This many rows may add into one float64 sum and stay within 1e-13.
+cdef int64_t LONGEST_CHAIN = 2048
 # Weights that sum to within this factor of 1 neither underflow nor overflow in float32.
 cdef double WEIGHT_RANGE = 2.0 ** 50
 
@@ -49,7 +52,7 @@ cdef double WEIGHT_RANGE = 2.0 ** 50
 # of lanes for the loss, one for the weight and one for each intercept, then the gradient's lines.
 cdef struct Sums:
     int64_t n_lanes, stride, size
-    bint gradient_is_recent  # else sparse X adds straight into the chunk's sums
+    bint gradient_is_recent  # else it adds straight into the chunk's sums
     int64_t recent_at, total_at
     int64_t slot_at[FR_SLOTS_PER_THREAD]
 
@@ -71,20 +74,20 @@ cdef c_bool loss_of_chunk(void *context, int64_t chunk, int slot) noexcept nogil
     cdef double *sums = start_sums(job, chunk, slot)
     cdef int64_t start = chunk * job.plan.chunk_rows, until_fold = job.plan.fold_blocks
     cdef int64_t end = min(start + job.plan.chunk_rows, job.problem.n_samples)
-    cdef bint valid = True
+    cdef bint valid = True, is_first = True
     while start < end:
         if not load_block(worker, job.problem, &job.plan, start, end):
             return False
         kernels.forward[<int>job.plan.forward](block)
-        valid &= kernels.shift_scores(block)
+        kernels.finish_scores(block)
         valid &= kernels.loss[<int>job.loss](block)
         kernels.backward[<int>job.plan.backward](block)
 
         start += block.n_samples
         until_fold -= 1
         if until_fold == 0 or start == end:
-            fold_recent(job, block, sums, start, start == end)
-            until_fold = job.plan.fold_blocks
+            fold_recent(job, block, sums, start, is_first, start == end)
+            until_fold, is_first = job.plan.fold_blocks, False
     worker.trouble |= 0 if valid else SUSPECT
     return True
 
@@ -103,7 +106,8 @@ cdef c_bool proba_of_chunk(void *context, int64_t chunk, int slot) noexcept nogi
         if not load_block(worker, job.problem, &job.plan, start, end):
             return False
         kernels.forward[<int>job.plan.forward](block)
-        if not kernels.shift_scores(block):
+        kernels.finish_scores(block)
+        if not kernels.scores_are_finite(block):
             worker.trouble |= NOT_FINITE
             return False
         out = job.probabilities + start * n_outputs * kernels.real_size
@@ -146,19 +150,20 @@ cdef inline double *start_sums(Pass *job, int64_t chunk, int slot) noexcept nogi
         block.gradient = fr_lines(recent + job.sums.n_lanes * kernels.real_size, job.sums.stride)
     if not job.sums.gradient_is_recent:
         block.gradient.data = sums + job.sums.n_lanes
-    memset(sums, 0, job.sums.size * sizeof(double))
+    if job.problem.sparse or not job.sums.gradient_is_recent:
+        memset(sums, 0, job.sums.size * sizeof(double))
     return sums
 
 
 cdef inline void fold_recent(
-    const Pass *job, fr_block *block, double *sums, int64_t seed, bint is_last
+    const Pass *job, fr_block *block, double *sums, int64_t seed, bint is_first, bint is_last
 ) noexcept nogil:
     cdef const fr_kernels *kernels = job.problem.kernels
     cdef uint64_t scrambled = <uint64_t>seed * 0x9E3779B97F4A7C15ULL >> 32
     if is_last or not job.problem.sparse:
-        kernels.fold(block.loss_lanes, sums, recent_size(&job.sums))
+        kernels.fold(block.loss_lanes, sums, recent_size(&job.sums), job.problem.sparse or not is_first)
         return
-    kernels.fold(block.loss_lanes, sums, job.sums.n_lanes)
+    kernels.fold(block.loss_lanes, sums, job.sums.n_lanes, True)
     if job.sums.gradient_is_recent:
         kernels.fold_row(block, scrambled * block.n_samples >> 32, sums + job.sums.n_lanes)
 
@@ -176,14 +181,15 @@ cdef void lay_out_sums(Pass *job) noexcept nogil:
     cdef int own
     sums.n_lanes = (2 + p.n_outputs) * p.kernels.lanes
     if p.sparse:
-        sums.stride = job.scratch.coef.stride if by_feature(p) else 1
+        sums.stride = job.scratch.coef_room.stride if by_feature(p) else 1
         sums.size = sums.n_lanes + p.n_features * sums.stride
     else:
         sums.stride = round_up(p.n_features, p.kernels.lanes)
         sums.size = sums.n_lanes + p.n_outputs * sums.stride
-    sums.gradient_is_recent = not p.sparse or (
-        p.kernels.real_size == 8 and job.plan.chunk_rows > LONGEST_SPARSE_CHAIN
-    )
+    if p.kernels.real_size == 8:
+        sums.gradient_is_recent = job.plan.chunk_rows > LONGEST_CHAIN
+    else:
+        sums.gradient_is_recent = not p.sparse
     sums.total_at = reserve(&job.scratch.shared_size, sums.size * sizeof(double))
     sums.recent_at = reserve(thread_size, recent_size(sums) * p.kernels.real_size)
     if job.plan.n_chunks > 1:
@@ -229,7 +235,8 @@ cdef int write_gradient(const Pass *job, bint mean, Gradient *out) noexcept nogi
 cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_threads) except -1:
     cdef int trouble
     work.context, work.n_chunks, work.nanoseconds = job, job.plan.n_chunks, job.plan.nanoseconds
-    allocate(&job.scratch, job.problem, count_threads(work, n_threads))
+    _memory = allocate(&job.scratch, count_threads(work, n_threads))
+    place_coef(&job.scratch, job.problem, &job.plan)
     try:
         run(work, job.scratch.n_threads)
         trouble = trouble_met(&job.scratch)

@@ -8,10 +8,8 @@ from libc.stdint cimport int64_t
 
 from ._feed cimport divide_up, round_up
 from ._native cimport (
-    FR_CACHE_LINE,
     FR_CHAIN,
     FR_COL_MAJOR,
-    FR_PACE_UNIT,
     FR_REDUCE_COST,
     FR_ROW_MAJOR,
     FR_SPARSE,
@@ -22,14 +20,15 @@ from ._problem cimport Problem
 
 
 cdef enum:
-    # A block of rows is read twice from L1. Columns need longer runs, and make do with L2.
-    ROW_BLOCK_BYTES = 16 * 1024
-    COLUMN_BLOCK_BYTES = 256 * 1024
-    # With several outputs, long blocks spread the cost of reading coef and the gradient.
-    OUTPUTS_BLOCK_BYTES = 512 * 1024
+    # What a block may take of a cache, leaving room for the next one to arrive.
+    L1_BYTES = 16 * 1024
+    L2_BYTES = 512 * 1024
     SPARSE_BLOCK_VALUES = 2048
     # X smaller than this is likely in a cache already, and prefetching it only costs.
     READ_AHEAD_BYTES = 4 * 1024 * 1024
+
+    # Loops and prefetches around each row that is read as one, in vector operations.
+    ROW_COST = 8
 
     # A rough machine, in its units per nanosecond.
     VECTOR_OPERATIONS_RATE = 6
@@ -41,10 +40,10 @@ cdef enum:
 
 cdef struct Plan:
     fr_layout forward, backward
-    bint copies  # X goes through scratch, although it could be read in place
+    bint aligns_coef  # by a copy: a vector that straddles cache lines takes two loads
     int64_t block_rows, chunk_rows, n_chunks
     int64_t fold_blocks  # blocks between two folds of the recent sums
-    int64_t pace  # of the read-ahead
+    double ahead_cost  # vector operations per sample to spread the read-ahead over; 0 for none
     double nanoseconds
 
 
@@ -63,20 +62,38 @@ cdef inline int64_t rows_per_chunk(
     return round_up(n_rows if n_chunks == 1 else divide_up(n_rows, n_chunks), unit)
 
 
+cdef inline bint is_streamed(const Problem *p) noexcept nogil:
+    return p.n_samples * p.n_features * p.X.item_size > READ_AHEAD_BYTES
+
+
 cdef inline int64_t dense_block_rows(const Problem *p, fr_layout forward, fr_layout backward
 ) noexcept nogil:
-    cdef int64_t lanes = p.kernels.lanes, longest = FR_CHAIN * lanes
-    cdef int64_t row_bytes = (p.n_features + p.n_outputs) * p.kernels.real_size, rows
-    if p.n_outputs > 1:
-        if backward == FR_ROW_MAJOR:
-            longest = min(longest, 128)
-        rows = clamp(OUTPUTS_BLOCK_BYTES // row_bytes, 4 * lanes, longest)
-        return rows & -(4 * lanes)
-    if p.X.layout == FR_COL_MAJOR:
-        rows = clamp(COLUMN_BLOCK_BYTES // row_bytes, 8 * lanes, longest)
+    cdef int64_t lanes = p.kernels.lanes, tile = 4 * lanes, n_outputs = p.n_outputs
+    cdef int64_t row_bytes = (p.n_features + n_outputs) * p.kernels.real_size
+    cdef int64_t rows = L1_BYTES // row_bytes, fewest, most = 2 * FR_CHAIN * lanes
+    cdef bint streams_columns = p.X.layout == FR_COL_MAJOR and is_streamed(p)
+
+    # Too few rows, and the traffic of coef and the gradient outweighs that of X.
+    if backward == FR_COL_MAJOR:
+        fewest = clamp(n_outputs * lanes, 2 * tile, min(8 * tile, L2_BYTES // row_bytes))
+    elif forward == FR_COL_MAJOR or n_outputs > 6:
+        fewest = max(64, tile) * (2 if n_outputs * p.n_features * 8 > L2_BYTES else 1)
     else:
-        rows = clamp(ROW_BLOCK_BYTES // row_bytes, 8, longest)
-    return rows & -(8 * lanes) if rows > 8 * lanes else rows & -lanes if rows > lanes else rows
+        fewest = 16 if n_outputs > 1 else 4 if 2 * row_bytes < L1_BYTES else 8
+    if backward == FR_ROW_MAJOR:
+        most = 8 * FR_CHAIN
+
+    # Memory serves columns fast only in long runs, so their blocks make do with L2, or else L3.
+    if streams_columns and n_outputs > 1:
+        rows = L2_BYTES // 4 // row_bytes
+    elif streams_columns:
+        rows = L2_BYTES // row_bytes
+        if p.n_samples % 1024 == 0:  # all columns compete for the same few cache sets
+            rows = most
+        elif rows < tile:
+            rows = 4 * tile
+    rows = clamp(rows, fewest, most)
+    return rows & -(tile if rows > tile else lanes if rows > lanes else 4)
 
 
 cdef inline double choose_layouts(Plan *plan, const Problem *p, bint has_backward) noexcept nogil:
@@ -91,7 +108,7 @@ cdef inline double choose_layouts(Plan *plan, const Problem *p, bint has_backwar
     cdef double filled = <double>column_rows / round_up(column_rows, p.kernels.lanes)
 
     forward_cost[<int>FR_COL_MAJOR] = vectors / filled
-    forward_cost[<int>FR_ROW_MAJOR] = whole_vectors + FR_REDUCE_COST
+    forward_cost[<int>FR_ROW_MAJOR] = whole_vectors + FR_REDUCE_COST + ROW_COST / <double>p.n_outputs
     backward_cost[<int>FR_COL_MAJOR] = vectors * (1 / filled + FR_REDUCE_COST * lanes / column_rows)
     backward_cost[<int>FR_ROW_MAJOR] = max(whole_vectors, 2) * 1.05
     for trial in range(4):
@@ -108,8 +125,8 @@ cdef inline void make_plan(Plan *plan, const Problem *p, int loss_cost, bint has
 ) noexcept nogil:
     cdef int64_t lanes = p.kernels.lanes, n_parameters = p.n_features * p.n_outputs, chains = 1
     cdef double row_cost = <double>loss_cost * p.n_outputs / lanes, row_bytes, row_values
-    plan.copies = False
-    plan.pace = 0
+    plan.aligns_coef = False
+    plan.ahead_cost = 0
     if p.sparse:
         row_values = <double>p.n_stored / p.n_samples
         row_bytes = row_values * (p.X.item_size + 4)
@@ -122,10 +139,13 @@ cdef inline void make_plan(Plan *plan, const Problem *p, int loss_cost, bint has
         row_bytes = p.n_features * p.X.item_size
         row_cost += choose_layouts(plan, p, has_backward)
         plan.block_rows = dense_block_rows(p, plan.forward, plan.backward)
-        if plan.backward == FR_ROW_MAJOR:
-            chains = divide_up(plan.block_rows, FR_CHAIN)
-        if row_bytes * p.n_samples > READ_AHEAD_BYTES:
-            plan.pace = 1 + <int64_t>(1.25 * FR_PACE_UNIT * row_bytes / FR_CACHE_LINE / row_cost)
+        if plan.backward == FR_COL_MAJOR:
+            chains = divide_up(plan.block_rows, FR_CHAIN * lanes)
+        else:  # one output takes 8 rows at a time, and chains that short may be twice as many
+            chains = divide_up(plan.block_rows, FR_CHAIN if p.n_outputs > 1 else 16)
+        if is_streamed(p) and (p.n_outputs > 1 or row_bytes * plan.block_rows <= 2 * L2_BYTES):
+            plan.ahead_cost = row_cost
+        plan.aligns_coef = plan.forward == FR_ROW_MAJOR and p.n_outputs > 1 and p.n_samples >= 64
 
     plan.fold_blocks = max(1, (16 if p.kernels.real_size == 4 else 256) // chains)
     if p.sparse:

@@ -1,0 +1,37 @@
+/* What happens to a block of scores between the forward product and its use. */
+#ifndef FASTREG_SCORES_H
+#define FASTREG_SCORES_H
+
+#include "kernels.h"
+#include "pack.h"
+#include "simd.h"
+
+/* scores += offset, and 0 in the padding. */
+static void finish_scores(fr_block *b) {
+    const int64_t n_left = b->n_samples % LANES, n_whole = b->n_samples - n_left;
+    if (!b->offset.data && !n_left) return;
+    for (int64_t k = 0; k < b->n_outputs; k++) {
+        real *scores = line(b->scores, k);
+        vec last = load_first(scores + n_whole, n_left);
+        if (b->offset.data) {
+            const real *offset = line(b->offset, k);
+            for (int64_t i = 0; i < n_whole; i += LANES)
+                store(scores + i, load(scores + i) + load(offset + i));
+            last += load_first(offset + n_whole, n_left);
+        }
+        if (n_left) store(scores + n_whole, last);
+    }
+}
+
+/* For predictions, where a sigmoid would hide an infinity in X. */
+static bool scores_are_finite(fr_block *b) {
+    vec_bits any = {0};
+    for (int64_t k = 0; k < b->n_outputs; k++) {
+        const real *scores = line(b->scores, k);
+        for (int64_t i = 0; i < b->n_samples; i += LANES)
+            any |= (vec_bits)(load(scores + i) - load(scores + i));
+    }
+    return all(equal((vec)any, ZERO));
+}
+
+#endif
