@@ -14,7 +14,6 @@
 enum { TILE_OUTPUTS = REGISTERS == 32 ? 6 : 3, TILE_WIDTH = 4, SINGLE_WIDTH = 8 };
 /* Lines combined, and elements of a dot product, at a time: what L1 holds of a tile's inputs. */
 enum { SLAB_LINES = 128, SLAB_LENGTH = 64 * LANES };
-enum { CHAIN = FR_REAL_BITS == 32 ? FR_CHAIN : SLAB_LINES };
 
 /* `factors` are the coefficients on the way forward, and the residuals on the way back. */
 typedef struct {
@@ -26,19 +25,22 @@ typedef struct {
 } product;
 
 /* out[k][:] += sum over l of factors[k][l] * X[l][:], for `width` vectors of X's lines. */
-INLINE void combine_tile(product p, pacer *pace, const int n_outputs, const int width) {
-    const int64_t last_lanes = MIN(p.length - (width - 1) * LANES, LANES);
+INLINE void combine_tile(product p, pacer *pace, int64_t last_lanes, const int n_outputs,
+                         const int width) {
     int64_t l = 0;
     do {
         const int64_t first = l, end = MIN(l + CHAIN, p.n_lines);
-        vec sums[TILE_OUTPUTS][TILE_WIDTH], x[TILE_WIDTH];
+        vec sums[TILE_OUTPUTS][TILE_WIDTH];
         UNROLLED for (int k = 0; k < n_outputs; k++)
             UNROLLED for (int v = 0; v < width; v++) sums[k][v] = ZERO;
         for (; l < end; l++) {
-            UNROLLED for (int v = 0; v < width; v++)
-                x[v] = load_first(line(p.X, l) + v * LANES, v == width - 1 ? last_lanes : LANES);
-            UNROLLED for (int k = 0; k < n_outputs; k++)
-                UNROLLED for (int v = 0; v < width; v++) sums[k][v] += line(p.factors, k)[l] * x[v];
+            /* The inner loop's operands stay in registers, so it takes the shorter side. */
+            UNROLLED for (int s = 0; s < n_outputs * width; s++) {
+                const int k = n_outputs < width ? s % n_outputs : s / width;
+                const int v = n_outputs < width ? s / n_outputs : s % width;
+                vec x = load_first(line(p.X, l) + v * LANES, v == width - 1 ? last_lanes : LANES);
+                sums[k][v] += line(p.factors, k)[l] * x;
+            }
             if (n_outputs <= 3) keep_pace(pace, 1);
         }
         real *out = p.out.data;
@@ -150,7 +152,9 @@ INLINE void run_tiles(product p, int64_t n_tiles, const bool dot, const int n_ou
             p.factors = lines_from(p.factors, 0, width);
             p.start = NULL;
         } else {
-            combine_tile(p, &pace, n_outputs, width);
+            const int64_t last_lanes = p.length - (width - 1) * LANES;
+            if (last_lanes >= LANES) combine_tile(p, &pace, LANES, n_outputs, width);
+            else combine_tile(p, &pace, last_lanes, n_outputs, width);
             p.factors = lines_from(p.factors, n_outputs, 0);
             p.out = lines_from(p.out, n_outputs, 0);
             if (p.start) p.start += n_outputs;

@@ -9,9 +9,11 @@
 
 typedef enum {
     FR_FLOAT32, FR_FLOAT64, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL,
-    FR_INT8, FR_INT16, FR_INT32, FR_INT64, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64
+    FR_INT8, FR_INT16, FR_INT32, FR_INT64, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64,
+    /* float64 that stays invalid where rounding to float32 would make it valid */
+    FR_CLASS_FLOAT64, FR_WEIGHT_FLOAT64
 } fr_type;
-typedef enum { FR_COL_MAJOR, FR_ROW_MAJOR, FR_SPARSE, FR_N_LAYOUTS } fr_layout;
+typedef enum { FR_COL_MAJOR, FR_ROW_MAJOR, FR_SPARSE, FR_SPARSE_BY_FEATURE, FR_N_LAYOUTS } fr_layout;
 typedef enum { FR_SQUARED, FR_LOGISTIC, FR_SOFTMAX, FR_SOFTMAX_ROWS, FR_N_LOSSES } fr_loss;
 typedef enum { FR_SIGMOID, FR_LOG_SIGMOID, FR_EXP, FR_LOG1P, FR_N_FUNCTIONS } fr_function;
 
@@ -72,14 +74,15 @@ typedef struct {
     const void *values;
     fr_indices columns;
     int64_t *row_starts; /* n_samples + 1 positions in `values` and `columns` */
+    void *terms;         /* room for as many reals as `values`, and two vectors more */
 
-    fr_lines coef; /* one line per output; for sparse X and several outputs, per feature */
+    fr_lines coef; /* one line per output; for FR_SPARSE_BY_FEATURE, per feature */
     const void *intercept;
     fr_lines y, offset; /* one line per output; class indices take one line */
     const void *weight; /* NULL, as `offset.data`, when not given */
 
     fr_lines scores;    /* one line per output; the loss turns them into residuals */
-    fr_lines by_sample; /* sparse X: room for the scores with one line per sample */
+    fr_lines by_sample; /* FR_SPARSE_BY_FEATURE: room for the scores, one line per sample */
 
     /* Running sums, as vectors whose lanes are added up at the end of the pass. */
     void *loss_lanes, *weight_lanes, *intercept_lanes;
@@ -99,12 +102,12 @@ typedef struct {
 
     void (*forward[FR_N_LAYOUTS])(fr_block *);
     void (*finish_scores)(fr_block *);
-    bool (*scores_are_finite)(fr_block *);
+    bool (*all_finite)(fr_lines, int64_t n_lines, int64_t length);
     bool (*loss[FR_N_LOSSES])(fr_block *); /* false if an input looks invalid */
     void (*backward[FR_N_LAYOUTS])(fr_block *);
 
     void (*fold)(void *recent, double *sums, int64_t n, bool add);
-    void (*fold_row)(const fr_block *, int64_t row, double *sums);
+    void (*fold_row)(const fr_block *, fr_layout, int64_t row, double *sums);
     void (*merge)(const double *part, double *sums, int64_t n);
     bool (*scale)(const double *sums, double factor, void *out, int64_t n);
 

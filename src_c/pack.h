@@ -6,6 +6,8 @@
 #include "read_ahead.h"
 #include "simd.h"
 
+enum { CHAIN = FR_REAL_BITS == 32 ? FR_CHAIN : 4 * FR_CHAIN };
+
 INLINE real *line(fr_lines lines, int64_t i) { return (real *)lines.data + i * lines.stride; }
 
 INLINE fr_lines lines_from(fr_lines lines, int64_t first_line, int64_t first_element) {
@@ -24,7 +26,8 @@ INLINE float from_half(uint16_t half) {
     f(FR_LONG_DOUBLE, long double, x) f(FR_BOOL, uint8_t, x != 0) \
     f(FR_INT8, int8_t, x) f(FR_INT16, int16_t, x) f(FR_INT32, int32_t, x) \
     f(FR_INT64, int64_t, x) f(FR_UINT8, uint8_t, x) f(FR_UINT16, uint16_t, x) \
-    f(FR_UINT32, uint32_t, x) f(FR_UINT64, uint64_t, x)
+    f(FR_UINT32, uint32_t, x) f(FR_UINT64, uint64_t, x) \
+    f(FR_CLASS_FLOAT64, double, (real)x == x ? x : -1) f(FR_WEIGHT_FLOAT64, double, x < 0 ? -1 : x)
 
 INLINE real read_real(const char *p, const fr_type type) {
 #define READ_CASE(name, stored, value) \

@@ -27,6 +27,7 @@ enum { IDLE, INVITED, WORKING };
 typedef struct {
     _Alignas(128) atomic_int state;
     atomic_bool asleep;
+    pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
 } worker;
@@ -46,6 +47,7 @@ static struct {
     atomic_bool busy;
     int n_threads; /* the caller, who is thread 0, and the workers started so far */
     int64_t last_end;
+    int avoided_cpu, n_steered;
     run *current;
     worker workers[FR_MAX_THREADS];
 } pool = {.n_threads = 1};
@@ -150,6 +152,7 @@ static void *serve(void *own) {
 
 static void forget_workers(void) {
     pool.n_threads = 1;
+    pool.n_steered = 0;
     pool.busy = false;
 }
 
@@ -169,15 +172,36 @@ static int start_workers(int n_threads) {
         w->asleep = false;
         pthread_mutex_init(&w->mutex, NULL);
         pthread_cond_init(&w->wake, NULL);
-        pthread_t thread;
-        if (pthread_create(&thread, NULL, serve, w) != 0) break;
-        pthread_detach(thread);
+        if (pthread_create(&w->thread, NULL, serve, w) != 0) break;
+        pthread_detach(w->thread);
     }
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
     return pool.n_threads;
 }
 
+/* Keeps the workers off the caller's CPU. In a virtual machine Linux tends to wake a thread beside
+ * its waker and leave it there, however idle the other CPUs are. */
+static void steer_workers(void) {
+#ifdef __linux__
+    const int cpu = sched_getcpu();
+    cpu_set_t allowed;
+    if (cpu == pool.avoided_cpu && pool.n_steered == pool.n_threads) return;
+    if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    if (CPU_COUNT(&allowed) > 1) CPU_CLR(cpu, &allowed);
+    for (int thread = 1; thread < pool.n_threads; thread++)
+        pthread_setaffinity_np(pool.workers[thread].thread, sizeof allowed, &allowed);
+    pool.avoided_cpu = cpu;
+    pool.n_steered = pool.n_threads;
+#endif
+}
+
 void fr_run(const fr_job *job, int n_threads, bool (*keep_going)(void)) {
+    if (job->n_chunks == 1) { /* a tiny job would feel the bookkeeping */
+        const uint64_t mode = fr_enter_float_mode(job->flush_subnormals);
+        if (job->map(job->context, 0, 0) && job->merge) job->merge(job->context, 0, 0);
+        fr_leave_float_mode(mode);
+        return;
+    }
     run r = {.job = job, .n_threads = 1};
     if (n_threads == 1 || atomic_exchange(&pool.busy, true)) {
         work(&r, 0, keep_going);
@@ -186,6 +210,7 @@ void fr_run(const fr_job *job, int n_threads, bool (*keep_going)(void)) {
     r.n_threads = start_workers(n_threads);
     r.may_wake = job->nanoseconds > WORTH_WAKING_NANOSECONDS ||
                  now() - pool.last_end < SPIN_NANOSECONDS;
+    if (r.may_wake) steer_workers();
     pool.current = &r;
     invite_children(&r, 0);
     work(&r, 0, keep_going);

@@ -23,13 +23,14 @@ static void finish_scores(fr_block *b) {
     }
 }
 
-/* For predictions, where a sigmoid would hide an infinity in X. */
-static bool scores_are_finite(fr_block *b) {
+/* For values that no loss will see: a sigmoid hides an infinity, and sparse X skips columns. */
+static bool all_finite(fr_lines lines, int64_t n_lines, int64_t length) {
     vec_bits any = {0};
-    for (int64_t k = 0; k < b->n_outputs; k++) {
-        const real *scores = line(b->scores, k);
-        for (int64_t i = 0; i < b->n_samples; i += LANES)
-            any |= (vec_bits)(load(scores + i) - load(scores + i));
+    for (int64_t l = 0; l < n_lines; l++) {
+        for (int64_t i = 0; i < length; i += LANES) {
+            vec x = load_first(line(lines, l) + i, MIN(length - i, LANES));
+            any |= (vec_bits)(x - x);
+        }
     }
     return all(equal((vec)any, ZERO));
 }

@@ -10,8 +10,9 @@
 #define INLINE static inline __attribute__((always_inline))
 /* For loops of constant length over arrays of vectors, which must end up in registers. */
 #define UNROLLED _Pragma("GCC unroll 32")
-/* Hides how a pointer was computed, or the compiler keeps one per unrolled step, in memory. */
-#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+/* Hides how a value was computed, so that the compiler neither vectorises it nor keeps a copy of
+ * a pointer, in memory, for each unrolled step. */
+#define OPAQUE(value) __asm__("" : "+r"(value))
 #define PASTE_(a, b, c) a##b##c
 #define PASTE(a, b, c) PASTE_(a, b, c)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -87,11 +88,12 @@ INLINE double_vec load_doubles(const real *p) {
     return __builtin_convertvector(v, double_vec);
 }
 
-/* Comparisons are false on NaN. Masks combine with & and |. */
+/* Comparisons are false on NaN. `first_lanes` takes 0 to LANES, and `lanes_below` any number. */
 #ifdef AVX512
 typedef __typeof__(PASTE(_mm512_cmp, X86_TYPE, _mask)(ZERO, ZERO, 0)) mask;
 #define COMPARE(a, op, b, code) PASTE(_mm512_cmp, X86_TYPE, _mask)(a, b, code)
 INLINE mask first_lanes(int64_t n) { return (mask)((1u << n) - 1); }
+INLINE mask lanes_below(int64_t n) { return first_lanes(n < 0 ? 0 : MIN(n, LANES)); }
 INLINE vec choose(mask m, vec a, vec b) { return X86(mask_blend)(m, b, a); }
 INLINE bool all(mask m) { return m == first_lanes(LANES); }
 #else
@@ -99,6 +101,7 @@ typedef vec_bits mask;
 #define COMPARE(a, op, b, code) (mask)(a op b)
 #define LANE_NUMBER(t, h) t
 INLINE mask first_lanes(int64_t n) { return (mask)((vec){EACH_LANE(LANE_NUMBER, 0)} < (real)n); }
+INLINE mask lanes_below(int64_t n) { return first_lanes(n); }
 INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 INLINE bool all(mask m) {
     real_bits every = m[0];
@@ -172,6 +175,7 @@ INLINE vec times_power_of_two(vec x, vec n) {
 /* Shuffles of a pair of vectors, each a rule for where lane t comes from. A group is the lanes
  * of 128 bits: shuffles within groups, or of whole groups, take one instruction everywhere. */
 #define GROUP (128 / FR_REAL_BITS)
+typedef real group __attribute__((vector_size(16), aligned(sizeof(real)), may_alias));
 #define HALF (LANES / 2)
 #define INTERLEAVED(t, h) ((t) % 2 * LANES + (t) / GROUP * GROUP + (t) % GROUP / 2 + (h) * GROUP / 2)
 #define HALVES(t, h) ((t) / HALF * LANES + (t) % HALF + (h) * HALF)

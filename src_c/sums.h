@@ -19,8 +19,8 @@ static void merge(const double *restrict part, double *restrict sums, int64_t n)
 }
 
 /* out = factor * sums; false if a result is not finite. */
-static bool scale(const double *restrict sums, double factor, void *out, int64_t n) {
-    real *restrict to = out;
+static bool scale(const double *sums, double factor, void *out, int64_t n) {
+    real *to = out;
     real_bits any_bad = 0;
     for (int64_t i = 0; i < n; i++) {
         to[i] = (real)(factor * sums[i]);

@@ -8,7 +8,7 @@ cdef class Arguments:
     cdef Problem problem
     cdef fr_loss loss
     cdef int dtype  # of the arithmetic, as a NumPy type number
-    cdef object X, b
+    cdef object given_X, X, b
     cdef cnp.ndarray w, y, weight, offset
     cdef cnp.ndarray coef, intercept  # w and b as the kernels read them, where that is a copy
     cdef double scalar_intercept
@@ -17,7 +17,7 @@ cdef class Arguments:
     cdef int set_labels(self, object y, object sample_weight) except -1
     cdef int bind(self, int dtype) except -1
     cdef int diagnose(self) except -1
-    cdef list arrays(self)
+    cdef int check_apart(self, cnp.ndarray target, str name) except -1
 
     cdef cnp.ndarray per_sample(self, object data, str name, bint as_vector, bint as_rows)
     cdef int set_coef(self, object w) except -1
@@ -25,3 +25,4 @@ cdef class Arguments:
 
 
 cdef cnp.ndarray as_array(object data, str name)
+cdef bint overlap(cnp.ndarray a, object b) except -1

@@ -8,13 +8,16 @@ cimport numpy as cnp
 
 from ._feed cimport Feed, open_feed
 from ._native cimport (
+    FR_CLASS_FLOAT64,
     FR_FLOAT32,
     FR_FLOAT64,
     FR_LOGISTIC,
     FR_SOFTMAX,
     FR_SOFTMAX_ROWS,
+    FR_WEIGHT_FLOAT64,
     fr_indices,
     fr_kernels,
+    fr_lines,
 )
 from ._runtime cimport kernels_for
 
@@ -26,6 +29,7 @@ cnp.import_array()
 
 # Class indices are compared as float32, which counts exactly up to here.
 cdef Py_ssize_t MAX_CLASSES = 2 ** 24
+cdef object FLOAT32 = np.float32
 
 
 cdef inline bint is_plain(object data) noexcept:
@@ -74,6 +78,25 @@ cdef inline void open_optional(Feed *feed, const fr_kernels *kernels, cnp.ndarra
         open_feed(feed, kernels, array)
 
 
+cdef inline (Py_ssize_t, Py_ssize_t) extent(cnp.ndarray array) noexcept:
+    cdef Py_ssize_t low = <Py_ssize_t>cnp.PyArray_DATA(array), reach
+    cdef Py_ssize_t high = low + cnp.PyArray_ITEMSIZE(array)
+    cdef int axis
+    for axis in range(array.ndim):
+        reach = (array.shape[axis] - 1) * array.strides[axis]
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    return low, high
+
+
+cdef bint overlap(cnp.ndarray a, object b) except -1:
+    if not cnp.PyArray_Check(b):
+        return False
+    cdef Py_ssize_t a_low, a_high, b_low, b_high
+    a_low, a_high = extent(a)
+    b_low, b_high = extent(<cnp.ndarray>b)
+    return a_low < b_high and b_low < a_high and np.shares_memory(a, b)
+
+
 @cython.final
 @cython.no_gc
 @cython.freelist(4)
@@ -84,6 +107,7 @@ cdef class Arguments:
         """Take what the scores are made of. `loss` must be set."""
         cdef Problem *p = &self.problem
         cdef cnp.ndarray values
+        self.given_X = X
         self.X = X = X if is_plain(X) and (<cnp.ndarray>X).ndim == 2 else _coerce.as_matrix(X)
         p.sparse = not cnp.PyArray_CheckExact(X)
         if p.sparse:
@@ -143,7 +167,7 @@ cdef class Arguments:
             self.b = 0.0 if self.loss != FR_SOFTMAX else cnp.PyArray_ZEROS(
                 1, <cnp.npy_intp *>&n_outputs, cnp.PyArray_TYPE(self.w), False
             )
-        elif self.loss != FR_SOFTMAX and isinstance(b, (float, np.float32)):
+        elif self.loss != FR_SOFTMAX and (isinstance(b, float) or type(b) is FLOAT32):
             self.b = b
         else:
             self.b = array = as_array(b, "b")
@@ -185,6 +209,10 @@ cdef class Arguments:
         open_optional(&p.y, p.kernels, self.y)
         open_optional(&p.weight, p.kernels, self.weight)
         open_optional(&p.offset, p.kernels, self.offset)
+        if self.y is not None and self.loss == FR_SOFTMAX and p.y.source.type == FR_FLOAT64:
+            p.y.source.type = FR_CLASS_FLOAT64
+        if self.weight is not None and p.weight.source.type == FR_FLOAT64:
+            p.weight.source.type = FR_WEIGHT_FLOAT64
         self.coef = contiguous(self.w, dtype)
         p.coef = cnp.PyArray_DATA(self.coef)
         if cnp.PyArray_CheckExact(self.b):
@@ -196,6 +224,10 @@ cdef class Arguments:
                 (<float *>p.intercept)[0] = <float><double>self.b
             else:
                 self.scalar_intercept = self.b
+        if p.sparse and not p.kernels.all_finite(
+            fr_lines(<void *>p.coef, 0), 1, p.n_outputs * p.n_features
+        ):
+            self.diagnose()
         return 0
 
     cdef int diagnose(self) except -1:
@@ -214,13 +246,18 @@ cdef class Arguments:
             _diagnose.check_probabilities(self.y)
         return 0
 
-    cdef list arrays(self):
-        """Every input, as (name, value) pairs."""
-        parts = [("X", part) for part in self.X[:3]] if self.problem.sparse else [("X", self.X)]
-        return parts + [
+    cdef int check_apart(self, cnp.ndarray target, str name) except -1:
+        """Refuse an output that shares memory with an input."""
+        for array in (*self.X[:3], self.given_X) if self.problem.sparse else (self.X,):
+            if overlap(target, array if cnp.PyArray_Check(array) else getattr(array, "data", None)):
+                raise ValueError(f"{name} overlaps X in memory")
+        for input_name, array in (
             ("y", self.y),
             ("the coefficients", self.w),
             ("b", self.b),
             ("sample_weight", self.weight),
             ("offset", self.offset),
-        ]
+        ):
+            if overlap(target, array):
+                raise ValueError(f"{name} overlaps {input_name} in memory")
+        return 0

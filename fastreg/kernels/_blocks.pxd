@@ -22,6 +22,7 @@ from ._native cimport (
     FR_CACHE_LINE,
     FR_COL_MAJOR,
     FR_SLOTS_PER_THREAD,
+    FR_SPARSE_BY_FEATURE,
     fr_block,
     fr_kernels,
     fr_layout,
@@ -45,7 +46,9 @@ cdef enum:
 cdef struct Worker:
     bint started
     int trouble
-    void *values  # sparse values converted to reals, for which no size is known beforehand
+    # For a sparse block, whose number of values is not known beforehand.
+    char *spare
+    int64_t spare_size
     fr_block block
 
 
@@ -57,11 +60,6 @@ cdef struct Scratch:
     Room scores, by_sample, coef_room
     int64_t row_starts_at
     fr_lines coef
-
-
-cdef inline bint by_feature(const Problem *p) noexcept nogil:
-    """Whether coef and its gradient are held transposed, with each feature's outputs together."""
-    return p.sparse and p.n_outputs > 1
 
 
 cdef inline void reserve_columns(Feed *feed, const fr_kernels *kernels, int64_t *size, int64_t rows
@@ -76,6 +74,7 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
     cdef int64_t *size = &s.thread_size
     cdef int64_t rows = plan.block_rows, stride
     s.shared_size = s.thread_size = 0
+    s.by_sample = Room(0, 0)
     reserve(size, sizeof(Worker))
     s.scores = reserve_lines(kernels, size, p.n_outputs, rows)
     if not p.sparse:
@@ -86,7 +85,7 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
         s.row_starts_at = reserve(size, (rows + 1) * sizeof(int64_t))
     if plan.aligns_coef:
         s.coef_room = reserve_lines(kernels, &s.shared_size, p.n_outputs, p.n_features)
-    if by_feature(p):
+    if plan.forward == FR_SPARSE_BY_FEATURE:
         s.by_sample = reserve_lines(kernels, size, rows, p.n_outputs)
         stride = round_up(p.n_outputs, kernels.lanes * kernels.real_size // 8)
         s.coef_room = Room(
@@ -94,6 +93,7 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
             stride,
         )
     reserve_columns(&p.y, kernels, size, rows)
+    p.weight.in_place &= p.weight_factor == 0
     reserve_columns(&p.weight, kernels, size, rows)
     reserve_columns(&p.offset, kernels, size, rows)
 
@@ -102,13 +102,14 @@ cdef inline Worker *worker_at(const Scratch *s, int thread) noexcept nogil:
     return <Worker *>(s.shared + s.shared_size + thread * s.thread_size)
 
 
-cdef inline cnp.ndarray allocate(Scratch *s, int n_threads):
-    """Return the array that owns the memory. NumPy gives large ones huge pages."""
+cdef inline object allocate(Scratch *s, int n_threads, char *stack, int64_t stack_size):
+    """Use the caller's stack, or else return an array: NumPy gives large ones huge pages."""
     cdef cnp.npy_intp size = FR_CACHE_LINE + s.shared_size + n_threads * s.thread_size
-    cdef cnp.ndarray memory = <cnp.ndarray>cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT8)
     cdef int thread
+    memory = None if size <= stack_size else cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT8)
+    s.shared = stack if memory is None else cnp.PyArray_BYTES(<cnp.ndarray>memory)
+    s.shared = <char *>round_up(<uintptr_t>s.shared, FR_CACHE_LINE)
     s.n_threads = n_threads
-    s.shared = <char *>round_up(<uintptr_t>cnp.PyArray_DATA(memory), FR_CACHE_LINE)
     for thread in range(n_threads):
         worker_at(s, thread).started = False
     return memory
@@ -118,10 +119,12 @@ cdef inline void place_coef(Scratch *s, const Problem *p, const Plan *plan) noex
     cdef int64_t size = p.kernels.real_size
     cdef fr_lines given = fr_lines(<void *>p.coef, p.n_features)
     cdef fr_strided rows = fr_strided(<char *>p.coef, p.n_features * size, size, p.kernels.type, 0)
-    s.coef = lines_in(s.shared, s.coef_room) if plan.aligns_coef or by_feature(p) else given
+    s.coef = given
     if plan.aligns_coef:
+        s.coef = lines_in(s.shared, s.coef_room)
         p.kernels.convert(&rows, p.n_outputs, p.n_features, s.coef)
-    elif by_feature(p):
+    elif plan.forward == FR_SPARSE_BY_FEATURE:
+        s.coef = lines_in(s.shared, s.coef_room)
         # The padding is multiplied too, and stale subnormals there would be slow.
         memset(s.coef.data, 0, p.n_features * s.coef.stride * size)
         p.kernels.transpose(given, p.n_outputs, p.n_features, s.coef, NULL)
@@ -138,8 +141,8 @@ cdef inline int trouble_met(const Scratch *s) noexcept nogil:
 cdef inline void release(Scratch *s) noexcept nogil:
     cdef int thread
     for thread in range(s.n_threads):
-        if worker_at(s, thread).started:
-            PyMem_RawFree(worker_at(s, thread).values)
+        if worker_at(s, thread).started and worker_at(s, thread).spare != NULL:
+            PyMem_RawFree(worker_at(s, thread).spare)
 
 
 cdef inline Worker *worker_of(const Scratch *s, int slot) noexcept nogil:
@@ -148,32 +151,35 @@ cdef inline Worker *worker_of(const Scratch *s, int slot) noexcept nogil:
 
 cdef inline void start_worker(Worker *worker, const Scratch *s, const Problem *p) noexcept nogil:
     cdef fr_block *block = &worker.block
-    worker.started, worker.trouble, worker.values = True, 0, NULL
+    worker.started, worker.trouble, worker.spare, worker.spare_size = True, 0, NULL, 0
     block.n_features, block.n_outputs = p.n_features, p.n_outputs
     block.coef, block.intercept = s.coef, p.intercept
     block.scores = lines_in(<char *>worker, s.scores)
     block.ahead.pace = block.ahead.credit = block.ahead.to_next_block = 0
     if p.sparse:
         block.row_starts = <int64_t *>(<char *>worker + s.row_starts_at)
-    if by_feature(p):
         block.by_sample = lines_in(<char *>worker, s.by_sample)
 
 
 cdef inline int load_sparse(Worker *worker, const Problem *p, int64_t start) noexcept nogil:
     cdef fr_block *block = &worker.block
     cdef fr_strided values = p.X.source
-    cdef int64_t first, n_values
+    cdef int64_t first, n_values, size
     if not p.kernels.locate_rows(block, p.indptr, p.columns, p.n_stored, start, &first):
         return CORRUPT
-    values.data += first * p.X.row_step
-    block.values = values.data
-    if not p.X.in_place:
-        n_values = block.row_starts[block.n_samples]
-        PyMem_RawFree(worker.values)
-        block.values = worker.values = PyMem_RawMalloc(n_values * p.kernels.real_size)
-        if worker.values == NULL:
+    n_values = block.row_starts[block.n_samples]
+    size = round_up((n_values + 2 * p.kernels.lanes) * p.kernels.real_size, FR_CACHE_LINE)
+    if size > worker.spare_size:
+        PyMem_RawFree(worker.spare)
+        worker.spare_size = size + size // 4
+        worker.spare = <char *>PyMem_RawMalloc(FR_CACHE_LINE + (2 - p.X.in_place) * worker.spare_size)
+        if worker.spare == NULL:
             return NO_MEMORY
-        p.kernels.convert(&values, 1, n_values, fr_lines(worker.values, 0))
+    block.terms = <void *>round_up(<uintptr_t>worker.spare, FR_CACHE_LINE)
+    values.data += first * p.X.row_step
+    block.values = values.data if p.X.in_place else <char *>block.terms + size
+    if not p.X.in_place:
+        p.kernels.convert(&values, 1, n_values, fr_lines(<void *>block.values, 0))
     return 0
 
 
@@ -203,5 +209,7 @@ cdef inline bint load_block(
             )
     block.y = read_columns(&p.y, kernels, scratch, start, rows)
     block.weight = read_columns(&p.weight, kernels, scratch, start, rows).data
+    if p.weight_factor:
+        kernels.scale(<double *>block.weight, p.weight_factor, <void *>block.weight, rows)
     block.offset = read_columns(&p.offset, kernels, scratch, start, rows)
     return True

@@ -6,6 +6,7 @@ from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_SET_ITEM
 from libc.math cimport isfinite
 
+from ._accumulate cimport add_gradient, check_targets
 from ._arguments cimport Arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
 from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_loss
@@ -14,8 +15,6 @@ from ._passes cimport Gradient, loss_pass, proba_pass
 import numpy as np
 
 from fastreg.result import LossGrad
-
-from ._accumulate import check_targets
 
 
 cdef extern from "Python.h":
@@ -87,33 +86,40 @@ cdef Arguments model_arguments(fr_loss loss, X, w, b, offset):
 cdef object loss_grad(
     fr_loss loss, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
 ):
-    if not isinstance(reduction, str) or reduction != "mean" and reduction != "sum":
-        raise ValueError(f'reduction must be "mean" or "sum", got {reduction!r}')
-    cdef bint mean = reduction == "mean"
+    cdef bint mean = is_mean(reduction)
     cdef Arguments arguments = model_arguments(loss, X, w, b, offset)
     arguments.set_labels(y, sample_weight)
 
-    cdef cnp.npy_intp n_outputs = arguments.problem.n_outputs
-    cdef cnp.ndarray dw = empty(arguments.w.ndim, arguments.w.shape, arguments.dtype)
-    cdef cnp.ndarray db = empty(loss == FR_SOFTMAX, &n_outputs, arguments.dtype)
+    cdef double scalar_db  # a 0-d array would add a tenth to a small call
+    cdef cnp.ndarray dw = empty(arguments.w.ndim, arguments.w.shape, arguments.dtype), db = None
+    cdef Gradient out = Gradient(0, cnp.PyArray_DATA(dw), &scalar_db)
+    if loss == FR_SOFTMAX or accumulate is not None:
+        db = empty(loss == FR_SOFTMAX, arguments.w.shape, arguments.dtype)
+        out.intercept = cnp.PyArray_DATA(db)
     if accumulate is not None:
         if mean:
             raise ValueError('accumulate needs reduction="sum": a sum of means is not a mean')
-        dw_total, db_total = check_targets(accumulate, dw, db, arguments.arrays())
+        totals = check_targets(accumulate, dw, db, arguments)
 
-    cdef Gradient out = Gradient(0, cnp.PyArray_DATA(dw), cnp.PyArray_DATA(db))
     arguments.bind(arguments.dtype)
     cdef int trouble = loss_pass(&arguments.problem, arguments.loss, mean, &out, n_threads)
     if trouble:
         arguments.diagnose()
-        if trouble & (NOT_FINITE | ODD_WEIGHTS):
-            out.loss = redo_with_more_range(arguments, mean, dw, db, n_threads)
+    if trouble & (NOT_FINITE | ODD_WEIGHTS):
+        db = empty(loss == FR_SOFTMAX, arguments.w.shape, arguments.dtype)
+        out.loss = redo_with_more_range(arguments, mean, dw, db, n_threads)
+        out.intercept = cnp.PyArray_DATA(db)
 
-    if accumulate is None:
-        return named(out.loss, dw, db if loss == FR_SOFTMAX else cnp.PyArray_ToScalar(out.intercept, db))
-    dw_total += dw
-    db_total += db
-    return named(out.loss, dw_total, db_total)
+    if accumulate is not None:
+        add_gradient(totals, dw, db)
+        return named(out.loss, totals[0], totals[1])
+    return named(out.loss, dw, db if loss == FR_SOFTMAX else cnp.PyArray_ToScalar(out.intercept, dw))
+
+
+cdef bint is_mean(object reduction) except -1:
+    if not isinstance(reduction, str) or reduction not in ("mean", "sum"):
+        raise ValueError(f'reduction must be "mean" or "sum", got {reduction!r}')
+    return reduction == "mean"
 
 
 cdef double redo_with_more_range(
@@ -122,15 +128,15 @@ cdef double redo_with_more_range(
     """For valid input of extreme size: work in float64, with weights of about 1."""
     cdef cnp.ndarray wide_dw = np.empty_like(dw, np.float64), wide_db = np.empty_like(db, np.float64)
     cdef Gradient out = Gradient(0, cnp.PyArray_DATA(wide_dw), cnp.PyArray_DATA(wide_db))
-    unit = 1.0
+    cdef double factor = 1
+    if arguments.weight is not None:
+        factor = arguments.problem.weight_factor = 1 / min(max(float(arguments.weight.max()), 1e-300), 1e300)
+    arguments.bind(cnp.NPY_DOUBLE)
+    loss_pass(&arguments.problem, arguments.loss, mean, &out, n_threads)
+    if mean:
+        factor = 1
     with np.errstate(all="ignore"):
-        if arguments.weight is not None:
-            unit = arguments.weight.max()
-            arguments.weight = np.divide(arguments.weight, unit, dtype=np.result_type(unit, float))
-        arguments.bind(cnp.NPY_DOUBLE)
-        loss_pass(&arguments.problem, arguments.loss, mean, &out, n_threads)
-        unit = 1.0 if mean else float(unit)
-        dw[...], db[...], out.loss = wide_dw * unit, wide_db * unit, out.loss * unit
+        dw[...], db[...], out.loss = wide_dw / factor, wide_db / factor, out.loss / factor
     if not (isfinite(out.loss) and np.isfinite(dw).all() and np.isfinite(db).all()):
         raise ValueError(OVERFLOW.format(dw.dtype))
     return out.loss

@@ -11,8 +11,9 @@ cdef extern from "kernels.h" nogil:
     ctypedef enum fr_type:
         FR_FLOAT32, FR_FLOAT64, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL
         FR_INT8, FR_INT16, FR_INT32, FR_INT64, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64
+        FR_CLASS_FLOAT64, FR_WEIGHT_FLOAT64
     ctypedef enum fr_layout:
-        FR_COL_MAJOR, FR_ROW_MAJOR, FR_SPARSE
+        FR_COL_MAJOR, FR_ROW_MAJOR, FR_SPARSE, FR_SPARSE_BY_FEATURE
     ctypedef enum fr_loss:
         FR_SQUARED, FR_LOGISTIC, FR_SOFTMAX, FR_SOFTMAX_ROWS
     ctypedef enum fr_function:
@@ -46,6 +47,7 @@ cdef extern from "kernels.h" nogil:
         fr_lines X[2]
         const void *values
         int64_t *row_starts
+        void *terms
         fr_lines coef, y, offset, scores, by_sample, gradient
         const void *intercept
         const void *weight
@@ -66,13 +68,13 @@ cdef extern from "kernels.h" nogil:
         c_bool (*locate_rows)(
             fr_block *, fr_indices, fr_indices, int64_t, int64_t, int64_t *
         ) noexcept nogil
-        block_kernel forward[3]
+        block_kernel forward[4]
         block_kernel finish_scores
-        checking_kernel scores_are_finite
+        c_bool (*all_finite)(fr_lines, int64_t, int64_t) noexcept nogil
         checking_kernel loss[4]
-        block_kernel backward[3]
+        block_kernel backward[4]
         void (*fold)(void *, double *, int64_t, c_bool) noexcept nogil
-        void (*fold_row)(const fr_block *, int64_t, double *) noexcept nogil
+        void (*fold_row)(const fr_block *, fr_layout, int64_t, double *) noexcept nogil
         void (*merge)(const double *, double *, int64_t) noexcept nogil
         c_bool (*scale)(const double *, double, void *, int64_t) noexcept nogil
         elementwise_kernel apply[4]

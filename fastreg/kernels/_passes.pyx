@@ -14,7 +14,6 @@ from ._blocks cimport (
     Scratch,
     Worker,
     allocate,
-    by_feature,
     lay_out,
     load_block,
     place_coef,
@@ -29,6 +28,7 @@ from ._native cimport (
     FR_LOGISTIC,
     FR_SIGMOID,
     FR_SLOTS_PER_THREAD,
+    FR_SPARSE_BY_FEATURE,
     FR_SQUARED,
     FR_SQUARED_COST,
     c_bool,
@@ -46,6 +46,8 @@ cnp.import_array()
 cdef int64_t LONGEST_CHAIN = 2048
 # Weights that sum to within this factor of 1 neither underflow nor overflow in float32.
 cdef double WEIGHT_RANGE = 2.0 ** 50
+cdef enum:
+    STACK_SCRATCH_BYTES = 16 * 1024
 
 
 # The sums have one form at all three levels (recent blocks, one chunk, the whole pass): a vector
@@ -107,7 +109,7 @@ cdef c_bool proba_of_chunk(void *context, int64_t chunk, int slot) noexcept nogi
             return False
         kernels.forward[<int>job.plan.forward](block)
         kernels.finish_scores(block)
-        if not kernels.scores_are_finite(block):
+        if not kernels.all_finite(block.scores, n_outputs, block.n_samples):
             worker.trouble |= NOT_FINITE
             return False
         out = job.probabilities + start * n_outputs * kernels.real_size
@@ -160,12 +162,13 @@ cdef inline void fold_recent(
 ) noexcept nogil:
     cdef const fr_kernels *kernels = job.problem.kernels
     cdef uint64_t scrambled = <uint64_t>seed * 0x9E3779B97F4A7C15ULL >> 32
+    cdef int64_t row = scrambled * block.n_samples >> 32
     if is_last or not job.problem.sparse:
         kernels.fold(block.loss_lanes, sums, recent_size(&job.sums), job.problem.sparse or not is_first)
         return
     kernels.fold(block.loss_lanes, sums, job.sums.n_lanes, True)
     if job.sums.gradient_is_recent:
-        kernels.fold_row(block, scrambled * block.n_samples >> 32, sums + job.sums.n_lanes)
+        kernels.fold_row(block, job.plan.backward, row, sums + job.sums.n_lanes)
 
 
 cdef void merge_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
@@ -180,8 +183,8 @@ cdef void lay_out_sums(Pass *job) noexcept nogil:
     cdef int64_t *thread_size = &job.scratch.thread_size
     cdef int own
     sums.n_lanes = (2 + p.n_outputs) * p.kernels.lanes
-    if p.sparse:
-        sums.stride = job.scratch.coef_room.stride if by_feature(p) else 1
+    if job.plan.backward == FR_SPARSE_BY_FEATURE:
+        sums.stride = job.scratch.coef_room.stride
         sums.size = sums.n_lanes + p.n_features * sums.stride
     else:
         sums.stride = round_up(p.n_features, p.kernels.lanes)
@@ -192,9 +195,17 @@ cdef void lay_out_sums(Pass *job) noexcept nogil:
         sums.gradient_is_recent = not p.sparse
     sums.total_at = reserve(&job.scratch.shared_size, sums.size * sizeof(double))
     sums.recent_at = reserve(thread_size, recent_size(sums) * p.kernels.real_size)
-    if job.plan.n_chunks > 1:
-        for own in range(FR_SLOTS_PER_THREAD):
-            sums.slot_at[own] = reserve(thread_size, sums.size * sizeof(double))
+    for own in range(min(job.plan.n_chunks - 1, FR_SLOTS_PER_THREAD)):
+        sums.slot_at[own] = reserve(thread_size, sums.size * sizeof(double))
+
+
+cdef inline double sum_of_pairs(const double *values, int64_t n) noexcept nogil:
+    cdef double even = 0, odd = 0
+    cdef int64_t i
+    for i in range(0, n, 2):
+        even += values[i]
+        odd += values[i + 1]
+    return even + odd
 
 
 cdef int write_gradient(const Pass *job, bint mean, Gradient *out) noexcept nogil:
@@ -202,20 +213,16 @@ cdef int write_gradient(const Pass *job, bint mean, Gradient *out) noexcept nogi
     cdef const fr_kernels *kernels = p.kernels
     cdef double *total = sums_of(job, 0, 0)
     cdef double *lines = total + job.sums.n_lanes
-    cdef double lane_sum, factor
-    cdef int64_t k, _lane, at = 0
+    cdef double factor
+    cdef int64_t k, lanes = kernels.lanes
     for k in range(2 + p.n_outputs):
-        lane_sum = 0
-        for _lane in range(kernels.lanes):
-            lane_sum += total[at]
-            at += 1
-        total[k] = lane_sum
+        total[k] = sum_of_pairs(total + k * lanes, lanes)
 
     factor = 1 / total[1] if mean else 1
     out.loss = total[0] / total[1] if mean else total[0]
     cdef bint finite = isfinite(out.loss) != 0
     finite &= kernels.scale(total + 2, factor, out.intercept, p.n_outputs)
-    if by_feature(p):  # the transposed coef has served, and has the right size
+    if job.plan.backward == FR_SPARSE_BY_FEATURE:  # the transposed coef has served, and has the right size
         finite &= kernels.scale(lines, factor, job.scratch.coef.data, p.n_features * job.sums.stride)
         kernels.transpose(
             job.scratch.coef, p.n_features, p.n_outputs, fr_lines(out.coef, p.n_features), NULL
@@ -234,8 +241,9 @@ cdef int write_gradient(const Pass *job, bint mean, Gradient *out) noexcept nogi
 
 cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_threads) except -1:
     cdef int trouble
+    cdef char stack[STACK_SCRATCH_BYTES]
     work.context, work.n_chunks, work.nanoseconds = job, job.plan.n_chunks, job.plan.nanoseconds
-    _memory = allocate(&job.scratch, count_threads(work, n_threads))
+    _memory = allocate(&job.scratch, count_threads(work, n_threads), stack, sizeof(stack))
     place_coef(&job.scratch, job.problem, &job.plan)
     try:
         run(work, job.scratch.n_threads)

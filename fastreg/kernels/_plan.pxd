@@ -3,7 +3,6 @@
 A plan never depends on the number of threads, which is why the result's bits do not.
 """
 
-from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
 from ._feed cimport divide_up, round_up
@@ -13,6 +12,7 @@ from ._native cimport (
     FR_REDUCE_COST,
     FR_ROW_MAJOR,
     FR_SPARSE,
+    FR_SPARSE_BY_FEATURE,
     FR_TRANSPOSE_COST,
     fr_layout,
 )
@@ -23,6 +23,7 @@ cdef enum:
     # What a block may take of a cache, leaving room for the next one to arrive.
     L1_BYTES = 16 * 1024
     L2_BYTES = 512 * 1024
+    L3_BYTES = 24 * 1024 * 1024
     SPARSE_BLOCK_VALUES = 2048
     # X smaller than this is likely in a cache already, and prefetching it only costs.
     READ_AHEAD_BYTES = 4 * 1024 * 1024
@@ -55,23 +56,24 @@ cdef inline int64_t rows_per_chunk(
     int64_t n_rows, double nanoseconds, double merge_nanoseconds, int64_t unit
 ) noexcept nogil:
     """More chunks keep more threads busy to the end, but each has to be started and merged."""
-    cdef double most = sqrt(nanoseconds / (2 * (CHUNK_OVERHEAD_NANOSECONDS + merge_nanoseconds)))
+    cdef double overhead = CHUNK_OVERHEAD_NANOSECONDS + merge_nanoseconds
     cdef int64_t n_chunks = 1
-    while 2 * n_chunks <= most or nanoseconds > n_chunks * <double>LONGEST_CHUNK_NANOSECONDS:
+    while nanoseconds > n_chunks * min(8 * n_chunks * overhead, <double>LONGEST_CHUNK_NANOSECONDS):
         n_chunks *= 2
     return round_up(n_rows if n_chunks == 1 else divide_up(n_rows, n_chunks), unit)
 
 
-cdef inline bint is_streamed(const Problem *p) noexcept nogil:
-    return p.n_samples * p.n_features * p.X.item_size > READ_AHEAD_BYTES
+cdef inline int64_t dense_bytes(const Problem *p) noexcept nogil:
+    return p.n_samples * p.n_features * p.X.item_size
 
 
-cdef inline int64_t dense_block_rows(const Problem *p, fr_layout forward, fr_layout backward
+cdef inline int64_t dense_block_rows(
+    const Problem *p, fr_layout forward, fr_layout backward, bint has_backward
 ) noexcept nogil:
     cdef int64_t lanes = p.kernels.lanes, tile = 4 * lanes, n_outputs = p.n_outputs
     cdef int64_t row_bytes = (p.n_features + n_outputs) * p.kernels.real_size
     cdef int64_t rows = L1_BYTES // row_bytes, fewest, most = 2 * FR_CHAIN * lanes
-    cdef bint streams_columns = p.X.layout == FR_COL_MAJOR and is_streamed(p)
+    cdef bint streams_columns = p.X.layout == FR_COL_MAJOR and dense_bytes(p) > 2 * L2_BYTES
 
     # Too few rows, and the traffic of coef and the gradient outweighs that of X.
     if backward == FR_COL_MAJOR:
@@ -88,7 +90,8 @@ cdef inline int64_t dense_block_rows(const Problem *p, fr_layout forward, fr_lay
         rows = L2_BYTES // 4 // row_bytes
     elif streams_columns:
         rows = L2_BYTES // row_bytes
-        if p.n_samples % 1024 == 0:  # all columns compete for the same few cache sets
+        # At such a stride all columns compete for the same few sets of L2.
+        if p.n_samples % 1024 == 0 or dense_bytes(p) <= L3_BYTES or not has_backward:
             rows = most
         elif rows < tile:
             rows = 4 * tile
@@ -102,7 +105,7 @@ cdef inline double choose_layouts(Plan *plan, const Problem *p, bint has_backwar
     cdef double whole_vectors = round_up(p.n_features, p.kernels.lanes) / lanes
     cdef double forward_cost[2]
     cdef double backward_cost[2]
-    cdef int64_t column_rows = min(p.n_samples, dense_block_rows(p, FR_COL_MAJOR, FR_COL_MAJOR))
+    cdef int64_t column_rows = min(p.n_samples, dense_block_rows(p, FR_COL_MAJOR, FR_COL_MAJOR, True))
     cdef int forward, backward, trial
     cdef int own = p.X.layout
     cdef double filled = <double>column_rows / round_up(column_rows, p.kernels.lanes)
@@ -130,20 +133,25 @@ cdef inline void make_plan(Plan *plan, const Problem *p, int loss_cost, bint has
     if p.sparse:
         row_values = <double>p.n_stored / p.n_samples
         row_bytes = row_values * (p.X.item_size + 4)
-        row_cost += (1 + has_backward) * (row_values + 4) * (2 + p.n_outputs / 4.0)
-        plan.forward = plan.backward = FR_SPARSE
-        plan.block_rows = round_up(
-            clamp(<int64_t>(SPARSE_BLOCK_VALUES / (row_values + 1)), 1, 16 * lanes), lanes
-        )
+        # Transposing coef pays unless the batch is tiny beside it.
+        if p.n_outputs > 1 and 8 * p.n_stored * p.n_outputs > p.n_features * (p.n_outputs + 8):
+            plan.forward = plan.backward = FR_SPARSE_BY_FEATURE
+            row_cost += (1 + has_backward) * (row_values + 8) * (2 + p.n_outputs / 4.0)
+        else:
+            plan.forward = plan.backward = FR_SPARSE
+            row_cost += (1 + has_backward) * (row_values + 4) * 2 * p.n_outputs
+        plan.block_rows = clamp(<int64_t>(SPARSE_BLOCK_VALUES / (row_values + 1)), 4, 16 * lanes)
+        if 2 * plan.block_rows > lanes:
+            plan.block_rows = round_up(plan.block_rows, lanes)
     else:
         row_bytes = p.n_features * p.X.item_size
         row_cost += choose_layouts(plan, p, has_backward)
-        plan.block_rows = dense_block_rows(p, plan.forward, plan.backward)
+        plan.block_rows = dense_block_rows(p, plan.forward, plan.backward, has_backward)
         if plan.backward == FR_COL_MAJOR:
             chains = divide_up(plan.block_rows, FR_CHAIN * lanes)
         else:  # one output takes 8 rows at a time, and chains that short may be twice as many
             chains = divide_up(plan.block_rows, FR_CHAIN if p.n_outputs > 1 else 16)
-        if is_streamed(p) and (p.n_outputs > 1 or row_bytes * plan.block_rows <= 2 * L2_BYTES):
+        if dense_bytes(p) > READ_AHEAD_BYTES and (p.n_outputs > 1 or row_bytes * plan.block_rows <= 2 * L2_BYTES):
             plan.ahead_cost = row_cost
         plan.aligns_coef = plan.forward == FR_ROW_MAJOR and p.n_outputs > 1 and p.n_samples >= 64
 
@@ -153,8 +161,11 @@ cdef inline void make_plan(Plan *plan, const Problem *p, int loss_cost, bint has
     plan.nanoseconds = p.n_samples * (
         row_cost / VECTOR_OPERATIONS_RATE + row_bytes / MEMORY_BYTES_RATE
     )
+    chunk_nanoseconds = 0.4 * n_parameters * has_backward
+    if not p.sparse and p.X.layout == FR_COL_MAJOR:  # each column's run has to get under way
+        chunk_nanoseconds += 3 * p.n_features
     plan.chunk_rows = rows_per_chunk(
-        p.n_samples, plan.nanoseconds, 0.4 * n_parameters * has_backward, lanes
+        p.n_samples, plan.nanoseconds, chunk_nanoseconds, lanes
     )
-    plan.n_chunks = divide_up(p.n_samples, plan.chunk_rows)
+    plan.n_chunks = 1 if plan.chunk_rows >= p.n_samples else divide_up(p.n_samples, plan.chunk_rows)
     plan.block_rows = min(plan.block_rows, plan.chunk_rows)

@@ -16,5 +16,6 @@ cdef struct Problem:
     int64_t n_stored
 
     Feed y, weight, offset
+    double weight_factor  # if not 0, scales the weights; for float64 arithmetic only
     const void *coef  # n_outputs x n_features, contiguous
     const void *intercept
