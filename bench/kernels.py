@@ -4,7 +4,6 @@ The peers come from `pip install ".[peers]"`; those that are missing are skipped
 """
 
 import argparse
-import math
 import re
 import shlex
 import sys
@@ -22,8 +21,6 @@ from bench.markdown import duration
 from bench.race import Race
 from bench.results import Result, Run
 from bench.worker import Worker
-
-BANDWIDTH_DRIFT = 0.1  # More than this is worth telling the reader.
 
 
 def parse_arguments(argv: list[str]) -> argparse.Namespace:
@@ -119,13 +116,7 @@ def measure(groups: dict[str, Group], n_rounds: int, command: str) -> Run:
             print(f"[{name}] {progress_line(result)}", flush=True)
         results[name] = [by_case[case] for case in group.cases]
     # A noisy moment at the start would lower the limits, and flatter every share of them.
-    later = measure_limits()
-    if not math.isclose(limits.bandwidth, later.bandwidth, rel_tol=BANDWIDTH_DRIFT):
-        notes.append(
-            f"Read bandwidth went from {limits.bandwidth / 1e9:.0f} to {later.bandwidth / 1e9:.0f} "
-            "GB/s during the run; shares are of the higher figure."
-        )
-    return Run(described, limits.best_with(later), results, list(dict.fromkeys(notes)))
+    return Run(described, limits.best_with(measure_limits()), results, list(dict.fromkeys(notes)))
 
 
 def main(argv: list[str]) -> None:

@@ -61,7 +61,7 @@ def _peer_table(results: list[Result], limits: Limits) -> str:
             duration(seconds),
             *(f"{duration(one.seconds)} ({one.n_threads})" if one else "" for one in fastest),
             _speedup_cell(result.speedup()),
-            percent(limits.seconds(result.case) / seconds),
+            percent(result.limits_then(limits).seconds(result.case) / seconds),
         ]
 
     return markdown.table(["case", "fastreg", *peers, "speed-up", "of limit"], map(row, results))
@@ -95,7 +95,7 @@ def _plot(run: Run, path: Path) -> bool:
     """Return whether there was anything to draw."""
 
     def share(result: Result) -> float:
-        return 100 * run.limits.seconds(result.case) / result.seconds("fastreg")
+        return 100 * result.limits_then(run.limits).seconds(result.case) / result.seconds("fastreg")
 
     views: list[tuple[str, str, Callable[[Result], float]]] = [
         ("dense", "speed-up over the fastest peer", Result.speedup),

@@ -14,6 +14,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bench.environment import last_level_cache_bytes, n_cores
 from bench.problems import CACHE_LINE, Case
@@ -57,7 +58,7 @@ class Limits:
 def measure_limits() -> Limits:
     loops = _compile_loops()
     return Limits(
-        _read_bandwidth(loops),
+        read_bandwidth(),
         _fma_rate(loops.multiply_add_float32),
         _fma_rate(loops.multiply_add_float64),
         last_level_cache_bytes(),
@@ -82,28 +83,44 @@ def _compile_loops() -> ctypes.CDLL:
 
 
 def _parallel_seconds(tasks: list[Callable[[], object]], budget: float) -> float:
-    """Time the tasks side by side; ctypes releases the GIL."""
-    with ThreadPoolExecutor(len(tasks)) as pool:
+    """Time the tasks side by side, each thread on its own core; ctypes releases the GIL."""
+    pin = None
+    if hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        pin = lambda: os.sched_setaffinity(0, {cores.pop()})  # noqa: E731
+    with ThreadPoolExecutor(len(tasks), initializer=pin) as pool:
         return best_seconds(lambda: list(pool.map(lambda task: task(), tasks)), budget)
 
 
-def _read_bandwidth(loops: ctypes.CDLL) -> float:
-    array = np.ones(max(1 << 30, 8 * last_level_cache_bytes()), np.uint8)
+@cache
+def _large_array() -> NDArray[np.uint8]:
+    return np.ones(max(1 << 30, 8 * last_level_cache_bytes()), np.uint8)
+
+
+def _read_rate(n_threads: int, n_streams: int, ahead: int) -> float:
+    array = _large_array()
     start = array.ctypes.data + -array.ctypes.data % CACHE_LINE
+    # Slightly short of a power of two, so that the streams fall in different cache sets.
+    stream_bytes = (array.size // (n_threads * n_streams * CACHE_LINE) - 69) * CACHE_LINE
+    share = n_streams * stream_bytes
+    read = _compile_loops().read_streams
+    tasks = [
+        partial(read, start + thread * share, stream_bytes, n_streams, ahead)
+        for thread in range(n_threads)
+    ]
+    return n_threads * share / _parallel_seconds(tasks, budget=0.03)
+
+
+@cache
+def _best_read_pattern() -> tuple[int, int, int]:
     thread_counts = {max(1, n_cores() // 2), n_cores()}
-    rates = []
-    for n_threads, n_streams, ahead in itertools.product(
-        thread_counts, STREAM_COUNTS, PREFETCH_DISTANCES
-    ):
-        # Slightly short of a power of two, so that the streams fall in different cache sets.
-        stream_bytes = (array.size // (n_threads * n_streams * CACHE_LINE) - 69) * CACHE_LINE
-        share = n_streams * stream_bytes
-        tasks = [
-            partial(loops.read_streams, start + thread * share, stream_bytes, n_streams, ahead)
-            for thread in range(n_threads)
-        ]
-        rates.append(n_threads * share / _parallel_seconds(tasks, budget=0.04))
-    return max(rates)
+    patterns = itertools.product(thread_counts, STREAM_COUNTS, PREFETCH_DISTANCES)
+    return max(patterns, key=lambda pattern: min(_read_rate(*pattern) for _ in range(2)))
+
+
+def read_bandwidth() -> float:
+    """Bytes per second right now: it changes as a host moves a virtual machine's cores."""
+    return _read_rate(*_best_read_pattern())
 
 
 def _fma_rate(multiply_add: Callable[[int], float]) -> float:

@@ -8,6 +8,8 @@ from typing import Self
 from bench import entrant
 from bench.answers import agrees, expected_answer
 from bench.contenders import Contender
+from bench.environment import last_level_cache_bytes
+from bench.machine import read_bandwidth
 from bench.problems import Case, make_data
 from bench.results import Result, Timing
 from bench.worker import Worker
@@ -43,9 +45,8 @@ class Race:
         for round_index in range(self.n_rounds):
             for index, (contender, worker, n_threads) in enumerate(entries):
                 if _deserves_turn(timings[index], timings, round_index):
-                    seconds = worker.call(entrant.measure, contender, n_threads, TURN_SECONDS)
-                    if seconds < timings[index].seconds:
-                        timings[index] = Timing(contender.name, n_threads, seconds)
+                    timing = _take_turn(case, contender, worker, n_threads)
+                    timings[index] = min(timings[index], timing, key=lambda one: one.seconds)
         return Result(case, timings)
 
     def _load_and_check(self, case: Case) -> list[tuple[Contender, Worker, int]]:
@@ -65,6 +66,14 @@ class Race:
                         "its answer is inaccurate."
                     )
         return entries
+
+
+def _take_turn(case: Case, contender: Contender, worker: Worker, n_threads: int) -> Timing:
+    is_streamed = contender.library == "fastreg" and case.n_bytes > last_level_cache_bytes()
+    before = read_bandwidth() if is_streamed else 0.0
+    seconds = worker.call(entrant.measure, contender, n_threads, TURN_SECONDS)
+    after = read_bandwidth() if is_streamed else 0.0
+    return Timing(contender.name, n_threads, seconds, max(before, after))
 
 
 def _deserves_turn(timing: Timing, timings: list[Timing], round_index: int) -> bool:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from bench.machine import Limits
@@ -15,6 +15,7 @@ class Timing:
     contender: str
     n_threads: int
     seconds: float
+    bandwidth: float = 0.0  # of the machine, just before or after; only for X beyond the cache
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,13 @@ class Result:
 
     def seconds_on(self, n_threads: int) -> float:
         return next(timing.seconds for timing in self.timings if timing.n_threads == n_threads)
+
+    def limits_then(self, limits: Limits) -> Limits:
+        """The run's limits, with the bandwidth measured beside fastreg's turn if there is one."""
+        timing = self.fastest(["fastreg"])
+        return (
+            replace(limits, bandwidth=timing.bandwidth) if timing and timing.bandwidth else limits
+        )
 
     @property
     def peers(self) -> set[str]:

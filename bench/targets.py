@@ -96,7 +96,7 @@ def _dense_verdicts(run: Run, dense: list[Result]) -> list[Verdict]:
                 f"share of read bandwidth: logistic and squared, {LAYOUT_NAMES[layout]} X "
                 "beyond the cache, 32 features or more",
                 [r for r in streamed if r.case.layout == layout],
-                lambda r: limits.read_seconds(r.case) / r.seconds("fastreg"),
+                lambda r: r.limits_then(limits).read_seconds(r.case) / r.seconds("fastreg"),
                 0.8,
                 show=percent,
             )

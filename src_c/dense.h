@@ -9,6 +9,7 @@
 #include "pack.h"
 #include "read_ahead.h"
 #include "simd.h"
+#include "sums.h"
 
 /* A tile keeps its sums in registers: TILE_OUTPUTS x TILE_WIDTH, or 1 x SINGLE_WIDTH. */
 enum { TILE_OUTPUTS = REGISTERS == 32 ? 6 : 3, TILE_WIDTH = 4, SINGLE_WIDTH = 8 };
@@ -21,7 +22,7 @@ typedef struct {
     int64_t n_lines, length;
     const real *start; /* if not NULL, line k of `out` starts afresh from start[k] */
     fr_ahead *ahead;
-    int64_t to_next_block;
+    int64_t prefetch_bytes;
 } product;
 
 /* out[k][:] += sum over l of factors[k][l] * X[l][:], for `width` vectors of X's lines. */
@@ -57,7 +58,7 @@ INLINE void combine_tile(product p, pacer *pace, int64_t last_lanes, const int n
 
 INLINE vec load_x(const product *p, int64_t l, int64_t i, int64_t lanes) {
     const real *x = line(p->X, l) + i;
-    if (p->to_next_block) __builtin_prefetch((const void *)((uintptr_t)x + p->to_next_block));
+    if (p->prefetch_bytes) __builtin_prefetch((const void *)((uintptr_t)x + p->prefetch_bytes));
     return load_first(x, lanes);
 }
 
@@ -138,7 +139,7 @@ INLINE void dot_tile(product p, pacer *pace, const int n_outputs, const int widt
 INLINE void run_tiles(product p, int64_t n_tiles, const bool dot, const int n_outputs,
                       const int width) {
     pacer pace = start_pacer(p.ahead, n_outputs * width);
-    if (n_outputs > 1) p.to_next_block = 0;
+    if (n_outputs > 1) p.prefetch_bytes = 0;
     for (; n_tiles > 0; n_tiles--) {
         OPAQUE(p.X.data);
         OPAQUE(p.factors.data);
@@ -262,19 +263,35 @@ INLINE product product_on(fr_block *b, const fr_layout layout, const bool forwar
                      .n_lines = by_rows ? b->n_samples : b->n_features,
                      .length = by_rows ? b->n_features : b->n_samples,
                      .start = forward ? b->intercept : NULL,
-                     /* Going down columns, the CPU prefetches better when left alone. */
-                     .to_next_block = forward && !by_rows ? 0 : b->ahead.to_next_block,
+                     .prefetch_bytes = forward ? b->ahead.forward_bytes : b->ahead.backward_bytes,
                      .ahead = &b->ahead};
 }
 
-/* scores = coef X^T + intercept */
-static void forward_col_major(fr_block *b) {
-    combine_lines(product_on(b, FR_COL_MAJOR, true), b->n_outputs);
+/* scores = coef X^T + intercept. Over many features, panel by panel, with the sum in doubles. */
+INLINE void forward(fr_block *b, const fr_layout layout) {
+    const int64_t panel = FR_PANEL * (FR_REAL_BITS == 32 ? 1 : 32) * (layout == FR_ROW_MAJOR ? LANES : 1) * (b->n_outputs > 1 ? 2 : 1);
+    const int64_t n_scores = b->n_outputs * b->scores.stride;
+    product p = product_on(b, layout, true);
+    for (int64_t first = 0; first == 0 || first < b->n_features; first += panel) {
+        if (layout == FR_ROW_MAJOR) {
+            p.length = MIN(panel, b->n_features - first);
+            dot_lines(p, b->n_outputs);
+            p.X = lines_from(p.X, 0, p.length);
+        } else {
+            p.n_lines = MIN(panel, b->n_features - first);
+            combine_lines(p, b->n_outputs);
+            p.X = lines_from(p.X, p.n_lines, 0);
+        }
+        if (b->n_features <= panel) return;
+        fold(b->scores.data, b->score_sums, n_scores, first > 0);
+        p.factors = lines_from(p.factors, 0, MIN(panel, b->n_features - first));
+        p.start = NULL;
+    }
+    scale(b->score_sums, 1, b->scores.data, n_scores);
 }
 
-static void forward_row_major(fr_block *b) {
-    dot_lines(product_on(b, FR_ROW_MAJOR, true), b->n_outputs);
-}
+static void forward_col_major(fr_block *b) { forward(b, FR_COL_MAJOR); }
+static void forward_row_major(fr_block *b) { forward(b, FR_ROW_MAJOR); }
 
 /* gradient += residuals X */
 static void backward_col_major(fr_block *b) {

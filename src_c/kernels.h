@@ -21,6 +21,8 @@ enum {
     /* The most float32 terms added in sequence. Longer chains are faster, but n equal terms
      * err by about n / 4 roundings, and the gradient is promised to 1e-6. */
     FR_CHAIN = 32,
+    /* The most features that one float32 score adds up, before it moves to a double. */
+    FR_PANEL = 256,
     /* Rough costs in vector operations, for planning and for pacing the read-ahead. */
     FR_SQUARED_COST = 6,
     FR_EXP_LOG_COST = 36,
@@ -62,7 +64,7 @@ typedef struct {
     int64_t pace; /* bursts per FR_PACE_UNIT vector operations */
     int64_t credit;
     /* Simpler, for one output and X read in place: each load prefetches this many bytes on. */
-    int64_t to_next_block;
+    int64_t forward_bytes, backward_bytes;
 } fr_ahead;
 
 /* A few samples on their way through forward product, loss and backward product.
@@ -82,6 +84,7 @@ typedef struct {
     const void *weight; /* NULL, as `offset.data`, when not given */
 
     fr_lines scores;    /* one line per output; the loss turns them into residuals */
+    double *score_sums; /* room for as many doubles, if there are over FR_PANEL features */
     fr_lines by_sample; /* FR_SPARSE_BY_FEATURE: room for the scores, one line per sample */
 
     /* Running sums, as vectors whose lanes are added up at the end of the pass. */

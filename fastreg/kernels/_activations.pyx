@@ -204,13 +204,10 @@ cdef object normalised(object values, object axis, bint log, object n_threads):
         axes = sorted(normalize_axis_tuple(axis, ndim))
         first, last = (axes[0], axes[-1]) if axes else (0, -1)
         if last - first >= len(axes):  # not neighbours
-            together = tuple(range(len(axes)))
-            moved = normalised(np.moveaxis(x, axes, together), together, log, n_threads)
-            return np.moveaxis(moved, together, axes)
+            return normalised_last(x, axes, log, n_threads)
 
-    result = empty_like(x)
     if cnp.PyArray_SIZE(x) == 0:
-        return result
+        return empty_like(x)
     task.log, task.n_inner = log, 1
     for a in range(ndim):
         if first <= a <= last:
@@ -219,7 +216,10 @@ cdef object normalised(object values, object axis, bint log, object n_threads):
             task.n_inner *= x.shape[a]
 
     cdef int64_t lanes = task.kernels.lanes, n_items = cnp.PyArray_SIZE(x) // task.n_classes
-    if task.n_inner == 1 and (task.n_classes >= LONG_ROW_VECTORS * lanes or n_items < lanes // 2):
+    cdef bint is_long = task.n_classes >= LONG_ROW_VECTORS * lanes
+    if is_long and 1 < task.n_inner < lanes:  # most lanes would idle
+        return normalised_last(x, range(first, last + 1), log, n_threads)
+    if task.n_inner == 1 and (is_long or n_items < lanes // 2):
         job.map = long_rows_chunk
     else:
         job.map = blocks_chunk
@@ -229,5 +229,13 @@ cdef object normalised(object values, object axis, bint log, object n_threads):
             divide_up(n_items, lanes),
         )
         task.block = reserve_lines(task.kernels, &task.thread_size, task.n_classes, task.block_items)
+    result = empty_like(x)
     run_task(&task, &job, x, result, n_threads)
     return unwrapped(result)
+
+
+cdef object normalised_last(cnp.ndarray x, object axes, bint log, object n_threads):
+    """By way of a copy in which `axes` come last."""
+    last = tuple(range(x.ndim - len(axes), x.ndim))
+    moved = np.ascontiguousarray(np.moveaxis(x, axes, last))
+    return np.moveaxis(normalised(moved, last, log, n_threads), last, axes)

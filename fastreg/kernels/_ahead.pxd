@@ -14,6 +14,10 @@ cdef extern from * nogil:
 cdef enum:
     # The CPU finds a longer run by itself.
     SHORT_RUN_BYTES = 2048
+    # Where columns are many and their runs short, the forward product asks for later columns.
+    COLUMNS_AHEAD = 16
+    # A larger block would push the one in use out of the last cache.
+    LARGEST_BLOCK_AHEAD = 3 * 1024 * 1024
 
 
 cdef inline void aim_cursor(
@@ -54,7 +58,11 @@ cdef inline void look_ahead(
     fr_ahead *ahead, const Problem *p, const Plan *plan, int64_t start, int64_t n_rows
 ) noexcept nogil:
     if p.n_outputs == 1 and p.X.in_place and plan.forward == plan.backward == p.X.layout:
-        ahead.to_next_block = plan.block_rows * p.X.row_step if n_rows else 0
+        ahead.forward_bytes = ahead.backward_bytes = plan.block_rows * p.X.row_step
+        if p.X.layout == FR_COL_MAJOR:
+            ahead.forward_bytes = COLUMNS_AHEAD * p.X.source.line_step * (p.n_features > 128)
+            if plan.block_rows * p.n_features * p.X.item_size > LARGEST_BLOCK_AHEAD:
+                ahead.backward_bytes = 0
     else:
         aim_cursor(ahead, &p.X, start, n_rows, plan.block_rows * plan.ahead_cost)
     prefetch_column(&p.y, start, n_rows)

@@ -21,6 +21,7 @@ from ._feed cimport (
 from ._native cimport (
     FR_CACHE_LINE,
     FR_COL_MAJOR,
+    FR_PANEL,
     FR_SLOTS_PER_THREAD,
     FR_SPARSE_BY_FEATURE,
     fr_block,
@@ -58,7 +59,7 @@ cdef struct Scratch:
     int64_t shared_size, thread_size
     int n_threads
     Room scores, by_sample, coef_room
-    int64_t row_starts_at
+    int64_t row_starts_at, score_sums_at
     fr_lines coef
 
 
@@ -77,7 +78,11 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
     s.by_sample = Room(0, 0)
     reserve(size, sizeof(Worker))
     s.scores = reserve_lines(kernels, size, p.n_outputs, rows)
+    s.score_sums_at = reserve(
+        size, p.n_outputs * s.scores.stride * sizeof(double) * (p.n_features > FR_PANEL)
+    )
     if not p.sparse:
+        p.X.in_place &= not plan.copies_X
         reserve_feed(
             &p.X, kernels, size, rows, plan.forward != p.X.layout or plan.backward != p.X.layout
         )
@@ -155,7 +160,9 @@ cdef inline void start_worker(Worker *worker, const Scratch *s, const Problem *p
     block.n_features, block.n_outputs = p.n_features, p.n_outputs
     block.coef, block.intercept = s.coef, p.intercept
     block.scores = lines_in(<char *>worker, s.scores)
-    block.ahead.pace = block.ahead.credit = block.ahead.to_next_block = 0
+    block.ahead.pace = block.ahead.credit = 0
+    block.ahead.forward_bytes = block.ahead.backward_bytes = 0
+    block.score_sums = <double *>(<char *>worker + s.score_sums_at)
     if p.sparse:
         block.row_starts = <int64_t *>(<char *>worker + s.row_starts_at)
         block.by_sample = lines_in(<char *>worker, s.by_sample)

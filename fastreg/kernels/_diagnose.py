@@ -12,7 +12,7 @@ from ._runtime import ROW_SUM_TOLERANCE
 Array = NDArray[Any]
 
 # Searching slab by slab needs no temporary of X's size.
-SLAB_CELLS = 1 << 18
+SLAB_CELLS = 1 << 15
 
 
 def _slabs(array: Array) -> Iterator[tuple[int, Array]]:

@@ -19,7 +19,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef enum fr_function:
         FR_SIGMOID, FR_LOG_SIGMOID, FR_EXP, FR_LOG1P
     enum:
-        FR_CHAIN, FR_SQUARED_COST, FR_EXP_LOG_COST, FR_TRANSPOSE_COST, FR_REDUCE_COST
+        FR_CHAIN, FR_PANEL, FR_SQUARED_COST, FR_EXP_LOG_COST, FR_TRANSPOSE_COST, FR_REDUCE_COST
         FR_CACHE_LINE, FR_BURST_LINES, FR_PACE_UNIT
     const double FR_ROW_SUM_TOLERANCE
 
@@ -40,7 +40,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct fr_ahead:
         uintptr_t next
         int64_t width, spread, advance, jump, sweep_bursts, bursts_left, sweeps_left, pace, credit
-        int64_t to_next_block
+        int64_t forward_bytes, backward_bytes
 
     ctypedef struct fr_block:
         int64_t n_samples, n_features, n_outputs
@@ -48,6 +48,7 @@ cdef extern from "kernels.h" nogil:
         const void *values
         int64_t *row_starts
         void *terms
+        double *score_sums
         fr_lines coef, y, offset, scores, by_sample, gradient
         const void *intercept
         const void *weight

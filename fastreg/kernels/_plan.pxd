@@ -41,6 +41,7 @@ cdef enum:
 
 cdef struct Plan:
     fr_layout forward, backward
+    bint copies_X  # although it could be read in place
     bint aligns_coef  # by a copy: a vector that straddles cache lines takes two loads
     int64_t block_rows, chunk_rows, n_chunks
     int64_t fold_blocks  # blocks between two folds of the recent sums
@@ -67,6 +68,11 @@ cdef inline int64_t dense_bytes(const Problem *p) noexcept nogil:
     return p.n_samples * p.n_features * p.X.item_size
 
 
+cdef inline bint columns_alias(const Problem *p) noexcept nogil:
+    """Whether the columns lie at a stride that puts them all in the same few cache sets."""
+    return p.X.layout == FR_COL_MAJOR and p.n_samples * p.X.item_size % 2048 == 0
+
+
 cdef inline int64_t dense_block_rows(
     const Problem *p, fr_layout forward, fr_layout backward, bint has_backward
 ) noexcept nogil:
@@ -78,7 +84,7 @@ cdef inline int64_t dense_block_rows(
     # Too few rows, and the traffic of coef and the gradient outweighs that of X.
     if backward == FR_COL_MAJOR:
         fewest = clamp(n_outputs * lanes, 2 * tile, min(8 * tile, L2_BYTES // row_bytes))
-    elif forward == FR_COL_MAJOR or n_outputs > 6:
+    elif forward == FR_COL_MAJOR or n_outputs > 16:
         fewest = max(64, tile) * (2 if n_outputs * p.n_features * 8 > L2_BYTES else 1)
     else:
         fewest = 16 if n_outputs > 1 else 4 if 2 * row_bytes < L1_BYTES else 8
@@ -89,12 +95,9 @@ cdef inline int64_t dense_block_rows(
     if streams_columns and n_outputs > 1:
         rows = L2_BYTES // 4 // row_bytes
     elif streams_columns:
-        rows = L2_BYTES // row_bytes
-        # At such a stride all columns compete for the same few sets of L2.
-        if p.n_samples % 1024 == 0 or dense_bytes(p) <= L3_BYTES or not has_backward:
+        rows = max(L2_BYTES // row_bytes, 4 * tile)
+        if columns_alias(p) or dense_bytes(p) <= L3_BYTES or not has_backward:
             rows = most
-        elif rows < tile:
-            rows = 4 * tile
     rows = clamp(rows, fewest, most)
     return rows & -(tile if rows > tile else lanes if rows > lanes else 4)
 
@@ -128,7 +131,7 @@ cdef inline void make_plan(Plan *plan, const Problem *p, int loss_cost, bint has
 ) noexcept nogil:
     cdef int64_t lanes = p.kernels.lanes, n_parameters = p.n_features * p.n_outputs, chains = 1
     cdef double row_cost = <double>loss_cost * p.n_outputs / lanes, row_bytes, row_values
-    plan.aligns_coef = False
+    plan.copies_X = plan.aligns_coef = False
     plan.ahead_cost = 0
     if p.sparse:
         row_values = <double>p.n_stored / p.n_samples
@@ -151,8 +154,9 @@ cdef inline void make_plan(Plan *plan, const Problem *p, int loss_cost, bint has
             chains = divide_up(plan.block_rows, FR_CHAIN * lanes)
         else:  # one output takes 8 rows at a time, and chains that short may be twice as many
             chains = divide_up(plan.block_rows, FR_CHAIN if p.n_outputs > 1 else 16)
-        if dense_bytes(p) > READ_AHEAD_BYTES and (p.n_outputs > 1 or row_bytes * plan.block_rows <= 2 * L2_BYTES):
+        if dense_bytes(p) > READ_AHEAD_BYTES:
             plan.ahead_cost = row_cost
+        plan.copies_X = p.n_outputs > 12 and p.n_features > 12 and columns_alias(p)
         plan.aligns_coef = plan.forward == FR_ROW_MAJOR and p.n_outputs > 1 and p.n_samples >= 64
 
     plan.fold_blocks = max(1, (16 if p.kernels.real_size == 4 else 256) // chains)
