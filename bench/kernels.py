@@ -4,6 +4,7 @@ The peers come from `pip install ".[peers]"`; those that are missing are skipped
 """
 
 import argparse
+import math
 import re
 import shlex
 import sys

@@ -9,12 +9,15 @@
 
 INLINE vec sigmoid(vec z) {
     vec e = exp_nonpositive(-absolute(z));
-    return choose(less(z, ZERO), e, splat(1)) / (1 + e);
+    return with_subnormal_exp(z, 1, choose(less(z, ZERO), e, splat(1)) / (1 + e));
 }
 
 INLINE vec log_sigmoid(vec z) {
-    return choose(less(z, ZERO), z, ZERO) - log1p_fraction(exp_nonpositive(-absolute(z)));
+    vec log_sum = log1p_fraction(exp_nonpositive(-absolute(z)));
+    return with_subnormal_exp(-z, -1, choose(less(z, ZERO), z, ZERO) - log_sum);
 }
+
+INLINE vec exp_to_zero(vec x) { return with_subnormal_exp(x, 1, exp_nonpositive(x)); }
 
 INLINE void apply(vec (*function)(vec), const real *x, real *out, int64_t n) {
     int64_t i = 0;
@@ -26,7 +29,7 @@ INLINE void apply(vec (*function)(vec), const real *x, real *out, int64_t n) {
     static void apply_##f(const void *x, void *out, int64_t n) { apply(f, x, out, n); }
 DEFINE_APPLY(sigmoid)
 DEFINE_APPLY(log_sigmoid)
-DEFINE_APPLY(exp_nonpositive)
+DEFINE_APPLY(exp_to_zero)
 DEFINE_APPLY(log1p_nonnegative)
 
 /* `count` vectors of scores, `stride` apart, and the place for their results. */

@@ -37,10 +37,9 @@ const char *fr_compiler(void) {
 
 #ifdef __x86_64__
 
-uint64_t fr_enter_float_mode(bool flush_subnormals) {
+uint64_t fr_enter_float_mode(void) {
     const unsigned saved = _mm_getcsr();
-    const unsigned flush = flush_subnormals ? _MM_FLUSH_ZERO_ON : 0;
-    _mm_setcsr((saved & _MM_EXCEPT_MASK) | _MM_MASK_MASK | flush);
+    _mm_setcsr((saved & _MM_EXCEPT_MASK) | _MM_MASK_MASK | _MM_FLUSH_ZERO_ON);
     return saved;
 }
 
@@ -48,7 +47,7 @@ void fr_leave_float_mode(uint64_t saved) { _mm_setcsr((unsigned)saved); }
 
 #else /* elsewhere the mode is left as it is */
 
-uint64_t fr_enter_float_mode(bool flush_subnormals) { return (void)flush_subnormals, 0; }
+uint64_t fr_enter_float_mode(void) { return 0; }
 
 void fr_leave_float_mode(uint64_t saved) { (void)saved; }
 

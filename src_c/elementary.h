@@ -34,13 +34,26 @@ INLINE vec polynomial(vec x, const real *terms, const int n_terms) {
     return halves[1] * x + halves[0];
 }
 
-/* exp(x) = 2^n exp(r), where r = x - n log(2). For x <= 0; NaN stays NaN. */
-INLINE vec exp_nonpositive(vec x) {
+/* 2^shift exp(x) = 2^(shift + n) exp(r), where r = x - n log(2). NaN stays NaN. */
+INLINE vec shifted_exp(vec x, const int shift) {
     x = maximum(splat(EXP_IS_ZERO), x);
     vec n = (x * LOG2_E + ROUNDER) - ROUNDER;
     vec r = (x - n * LN2_HIGH) - n * LN2_LOW;
     vec tail = polynomial(r, EXP_TERMS, sizeof EXP_TERMS / sizeof(real));
-    return times_power_of_two((r * r) * tail + r + 1, n);
+    return times_power_of_two((r * r) * tail + r + 1, shift ? n + (real)shift : n);
+}
+
+/* For x <= 0. The kernels run with subnormal results flushed to 0. */
+INLINE vec exp_nonpositive(vec x) { return shifted_exp(x, 0); }
+
+/* Where exp(x) is subnormal, `sign` times it, and elsewhere `others`. It is put together as an
+ * integer, since making it by arithmetic takes some CPUs 25 times as long. */
+INLINE vec with_subnormal_exp(vec x, const real sign, vec others) {
+    const vec limit = splat(-(EXPONENT_BIAS - 1) * LN2 + (real)0.01);
+    if (all(less_equal(limit, x))) return others;
+    vec units = shifted_exp(minimum(limit, x), EXPONENT_BIAS - 1); /* of the smallest normal number */
+    vec_bits bits = (vec_bits)(units + 1) - (vec_bits)splat(1);
+    return choose(less(units, splat(1)), (vec)(bits | (vec_bits)splat(sign * 0)), others);
 }
 
 /* log(1 + x) = n log(2) + 2 atanh(t / 2), where t = 2 (1 + x - 2^n) / (1 + x + 2^n) and 2^n is
@@ -52,7 +65,7 @@ INLINE vec log1p_from_power(vec x, vec n, vec power) {
     return n * LN2 + ((t * square) * tail + t);
 }
 
-/* For 0 <= x <= 1, where the power is 1 or 2. */
+/* For x in [0, 1] and not subnormal, where the power is 1 or 2. */
 INLINE vec log1p_fraction(vec x) {
     vec n = choose(less(splat(SQRT2 - 1), x), splat(1), ZERO);
     return log1p_from_power(x, n, n + 1);

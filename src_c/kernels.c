@@ -2,6 +2,7 @@
 #include "kernels.h"
 
 #include "activations.h"
+#include "curvature.h"
 #include "dense.h"
 #include "losses.h"
 #include "pack.h"
@@ -15,6 +16,7 @@ const fr_kernels FR_TABLE = {
     .lanes = LANES,
     .convert = convert,
     .transpose = transpose,
+    .subtract_centre = subtract_centre,
     .locate_rows = locate_rows,
     .forward = {[FR_COL_MAJOR] = forward_col_major,
                 [FR_ROW_MAJOR] = forward_row_major,
@@ -30,14 +32,18 @@ const fr_kernels FR_TABLE = {
                  [FR_ROW_MAJOR] = backward_row_major,
                  [FR_SPARSE] = backward_sparse,
                  [FR_SPARSE_BY_FEATURE] = backward_sparse_by_feature},
+    .curvature = curvature,
+    .square = square,
+    .gram = gram,
     .fold = fold,
     .fold_row = fold_row,
     .merge = merge,
     .scale = scale,
     .apply = {[FR_SIGMOID] = apply_sigmoid,
               [FR_LOG_SIGMOID] = apply_log_sigmoid,
-              [FR_EXP] = apply_exp_nonpositive,
+              [FR_EXP] = apply_exp_to_zero,
               [FR_LOG1P] = apply_log1p_nonnegative},
     .softmax_across = softmax_across,
+    .top_outputs = top_outputs,
     .softmax_along = softmax_along,
 };

@@ -100,6 +100,8 @@ typedef struct {
 
     void (*convert)(const fr_strided *from, int64_t n_lines, int64_t length, fr_lines to);
     void (*transpose)(fr_lines from, int64_t n_lines, int64_t length, fr_lines to, fr_ahead *);
+    void (*subtract_centre)(fr_lines from, int64_t n_lines, int64_t length, fr_layout,
+                            const void *centre, fr_lines to);
     bool (*locate_rows)(fr_block *, fr_indices indptr, fr_indices columns, int64_t n_stored,
                         int64_t start, int64_t *first);
 
@@ -109,6 +111,10 @@ typedef struct {
     bool (*loss[FR_N_LOSSES])(fr_block *); /* false if an input looks invalid */
     void (*backward[FR_N_LAYOUTS])(fr_block *);
 
+    void (*curvature)(fr_block *, fr_loss, bool by_pairs);
+    void (*square)(fr_lines, int64_t n_lines, int64_t length);
+    void (*gram)(fr_block *, fr_layout, bool by_pairs);
+
     void (*fold)(void *recent, double *sums, int64_t n, bool add);
     void (*fold_row)(const fr_block *, fr_layout, int64_t row, double *sums);
     void (*merge)(const double *part, double *sums, int64_t n);
@@ -116,6 +122,7 @@ typedef struct {
 
     void (*apply[FR_N_FUNCTIONS])(const void *x, void *out, int64_t n);
     void (*softmax_across)(fr_lines scores, int64_t n_classes, int64_t n_samples, bool log);
+    void (*top_outputs)(fr_lines scores, int64_t n_outputs, int64_t n_samples, int64_t *out);
     void (*softmax_along)(const void *scores, void *out, int64_t n_classes, bool log);
 } fr_kernels;
 
@@ -129,8 +136,8 @@ const fr_isa *fr_supported_isas(void);
 const char *fr_compiler(void);
 
 /* Puts this thread's floating-point unit in one known mode, and returns the mode to restore.
- * Flushing subnormal results to 0 spares saturated scores a slow path in many CPUs. */
-uint64_t fr_enter_float_mode(bool flush_subnormals);
+ * It flushes subnormal results to 0, which spares saturated scores a slow path in many CPUs. */
+uint64_t fr_enter_float_mode(void);
 void fr_leave_float_mode(uint64_t saved);
 
 #endif

@@ -34,10 +34,14 @@ INLINE void require_nonnegative(tally *t, vec x) { t->lowest = minimum(t->lowest
 /* Selects as well as multiplies: a row of weight 0 may have overflowed, and 0 * inf is NaN. */
 INLINE vec weigh(vec weight, vec x) { return choose(less(ZERO, weight), weight * x, ZERO); }
 
-/* Counts the linear losses of samples i on, and returns their weights: 0 in the padding. */
+/* The weights of samples i on: 1 if none are given, and 0 in the padding. */
+INLINE vec weights_at(const real *weights, int64_t i, int64_t lanes) {
+    return weights ? load_first(weights + i, lanes) : choose(first_lanes(lanes), splat(1), ZERO);
+}
+
+/* Counts the linear losses of samples i on, and returns their weights. */
 INLINE vec add_weighted(tally *t, const piece *p, int64_t i, int64_t lanes, vec linear) {
-    vec weight = p->weight ? load_first(p->weight + i, lanes)
-                           : choose(first_lanes(lanes), splat(1), ZERO);
+    vec weight = weights_at(p->weight, i, lanes);
     require_nonnegative(t, weight);
     t->poison += linear * 0;
     t->weight += weight;
@@ -76,10 +80,11 @@ INLINE terms logistic(vec z, vec y, tally *t) {
     return (terms){size * miss, e, choose(positive, miss - unlikely, unlikely - miss)};
 }
 
-INLINE bool one_output_loss(fr_block *b, piece p, terms (*loss)(vec, vec, tally *), const bool has_log) {
+INLINE bool loss_of_output(fr_block *b, piece p, int64_t k, terms (*loss)(vec, vec, tally *),
+                           const bool has_log) {
     const int64_t n = p.n_samples;
-    const real *y = p.y.data;
-    real *scores = p.scores.data;
+    const real *y = line(p.y, k);
+    real *scores = line(p.scores, k);
     pacer pace = start_pacer(&b->ahead, has_log ? FR_EXP_LOG_COST : FR_SQUARED_COST);
     tally t = {0};
     vec residual_sum = ZERO;
@@ -111,8 +116,16 @@ INLINE bool one_output_loss(fr_block *b, piece p, terms (*loss)(vec, vec, tally 
     for (int64_t v = 0; has_log && v < n_logs; v++)
         t.loss += weigh(weights[v], log1p_fraction(excess[v]));
     stop_pacer(&pace);
-    add_to(b->intercept_lanes, 0, residual_sum);
+    add_to(b->intercept_lanes, k, residual_sum);
+    if (k > 0) t.weight = ZERO;
     return finish(&t, b);
+}
+
+/* For a loss that takes each output by itself. */
+INLINE bool separate_loss(fr_block *b, piece p, terms (*loss)(vec, vec, tally *), const bool has_log) {
+    bool valid = true;
+    for (int64_t k = 0; k < b->n_outputs; k++) valid &= loss_of_output(b, p, k, loss, has_log);
+    return valid;
 }
 
 /* top - (the score of class `label`); NaN if there is no such class. */
@@ -204,8 +217,8 @@ INLINE piece piece_at(const fr_block *b, int64_t i) {
             valid &= of_piece(b, piece_at(b, i), __VA_ARGS__); \
         return valid; \
     }
-DEFINE_LOSS(squared_loss, one_output_loss, squared, false)
-DEFINE_LOSS(logistic_loss, one_output_loss, logistic, true)
+DEFINE_LOSS(squared_loss, separate_loss, squared, false)
+DEFINE_LOSS(logistic_loss, separate_loss, logistic, true)
 DEFINE_LOSS(softmax_indices_loss, softmax_loss, false)
 DEFINE_LOSS(softmax_rows_loss, softmax_loss, true)
 

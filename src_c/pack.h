@@ -63,6 +63,19 @@ static void convert(const fr_strided *from, int64_t n_lines, int64_t length, fr_
     switch (from->type) { EACH_TYPE(CONVERT_CASE) }
 }
 
+/* to = from - centre, which has a value for each feature. */
+static void subtract_centre(fr_lines from, int64_t n_lines, int64_t length, fr_layout layout,
+                            const void *centre, fr_lines to) {
+    const real *of_feature = centre;
+    for (int64_t l = 0; l < n_lines; l++) {
+        for (int64_t i = 0; i < length; i += LANES) {
+            const int64_t lanes = MIN(length - i, LANES);
+            vec shift = layout == FR_ROW_MAJOR ? load_first(of_feature + i, lanes) : splat(of_feature[l]);
+            store(line(to, l) + i, load_first(line(from, l) + i, lanes) - shift);
+        }
+    }
+}
+
 /* Transposes `n_tiles` tiles of height x width, going down the lines or along them.
  * `most`, a constant bound on the width, lets the compiler drop the shuffles of unused lines. */
 INLINE void transpose_tiles(fr_lines from, fr_lines to, int64_t n_tiles, const bool down,

@@ -112,7 +112,7 @@ static void work(run *r, int thread, bool (*keep_going)(void)) {
         }
         const int64_t chunk = r->next_chunk++;
         if (chunk >= job->n_chunks) break;
-        const uint64_t mode = fr_enter_float_mode(job->flush_subnormals);
+        const uint64_t mode = fr_enter_float_mode();
         if (!job->map(job->context, chunk, slot)) r->stopped = true;
         else if (job->merge) merge_in_order(r, held[own] = chunk, slot);
         fr_leave_float_mode(mode);
@@ -197,7 +197,7 @@ static void steer_workers(void) {
 
 void fr_run(const fr_job *job, int n_threads, bool (*keep_going)(void)) {
     if (job->n_chunks == 1) { /* a tiny job would feel the bookkeeping */
-        const uint64_t mode = fr_enter_float_mode(job->flush_subnormals);
+        const uint64_t mode = fr_enter_float_mode();
         if (job->map(job->context, 0, 0) && job->merge) job->merge(job->context, 0, 0);
         fr_leave_float_mode(mode);
         return;

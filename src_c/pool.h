@@ -12,7 +12,6 @@ typedef struct {
     void *context;
     int64_t n_chunks;
     double nanoseconds; /* a rough estimate for the whole job on one thread */
-    bool flush_subnormals;
     /* Runs on any thread; thread t owns the slots from t * FR_SLOTS_PER_THREAD on.
      * False stops the job. */
     bool (*map)(void *context, int64_t chunk, int slot);

@@ -23,6 +23,19 @@ static void finish_scores(fr_block *b) {
     }
 }
 
+/* The output with the highest score, for each sample; the first, of equals. */
+static void top_outputs(fr_lines scores, int64_t n_outputs, int64_t n_samples, int64_t *out) {
+    for (int64_t i = 0; i < n_samples; i += LANES) {
+        vec top = load(line(scores, 0) + i), best = ZERO;
+        for (int64_t k = 1; k < n_outputs; k++) {
+            vec z = load(line(scores, k) + i);
+            best = choose(less(top, z), splat((real)k), best);
+            top = maximum(top, z);
+        }
+        for (int64_t t = 0; t < MIN(n_samples - i, LANES); t++) out[i + t] = (int64_t)best[t];
+    }
+}
+
 /* For values that no loss will see: a sigmoid hides an infinity, and sparse X skips columns. */
 static bool all_finite(fr_lines lines, int64_t n_lines, int64_t length) {
     vec_bits any = {0};

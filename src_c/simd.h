@@ -2,6 +2,7 @@
 #ifndef FASTREG_SIMD_H
 #define FASTREG_SIMD_H
 
+#include <float.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -162,7 +163,7 @@ INLINE vec absolute(vec x) { return (vec)((vec_bits)x & ~(vec_bits)splat((real)-
 /* Adding this rounds a small real to a whole number, which lands in the low bits. */
 #define ROUNDER ((real)(3ull << (MANTISSA_BITS - 1)))
 
-/* x * 2^n for whole n <= 0, with subnormal results rounded once. */
+/* x * 2^n for whole n <= 1, however small the result. */
 INLINE vec times_power_of_two(vec x, vec n) {
 #ifdef AVX512
     return X86(scalef)(x, n);

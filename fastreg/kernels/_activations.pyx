@@ -132,7 +132,7 @@ cdef int run_task(Task *t, fr_job *job, cnp.ndarray x, cnp.ndarray out, n_thread
         max(t.n_items, 1), job.nanoseconds, 0, 1 if job.map == long_rows_chunk else t.kernels.lanes
     )
     job.context, job.n_chunks = t, divide_up(t.n_items, t.chunk_items)
-    job.merge, job.flush_subnormals = NULL, False
+    job.merge = NULL
     cdef int threads = count_threads(job, n_threads)
     if t.thread_size == 0:
         return run(job, threads)

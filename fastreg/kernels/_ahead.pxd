@@ -57,7 +57,8 @@ cdef inline void prefetch_column(const Feed *feed, int64_t start, int64_t n_rows
 cdef inline void look_ahead(
     fr_ahead *ahead, const Problem *p, const Plan *plan, int64_t start, int64_t n_rows
 ) noexcept nogil:
-    if p.n_outputs == 1 and p.X.in_place and plan.forward == plan.backward == p.X.layout:
+    cdef bint reads_X = p.X.in_place and not p.X.has_copy
+    if p.n_outputs == 1 and reads_X and plan.forward == plan.backward == p.X.layout:
         ahead.forward_bytes = ahead.backward_bytes = plan.block_rows * p.X.row_step
         if p.X.layout == FR_COL_MAJOR:
             ahead.forward_bytes = COLUMNS_AHEAD * p.X.source.line_step * (p.n_features > 128)

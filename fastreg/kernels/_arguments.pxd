@@ -7,6 +7,7 @@ from ._problem cimport Problem
 cdef class Arguments:
     cdef Problem problem
     cdef fr_loss loss
+    cdef bint has_rows  # a row of coef, and a column of y and offset, for each output
     cdef int dtype  # of the arithmetic, as a NumPy type number
     cdef object given_X, X, b
     cdef cnp.ndarray w, y, weight, offset
@@ -16,6 +17,7 @@ cdef class Arguments:
     cdef int set_model(self, object X, object w, object b, object offset) except -1
     cdef int set_labels(self, object y, object sample_weight) except -1
     cdef int bind(self, int dtype) except -1
+    cdef int check_unread_coef(self) except -1
     cdef int diagnose(self) except -1
     cdef int check_apart(self, cnp.ndarray target, str name) except -1
 

@@ -104,7 +104,7 @@ cdef class Arguments:
     """Holds the arrays that `problem` points into."""
 
     cdef int set_model(self, object X, object w, object b, object offset) except -1:
-        """Take what the scores are made of. `loss` must be set."""
+        """Take what the scores are made of. `loss` and `has_rows` must be set."""
         cdef Problem *p = &self.problem
         cdef cnp.ndarray values
         self.given_X = X
@@ -124,7 +124,7 @@ cdef class Arguments:
         self.set_intercept(b)
         if offset is not None:
             self.offset = self.per_sample(
-                offset, "offset", self.loss != FR_SOFTMAX, self.loss == FR_SOFTMAX
+                offset, "offset", not self.has_rows, self.has_rows
             )
         is_float32 = cnp.PyArray_TYPE(self.w) == cnp.NPY_FLOAT and fits_float32(values)
         self.dtype = cnp.NPY_FLOAT if is_float32 else cnp.NPY_DOUBLE
@@ -132,7 +132,7 @@ cdef class Arguments:
 
     cdef int set_coef(self, object w) except -1:
         cdef Problem *p = &self.problem
-        if self.loss != FR_SOFTMAX:
+        if not self.has_rows:
             self.w = as_array(w, "w")
             p.n_outputs = 1
             if not is_vector(self.w, p.n_features):
@@ -164,23 +164,23 @@ cdef class Arguments:
         cdef Py_ssize_t n_outputs = self.problem.n_outputs
         cdef cnp.ndarray array
         if b is None:
-            self.b = 0.0 if self.loss != FR_SOFTMAX else cnp.PyArray_ZEROS(
+            self.b = 0.0 if not self.has_rows else cnp.PyArray_ZEROS(
                 1, <cnp.npy_intp *>&n_outputs, cnp.PyArray_TYPE(self.w), False
             )
-        elif self.loss != FR_SOFTMAX and (isinstance(b, float) or type(b) is FLOAT32):
+        elif not self.has_rows and (isinstance(b, float) or type(b) is FLOAT32):
             self.b = b
         else:
             self.b = array = as_array(b, "b")
             if not (is_vector(array, n_outputs) or array.ndim == 0 and n_outputs == 1):
-                wanted = f"({n_outputs},), one per class" if self.loss == FR_SOFTMAX else "a scalar"
+                wanted = f"({n_outputs},), one per class" if self.has_rows else "a scalar"
                 raise ValueError(f"b has shape {shape_of(array)}, but must be {wanted}")
         return 0
 
     cdef int set_labels(self, object y, object sample_weight) except -1:
-        self.y = self.per_sample(y, "y", True, self.loss == FR_SOFTMAX)
+        self.y = self.per_sample(y, "y", self.loss == FR_SOFTMAX or not self.has_rows, self.has_rows)
         if sample_weight is not None:
             self.weight = self.per_sample(sample_weight, "sample_weight", True, False)
-        if self.y.ndim == 2:
+        if self.loss == FR_SOFTMAX and self.y.ndim == 2:
             self.loss = FR_SOFTMAX_ROWS
         return 0
 
@@ -224,9 +224,13 @@ cdef class Arguments:
                 (<float *>p.intercept)[0] = <float><double>self.b
             else:
                 self.scalar_intercept = self.b
-        if p.sparse and not p.kernels.all_finite(
-            fr_lines(<void *>p.coef, 0), 1, p.n_outputs * p.n_features
-        ):
+        return 0
+
+    cdef int check_unread_coef(self) except -1:
+        """Sparse X may have empty columns, whose coefficients reach no score."""
+        cdef const Problem *p = &self.problem
+        cdef fr_lines coef = fr_lines(<void *>p.coef, 0)
+        if p.sparse and not p.kernels.all_finite(coef, 1, p.n_outputs * p.n_features):
             self.diagnose()
         return 0
 

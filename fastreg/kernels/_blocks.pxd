@@ -9,6 +9,7 @@ from ._ahead cimport look_ahead
 from ._feed cimport (
     Feed,
     Room,
+    lines_and_length,
     lines_in,
     read_block,
     read_columns,
@@ -31,7 +32,7 @@ from ._native cimport (
     fr_strided,
 )
 from ._plan cimport Plan
-from ._problem cimport Problem
+from ._problem cimport RUN_ROWS, Problem
 
 
 # What a pass can run into, as flags.
@@ -77,12 +78,13 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
     s.shared_size = s.thread_size = 0
     s.by_sample = Room(0, 0)
     reserve(size, sizeof(Worker))
-    s.scores = reserve_lines(kernels, size, p.n_outputs, rows)
+    s.scores = reserve_lines(kernels, size, p.n_outputs + 1, rows)  # one spare, for predictions
     s.score_sums_at = reserve(
         size, p.n_outputs * s.scores.stride * sizeof(double) * (p.n_features > FR_PANEL)
     )
     if not p.sparse:
         p.X.in_place &= not plan.copies_X
+        p.X.has_copy = p.centre != NULL
         reserve_feed(
             &p.X, kernels, size, rows, plan.forward != p.X.layout or plan.backward != p.X.layout
         )
@@ -190,6 +192,10 @@ cdef inline int load_sparse(Worker *worker, const Problem *p, int64_t start) noe
     return 0
 
 
+cdef inline int64_t row_of(const Problem *p, int64_t sample) noexcept nogil:
+    return sample + (sample & -RUN_ROWS) * (p.thinning - 1) if p.thinning > 1 else sample
+
+
 cdef inline bint load_block(
     Worker *worker, const Problem *p, const Plan *plan, int64_t start, int64_t chunk_end
 ) noexcept nogil:
@@ -197,9 +203,13 @@ cdef inline bint load_block(
     cdef const fr_kernels *kernels = p.kernels
     cdef fr_block *block = &worker.block
     cdef char *scratch = <char *>worker
-    cdef int64_t rows = min(plan.block_rows, chunk_end - start), end = start + rows
+    cdef int64_t rows = min(plan.block_rows, chunk_end - start), ahead, next_rows, n_lines, length
     cdef fr_layout own = p.X.layout
     cdef int trouble
+    if p.thinning > 1:
+        rows = min(rows, RUN_ROWS - start % RUN_ROWS)
+    next_rows = min(rows, chunk_end - start - rows)
+    start, ahead = row_of(p, start), row_of(p, start + rows)
     block.n_samples = rows
     if p.sparse:
         trouble = load_sparse(worker, p, start)
@@ -208,8 +218,14 @@ cdef inline bint load_block(
             return False
     else:
         if plan.ahead_cost:
-            look_ahead(&block.ahead, p, plan, end, min(plan.block_rows, chunk_end - end))
+            look_ahead(&block.ahead, p, plan, ahead, next_rows)
         block.X[<int>own] = read_block(&p.X, kernels, scratch, start, rows)
+        if p.centre != NULL:
+            n_lines, length = lines_and_length(&p.X, rows)
+            kernels.subtract_centre(
+                block.X[<int>own], n_lines, length, own, p.centre, lines_in(scratch, p.X.converted)
+            )
+            block.X[<int>own] = lines_in(scratch, p.X.converted)
         if plan.forward != own or plan.backward != own:
             block.X[1 - <int>own] = transpose_block(
                 &p.X, kernels, scratch, block.X[<int>own], rows, &block.ahead

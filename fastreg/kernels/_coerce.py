@@ -64,6 +64,8 @@ def _objects_as_floats(array: NDArray[Any], name: str) -> NDArray[Any]:
 
 def as_matrix(X: Any) -> NDArray[Any] | Csr:
     """Return X as a 2-D array, or as CSR."""
+    if isinstance(X, Csr):
+        return X
     if hasattr(X, "columns") and hasattr(X, "sparse"):  # a pandas frame of sparse columns
         if all(dtype.fill_value == 0 for dtype in X.dtypes):
             X = X.sparse.to_coo()

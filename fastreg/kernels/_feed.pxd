@@ -33,6 +33,7 @@ cdef struct Feed:
     fr_layout layout  # the order that reads the source best
     int64_t n_columns, row_step, item_size
     bint in_place
+    bint has_copy  # room for a converted block, even if it could be read in place
     Room converted, transposed
 
 
@@ -95,6 +96,7 @@ cdef inline void open_feed(Feed *feed, const fr_kernels *kernels, cnp.ndarray ar
     else:
         feed.layout = FR_COL_MAJOR
         source.line_step, source.element_step = column_step, feed.row_step
+    feed.has_copy = False
     feed.in_place = (
         source.type == kernels.type
         and source.element_step == kernels.real_size
@@ -114,7 +116,7 @@ cdef inline void reserve_feed(
 ) noexcept nogil:
     cdef int64_t n_lines, length
     n_lines, length = lines_and_length(feed, n_rows)
-    if not feed.in_place:
+    if feed.has_copy or not feed.in_place:
         feed.converted = reserve_lines(kernels, size, n_lines, length)
     if transposes:
         feed.transposed = reserve_lines(kernels, size, length, n_lines)

@@ -10,7 +10,7 @@ from ._accumulate cimport add_gradient, check_targets
 from ._arguments cimport Arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
 from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_loss
-from ._passes cimport Gradient, loss_pass, proba_pass
+from ._passes cimport GRADIENT, POSITIVE_PROBA, PROBA, Gradient, Prediction, prediction_pass, sum_pass
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def softmax_proba(X, W, b=None, *, offset=None, n_threads=None):
 
 cdef Arguments model_arguments(fr_loss loss, X, w, b, offset):
     cdef Arguments arguments = Arguments.__new__(Arguments)
-    arguments.loss = loss
+    arguments.loss, arguments.has_rows = loss, loss == FR_SOFTMAX
     arguments.set_model(X, w, b, offset)
     return arguments
 
@@ -92,7 +92,7 @@ cdef object loss_grad(
 
     cdef double scalar_db  # a 0-d array would add a tenth to a small call
     cdef cnp.ndarray dw = empty(arguments.w.ndim, arguments.w.shape, arguments.dtype), db = None
-    cdef Gradient out = Gradient(0, cnp.PyArray_DATA(dw), &scalar_db)
+    cdef Gradient out = Gradient(0, 0, cnp.PyArray_DATA(dw), &scalar_db)
     if loss == FR_SOFTMAX or accumulate is not None:
         db = empty(loss == FR_SOFTMAX, arguments.w.shape, arguments.dtype)
         out.intercept = cnp.PyArray_DATA(db)
@@ -102,7 +102,8 @@ cdef object loss_grad(
         totals = check_targets(accumulate, dw, db, arguments)
 
     arguments.bind(arguments.dtype)
-    cdef int trouble = loss_pass(&arguments.problem, arguments.loss, mean, &out, n_threads)
+    arguments.check_unread_coef()
+    cdef int trouble = sum_pass(&arguments.problem, arguments.loss, GRADIENT, mean, &out, n_threads)
     if trouble:
         arguments.diagnose()
     if trouble & (NOT_FINITE | ODD_WEIGHTS):
@@ -127,12 +128,12 @@ cdef double redo_with_more_range(
 ) except? -1:
     """For valid input of extreme size: work in float64, with weights of about 1."""
     cdef cnp.ndarray wide_dw = np.empty_like(dw, np.float64), wide_db = np.empty_like(db, np.float64)
-    cdef Gradient out = Gradient(0, cnp.PyArray_DATA(wide_dw), cnp.PyArray_DATA(wide_db))
+    cdef Gradient out = Gradient(0, 0, cnp.PyArray_DATA(wide_dw), cnp.PyArray_DATA(wide_db))
     cdef double factor = 1
     if arguments.weight is not None:
         factor = arguments.problem.weight_factor = 1 / min(max(float(arguments.weight.max()), 1e-300), 1e300)
     arguments.bind(cnp.NPY_DOUBLE)
-    loss_pass(&arguments.problem, arguments.loss, mean, &out, n_threads)
+    sum_pass(&arguments.problem, arguments.loss, GRADIENT, mean, &out, n_threads)
     if mean:
         factor = 1
     with np.errstate(all="ignore"):
@@ -158,7 +159,9 @@ cdef cnp.ndarray try_proba(Arguments arguments, int dtype, n_threads):
     cdef cnp.npy_intp[2] shape = [arguments.problem.n_samples, arguments.problem.n_outputs]
     cdef cnp.ndarray out = empty(1 + (arguments.loss == FR_SOFTMAX), shape, dtype)
     arguments.bind(dtype)
-    trouble = proba_pass(&arguments.problem, arguments.loss, cnp.PyArray_DATA(out), n_threads)
+    arguments.check_unread_coef()
+    cdef Prediction kind = PROBA if arguments.has_rows else POSITIVE_PROBA
+    trouble = prediction_pass(&arguments.problem, arguments.loss, kind, cnp.PyArray_DATA(out), n_threads)
     return None if trouble else out
 
 

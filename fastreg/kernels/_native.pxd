@@ -66,6 +66,13 @@ cdef extern from "kernels.h" nogil:
         int64_t real_size, lanes
         void (*convert)(const fr_strided *, int64_t, int64_t, fr_lines) noexcept nogil
         void (*transpose)(fr_lines, int64_t, int64_t, fr_lines, fr_ahead *) noexcept nogil
+        void (*subtract_centre)(
+            fr_lines, int64_t, int64_t, fr_layout, const void *, fr_lines
+        ) noexcept nogil
+        void (*curvature)(fr_block *, fr_loss, c_bool) noexcept nogil
+        void (*square)(fr_lines, int64_t, int64_t) noexcept nogil
+        void (*gram)(fr_block *, fr_layout, c_bool) noexcept nogil
+        void (*top_outputs)(fr_lines, int64_t, int64_t, int64_t *) noexcept nogil
         c_bool (*locate_rows)(
             fr_block *, fr_indices, fr_indices, int64_t, int64_t, int64_t *
         ) noexcept nogil
@@ -98,7 +105,6 @@ cdef extern from "pool.h" nogil:
         void *context
         int64_t n_chunks
         double nanoseconds
-        c_bool flush_subnormals
         c_bool (*map)(void *, int64_t, int) noexcept nogil
         void (*merge)(void *, int64_t, int) noexcept nogil
 

@@ -95,9 +95,10 @@ cdef inline int64_t dense_block_rows(
     if streams_columns and n_outputs > 1:
         rows = L2_BYTES // 4 // row_bytes
     elif streams_columns:
-        rows = max(L2_BYTES // row_bytes, 4 * tile)
-        if columns_alias(p) or dense_bytes(p) <= L3_BYTES or not has_backward:
+        rows = L2_BYTES // row_bytes
+        if columns_alias(p) or not has_backward or rows < 4 * tile and dense_bytes(p) <= L3_BYTES:
             rows = most
+        rows = max(rows, 4 * tile)
     rows = clamp(rows, fewest, most)
     return rows & -(tile if rows > tile else lanes if rows > lanes else 4)
 
@@ -127,14 +128,17 @@ cdef inline double choose_layouts(Plan *plan, const Problem *p, bint has_backwar
     return best
 
 
-cdef inline void make_plan(Plan *plan, const Problem *p, int loss_cost, bint has_backward
+cdef inline void make_plan(
+    Plan *plan, const Problem *p, int loss_cost, bint has_backward, int64_t n_grams
 ) noexcept nogil:
-    cdef int64_t lanes = p.kernels.lanes, n_parameters = p.n_features * p.n_outputs, chains = 1
+    """`n_grams` Gram matrices, if any, take the place of the backward product."""
+    cdef int64_t lanes = p.kernels.lanes, chains = 1
+    cdef int64_t n_parameters = p.n_features * (n_grams * p.n_features if n_grams else p.n_outputs)
     cdef double row_cost = <double>loss_cost * p.n_outputs / lanes, row_bytes, row_values
     plan.copies_X = plan.aligns_coef = False
     plan.ahead_cost = 0
     if p.sparse:
-        row_values = <double>p.n_stored / p.n_samples
+        row_values = <double>p.n_stored / p.n_samples / max(p.thinning, 1)
         row_bytes = row_values * (p.X.item_size + 4)
         # Transposing coef pays unless the batch is tiny beside it.
         if p.n_outputs > 1 and 8 * p.n_stored * p.n_outputs > p.n_features * (p.n_outputs + 8):
@@ -143,18 +147,27 @@ cdef inline void make_plan(Plan *plan, const Problem *p, int loss_cost, bint has
         else:
             plan.forward = plan.backward = FR_SPARSE
             row_cost += (1 + has_backward) * (row_values + 4) * 2 * p.n_outputs
+        row_cost += n_grams * row_values * (row_values + 8)
         plan.block_rows = clamp(<int64_t>(SPARSE_BLOCK_VALUES / (row_values + 1)), 4, 16 * lanes)
         if 2 * plan.block_rows > lanes:
             plan.block_rows = round_up(plan.block_rows, lanes)
     else:
         row_bytes = p.n_features * p.X.item_size
-        row_cost += choose_layouts(plan, p, has_backward)
-        plan.block_rows = dense_block_rows(p, plan.forward, plan.backward, has_backward)
+        if n_grams:
+            plan.forward = plan.backward = FR_COL_MAJOR
+            row_cost += (n_grams * (p.n_features + 12) / 2.0 + p.n_outputs) * p.n_features / lanes
+            plan.block_rows = FR_CHAIN * lanes
+        else:
+            row_cost += choose_layouts(plan, p, has_backward)
+            plan.block_rows = dense_block_rows(p, plan.forward, plan.backward, has_backward)
         if plan.backward == FR_COL_MAJOR:
             chains = divide_up(plan.block_rows, FR_CHAIN * lanes)
         else:  # one output takes 8 rows at a time, and chains that short may be twice as many
             chains = divide_up(plan.block_rows, FR_CHAIN if p.n_outputs > 1 else 16)
-        if dense_bytes(p) > READ_AHEAD_BYTES:
+        # From L3, prefetching helps only if it lands in L1, or hides behind several outputs.
+        if dense_bytes(p) > L3_BYTES or dense_bytes(p) > READ_AHEAD_BYTES and (
+            p.n_outputs > 1 or plan.block_rows * row_bytes < 2 * L1_BYTES
+        ):
             plan.ahead_cost = row_cost
         plan.copies_X = p.n_outputs > 12 and p.n_features > 12 and columns_alias(p)
         plan.aligns_coef = plan.forward == FR_ROW_MAJOR and p.n_outputs > 1 and p.n_samples >= 64

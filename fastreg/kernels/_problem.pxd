@@ -5,6 +5,9 @@ from libc.stdint cimport int64_t
 from ._feed cimport Feed
 from ._native cimport fr_indices, fr_kernels
 
+cdef enum:
+    RUN_ROWS = 256  # long enough to stream, short enough to sample sorted rows evenly
+
 
 cdef struct Problem:
     const fr_kernels *kernels
@@ -19,3 +22,6 @@ cdef struct Problem:
     double weight_factor  # if not 0, scales the weights; for float64 arithmetic only
     const void *coef  # n_outputs x n_features, contiguous
     const void *intercept
+
+    const void *centre  # if not NULL, subtracted from dense X as it is read
+    int64_t thinning  # if over 1, only one run of rows in this many is read; n_samples counts those

@@ -28,7 +28,7 @@ def log1p_arguments(dtype):
     seams = with_neighbours(
         np.outer([1, 4 / 3, 2**0.5, 1.5], 2.0 ** np.arange(24)).ravel() - 1, dtype
     )
-    small = np.geomspace(float(np.finfo(dtype).smallest_subnormal), 1, 3000)
+    small = np.geomspace(float(np.finfo(dtype).smallest_normal), 1, 3000)  # It meets none smaller.
     large = np.geomspace(1, 2**24, 3000).clip(max=2**24)
     return np.concatenate([rng.uniform(0, 3, 8000), seams[seams >= 0], small, large])
 

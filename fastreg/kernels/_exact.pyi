@@ -1,0 +1,14 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def add_squared_gradient(
+    X: NDArray[Any],
+    y: NDArray[Any],
+    weight: NDArray[Any] | None,
+    offset: NDArray[Any] | None,
+    coef: NDArray[Any],
+    intercept: float,
+    centre: NDArray[Any],
+    pairs: NDArray[Any],
+) -> float: ...

@@ -1,0 +1,22 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+THINNED_RUN_ROWS: int
+
+def sum_over_rows(
+    summand_name: str,
+    loss: str,
+    X: Any,
+    y: Any,
+    weight: Any,
+    offset: Any,
+    coef: NDArray[Any],
+    intercept: NDArray[Any],
+    centre: NDArray[Any] | None,
+    thinning: int,
+    n_threads: int | None,
+) -> tuple[float, float, NDArray[Any], NDArray[Any]]: ...
+def predict(
+    X: Any, coef: Any, intercept: Any, kind: str, offset: Any = None, n_threads: int | None = None
+) -> NDArray[Any]: ...

@@ -1,0 +1,109 @@
+"""The passes that solvers and fitted models use. coef always has one row for each output."""
+
+cimport numpy as cnp
+
+from ._arguments cimport Arguments, as_array
+from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
+from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_loss
+from ._passes cimport (
+    CLASS,
+    CURVED_SQUARES,
+    CURVED_X,
+    GRADIENT,
+    GRAM,
+    LOG_PROBA,
+    PAIR_GRAMS,
+    PROBA,
+    SCORES,
+    Gradient,
+    Prediction,
+    Summand,
+    prediction_pass,
+    sum_pass,
+)
+from ._problem cimport RUN_ROWS
+
+import numpy as np
+
+cnp.import_array()
+
+THINNED_RUN_ROWS = RUN_ROWS
+
+cdef dict LOSSES = {"squared": FR_SQUARED, "logistic": FR_LOGISTIC, "softmax": FR_SOFTMAX}
+cdef dict PREDICTIONS = {"scores": SCORES, "proba": PROBA, "log_proba": LOG_PROBA, "class": CLASS}
+cdef dict SUMMANDS = {
+    "gradient": GRADIENT,
+    "curved_X": CURVED_X,
+    "curved_squares": CURVED_SQUARES,
+    "gram": GRAM,
+    "pair_grams": PAIR_GRAMS,
+}
+
+
+cdef Arguments model_arguments(fr_loss loss, X, cnp.ndarray coef, intercept, offset):
+    cdef Arguments arguments = Arguments.__new__(Arguments)
+    arguments.loss, arguments.has_rows = loss, coef.shape[0] > 1
+    arguments.set_model(X, coef, intercept, offset)
+    return arguments
+
+
+def sum_over_rows(
+    str summand_name, str loss, X, y, weight, offset, cnp.ndarray coef, intercept,
+    cnp.ndarray centre, Py_ssize_t thinning, n_threads,
+):
+    """Return the loss, the weight, and the summand's sums for coef and for the intercepts.
+
+    The loss is infinite if anything overflowed. `centre`, in coef's dtype, is subtracted from dense
+    X. With `thinning`, one run of THINNED_RUN_ROWS rows in that many is read.
+    """
+    cdef Summand summand = SUMMANDS[summand_name]
+    cdef Arguments arguments = model_arguments(LOSSES[loss], X, coef, intercept, offset)
+    cdef Py_ssize_t n_samples = arguments.problem.n_samples, period = thinning * RUN_ROWS
+    cdef cnp.npy_intp n_outputs = coef.shape[0], size = coef.shape[1] + 1
+    cdef cnp.npy_intp[3] grams = [1, size, size]
+    cdef cnp.ndarray for_coef
+    if summand == GRADIENT:
+        arguments.set_labels(y, weight)
+    elif weight is not None:
+        arguments.weight = arguments.per_sample(weight, "sample_weight", True, False)
+    arguments.bind(arguments.dtype)
+    if centre is not None:
+        assert cnp.PyArray_TYPE(centre) == arguments.dtype and cnp.PyArray_SIZE(centre) == size - 1
+        arguments.problem.centre = cnp.PyArray_DATA(centre)
+    arguments.problem.thinning = thinning
+    arguments.problem.n_samples = n_samples // period * RUN_ROWS + min(n_samples % period, RUN_ROWS)
+
+    if summand == PAIR_GRAMS:
+        grams[0] = n_outputs * (n_outputs - 1) // 2
+    if summand in (GRAM, PAIR_GRAMS):
+        for_coef = cnp.PyArray_SimpleNew(3, grams, cnp.NPY_DOUBLE)
+    else:
+        for_coef = cnp.PyArray_SimpleNew(2, coef.shape, arguments.dtype)
+    cdef cnp.ndarray for_intercept = cnp.PyArray_SimpleNew(1, &n_outputs, arguments.dtype)
+    cdef Gradient out = Gradient(0, 0, cnp.PyArray_DATA(for_coef), cnp.PyArray_DATA(for_intercept))
+    cdef int trouble = sum_pass(&arguments.problem, arguments.loss, summand, False, &out, n_threads)
+    if trouble & ~ODD_WEIGHTS:
+        arguments.diagnose()
+    return np.inf if trouble & NOT_FINITE else out.loss, out.weight, for_coef, for_intercept
+
+
+def predict(X, coef, intercept, str kind, offset=None, n_threads=None):
+    """Return "scores", "proba", "log_proba" or the "class" index, in float64 arithmetic.
+
+    One output gives a vector of scores, and stands for two classes.
+    """
+    cdef Prediction prediction = PREDICTIONS[kind]
+    cdef cnp.ndarray rows = as_array(coef, "coef")
+    if rows.ndim != 2:
+        raise ValueError("coef must have one row for each output")
+    cdef Arguments arguments = model_arguments(FR_LOGISTIC, X, rows, intercept, offset)
+    cdef cnp.npy_intp[2] shape = [arguments.problem.n_samples, max(rows.shape[0], 2)]
+    cdef bint is_vector = prediction == CLASS or prediction == SCORES and rows.shape[0] == 1
+    cdef cnp.ndarray out = cnp.PyArray_SimpleNew(
+        2 - is_vector, shape, cnp.NPY_INT64 if prediction == CLASS else cnp.NPY_DOUBLE
+    )
+    arguments.bind(cnp.NPY_DOUBLE)
+    if prediction_pass(&arguments.problem, FR_LOGISTIC, prediction, cnp.PyArray_DATA(out), n_threads):
+        arguments.diagnose()
+        raise ValueError("the scores overflow float64; X holds values far too large for the model")
+    return out

@@ -1,0 +1,146 @@
+"""The running sums of a pass, at three levels: recent blocks, one chunk, and the whole.
+
+Each has the same form: a vector of lanes for the loss, one for the weight and one for each
+intercept, then the lines of the gradient.
+"""
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
+
+from ._blocks cimport Scratch, Worker, start_worker, worker_of
+from ._feed cimport reserve, round_up
+from ._native cimport FR_SLOTS_PER_THREAD, FR_SPARSE_BY_FEATURE, fr_block, fr_kernels, fr_lines
+from ._plan cimport Plan
+from ._problem cimport Problem
+
+
+cdef enum:
+    LONGEST_CHAIN = 2048  # rows that may add into one float64 sum, and stay within 1e-13
+
+
+cdef struct Sums:
+    const Problem *problem
+    const Plan *plan
+    Scratch *scratch
+    int64_t n_lanes, stride, size
+    bint gradient_is_recent  # else it adds straight into the chunk's sums
+    int64_t recent_at, total_at
+    int64_t slot_at[FR_SLOTS_PER_THREAD]
+
+
+cdef inline int64_t recent_size(const Sums *s) noexcept nogil:
+    return s.size if s.gradient_is_recent else s.n_lanes
+
+
+cdef inline void lay_out_sums(
+    Sums *s, const Problem *p, const Plan *plan, Scratch *scratch, int64_t n_grams
+) noexcept nogil:
+    cdef int64_t n_lines = p.n_outputs
+    cdef int own
+    s.problem, s.plan, s.scratch = p, plan, scratch
+    s.stride = round_up(p.n_features + (n_grams > 0), p.kernels.lanes)
+    if n_grams:
+        n_lines = n_grams * (p.n_features + 1)
+    elif plan.backward == FR_SPARSE_BY_FEATURE:
+        n_lines, s.stride = p.n_features, scratch.coef_room.stride
+    s.n_lanes = (2 + p.n_outputs) * p.kernels.lanes
+    s.size = s.n_lanes + n_lines * s.stride
+    if p.kernels.real_size == 8:
+        s.gradient_is_recent = plan.chunk_rows > LONGEST_CHAIN and not n_grams
+    else:
+        s.gradient_is_recent = not p.sparse
+    s.total_at = reserve(&scratch.shared_size, s.size * sizeof(double))
+    s.recent_at = reserve(&scratch.thread_size, recent_size(s) * p.kernels.real_size)
+    for own in range(min(plan.n_chunks - 1, FR_SLOTS_PER_THREAD)):
+        s.slot_at[own] = reserve(&scratch.thread_size, s.size * sizeof(double))
+
+
+cdef inline double *sums_of(const Sums *s, int64_t chunk, int slot) noexcept nogil:
+    """The first chunk's sums become the total; the others are merged into it."""
+    if chunk == 0:
+        return <double *>(s.scratch.shared + s.total_at)
+    return <double *>(<char *>worker_of(s.scratch, slot) + s.slot_at[slot % FR_SLOTS_PER_THREAD])
+
+
+cdef inline double *start_chunk(const Sums *s, int64_t chunk, int slot) noexcept nogil:
+    cdef const fr_kernels *kernels = s.problem.kernels
+    cdef Worker *worker = worker_of(s.scratch, slot)
+    cdef fr_block *block = &worker.block
+    cdef char *recent = <char *>worker + s.recent_at
+    cdef double *sums = sums_of(s, chunk, slot)
+    cdef int64_t vector_size = kernels.lanes * kernels.real_size
+    if not worker.started:
+        start_worker(worker, s.scratch, s.problem)
+        memset(recent, 0, recent_size(s) * kernels.real_size)
+        block.loss_lanes = recent
+        block.weight_lanes = recent + vector_size
+        block.intercept_lanes = recent + 2 * vector_size
+        block.gradient = fr_lines(recent + s.n_lanes * kernels.real_size, s.stride)
+    if not s.gradient_is_recent:
+        block.gradient.data = sums + s.n_lanes
+    if s.problem.sparse or not s.gradient_is_recent:  # else the first fold overwrites them
+        memset(sums, 0, s.size * sizeof(double))
+    return sums
+
+
+cdef inline void fold_recent(
+    const Sums *s, fr_block *block, double *sums, int64_t seed, bint is_first, bint is_last
+) noexcept nogil:
+    cdef const fr_kernels *kernels = s.problem.kernels
+    cdef uint64_t scrambled = <uint64_t>seed * 0x9E3779B97F4A7C15ULL >> 32
+    if is_last or not s.problem.sparse:
+        kernels.fold(block.loss_lanes, sums, recent_size(s), s.problem.sparse or not is_first)
+        return
+    kernels.fold(block.loss_lanes, sums, s.n_lanes, True)
+    if s.gradient_is_recent:
+        kernels.fold_row(block, s.plan.backward, scrambled * block.n_samples >> 32, sums + s.n_lanes)
+
+
+cdef inline double *add_up_lanes(const Sums *s) noexcept nogil:
+    """Return the total, which now starts with the loss, the weight and the intercepts' sums."""
+    cdef double *total = sums_of(s, 0, 0)
+    cdef int64_t k, i, lanes = s.problem.kernels.lanes
+    cdef double even, odd
+    for k in range(2 + s.problem.n_outputs):
+        even = odd = 0
+        for i in range(k * lanes, (k + 1) * lanes, 2):
+            even += total[i]
+            odd += total[i + 1]
+        total[k] = even + odd
+    return total
+
+
+cdef inline bint write_gradient(const Sums *s, double factor, void *out) noexcept nogil:
+    """Write it as reals, shaped as coef, and say whether it is finite."""
+    cdef const Problem *p = s.problem
+    cdef const double *lines = sums_of(s, 0, 0) + s.n_lanes
+    cdef int64_t k, line_size = p.n_features * p.kernels.real_size
+    cdef bint finite = True
+    if s.plan.backward == FR_SPARSE_BY_FEATURE:  # the transposed coef has served, and is this size
+        finite = p.kernels.scale(lines, factor, s.scratch.coef.data, p.n_features * s.stride)
+        p.kernels.transpose(
+            s.scratch.coef, p.n_features, p.n_outputs, fr_lines(out, p.n_features), NULL
+        )
+        return finite
+    for k in range(p.n_outputs):
+        finite &= p.kernels.scale(
+            lines + k * s.stride, factor, <char *>out + k * line_size, p.n_features
+        )
+    return finite
+
+
+cdef inline void write_grams(const Sums *s, int64_t n_grams, double *out) noexcept nogil:
+    """Write them as doubles, with both triangles."""
+    cdef int64_t size = s.problem.n_features + 1, _gram, band, row, column
+    cdef const double *lines = sums_of(s, 0, 0) + s.n_lanes
+    cdef double value
+    for _gram in range(n_grams):
+        for band in range(0, size, 32):  # keeps the transposed accesses in cache
+            for row in range(band, size):
+                for column in range(band, min(band + 32, row + 1)):
+                    value = lines[row * s.stride + column]
+                    if s.problem.sparse:
+                        value += lines[column * s.stride + row]
+                    out[row * size + column] = out[column * size + row] = value
+        lines += size * s.stride
+        out += size * size

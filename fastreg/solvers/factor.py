@@ -1,0 +1,136 @@
+"""A triangular factor of the least-squares Hessian that reveals which columns are collinear.
+
+Columns are scaled to one size first, so that their units cannot change the rank.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg.lapack import dpotrs, dpstrf
+
+from fastreg.data.centred import Centred, check_sizes
+from fastreg.data.samples import Array
+
+# Squared pivots below these are beyond what a Gram matrix summed in that dtype resolves.
+GRAM_PIVOT = {np.float32: 1e-3, np.float64: 1e-10}
+GRAM_ERROR = {np.float32: 1e-6, np.float64: 1e-14}
+# A combination of unit columns that is shorter than this is rounding error.
+COLLINEAR = 1e-12
+# The rounding of a column grows with its mean, which so counts for this share of its size.
+MEAN_SHARE = 1e-3
+
+
+class Factor(NamedTuple):
+    """Over the columns [X - centre, 1], or without the 1. With S = diag(scales),
+    Hessian[order][:, order] = S triangle^T triangle S, and `triangle` has a row for each rank."""
+
+    triangle: Array
+    order: Array
+    scales: Array
+    error: float  # the share of a solve's result that may be wrong
+
+    @property
+    def rank(self) -> int:
+        return len(self.triangle)
+
+    def solve(self, gradients: Array) -> Array:
+        """One row each. Collinear columns stay at 0."""
+        kept, scales = self.order[: self.rank], self.scales[: self.rank]
+        steps = np.zeros(gradients.shape)
+        if self.rank:
+            scaled = (gradients[:, kept] / scales).T
+            steps[:, kept] = dpotrs(self.triangle[:, : self.rank], scaled)[0].T / scales
+        return steps
+
+    def null_space(self) -> Array:
+        """A row for each collinear column: a change of the parameters that no score feels."""
+        kept, dropped = np.hsplit(self.triangle, [self.rank])
+        shares = scipy.linalg.solve_triangular(kept, dropped).T if self.rank else dropped.T
+        # In the user's units, rounding error in a small column would outweigh the rest.
+        shares[np.abs(shares) < min(self.error, 1e-6) / 10] = 0
+        rows = np.empty((len(shares), len(self.order)))
+        rows[:, self.order] = np.hstack((-shares, np.eye(len(shares)))) / self.scales
+        rows *= self.scales[self.rank :, None]
+        return rows
+
+    def with_least_norm(self, rows: Array, n_features: int) -> Array:
+        """The parameters with the same scores and the shortest coef."""
+        if self.rank == len(self.order):
+            return rows
+        null = self.null_space()
+        basis, triangle = np.linalg.qr(null[:, :n_features].T)
+        amounts = scipy.linalg.solve_triangular(triangle, (rows[:, :n_features] @ basis).T)
+        shortest: Array = rows - amounts.T @ null
+        return shortest
+
+    def singular_values(self, n_features: int) -> Array:
+        """Of the exactly centred, weighted X; for a factor without penalty."""
+        columns = np.empty(self.triangle.shape)
+        columns[:, self.order] = self.triangle * self.scales / np.sqrt(2)
+        X, ones = np.hsplit(columns, [n_features])
+        if ones.size:
+            X = X - ones @ (ones.T @ X) / (ones.T @ ones)
+        values = np.zeros(n_features)
+        rank = self.rank - ones.shape[1]
+        values[:rank] = np.linalg.svd(X, compute_uv=False)[:rank] if rank else 0
+        return values
+
+
+def factorise(data: Centred, l2: float) -> Factor:
+    """By Cholesky if the Gram matrix has the digits for it, and otherwise by QR."""
+    n_features = data.samples.n_features
+    size = n_features + data.fit_intercept
+    (gram,), _ = data.grams("squared", np.zeros((1, n_features)), np.zeros(1))
+    hessian = gram[:size, :size]
+    squares = np.maximum(hessian.diagonal(), 0)
+    if not np.isfinite(squares).all() and data.use_float64():
+        return factorise(data, l2)
+    check_sizes(squares / data.samples.total_weight)
+    squares[:n_features] += l2
+    hessian[np.diag_indices(size)] = squares
+    squares[:n_features] += gram[-1, -1] * (MEAN_SHARE * (data.centre + data.shift)) ** 2
+    scales = np.sqrt(squares + (squares == 0))
+
+    # Here every column has length 1, since it is the Gram matrix's own rounding that limits.
+    lengths = np.sqrt(hessian.diagonal() + (hessian.diagonal() == 0))
+    triangle, pivots, rank, _ = dpstrf(hessian / lengths / lengths[:, None], GRAM_PIVOT[data.dtype])
+    order = pivots - 1
+    smallest = triangle[rank - 1, rank - 1] ** 2 if rank else 1.0
+    factor = Factor(np.triu(triangle[:rank]), order, lengths[order], GRAM_ERROR[data.dtype] / smallest)
+    is_clear = (triangle.diagonal()[:rank] * lengths[order[:rank]] > COLLINEAR * scales[order[:rank]]).all()
+    if rank == size and is_clear:
+        return factor
+    if data.use_float64():
+        return factorise(data, l2)
+    if is_clear and _is_null(data, factor.null_space(), scales, l2):
+        return factor
+    return _factorise_by_qr(data, l2, scales)
+
+
+def _is_null(data: Centred, rows: Array, scales: Array, l2: float) -> bool:
+    """Whether X itself confirms what its Gram matrix cannot tell from a near miss."""
+    samples, n_features = data.samples, data.samples.n_features
+    rows = rows / np.linalg.norm(rows * scales, axis=1, keepdims=True)
+    coef = np.ascontiguousarray(rows[:, :n_features])
+    intercept = rows[:, -1] if data.fit_intercept else np.zeros(len(rows))
+    zeros = np.broadcast_to(0.0, (samples.n_samples, len(rows)))
+    against_zero = samples.replacing(y=zeros, offset=None)
+    sums = against_zero.sum("gradient", "squared", coef, intercept - coef @ data.centre)
+    return bool(2 * sums.loss + l2 * np.vdot(coef, coef) < len(rows) * COLLINEAR**2)
+
+
+def _factorise_by_qr(data: Centred, l2: float, scales: Array) -> Factor:
+    """Block by block, so that X is never copied whole."""
+    n_features, size = data.samples.n_features, len(scales)
+    triangle = np.sqrt(l2) * np.eye(n_features, size)
+    for block in data.samples.blocks(size, 4 * size):
+        rows = np.ones((block.n_samples, size))
+        rows[:, :n_features] = block.dense() - data.centre
+        rows *= np.sqrt(2.0 if block.weight is None else 2.0 * block.weight[:, None].astype(float))
+        triangle = np.linalg.qr(np.vstack((triangle, rows)), mode="r")
+    triangle, order = scipy.linalg.qr(triangle / scales, mode="r", pivoting=True)
+    sizes = np.abs(triangle.diagonal())
+    rank = int(np.count_nonzero(sizes > COLLINEAR))
+    error = GRAM_ERROR[np.float64] / sizes[rank - 1] if rank else 0.0
+    return Factor(triangle[:rank], order, scales[order], error)

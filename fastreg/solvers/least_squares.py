@@ -1,0 +1,158 @@
+"""Linear regression and ridge: Newton's step from one factor, refined against X."""
+
+import numpy as np
+
+from fastreg.data.centred import Centred, check_not_tiny
+from fastreg.data.samples import Array, Samples
+from fastreg.kernels._exact import add_squared_gradient
+
+from .blas import serial_blas
+from .factor import factorise
+from .objective import Objective
+from .quasi_newton import Descent, State
+from .schedule import CALL_SECONDS, LARGEST_FACTOR, cholesky_seconds, gram_seconds, pass_seconds
+from .settings import Fit, Goal, Settings, goal_for
+from .span import reduce_to_span
+
+# Ridge iterates where a factor would cost more passes than this for each target.
+DIRECT_PASSES = 50
+# Extended precision is used up to this many multiply-adds, and wherever a solve errs by more.
+EXACT_PRODUCTS, EXACT_ERROR = 10_000, 1e-7
+MAX_REFINEMENTS = 12
+# The optimum may be 0, so the gap is relative to at least this share of the first loss.
+VALUE_FLOOR = 1e-8
+# Beyond this many features, the singular values would cost more than the fit.
+SINGULAR_FEATURES = 256
+
+
+def fit_least_squares(samples: Samples, settings: Settings) -> Fit:
+    n_targets = 1 if samples.y.ndim == 1 else samples.y.shape[1]
+    l2, goal = settings.l2 / samples.weight_unit, goal_for(samples, n_targets, settings)
+    with serial_blas(samples, 1), np.errstate(over="ignore", invalid="ignore"):
+        data = Centred(samples, settings.fit_intercept)
+        if l2 == 0:
+            check_not_tiny(samples, data.mean_square)
+        if samples.is_sparse or not samples.n_samples < min(samples.n_features, LARGEST_FACTOR):
+            fit = _fit_centred(data, n_targets, l2, goal, settings)
+        else:
+            span = reduce_to_span(data)
+            reduced = Centred(span.samples, settings.fit_intercept)
+            fit = _fit_centred(reduced, n_targets, l2, goal, settings)
+            coef, intercept = span.expand(fit.coef, fit.intercept)
+            fit = fit._replace(coef=coef, intercept=intercept)
+    if fit.singular is not None:
+        singular = np.zeros(min(samples.n_samples, samples.n_features))
+        singular[: fit.rank] = fit.singular[: fit.rank] * np.sqrt(samples.weight_unit)
+        fit = fit._replace(singular=singular)
+    return fit
+
+
+def _fit_centred(data: Centred, n_targets: int, l2: float, goal: Goal, settings: Settings) -> Fit:
+    samples = data.samples
+    factor_seconds = gram_seconds(samples) + cholesky_seconds(samples.n_features)
+    affordable = DIRECT_PASSES * n_targets * (pass_seconds(samples, 1) + CALL_SECONDS)
+    if samples.n_features < LARGEST_FACTOR and (l2 == 0 or factor_seconds < affordable):
+        return _solve_directly(data, n_targets, l2, goal)
+    fits = [_iterate(data, target, l2, goal, settings) for target in range(n_targets)]
+    coef, intercept, n_iter, gap, converged, *_ = zip(*fits, strict=True)
+    return Fit(np.vstack(coef), np.hstack(intercept), max(n_iter), max(gap), all(converged))
+
+
+def _first_guess(data: Centred) -> Array:
+    """An intercept near y, so that a large mean does not swamp the first loss."""
+    samples, row = data.samples, data.samples.first_weighted_row
+    guess = np.array(samples.y[row], np.float64, ndmin=1)
+    if samples.offset is not None:
+        guess -= samples.offset[row]
+    return guess if data.fit_intercept and np.isfinite(guess).all() else np.zeros(len(guess))
+
+
+def _check_loss(loss: float) -> None:
+    if not loss < np.inf:
+        raise ValueError("the squared error overflows: y or X is too large; rescale it")
+
+
+def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit:
+    samples, n_features = data.samples, data.samples.n_features
+    factor = factorise(data, l2)
+    data.use_float64()
+    size, centre = len(factor.order), data.centre
+    is_exact = samples.n_values * n_targets <= EXACT_PRODUCTS or factor.error > EXACT_ERROR
+    # The intercept is the uncentred one, or its digits would be lost in uncentring.
+    coef, intercept = np.zeros((n_targets, n_features)), _first_guess(data)
+    first_loss, last_decrement, gap = 0.0, np.inf, np.inf
+    for n_iter in range(1, MAX_REFINEMENTS + 1):
+        if is_exact and n_iter > 1:
+            loss, gradient = _exact_gradient(data, coef, intercept)
+        else:
+            loss, _, *parts = data.gradient("squared", coef, intercept + coef @ centre)
+            gradient = np.column_stack(parts)
+        _check_loss(loss)
+        gradient[:, :-1] += l2 * coef
+        steps = factor.solve(gradient[:, :size])
+        decrement = float(np.vdot(steps, gradient[:, :size])) / 2
+        first_loss = first_loss or loss
+        value = loss + l2 / 2 * float(np.vdot(coef, coef)) - decrement
+        reference = max(value, VALUE_FLOOR * first_loss, 1e-300)
+        steps = factor.with_least_norm(steps, n_features)
+        coef -= steps[:, :n_features]
+        if data.fit_intercept:
+            intercept -= steps[:, -1] - steps[:, :-1] @ centre
+        if decrement > last_decrement / 4:  # what is left is the rounding of coef
+            gap = decrement / reference
+            break
+        gap, last_decrement = decrement * min(factor.error, 1) ** 2 / reference, decrement
+        if gap < (1e-36 if is_exact else 1e-8 * goal.aim) and n_iter > is_exact or decrement == 0:
+            break
+    intercept -= coef @ np.broadcast_to(data.shift, n_features)
+    rank = factor.rank - data.fit_intercept if l2 == 0 else None
+    has_singular = l2 == 0 and n_features <= SINGULAR_FEATURES
+    singular = factor.singular_values(n_features) if has_singular else None
+    return Fit(coef, intercept, n_iter, gap, gap <= goal.tol, None, rank, singular)
+
+
+def _exact_gradient(data: Centred, coef: Array, intercept: Array) -> tuple[float, Array]:
+    pairs, loss = np.zeros((len(coef), coef.shape[1] + 1, 2)), 0.0
+    for block in data.samples.blocks(coef.shape[1]):
+        X = block.dense()
+        y, weight, offset = (
+            None if part is None else np.asarray(part, np.float64).reshape(len(X), -1).T
+            for part in (block.y, block.weight, block.offset)
+        )
+        assert y is not None
+        for k in range(len(coef)):
+            loss += add_squared_gradient(
+                X,
+                y[k],
+                None if weight is None else weight[0],
+                None if offset is None else offset[k],
+                coef[k],
+                intercept[k],
+                data.centre,
+                pairs[k],
+            )
+    return loss, 2 * (pairs[..., 0] + pairs[..., 1])
+
+
+def _iterate(data: Centred, target: int, l2: float, goal: Goal, settings: Settings) -> Fit:
+    """For one target."""
+    samples = data.samples
+    y, offset = (
+        part if part is None or part.ndim == 1 else part[:, target]
+        for part in (samples.y, samples.offset)
+    )
+    data = data.on(samples.replacing(y=y, offset=offset))
+    data.use_float64()  # y may have a mean that float32 would round its spread away with
+    objective = Objective(data, "squared", 1, l2)
+    start = objective.at(np.append(np.zeros(samples.n_features), _first_guess(data)))
+    _check_loss(start.value)
+
+    def report(state: State) -> bool:
+        if settings.on_step:
+            settings.on_step(state.n_iter, state.gap)
+        return False
+
+    result = Descent(objective, start, goal, VALUE_FLOOR * start.value * (l2 == 0)).run(report)
+    coef, intercept = objective.split(result.theta)
+    intercept = data.user_intercept(coef, intercept)
+    return Fit(coef, intercept, result.n_iter, result.gap, result.gap <= goal.tol)

@@ -1,0 +1,113 @@
+"""Logistic and softmax regression with an L2 penalty, or none."""
+
+import numpy as np
+
+from fastreg.data.centred import Centred, check_not_tiny
+from fastreg.data.samples import Array, Samples
+
+from .blas import serial_blas
+from .factor import factorise
+from .objective import Objective, Point
+from .preconditioners import full
+from .quasi_newton import Descent, Result, State
+from .schedule import LARGEST_FACTOR
+from .separation import SeparationWatch, named_columns
+from .settings import Fit, Goal, Settings, goal_for
+from .span import reduce_to_span
+
+# The samples' span is used up to this many rows: finding it costs about n_samples / 30 passes.
+SPAN_ROWS = 2000
+# A first fit takes this many rows for each parameter, if they are a small part of all.
+FIRST_FIT_ROWS, FIRST_FIT_THINNING = 200, 6
+FIRST_FIT_GOAL = Goal(1e-4, 1e-4, 12)
+# A Hessian with a smaller pivot may have collinear columns.
+COLLINEAR_PIVOT = 1e-9
+
+
+def fit_logistic(
+    samples: Samples, n_classes: int, settings: Settings, start: tuple[Array, Array] | None = None
+) -> Fit:
+    n_outputs = 1 if n_classes == 2 else n_classes
+    l2, goal = settings.l2 / samples.weight_unit, goal_for(samples, n_outputs, settings)
+    is_wide = samples.n_features > 2 * samples.n_samples and samples.n_samples <= SPAN_ROWS
+    with serial_blas(samples, n_outputs), np.errstate(over="ignore", invalid="ignore"):
+        data = Centred(samples, settings.fit_intercept)
+        if l2 == 0:
+            check_not_tiny(samples, data.mean_square)
+        if is_wide and not samples.is_sparse and start is None:
+            span = reduce_to_span(data)
+            reduced = Centred(span.samples, settings.fit_intercept)
+            fit, direction = _fit_centred(reduced, n_outputs, l2, goal, settings, None)
+            coef, intercept = span.expand(fit.coef, fit.intercept)
+            fit = fit._replace(coef=coef, intercept=intercept)
+            direction = None if direction is None else span.to_features(direction)[:, :-1]
+        else:
+            fit, direction = _fit_centred(data, n_outputs, l2, goal, settings, start)
+        if direction is not None:
+            fit = fit._replace(converged=False, separating_columns=named_columns(samples, direction))
+    if n_outputs > 1:
+        fit.intercept[:] -= fit.intercept.mean()
+    return fit
+
+
+def _fit_centred(
+    data: Centred,
+    n_outputs: int,
+    l2: float,
+    goal: Goal,
+    settings: Settings,
+    start: tuple[Array, Array] | None,
+) -> tuple[Fit, Array | None]:
+    """Return the fit, and a direction that separates the classes if it met one."""
+    objective = Objective(data, "logistic" if n_outputs == 1 else "softmax", n_outputs, l2)
+    point, first_fit = _starting_point(objective, start)
+    watch = SeparationWatch(objective) if l2 == 0 else None
+
+    def should_stop(state: State) -> bool:
+        if settings.on_step:
+            settings.on_step(state.n_iter, state.gap)
+        return watch is not None and watch(state, state.gap <= goal.aim or state.n_iter >= goal.max_iter)
+
+    descent = Descent(objective, point, goal, inherited=first_fit)
+    result = descent.run(should_stop if watch or settings.on_step else None)
+    theta, n_features = result.theta, objective.n_features
+    may_be_collinear = result.preconditioner.smallest_pivot < COLLINEAR_PIVOT or (
+        l2 == 0 and result.recipe.build is not full
+    )
+    if (may_be_collinear or start is not None and l2 == 0) and n_features < LARGEST_FACTOR:
+        data.use_float64()
+        rows, size = objective.as_rows(theta), n_features + data.fit_intercept
+        rows[:, :size] = factorise(data, 0.0).with_least_norm(rows[:, :size], n_features)
+        theta = objective.from_rows(rows)
+    coef, intercept = objective.split(theta)
+    intercept = data.user_intercept(coef, intercept)
+    fit = Fit(coef, intercept, result.n_iter, result.gap, result.gap <= goal.tol)
+    return fit, watch.direction if watch else None
+
+
+def _starting_point(
+    objective: Objective, start: tuple[Array, Array] | None
+) -> tuple[Point, Result | None]:
+    """The caller's start or a fit on some rows, unless that is worse than no model at all."""
+    data = objective.data
+    zero = np.zeros(objective.size)
+    theta, first_fit = None, None
+    thinning = data.samples.thinning_for(FIRST_FIT_ROWS * objective.size)
+    if start is not None:
+        coef = start[0] - start[0].mean(axis=0) if objective.n_outputs > 1 else start[0]
+        intercept = (start[1] - data.user_intercept(coef, np.zeros(len(coef)))) * data.fit_intercept
+        theta = np.concatenate((coef.ravel(), intercept))
+    elif thinning >= FIRST_FIT_THINNING:
+        thinned = Objective(data, objective.loss, objective.n_outputs, objective.l2, thinning)
+        if 0 < (point := thinned.at(zero)).value < np.inf:
+            first_fit = Descent(thinned, point, FIRST_FIT_GOAL).run()
+            theta = first_fit.theta
+    if theta is not None and np.isfinite(theta).all():
+        point = objective.at(theta)
+        guessing = data.samples.total_weight * np.log(max(objective.n_outputs, 2))
+        if point.value < guessing:
+            return point, first_fit
+    point = objective.at(zero)
+    if point.value == np.inf:
+        raise ValueError("the loss overflows: X or the offset is too large; rescale it")
+    return point, None

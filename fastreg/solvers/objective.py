@@ -1,0 +1,60 @@
+"""The function that a solver minimises: summed loss plus the L2 penalty, on centred columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import daxpy, ddot
+
+from fastreg.data.centred import Centred
+from fastreg.data.samples import Array
+
+
+class Point(NamedTuple):
+    """`theta` is coef, flattened, and then the intercepts. The gradient has the same form."""
+
+    theta: Array
+    value: float
+    gradient: Array
+
+
+class Objective:
+    def __init__(
+        self, data: Centred, loss: str, n_outputs: int, l2: float, thinning: int = 1
+    ) -> None:
+        self.data, self.loss, self.n_outputs, self.l2 = data, loss, n_outputs, l2
+        self.thinning = thinning
+        self.n_features = data.samples.n_features
+        self.n_coef = n_outputs * self.n_features
+        self.size = self.n_coef + n_outputs
+
+    def split(self, theta: Array) -> tuple[Array, Array]:
+        return theta[: self.n_coef].reshape(self.n_outputs, self.n_features), theta[self.n_coef :]
+
+    def as_rows(self, theta: Array) -> Array:
+        """One row for each output, with its intercept last."""
+        return np.column_stack(self.split(theta))
+
+    @staticmethod
+    def from_rows(rows: Array) -> Array:
+        return np.concatenate((rows[:, :-1].ravel(), rows[:, -1]))
+
+    def at(self, theta: Array) -> Point:
+        """The value is infinite where the scores overflow."""
+        coef, intercept = self.split(theta)
+        value, _, for_coef, for_intercept = self.data.gradient(
+            self.loss, coef, intercept, self.thinning
+        )
+        if value == np.inf and self.data.use_float64():
+            return self.at(theta)
+        if not self.data.fit_intercept:
+            for_intercept[:] = 0
+        gradient = np.concatenate((for_coef.ravel(), for_intercept))
+        if self.l2:
+            value += self.l2 / 2 * ddot(theta, theta, self.n_coef)
+            daxpy(theta, gradient, self.n_coef, self.l2)
+        return Point(theta, value, gradient)
+
+    def gap_bound(self, point: Point) -> float:
+        """What the penalty's convexity alone proves of the gap in coef."""
+        squares: float = ddot(point.gradient, point.gradient, self.n_coef)
+        return squares / (2 * self.l2) if self.l2 else np.inf

@@ -1,0 +1,209 @@
+"""Preconditioned L-BFGS. With a fresh, exact preconditioner its step is Newton's."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from scipy.linalg.blas import daxpy, ddot
+
+from fastreg.data.samples import Array
+
+from .gap import FAST, Progress
+from .line_search import FLAT_ENOUGH, search
+from .objective import Objective, Point
+from .preconditioners import Preconditioner, diagonal, full
+from .schedule import Recipe, Schedule
+from .settings import Goal
+
+# Newton's step into an exponential tail leaves 1 / e of the slope, and longer ones save Hessians.
+NEWTON_STEEPEST_END = 0.3
+# How many times the work so far a better preconditioner may cost, to confirm or rescue a fit.
+CONFIRMING_COST, RESCUING_COST = 4, 50
+
+
+class State(NamedTuple):
+    point: Point
+    direction: Array
+    decrement: float  # the decrease that the direction promises
+    gap: float  # estimated, and relative
+    n_iter: int
+    is_slow: bool
+    is_newton: bool
+
+
+class Result(NamedTuple):
+    theta: Array
+    n_iter: int
+    gap: float
+    preconditioner: Preconditioner
+    recipe: Recipe
+
+
+class History:
+    """Recent steps and the changes of gradient over them, which correct the preconditioner."""
+
+    def __init__(self, length: int) -> None:
+        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=length)
+
+    def add(self, before: Point, after: Point) -> None:
+        step, change = after.theta - before.theta, after.gradient - before.gradient
+        if (curvature := ddot(step, change)) > 0:
+            self.pairs.append((step, change, curvature))
+
+    def direction(self, gradient: Array, preconditioner: Preconditioner, rescale: bool) -> Array:
+        rest, shares = -gradient, []
+        for step, change, curvature in reversed(self.pairs):
+            shares.append(ddot(step, rest) / curvature)
+            daxpy(change, rest, a=-shares[-1])
+        direction = preconditioner.solve(rest)
+        if rescale and self.pairs:
+            _, change, curvature = self.pairs[-1]
+            if (promised := ddot(change, preconditioner.solve(change))) > 0:
+                direction *= curvature / promised
+        for step, change, curvature in self.pairs:
+            daxpy(step, direction, a=shares.pop() - ddot(change, direction) / curvature)
+        return direction
+
+
+class Descent:
+    """One run. `value_floor` keeps the relative gap meaningful where the optimum may be 0."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        start: Point,
+        goal: Goal,
+        value_floor: float = 0.0,
+        inherited: Result | None = None,
+    ) -> None:
+        self.objective, self.point, self.goal = objective, start, goal
+        self.value_floor = max(value_floor, 1e-300)
+        self.schedule, self.progress = Schedule(objective), Progress()
+        # A pair costs four sweeps over the parameters; together they may cost about a pass.
+        self.history = History(min(max(int(self.schedule.step_seconds / objective.size / 3e-9), 4), 25))
+        self.n_iter = 0
+        if inherited:
+            self.preconditioner, self.schedule.recipe = inherited.preconditioner, inherited.recipe
+            self.built_at = -1
+            self._aim()
+        else:
+            self._rebuild()
+
+    def run(self, should_stop: Callable[[State], bool] | None = None) -> Result:
+        while True:
+            gap = self._gap()
+            if gap > self.goal.aim and self._is_slow() and self._rebuild_pays():
+                self._rebuild()
+                gap = self._gap()
+            if gap <= self.goal.aim and not self._confirm():
+                continue
+            if should_stop and should_stop(self._state(gap)) or self.n_iter >= self.goal.max_iter:
+                break
+            if gap <= self.goal.aim:
+                if not self._is_slow():  # the last step is sure to help, and needs no pass
+                    return self._result(self.point.theta + self.direction, gap)
+                break
+            if not self._step() and not self._rescue():
+                gap = min(gap, self.progress.settled_gap(self.decrement) / self._reference())
+                break
+        return self._result(self.point.theta, gap)
+
+    def _result(self, theta: Array, gap: float) -> Result:
+        return Result(theta, self.n_iter, gap, self.preconditioner, self.schedule.recipe)
+
+    def _state(self, gap: float) -> State:
+        return State(
+            self.point, self.direction, self.decrement, gap, self.n_iter, self._is_slow(), self._is_newton()
+        )
+
+    def _reference(self) -> float:
+        return max(self.point.value, self.value_floor)
+
+    def _is_newton(self) -> bool:
+        return self.built_at == self.n_iter and self.schedule.is_exact
+
+    def _is_slow(self) -> bool:
+        return self.progress.contraction(self.decrement) > FAST
+
+    def _aim(self) -> None:
+        rescale = self.schedule.recipe.build is not full
+        self.direction = self.history.direction(self.point.gradient, self.preconditioner, rescale)
+        self.decrement: float = max(-ddot(self.point.gradient, self.direction) / 2, 0.0)
+
+    def _rebuild(self) -> None:
+        dtype = self.objective.data.dtype
+        self.preconditioner, self.built_at = self.schedule.build(self.point.theta), self.n_iter
+        if self.objective.data.dtype is not dtype:
+            self.point = self.objective.at(self.point.theta)
+        if self.schedule.recipe.build is full:
+            self.history.pairs.clear()
+        self._aim()
+
+    def _rebuild_pays(self) -> bool:
+        if self.built_at == self.n_iter or self.n_iter == 0:
+            return False
+        if self.schedule.is_exact and self.decrement <= self.goal.tol * self._reference():
+            return True  # only Newton's steps tell a separated or a stalled fit from a finished one
+        target = self.goal.aim * self._reference()
+        return self.schedule.plan_rebuild(self.progress.steps_to(target, self.decrement))
+
+    def _gap(self) -> float:
+        reference = self._reference()
+        if self.schedule.recipe.build is full and not self._is_slow():
+            return 2 * self.decrement / reference
+        bound = self.objective.gap_bound(self.point) + 2 * self.decrement
+        if self.schedule.is_exact:
+            return min(bound / reference, self.progress.newton_gap(self.decrement / reference))
+        return min(bound, self.progress.calibrated_gap(self.decrement, reference)) / reference
+
+    def _confirm(self) -> bool:
+        """An estimate from a rough preconditioner can miss a flat direction. Unless the penalty
+        rules that out, look again with other curvature. False if that changed the estimate."""
+        target = self.goal.aim * self._reference()
+        build = self.schedule.recipe.build
+        if (
+            self.schedule.is_exact
+            or build is full and not self._is_slow()
+            or self.built_at == self.n_iter
+            or self.objective.gap_bound(self.point) <= target
+        ):
+            return True
+        if not (build is diagonal and self.schedule.upgrade(CONFIRMING_COST)):
+            step = diagonal(self.objective, self.point.theta).solve(self.point.gradient)
+            if (step * self.point.gradient).max() <= target:
+                return True
+        self._rebuild()
+        return False
+
+    def _step(self) -> bool:
+        """False if there was no progress to make."""
+        if self.decrement == 0 or self.progress.has_stalled():
+            return False
+        is_costly = self._is_newton() and self.schedule.recipe.seconds > 2 * self.schedule.step_seconds
+        steepest_end = NEWTON_STEEPEST_END if is_costly else FLAT_ENOUGH
+        step = search(self.objective, self.point, self.direction, -2 * self.decrement, steepest_end)
+        self.schedule.count_passes(step.n_passes)
+        if step.point is None:
+            return False
+        self.history.add(self.point, step.point)
+        self.progress.add(self.decrement, step.decrease, step.length, step.point.value)
+        self.point = step.point
+        self.n_iter += 1
+        self._aim()
+        return True
+
+    def _rescue(self) -> bool:
+        """After a stall, try more digits or better curvature. False if neither is left."""
+        if self.objective.data.use_float64():
+            self.point = self.objective.at(self.point.theta)
+        elif self.progress.settled_gap(self.decrement) <= self.goal.tol * self._reference():
+            return False
+        elif not self.schedule.upgrade(RESCUING_COST) and (
+            self.built_at == self.n_iter and not self.history.pairs or self.progress.n_restarts > 2
+        ):
+            return False
+        self.history.pairs.clear()
+        self.progress.restart()
+        self._rebuild()
+        return math.isfinite(self.decrement)

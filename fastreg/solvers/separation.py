@@ -1,0 +1,121 @@
+"""Recognises data on which an unpenalised logistic fit has no optimum.
+
+Such data has a direction along which no row's margin falls and some rise. The solver's own steps
+turn towards it, so they are tested, and only once the fit behaves as a separated one does.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse
+
+from fastreg.data.samples import Array, Samples
+
+from .objective import Objective
+from .quasi_newton import State
+
+# A margin may fall by this share of the direction's typical size, and count as unchanged.
+TOLERANCE = 1e-6
+# A row beyond this margin has no say in the loss, nor therefore in Newton's direction.
+SATURATED_MARGIN = 25.0
+# In rows' worth of loss: slow progress by less than this is the mark of an exponential tail.
+SUSPICIOUS_DECREMENT = 1e-4
+# Columns are named if their part in the direction is at least this share of the largest.
+NAMED_SHARE = 1e-3
+# Without Newton's direction, the steps after which single columns are examined.
+PATIENCE = 64
+SCALE_CELLS = 1 << 20
+
+
+class SeparationWatch:
+    """Call it after each step. Once it returns True, `direction` separates, one row an output."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.samples = objective, objective.data.samples
+        self.row_weight = self.samples.total_weight / self.samples.n_samples
+        self.direction: Array | None = None
+        self._has_tried_columns = False
+
+    def __call__(self, state: State, is_last: bool = False) -> bool:
+        theta = state.point.theta
+        if state.point.value < self.row_weight * np.log(2):
+            self._try(theta, theta, is_strict=True)
+        is_suspicious = state.is_slow and state.decrement < SUSPICIOUS_DECREMENT * self.row_weight
+        if self.direction is None and is_suspicious and state.is_newton:
+            self._try(state.direction, theta, is_strict=False)
+        elif self.direction is None and state.is_slow and (is_last or state.n_iter >= PATIENCE):
+            if not self._has_tried_columns and not state.is_newton:
+                self._has_tried_columns = True
+                self.direction = _separating_columns(self.samples, self.objective.n_outputs)
+        return self.direction is not None
+
+    @cached_property
+    def _scales(self) -> Array:
+        return column_scales(self.samples)
+
+    def _margins(self, block: Samples, theta: Array, with_offset: bool) -> Array:
+        """Of each row's own class over each other class; its own place holds NaN."""
+        coef, intercept = self.objective.split(theta)
+        intercept = intercept - coef @ self.objective.data.centre
+        scores, y = block.predict(coef, intercept, "scores", with_offset), block.y.astype(np.intp)
+        if scores.ndim == 1:
+            return np.where(y, scores, -scores)
+        own = np.arange(len(y)), y
+        margins: Array = scores[own][:, None] - scores
+        margins[own] = np.nan
+        return margins
+
+    def _try(self, candidate: Array, theta: Array, is_strict: bool) -> None:
+        coef, _ = self.objective.split(candidate)
+        slack = 0.0 if is_strict else TOLERANCE * (np.abs(coef) @ self._scales).max()
+        some_rise = False
+        for block in self.samples.blocks(self.objective.n_outputs + self.objective.n_features // 16):
+            changes = self._margins(block, candidate, with_offset=False)
+            falls = changes <= -slack
+            if falls.any() and (
+                is_strict or (self._margins(block, theta, True)[falls] < SATURATED_MARGIN).any()
+            ):
+                return
+            some_rise |= bool((changes > 100 * slack).any())
+        if some_rise and coef.any():
+            self.direction = coef
+
+
+def column_scales(samples: Samples) -> Array:
+    """Each column's typical distance from its median, which an outlier does not move."""
+    n_rows = min(1024, max(8, SCALE_CELLS // samples.n_features))
+    X = samples.spread_rows(n_rows).dense()
+    distances = np.sort(np.abs(X - np.median(X, axis=0)), axis=0)
+    n_moved = np.count_nonzero(distances, axis=0)
+    scales: Array = distances[len(X) - 1 - n_moved // 2, np.arange(X.shape[1])]
+    if not scales.all():  # columns too rare for those rows
+        centre = None if samples.is_sparse else np.ascontiguousarray(X[0])
+        no_model = np.zeros((1, samples.n_features)), np.zeros(1)
+        squares = samples.sum("curved_squares", "squared", *no_model, centre).for_coef[0]
+        whole = np.sqrt(squares * samples.n_samples / samples.total_weight / 2)
+        scales = np.where(scales > 0, scales, whole)
+    return scales
+
+
+def named_columns(samples: Samples, direction: Array) -> tuple[int, ...]:
+    """The columns that take part in a separating direction, by their part."""
+    parts = np.abs(direction).max(axis=0) * column_scales(samples)
+    order = np.argsort(-parts, kind="stable")
+    return tuple(order[parts[order] >= NAMED_SHARE * parts.max()].tolist())
+
+
+def _separating_columns(samples: Samples, n_outputs: int) -> Array | None:
+    """A direction made of the columns whose sign alone tells some class from the others."""
+    n_classes = max(n_outputs, 2)
+    counts = np.zeros((2, n_classes, samples.n_features))
+    for block in samples.blocks(samples.n_values // samples.n_samples, 4096):
+        places = block.y.astype(np.intp), np.arange(block.n_samples)
+        shape = n_classes, block.n_samples
+        members = scipy.sparse.csr_array((np.ones(block.n_samples), places), shape)
+        for count, cells in zip(counts, (block.matrix > 0, block.matrix < 0), strict=True):
+            count += (members @ scipy.sparse.csr_array(cells)).toarray()
+    positive, negative = counts
+    rises = (negative == 0) & (positive == positive.sum(axis=0))
+    falls = (positive == 0) & (negative == negative.sum(axis=0))
+    direction: Array = rises.astype(float) - falls
+    return direction if direction.any() else None

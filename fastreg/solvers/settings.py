@@ -1,0 +1,51 @@
+"""What a solver is asked for, and what it gives back."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fastreg.data.samples import Array, Samples
+
+# Up to this many multiply-adds a pass, polishing to rounding level is cheap.
+SMALL_PRODUCTS = 200_000
+POLISHED_GAP = 1e-15
+
+
+class Settings(NamedTuple):
+    """The objective is sum(weight * loss) + l2 / 2 * |coef|^2."""
+
+    l2: float
+    fit_intercept: bool = True
+    tol: float | None = None
+    max_iter: int = 10_000
+    on_step: Callable[[int, float], object] | None = None
+
+
+class Fit(NamedTuple):
+    coef: Array
+    intercept: Array
+    n_iter: int
+    gap: float
+    converged: bool
+    separating_columns: tuple[int, ...] | None = None
+    rank: int | None = None
+    singular: Array | None = None
+
+
+class Goal(NamedTuple):
+    """Relative gaps: the solver tries for `aim`, and has converged within `tol`."""
+
+    aim: float
+    tol: float
+    max_iter: int
+
+
+def goal_for(samples: Samples, n_outputs: int, settings: Settings) -> Goal:
+    if settings.tol is not None:
+        tol = max(settings.tol, POLISHED_GAP)
+        return Goal(tol, tol, settings.max_iter)
+    tol = 1e-6 if samples.dtype.kind == "f" and samples.dtype.itemsize <= 4 else 1e-8
+    if samples.n_values * n_outputs <= SMALL_PRODUCTS:
+        return Goal(POLISHED_GAP, tol, settings.max_iter)
+    # A gap of g in the summed loss is sqrt(2 g) standard errors, so tall data needs a smaller one.
+    n = samples.n_samples
+    return Goal(min(tol, max(1e4 / n**2, 1e-3 / n)), tol, settings.max_iter)

@@ -1,0 +1,120 @@
+/* Second derivatives on a block: each sample's curvature, and Gram matrices weighted by it. */
+#ifndef FASTREG_CURVATURE_H
+#define FASTREG_CURVATURE_H
+
+#include "activations.h"
+#include "dense.h"
+#include "kernels.h"
+#include "losses.h"
+#include "pack.h"
+#include "simd.h"
+#include "sparse.h"
+
+/* Turns the scores into weight * (the loss's second derivative in that score); with `by_pairs`,
+ * softmax keeps its probabilities. */
+static void curvature(fr_block *b, fr_loss loss, bool by_pairs) {
+    if (loss == FR_SOFTMAX) softmax_across(b->scores, b->n_outputs, b->n_samples, false);
+    for (int64_t k = 0; k < b->n_outputs; k++) {
+        real *scores = line(b->scores, k);
+        vec weight_sum = ZERO, curvature_sum = ZERO;
+        for (int64_t i = 0; i < b->n_samples; i += LANES) {
+            const vec weight = weights_at(b->weight, i, MIN(b->n_samples - i, LANES));
+            const vec z = load(scores + i);
+            vec second = splat(2);
+            if (loss == FR_LOGISTIC) {
+                const vec e = exp_nonpositive(-absolute(z));
+                second = e / ((1 + e) * (1 + e));
+            } else if (loss == FR_SOFTMAX) {
+                second = z * (1 - z);
+            }
+            store(scores + i, by_pairs ? choose(less(ZERO, weight), z, ZERO) : weigh(weight, second));
+            weight_sum += weight;
+            curvature_sum += weigh(weight, second);
+        }
+        if (k == 0) add_to(b->weight_lanes, 0, weight_sum);
+        add_to(b->intercept_lanes, k, curvature_sum);
+    }
+}
+
+/* Squares X for a Hessian's diagonal. The cap spares a row of weight 0 from 0 * inf. */
+static void square(fr_lines X, int64_t n_lines, int64_t length) {
+    const real largest = FR_REAL_BITS == 32 ? (real)FLT_MAX : (real)DBL_MAX;
+    for (int64_t l = 0; l < n_lines; l++) {
+        real *x = line(X, l);
+        for (int64_t i = 0; i < length; i++) x[i] = x[i] * x[i] > largest ? largest : x[i] * x[i];
+    }
+}
+
+/* The lower triangle of out += [X 1]^T diag(factors) [X 1], and a little above it. */
+static void add_dense_gram(fr_block *b, const real *factors, fr_lines out) {
+    const int64_t n = b->n_samples, d = b->n_features;
+    vec room[TILE_OUTPUTS][FR_CHAIN];
+    const fr_lines X = b->X[FR_COL_MAJOR], scaled = {room, FR_CHAIN * LANES};
+    for (int64_t first = 0, height; first <= d; first += height) {
+        height = next_tiles(d + 1 - first, TILE_OUTPUTS).size;
+        for (int64_t j = first; j < first + height; j++) {
+            for (int64_t i = 0; i < n; i += LANES) {
+                vec x = j < d ? load_first(line(X, j) + i, MIN(n - i, LANES)) : splat(1);
+                store(line(scaled, j - first) + i, x * load(factors + i));
+            }
+        }
+        const product p = {.out = lines_from(out, first, 0), .factors = scaled, .X = X,
+                           .n_lines = MIN(first + height, d), .length = n, .ahead = &b->ahead};
+        dot_lines(p, height);
+    }
+    vec total = ZERO;
+    for (int64_t i = 0; i < n; i += LANES) total += load(factors + i);
+    line(out, d)[d] += sum_of_lanes(total)[0];
+}
+
+/* A matrix of doubles that, added to its transpose, is the same Gram matrix. */
+INLINE void add_sparse_gram(fr_block *b, const real *factors, double *out, const bool wide) {
+    const real *values = b->values;
+    const void *columns = b->columns.data;
+    const int64_t stride = b->gradient.stride, d = b->n_features;
+    double *ones = out + d * stride;
+    for (int64_t i = 0; i < b->n_samples; i++) {
+        const int64_t begin = b->row_starts[i], end = b->row_starts[i + 1];
+        for (int64_t p = begin; p < end; p++) {
+            const int64_t column = index_at(columns, p, wide);
+            const double scaled = (double)factors[i] * values[p];
+            double *row = out + column * stride;
+            for (int64_t q = begin; q < p; q++) row[index_at(columns, q, wide)] += scaled * values[q];
+            row[column] += scaled * values[p] / 2;
+            ones[column] += scaled;
+        }
+        ones[d] += factors[i] / 2.0;
+    }
+}
+
+INLINE void add_gram(fr_block *b, fr_layout layout, const real *factors, int64_t index) {
+    const int64_t first_line = index * (b->n_features + 1);
+    if (layout == FR_COL_MAJOR) {
+        add_dense_gram(b, factors, lines_from(b->gradient, first_line, 0));
+    } else {
+        double *out = (double *)b->gradient.data + first_line * b->gradient.stride;
+        BY_INDEX_WIDTH(add_sparse_gram, b, factors, out);
+    }
+}
+
+/* After `curvature`, on at most FR_CHAIN vectors of samples. Adds one Gram matrix, weighted by the
+ * sum of the outputs' curvatures; or one for each pair of classes l < k, by weight * p_k * p_l. */
+static void gram(fr_block *b, fr_layout layout, bool by_pairs) {
+    const int64_t n = b->n_samples, n_outputs = b->n_outputs;
+    const int64_t n_grams = by_pairs ? n_outputs * (n_outputs - 1) / 2 : 1;
+    per_sample factors;
+    for (int64_t index = 0, k = 1, l = 0; index < n_grams; index++) {
+        for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
+            factors[v] = load(line(b->scores, l) + i);
+            if (by_pairs)
+                factors[v] *= load(line(b->scores, k) + i) * weights_at(b->weight, i, MIN(n - i, LANES));
+            else
+                for (int64_t other = 1; other < n_outputs; other++)
+                    factors[v] += load(line(b->scores, other) + i);
+        }
+        add_gram(b, layout, (const real *)factors, index);
+        if (++l == k) k++, l = 0;
+    }
+}
+
+#endif
