@@ -1,0 +1,130 @@
+"""Time the estimators against their peers, to a 1e-6 gap; write fits.{json,md,png}.
+
+The peers come from `pip install ".[fit-peers]"` and R's glmnet; those that are missing are
+skipped. The real problems need FASTREG_DATA.
+"""
+
+import argparse
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from bench import datasets, environment
+from bench.entrant import PEAK_MEMORY_RESET
+from bench.fits.cases import FIT_GROUPS, Case, make_cases
+from bench.fits.contenders import PEERS, SKLEARN, Contender
+from bench.fits.race import Race
+from bench.fits.report import HEADERS, cells, summary, write_report
+from bench.fits.results import FitResult, Run
+from bench.race import WORKER_VARIABLES
+from bench.worker import Worker
+
+SEARCH_SHARE = 0.85  # Of a case's time; the rest makes its data and repeats the fastest fits.
+
+
+def parse_arguments(argv: list[str]) -> argparse.Namespace:
+    libraries = [peer.library for peer in PEERS]
+    parser = argparse.ArgumentParser(prog="python -m bench.fits", description=__doc__)
+    add = parser.add_argument
+    add("--cases", default="", metavar="REGEX", help='only the cases whose "[group] name" matches')
+    add("--peers", nargs="*", choices=[*libraries, "none"], default=libraries, help="none: alone")
+    add("--seed", type=int, default=0, help="other than 0: other data, in nearby shapes")
+    add("--minutes", type=float, default=8.5, help="about the most time to take (default: 8.5)")
+    add("--list", action="store_true", help="print the chosen cases and stop")
+    add("--replay", type=Path, metavar="JSON", help="write the report of a saved run")
+    add("--out", type=Path, default=Path("reports"), help="folder (default: reports)")
+    options = parser.parse_args(argv)
+    if not options.minutes > 0 or options.seed < 0:
+        parser.error("--minutes must be positive, and --seed 0 or more")
+    try:
+        re.compile(options.cases)
+    except re.error as error:
+        parser.error(f"--cases: {error}")
+    return options
+
+
+def label(case: Case) -> str:
+    return f"[{case.group}] {case.name}"
+
+
+def reason_to_skip(case: Case) -> str | None:
+    if case.is_real and not datasets.are_available():
+        return "The real problems are skipped: FASTREG_DATA is not set."
+    if case.group == "memory" and not PEAK_MEMORY_RESET.exists():
+        return "Memory is not measured: it needs Linux."
+    return None
+
+
+def announced(result: Any) -> Any:
+    named = list(zip(HEADERS[type(result)], cells(result), strict=True))[1:]
+    figures = "; ".join(f"{header} {cell}" for header, cell in named if cell)
+    print(f"{label(result.case)}: {figures}", flush=True)
+    return result
+
+
+def race_fits(cases: list[Case], peers: list[Contender], deadline: float) -> Iterator[FitResult]:
+    """Quick cases go first, and leave the time that they do not use to the slow ones."""
+    waiting = sorted(cases, key=lambda case: case.effort)
+    # This process only makes data and checks answers; its threads must not spin during a fit.
+    with Race(peers) as race, threadpool_limits(1):
+        while waiting:
+            share = waiting[0].effort / sum(case.effort for case in waiting)
+            budget = SEARCH_SHARE * share * (deadline - time.perf_counter())
+            yield announced(race.run(waiting.pop(0), max(budget, 1.0)))
+
+
+def measure(cases: list[Case], options: argparse.Namespace, command: str) -> Run:
+    from bench.fits.memory import measure_memory  # These load the estimators; a replay need not.
+    from bench.fits.prediction import time_prediction
+
+    deadline = time.perf_counter() + 60 * options.minutes
+    versions = {peer: peer.version() for peer in PEERS if peer.library in options.peers}
+    peers = [peer for peer, version in versions.items() if version]
+    described = {"Command": f"`{command}`".replace("|", r"\|")}  # A bar would end the table cell.
+    described |= environment.describe(["scipy", "scikit-learn"])
+    if peers and (warning := environment.blas_warning()):
+        print(warning, file=sys.stderr)
+    described["Peers"] = ", ".join(f"{peer.name} {versions[peer]}" for peer in peers) or "none"
+    run = Run(
+        described, [f"{peer.name} is not installed." for peer in versions if peer not in peers]
+    )
+    run.notes.extend(dict.fromkeys(filter(None, map(reason_to_skip, cases))))
+    cases = [case for case in cases if not reason_to_skip(case)]
+
+    with Worker(WORKER_VARIABLES) as worker:
+        # Memory first: its cases fork the worker, which must not have started threads by then.
+        for case in (case for case in cases if case.group == "memory"):
+            run.memory.append(announced(worker.call(measure_memory, case)))
+        for case in (case for case in cases if case.method != "fit"):
+            run.predictions.append(announced(worker.call(time_prediction, case, SKLEARN in peers)))
+    if fit_cases := [case for case in cases if case.group in FIT_GROUPS]:
+        results = race_fits(fit_cases, peers, deadline)
+        run.fits.extend(sorted(results, key=lambda result: cases.index(result.case)))
+    return run
+
+
+def main(argv: list[str]) -> None:
+    options = parse_arguments(argv)
+    cases = [case for case in make_cases(options.seed) if re.search(options.cases, label(case))]
+    if not cases:
+        raise SystemExit("no case matches; --list prints their names")
+    if options.list:
+        print(*map(label, cases), sep="\n")
+        return
+    if options.replay:
+        run = Run.load(options.replay)
+    else:
+        run = measure(cases, options, shlex.join(["python", "-m", "bench.fits", *argv]))
+        run.save(options.out / "fits.json")
+    write_report(run, options.out)
+    print(summary(run), *run.notes, f"Report: {options.out / 'fits.md'}", sep="\n\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,39 @@
+"""glum's solvers. It has no softmax."""
+
+from typing import Any
+
+import numpy as np
+import tabmat
+from glum import GeneralizedLinearRegressor
+
+from bench.fits.contenders import MAX_HESSIAN_SIZE, MAX_ITER, Fitter, Rank, Solver, model_of
+from bench.fits.task import Model, Task
+
+
+def solvers(task: Task) -> list[Solver]:
+    if task.is_softmax:
+        return []
+    found = [Solver("lbfgs", 1e-4, Rank.POSSIBLE)]
+    if task.n_parameters <= MAX_HESSIAN_SIZE:
+        found += [Solver("irls-ls", 1e-3, Rank.LIKELY), Solver("irls-cd", 1e-3, Rank.POSSIBLE)]
+        if not task.is_logistic:
+            found.append(Solver("closed-form", None, Rank.LIKELY))
+    return found
+
+
+def prepare(task: Task, X: Any, y: Any) -> Fitter:
+    X = tabmat.SparseMatrix(X.tocsc()) if task.is_sparse else X
+    y = np.asarray(y, dtype=X.dtype)
+
+    def fit(solver: str, tol: float | None, n_threads: int) -> Model:
+        estimator = GeneralizedLinearRegressor(
+            family="binomial" if task.is_logistic else "normal",
+            alpha=task.l2 / task.n_samples,
+            l1_ratio=0,
+            solver=solver,
+            gradient_tol=tol,
+            max_iter=MAX_ITER,
+        )
+        return model_of(estimator.fit(X, y))
+
+    return fit

@@ -1,0 +1,133 @@
+"""The worker's side: one contender, holding one problem at a time.
+
+Each fit runs in a forked child, so that stopping it loses neither imports nor data. The worker
+itself starts no thread pool, since OpenMP's and TBB's do not survive a fork.
+"""
+
+import importlib
+import multiprocessing
+import pickle
+import signal
+import time
+import warnings
+from collections.abc import Callable
+from functools import cache, lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from threadpoolctl import ThreadpoolController
+
+from bench.fits import generators
+from bench.fits.contenders import Fitter, Outcome, Solver
+from bench.fits.results import TIMED_OUT, Setup
+from bench.fits.task import Task
+from bench.timing import best_seconds
+
+WARM_UP_SECONDS = 10.0
+WARM_UP_TOL = 1e-2
+
+
+def solvers(library: str, task: Task) -> list[Solver]:
+    return _module(library).solvers(task)
+
+
+def fit(library: str, task: Task, data: Path, setup: Setup, limit: float, budget: float) -> Outcome:
+    """Fit once within `limit` seconds; then repeat for `budget` seconds, if one fit is shorter."""
+    warnings.simplefilter("ignore")
+    module = _module(library)
+    fitter, small_fitter = _fitters(library, task, data, setup.widened)
+    if hasattr(module, "timed_fit"):
+        return module.timed_fit(setup, limit, budget)
+    pools = _thread_pools(library)
+
+    def warm_up() -> None:
+        small_fitter(setup.solver, setup.tol and WARM_UP_TOL, setup.n_threads)
+
+    def call() -> Any:
+        return fitter(setup.solver, setup.tol, setup.n_threads)
+
+    def timed() -> Outcome:
+        if setup.n_threads:
+            pools.limit(limits=setup.n_threads)
+        # By default the alarm ends the process, even in the middle of compiled code.
+        signal.setitimer(signal.ITIMER_REAL, WARM_UP_SECONDS)
+        warm_up()
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        start = time.perf_counter()
+        model = call()
+        seconds = time.perf_counter() - start
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        if seconds < budget:
+            seconds = min(seconds, best_seconds(call, budget - seconds))
+        return Outcome(seconds, model)
+
+    try:
+        if getattr(module, "COMPILES_ON_FIRST_USE", False):
+            with pools.limit(limits=1):
+                warm_up()
+        return in_child(timed)
+    except TimeoutError:
+        return Outcome(limit, failure=TIMED_OUT)
+    except Exception as error:  # A peer that breaks is reported, and the run goes on.
+        return Outcome(limit, failure=str(error).partition("\n")[0][:200] or repr(error))
+
+
+def in_child(function: Callable[[], Any]) -> Any:
+    """Call a function in a fork of this process."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def reply() -> None:
+        try:
+            sender.send((function(), None))
+        except Exception as error:
+            sender.send((None, f"{type(error).__name__}: {error}"))
+
+    child = context.Process(target=reply)
+    child.start()
+    sender.close()
+    try:
+        value, error = receiver.recv()
+    except EOFError:
+        child.join()
+        if child.exitcode == -signal.SIGALRM:
+            raise TimeoutError from None
+        raise RuntimeError(f"it crashed with status {child.exitcode}") from None
+    finally:
+        child.join()
+    if error:
+        raise RuntimeError(error)
+    return value
+
+
+def small_problem(task: Task, dtype: Any) -> generators.Problem:
+    """A problem that takes the same code paths in no time."""
+    X, y = generators.table(100, 4, min(task.n_classes, 3))
+    X = X.astype(dtype)
+    return sparse.csr_matrix(X) if task.is_sparse else X, y if task.n_classes else y.astype(dtype)
+
+
+@lru_cache(maxsize=1)
+def _fitters(library: str, task: Task, data: Path, widened: bool) -> tuple[Fitter, Fitter]:
+    """For the problem, and for a small one. The small one goes first: R holds only the last."""
+    with data.open("rb") as file:
+        X, y = pickle.load(file)
+    if widened:
+        X, y = X.astype(np.float64), y if task.is_logistic else y.astype(np.float64)
+    small = small_problem(task, X.dtype)
+    prepare = _module(library).prepare
+    small_fitter = prepare(Task.of(task.model, *small), *small)
+    return prepare(task, X, y), small_fitter
+
+
+def _module(library: str) -> ModuleType:
+    return importlib.import_module(f"bench.fits.contenders.with_{library}")
+
+
+@cache
+def _thread_pools(library: str) -> ThreadpoolController:
+    _module(library)  # The controller sees only what is already loaded.
+    return ThreadpoolController().select(user_api=["blas", "openmp"])

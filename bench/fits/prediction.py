@@ -1,0 +1,54 @@
+"""Time prediction against scikit-learn, with the same coefficients in both."""
+
+import math
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+from threadpoolctl import ThreadpoolController
+
+from bench.contenders import SKLEARN
+from bench.fits.cases import Case, make_data
+from bench.fits.contenders.with_fastreg import ESTIMATORS
+from bench.fits.results import PredictionResult
+from bench.timing import best_seconds, wait_until_idle
+
+N_TRAINING_SAMPLES = 2000
+N_ROUNDS = 2
+TURN_SECONDS = 0.04
+# scikit-learn predicts in X's dtype, so in float32 a near tie may fall to the other class.
+TOLERANCE, AGREEING_SHARE = 1e-3, 0.999
+
+
+def time_prediction(case: Case, with_peer: bool) -> PredictionResult:
+    X, y = make_data(case)
+    with warnings.catch_warnings(action="ignore"):
+        ours = ESTIMATORS[case.model]().fit(X[:N_TRAINING_SAMPLES], y[:N_TRAINING_SAMPLES])
+    if case.group == "row":
+        X = X[:1].copy()
+    our_call = partial(getattr(ours, case.method), X)
+    peer_call = partial(getattr(_as_sklearn(ours, X.dtype), case.method), X)
+    if np.isclose(our_call(), peer_call(), TOLERANCE, TOLERANCE).mean() < AGREEING_SHARE:
+        raise AssertionError(f"fastreg's answer is wrong on {case.name}")
+    pools = ThreadpoolController().select(user_api=["blas", "openmp"])
+    our_times, peer_times = [], []
+    for _ in range(N_ROUNDS):
+        wait_until_idle()
+        our_times.append(best_seconds(our_call, TURN_SECONDS))
+        wait_until_idle()
+        for n_threads in SKLEARN.thread_counts if with_peer else ():
+            with pools.limit(limits=n_threads):
+                peer_times.append(best_seconds(peer_call, TURN_SECONDS))
+    return PredictionResult(case, min(our_times), min(peer_times, default=math.nan))
+
+
+def _as_sklearn(ours: Any, dtype: Any) -> Any:
+    theirs = getattr(linear_model, type(ours).__name__)()
+    theirs.coef_ = ours.coef_.astype(dtype)
+    theirs.intercept_ = np.asarray(ours.intercept_, dtype=dtype)
+    theirs.n_features_in_ = ours.n_features_in_
+    if hasattr(ours, "classes_"):
+        theirs.classes_ = ours.classes_
+    return theirs

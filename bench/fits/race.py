@@ -1,0 +1,76 @@
+"""Race fastreg against the peers on one fit, each contender in its own process."""
+
+import pickle
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from bench.fits import entrant
+from bench.fits.cases import Case, make_data
+from bench.fits.contenders import FASTREG, Contender, Solver
+from bench.fits.results import Attempt, FitResult, Setup
+from bench.fits.search import Search, finalists, with_slack
+from bench.fits.task import Task, objective
+from bench.race import WORKER_VARIABLES
+from bench.worker import Worker
+
+DEFAULTS = Setup("fastreg")
+POLISHED = Setup("fastreg", tol=1e-12, widened=True)  # The first best known objective.
+FASTREG_LIMIT_SECONDS = 30.0
+SEARCH_TURN_SECONDS = 0.02
+FINAL_TURN_SECONDS = 0.3
+
+
+class Race:
+    def __init__(self, peers: Sequence[Contender]) -> None:
+        self._exits = ExitStack()
+        self._peers = peers
+        self._lanes = {
+            one.name: (one, self._exits.enter_context(Worker(WORKER_VARIABLES | one.variables)))
+            for one in [FASTREG, *peers]
+        }
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def run(self, case: Case, budget: float) -> FitResult:
+        """The search among the peers starts no new solver after `budget` seconds."""
+        X, y = make_data(case)
+        task = Task.of(case.model, X, y)
+        with tempfile.NamedTemporaryFile(prefix="fastreg-bench-") as file:
+            pickle.dump((X, y), file, protocol=5)
+            file.flush()
+            X = X.astype(float, copy=False)
+
+            def attempt(setup: Setup, limit: float, turn: float = SEARCH_TURN_SECONDS) -> Attempt:
+                contender, worker = self._lanes[setup.contender]
+                seconds, model, failure = worker.call(
+                    entrant.fit, contender.library, task, Path(file.name), setup, limit, turn
+                )
+                if model is None:
+                    return Attempt(setup, seconds, failure=failure)
+                return Attempt(setup, seconds, objective(task, X, y, model), model.n_iter)
+
+            polished = attempt(POLISHED, FASTREG_LIMIT_SECONDS, 0)
+            result = FitResult(case, polished.objective, is_polished=not polished.failure)
+            result.add(attempt(DEFAULTS, FASTREG_LIMIT_SECONDS, FINAL_TURN_SECONDS))
+            if not self._peers or result.ours.failure:
+                return result
+            Search(result, attempt, budget).run(self._solvers(task))
+            # Again and close together, so that a noisy moment does not decide the ratio.
+            for finalist in finalists(result):
+                limit = with_slack(finalist.seconds) + FINAL_TURN_SECONDS
+                result.add(attempt(finalist.setup, limit, FINAL_TURN_SECONDS))
+            result.add(attempt(DEFAULTS, FASTREG_LIMIT_SECONDS, FINAL_TURN_SECONDS))
+        return result
+
+    def _solvers(self, task: Task) -> list[tuple[str, Solver]]:
+        lanes = [self._lanes[peer.name] for peer in self._peers]
+        for peer, worker in lanes:
+            worker.submit(entrant.solvers, peer.library, task)
+        return [(peer.name, solver) for peer, worker in lanes for solver in worker.result()]

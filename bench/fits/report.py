@@ -1,0 +1,164 @@
+"""A run of the fit benchmark as Markdown and a plot."""
+
+import math
+from collections import defaultdict
+from pathlib import Path
+
+from bench import markdown, plotting
+from bench.fits.cases import FIT_GROUPS, TITLES
+from bench.fits.results import (
+    TIMED_OUT,
+    Attempt,
+    FitResult,
+    MemoryResult,
+    PredictionResult,
+    Run,
+    Setup,
+)
+from bench.fits.targets import verdicts
+from bench.kernels_report import _speedup_cell
+from bench.markdown import duration, percent
+
+LEGEND = (
+    "Logistic fits have C = 1 and ridge fits alpha = 1. The *gap* is objective / best known "
+    "objective - 1, recomputed in float64; the best known is the lowest of all fits, among them "
+    "one by fastreg at tol = 1e-12. fastreg runs on its defaults. A peer's time is its fastest "
+    "over solvers, tolerances and 1 or all threads that reaches a gap of 1e-6, with the data "
+    "already in its own format. Where no peer does, the time at which they were stopped gives a "
+    "lower bound (>). Below 1x, in bold, fastreg loses."
+)
+PEER_LEGEND = (
+    "A fit is stopped (>) soon after it is slower than the fastest so far. *Gap* marks a peer "
+    "whose solvers all ended short of 1e-6, with the closest. An empty cell is a peer without a "
+    "solver for the case, or one that the case's time did not reach."
+)
+COLORS = {
+    "logistic": plotting.BLUE,
+    "tiny": plotting.PINK,
+    "squares": plotting.GREEN,
+    "batch": plotting.ORANGE,
+    "row": "grey",
+}
+BAR_INCHES = 0.22
+
+
+def write_report(run: Run, folder: Path) -> None:
+    blocks = ["# Estimators against their peers", summary(run), *(f"- {n}" for n in run.notes)]
+    if _plot(run, folder / "fits.png"):
+        blocks.append("![Speed-up on each case](fits.png)")
+    blocks += [markdown.environment_section(run.environment), LEGEND]
+    for name, title in TITLES.items():
+        if results := run.group(name):
+            header = HEADERS[type(results[0])]
+            blocks += [f"## {title}", markdown.table(header, map(cells, results))]
+    if any(result.peer_attempts for result in run.fits):
+        blocks += ["## Every peer", PEER_LEGEND, _peer_table(run.fits), *_gaps_in_search(run.fits)]
+    markdown.write(folder / "fits.md", blocks)
+
+
+def summary(run: Run) -> str:
+    status = {True: "yes", False: "**no**", None: "not run"}
+    return markdown.table(
+        ["case", "target", "measured", "met", "worst case"],
+        ([v.subject, v.target, v.measured, status[v.met], v.worst] for v in verdicts(run)),
+    )
+
+
+HEADERS = {
+    FitResult: ["case", "fastreg", "iterations", "gap", "fastest peer", "its time", "speed-up"],
+    PredictionResult: ["case", "fastreg", "scikit-learn", "speed-up"],
+    MemoryResult: ["case", "X", "rise in peak resident memory", "share of X"],
+}
+
+
+def cells(result: FitResult | PredictionResult | MemoryResult) -> list[str]:
+    """The case's row of its table, under `HEADERS`."""
+    name = result.case.name
+    if isinstance(result, MemoryResult):
+        sizes = (f"{size / 2**20:.1f} MiB" for size in (result.x_bytes, result.extra_bytes))
+        return [name, *sizes, percent(result.share)]
+    peer = ["", ""]
+    if not math.isnan(result.peer_seconds):
+        peer = [duration(result.peer_seconds), _speedup_cell(result.speedup())]
+    if isinstance(result, PredictionResult):
+        return [name, duration(result.seconds), *peer]
+    ours = result.ours
+    if ours.failure:
+        return [name, f"**failed**: {ours.failure}", "", "", "", "", ""]
+    if winner := result.winner:
+        peer = [_describe(winner.setup), *peer]
+    else:
+        verdict = "none reaches the gap" if result.peer_attempts else ""
+        peer = [verdict, *(cell and f"> {cell}" for cell in peer)]
+    gap = f"{result.gap(ours):.0e}" + ("" if result.is_polished else " (the tighter fit failed)")
+    return [name, duration(ours.seconds), str(ours.n_iter), gap, *peer]
+
+
+def _describe(setup: Setup) -> str:
+    words = [
+        setup.label,
+        f"tol {setup.tol:.0e}" if setup.tol else "",
+        "1 thread" if setup.n_threads == 1 else f"{setup.n_threads} threads",
+        "on a float64 copy" if setup.widened else "",
+    ]
+    return ", ".join(filter(None, words))
+
+
+def _peer_table(results: list[FitResult]) -> str:
+    names = {one.setup.contender for result in results for one in result.peer_attempts}
+    peers = sorted(names, key=str.lower)
+
+    def row(result: FitResult) -> list[str]:
+        attempts = defaultdict(list)
+        for attempt in result.peer_attempts:
+            attempts[attempt.setup.contender].append(attempt)
+        return [result.case.name, *(_peer_cell(result, attempts[peer]) for peer in peers)]
+
+    ordered = sorted(results, key=lambda result: FIT_GROUPS.index(result.case.group))
+    return markdown.table(["case", *peers], map(row, ordered))
+
+
+def _peer_cell(result: FitResult, attempts: list[Attempt]) -> str:
+    if reached := [one.seconds for one in attempts if result.reaches(one)]:
+        return duration(min(reached))
+    if stopped := [one.seconds for one in attempts if one.failure == TIMED_OUT]:
+        return f"> {duration(min(stopped))}"
+    if gaps := [result.gap(one) for one in attempts if not one.failure]:
+        return f"gap {min(gaps):.0e}"
+    return "error" if attempts else ""
+
+
+def _gaps_in_search(results: list[FitResult]) -> list[str]:
+    """What might have hidden a faster peer."""
+    lines = []
+    for result in results:
+        if result.untried:
+            lines.append(
+                f"- No time was left on {result.case.name} for: {', '.join(result.untried)}."
+            )
+        lines += [
+            f"- {one.setup.label} failed on {result.case.name}: {one.failure}"
+            for one in result.peer_attempts
+            if one.failure not in ("", TIMED_OUT)
+        ]
+    return ["\n".join(dict.fromkeys(lines))] if lines else []
+
+
+def _plot(run: Run, path: Path) -> bool:
+    """Return whether there was anything to draw."""
+    results = [r for name in COLORS for r in run.group(name) if not math.isnan(r.speedup())]
+    if not results:
+        return False
+    figure, (panel,) = plotting.panels(1, 1, size=(10, 1.5 + BAR_INCHES * len(results)))
+    for position, result in enumerate(results):
+        group, speedup = result.case.group, result.speedup()
+        bar = panel.barh(position, speedup - 1, left=1, color=COLORS[group], label=TITLES[group])
+        panel.bar_label(bar, [cells(result)[-1].replace("*", "")], padding=3, fontsize=8)
+    panel.set_yticks(range(len(results)), [result.case.name for result in results], fontsize=8)
+    panel.axvline(1, color="black", linewidth=1)
+    panel.set(xscale="log", xlabel="speed-up over the fastest peer", ylim=(len(results), -1))
+    speedups = [result.speedup() for result in results]
+    panel.set_xlim(min(1, *speedups) / 1.5, max(10, *speedups) * 1.5)
+    plotting.plain_numbers(panel.xaxis, "x")
+    plotting.save(figure, path)
+    return True

@@ -1,0 +1,141 @@
+"""What a run of the fit benchmark found, and its JSON file."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bench.fits.cases import Case
+from bench.fits.task import MAX_GAP
+
+TIMED_OUT = "out of time"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One way to run a contender. `widened` gives it a float64 copy of float32 X."""
+
+    contender: str
+    solver: str = ""
+    tol: float | None = None
+    n_threads: int = 0
+    widened: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.contender} {self.solver}"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`failure` is empty, `TIMED_OUT` (after `seconds`), or an error message."""
+
+    setup: Setup
+    seconds: float
+    objective: float = math.inf
+    n_iter: int = 0
+    failure: str = ""
+
+
+@dataclass
+class FitResult:
+    case: Case
+    best_objective: float = math.inf
+    attempts: list[Attempt] = field(default_factory=list)
+    untried: list[str] = field(default_factory=list)
+    is_polished: bool = True  # Whether fastreg's tightest fit ran, to give a best known objective.
+
+    def add(self, attempt: Attempt) -> None:
+        self.attempts.append(attempt)
+        self.best_objective = min(self.best_objective, attempt.objective)
+
+    def gap(self, attempt: Attempt) -> float:
+        if attempt.objective == math.inf:
+            return math.inf
+        return attempt.objective / self.best_objective - 1
+
+    def reaches(self, attempt: Attempt) -> bool:
+        return self.gap(attempt) <= MAX_GAP
+
+    @property
+    def ours(self) -> Attempt:
+        attempts = [one for one in self.attempts if one.setup.contender == "fastreg"]
+        return min(attempts, key=lambda one: (not one.failure, one.seconds))
+
+    @property
+    def peer_attempts(self) -> list[Attempt]:
+        return [one for one in self.attempts if one.setup.contender != "fastreg"]
+
+    @property
+    def winner(self) -> Attempt | None:
+        """The fastest fit by a peer that reaches the gap."""
+        return min(filter(self.reaches, self.peer_attempts), key=lambda a: a.seconds, default=None)
+
+    @property
+    def peer_seconds(self) -> float:
+        """The winner's time. Without a winner, the time that the peers were stopped at."""
+        if winner := self.winner:
+            return winner.seconds
+        stopped = [one.seconds for one in self.peer_attempts if one.failure == TIMED_OUT]
+        return min(stopped, default=math.nan)
+
+    def speedup(self) -> float:
+        """NaN unless fastreg's own answer is right."""
+        return self.peer_seconds / self.ours.seconds if self.reaches(self.ours) else math.nan
+
+
+@dataclass(frozen=True)
+class PredictionResult:
+    case: Case
+    seconds: float
+    peer_seconds: float
+
+    def speedup(self) -> float:
+        return self.peer_seconds / self.seconds
+
+
+@dataclass(frozen=True)
+class MemoryResult:
+    case: Case
+    x_bytes: int
+    extra_bytes: int
+
+    @property
+    def share(self) -> float:
+        return self.extra_bytes / self.x_bytes
+
+
+@dataclass(frozen=True)
+class Run:
+    environment: dict[str, str]
+    notes: list[str] = field(default_factory=list)
+    fits: list[FitResult] = field(default_factory=list)
+    predictions: list[PredictionResult] = field(default_factory=list)
+    memory: list[MemoryResult] = field(default_factory=list)
+
+    def group(self, name: str) -> list[Any]:
+        results = [*self.fits, *self.predictions, *self.memory]
+        return [result for result in results if result.case.group == name]
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(asdict(self), indent=1))
+
+    @staticmethod
+    def load(path: Path) -> "Run":
+        saved = json.loads(path.read_text())
+        for result in [*saved["fits"], *saved["predictions"], *saved["memory"]]:
+            result["case"] = Case(**result["case"])
+        for result in saved["fits"]:
+            result["attempts"] = [
+                Attempt(**attempt | {"setup": Setup(**attempt["setup"])})
+                for attempt in result["attempts"]
+            ]
+        return Run(
+            saved["environment"],
+            saved["notes"],
+            [FitResult(**result) for result in saved["fits"]],
+            [PredictionResult(**result) for result in saved["predictions"]],
+            [MemoryResult(**result) for result in saved["memory"]],
+        )

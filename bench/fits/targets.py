@@ -1,0 +1,63 @@
+"""The estimators' targets, and whether a run meets them."""
+
+from dataclasses import replace
+
+from bench.fits.results import FitResult, MemoryResult, PredictionResult, Run
+from bench.markdown import percent
+from bench.targets import Verdict, judge
+
+DEFAULT_GAPS = {"float64": 1e-8, "float32": 1e-6}
+MAX_MEMORY_SHARE = 0.15
+
+
+def verdicts(run: Run) -> list[Verdict]:
+    logistic = "logistic and softmax with L2, against the fastest peer"
+    speedup = PredictionResult.speedup
+    batches = "prediction on batches, against scikit-learn"
+    return [
+        _judge_fits(logistic, run.group("logistic"), 10, on_average=True),
+        _judge_fits("the same, case by case", run.group("logistic"), 4),
+        _judge_fits("tiny, the whole `fit` call", run.group("tiny"), 3),
+        _judge_fits("least squares and ridge", run.group("squares"), 3),
+        judge(batches, run.group("batch"), speedup, 3, on_average=True),
+        judge("prediction on one row, against scikit-learn", run.group("row"), speedup, 5),
+        _memory_verdict(run.memory),
+        _accuracy_verdict(run.fits),
+    ]
+
+
+def _judge_fits(
+    subject: str, results: list[FitResult], goal: float, on_average: bool = False
+) -> Verdict:
+    """A wrong answer has no speed-up, and must not drop out unseen."""
+    verdict = judge(subject, results, FitResult.speedup, goal, on_average=on_average)
+    if wrong := [result for result in results if not result.reaches(result.ours)]:
+        return replace(verdict, met=False, worst=f"not solved: {wrong[0].case.name}")
+    return verdict
+
+
+def _memory_verdict(results: list[MemoryResult]) -> Verdict:
+    subject, target = "extra peak memory", f"under {percent(MAX_MEMORY_SHARE)} of X"
+    if not results:
+        return Verdict(subject, target)
+    worst = max(results, key=lambda result: result.share)
+    n_met = sum(result.share < MAX_MEMORY_SHARE for result in results)
+    measured = f"{n_met} of {len(results)} are"
+    worst_case = f"{percent(worst.share)}: {worst.case.name}"
+    return Verdict(subject, target, measured, n_met == len(results), worst_case)
+
+
+def _accuracy_verdict(results: list[FitResult]) -> Verdict:
+    subject = "fastreg's gap on its defaults"
+    target = " and ".join(f"{gap:.0e} in {dtype}" for dtype, gap in DEFAULT_GAPS.items())
+    if not results:
+        return Verdict(subject, target)
+
+    def excess(result: FitResult) -> float:
+        return result.gap(result.ours) / DEFAULT_GAPS[result.case.dtype]
+
+    worst = max(results, key=excess)
+    n_met = sum(excess(result) <= 1 for result in results)
+    measured = f"{n_met} of {len(results)} reach it"
+    worst_case = f"{worst.gap(worst.ours):.0e}: {worst.case.name}"
+    return Verdict(subject, target, measured, n_met == len(results), worst_case)
