@@ -13,7 +13,7 @@ from setuptools.command.build_ext import build_ext
 
 # -std=c11 turns FMA contraction off, so it is asked for by name.
 FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=fast", "-fvisibility=hidden", "-pthread"]
-# The kernels' loops are vectorised by hand; guessing at short ones makes them slower.
+# Python's own flags, and the default of trapping arithmetic, keep loops from being vectorised.
 KERNEL_FLAGS = ["-Wall", "-Wextra", "-fno-wrapv", "-fno-trapping-math"]
 
 AVX2 = ["-mavx2", "-mfma"]

@@ -99,7 +99,8 @@ static void softmax_across(fr_lines scores, int64_t n_classes, int64_t n_samples
 INLINE void softmax_of_line(const real *scores, real *out, int64_t n_classes, const bool log) {
     const int64_t n_left = n_classes % LANES, n_whole = n_classes - n_left;
     real padded[LANES];
-    store(padded, choose(first_lanes(n_left), load_first(scores + n_whole, n_left), splat(-INFINITY)));
+    store(padded,
+          choose(first_lanes(n_left), load_first(scores + n_whole, n_left), splat(-INFINITY)));
     strip whole = {scores, out, n_whole / LANES, LANES}, left = {padded, padded, n_left > 0, 0};
 
     vec top = maximum_of_lanes(top_score(whole, load(padded)));

@@ -8,7 +8,8 @@
 #define ADD_ISA(isa) \
     do { \
         extern const fr_kernels fr_##isa##_32, fr_##isa##_64; \
-        isas[n++] = (fr_isa){#isa, {[FR_FLOAT32] = &fr_##isa##_32, [FR_FLOAT64] = &fr_##isa##_64}}; \
+        isas[n++] = \
+            (fr_isa){#isa, {[FR_FLOAT32] = &fr_##isa##_32, [FR_FLOAT64] = &fr_##isa##_64}}; \
     } while (0)
 
 const fr_isa *fr_supported_isas(void) {

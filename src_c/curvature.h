@@ -27,7 +27,8 @@ static void curvature(fr_block *b, fr_loss loss, bool by_pairs) {
             } else if (loss == FR_SOFTMAX) {
                 second = z * (1 - z);
             }
-            store(scores + i, by_pairs ? choose(less(ZERO, weight), z, ZERO) : weigh(weight, second));
+            store(scores + i,
+                  by_pairs ? choose(less(ZERO, weight), z, ZERO) : weigh(weight, second));
             weight_sum += weight;
             curvature_sum += weigh(weight, second);
         }
@@ -79,7 +80,8 @@ INLINE void add_sparse_gram(fr_block *b, const real *factors, double *out, const
             const int64_t column = index_at(columns, p, wide);
             const double scaled = (double)factors[i] * values[p];
             double *row = out + column * stride;
-            for (int64_t q = begin; q < p; q++) row[index_at(columns, q, wide)] += scaled * values[q];
+            for (int64_t q = begin; q < p; q++)
+                row[index_at(columns, q, wide)] += scaled * values[q];
             row[column] += scaled * values[p] / 2;
             ones[column] += scaled;
         }
@@ -107,7 +109,8 @@ static void gram(fr_block *b, fr_layout layout, bool by_pairs) {
         for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
             factors[v] = load(line(b->scores, l) + i);
             if (by_pairs)
-                factors[v] *= load(line(b->scores, k) + i) * weights_at(b->weight, i, MIN(n - i, LANES));
+                factors[v] *=
+                    load(line(b->scores, k) + i) * weights_at(b->weight, i, MIN(n - i, LANES));
             else
                 for (int64_t other = 1; other < n_outputs; other++)
                     factors[v] += load(line(b->scores, other) + i);

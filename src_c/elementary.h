@@ -51,7 +51,8 @@ INLINE vec exp_nonpositive(vec x) { return shifted_exp(x, 0); }
 INLINE vec with_subnormal_exp(vec x, const real sign, vec others) {
     const vec limit = splat(-(EXPONENT_BIAS - 1) * LN2 + (real)0.01);
     if (all(less_equal(limit, x))) return others;
-    vec units = shifted_exp(minimum(limit, x), EXPONENT_BIAS - 1); /* of the smallest normal number */
+    /* In units of the smallest normal number. */
+    vec units = shifted_exp(minimum(limit, x), EXPONENT_BIAS - 1);
     vec_bits bits = (vec_bits)(units + 1) - (vec_bits)splat(1);
     return choose(less(units, splat(1)), (vec)(bits | (vec_bits)splat(sign * 0)), others);
 }

@@ -13,7 +13,13 @@ typedef enum {
     /* float64 that stays invalid where rounding to float32 would make it valid */
     FR_CLASS_FLOAT64, FR_WEIGHT_FLOAT64
 } fr_type;
-typedef enum { FR_COL_MAJOR, FR_ROW_MAJOR, FR_SPARSE, FR_SPARSE_BY_FEATURE, FR_N_LAYOUTS } fr_layout;
+typedef enum {
+    FR_COL_MAJOR,
+    FR_ROW_MAJOR,
+    FR_SPARSE,
+    FR_SPARSE_BY_FEATURE,
+    FR_N_LAYOUTS
+} fr_layout;
 typedef enum { FR_SQUARED, FR_LOGISTIC, FR_SOFTMAX, FR_SOFTMAX_ROWS, FR_N_LOSSES } fr_loss;
 typedef enum { FR_SIGMOID, FR_LOG_SIGMOID, FR_EXP, FR_LOG1P, FR_N_FUNCTIONS } fr_function;
 

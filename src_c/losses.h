@@ -122,7 +122,8 @@ INLINE bool loss_of_output(fr_block *b, piece p, int64_t k, terms (*loss)(vec, v
 }
 
 /* For a loss that takes each output by itself. */
-INLINE bool separate_loss(fr_block *b, piece p, terms (*loss)(vec, vec, tally *), const bool has_log) {
+INLINE bool separate_loss(fr_block *b, piece p, terms (*loss)(vec, vec, tally *),
+                          const bool has_log) {
     bool valid = true;
     for (int64_t k = 0; k < b->n_outputs; k++) valid &= loss_of_output(b, p, k, loss, has_log);
     return valid;
@@ -169,7 +170,8 @@ INLINE bool softmax_loss(fr_block *b, piece p, const bool y_has_rows) {
     tally t = {0};
     for (int64_t v = 0, i = 0; v < n_vectors; v++, i += LANES) {
         const int64_t lanes = MIN(n - i, LANES);
-        const strip classes = {line(scores, 0) + i, line(scores, 0) + i, b->n_outputs, scores.stride};
+        const strip classes = {line(scores, 0) + i, line(scores, 0) + i, b->n_outputs,
+                               scores.stride};
         vec top, gap;
         if (y_has_rows) {
             top = top_score(classes, splat(-INFINITY));

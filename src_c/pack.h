@@ -70,7 +70,8 @@ static void subtract_centre(fr_lines from, int64_t n_lines, int64_t length, fr_l
     for (int64_t l = 0; l < n_lines; l++) {
         for (int64_t i = 0; i < length; i += LANES) {
             const int64_t lanes = MIN(length - i, LANES);
-            vec shift = layout == FR_ROW_MAJOR ? load_first(of_feature + i, lanes) : splat(of_feature[l]);
+            vec shift =
+                layout == FR_ROW_MAJOR ? load_first(of_feature + i, lanes) : splat(of_feature[l]);
             store(line(to, l) + i, load_first(line(from, l) + i, lanes) - shift);
         }
     }
@@ -109,9 +110,11 @@ static void transpose(fr_lines from, int64_t n_lines, int64_t length, fr_lines t
 #define TILES_AT(l, i, ...) \
     transpose_tiles(lines_from(from, l, i), lines_from(to, i, l), __VA_ARGS__, ahead)
     if (n_down > n_along)
-        for (int64_t i = 0; i < right; i += LANES) TILES_AT(0, i, n_down, true, LANES, LANES, LANES);
+        for (int64_t i = 0; i < right; i += LANES)
+            TILES_AT(0, i, n_down, true, LANES, LANES, LANES);
     else
-        for (int64_t l = 0; l < low; l += LANES) TILES_AT(l, 0, n_along, false, LANES, LANES, LANES);
+        for (int64_t l = 0; l < low; l += LANES)
+            TILES_AT(l, 0, n_along, false, LANES, LANES, LANES);
     if (width > LANES / 2) TILES_AT(0, right, n_down, true, LANES, width, LANES);
     else if (width > LANES / 4) TILES_AT(0, right, n_down, true, LANES, width, LANES / 2);
     else if (width) TILES_AT(0, right, n_down, true, LANES, width, LANES / 4);

@@ -28,7 +28,8 @@ INLINE pacer start_pacer(fr_ahead *ahead, int64_t work) {
 }
 
 INLINE void keep_pace(pacer *p, int64_t n_steps) {
-    for (p->credit += n_steps * p->step; __builtin_expect(p->credit > 0, 0); p->credit -= FR_PACE_UNIT)
+    p->credit += n_steps * p->step;
+    for (; __builtin_expect(p->credit > 0, 0); p->credit -= FR_PACE_UNIT)
         prefetch_burst(p->ahead);
 }
 

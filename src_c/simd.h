@@ -178,7 +178,8 @@ INLINE vec times_power_of_two(vec x, vec n) {
 #define GROUP (128 / FR_REAL_BITS)
 typedef real group __attribute__((vector_size(16), aligned(sizeof(real)), may_alias));
 #define HALF (LANES / 2)
-#define INTERLEAVED(t, h) ((t) % 2 * LANES + (t) / GROUP * GROUP + (t) % GROUP / 2 + (h) * GROUP / 2)
+#define INTERLEAVED(t, h) \
+    ((t) % 2 * LANES + (t) / GROUP * GROUP + (t) % GROUP / 2 + (h) * GROUP / 2)
 #define HALVES(t, h) ((t) / HALF * LANES + (t) % HALF + (h) * HALF)
 #define ALTERNATE_GROUPS(t, h) (((t) / GROUP * 2 + (h)) * GROUP + (t) % GROUP)
 /* With the pair as 2 x 2 runs of h lanes: */

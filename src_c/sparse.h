@@ -17,7 +17,8 @@ INLINE int64_t index_at(const void *indices, int64_t i, const bool wide) {
 }
 
 /* Calls f with the block's index width as its last argument, and that a constant. */
-#define BY_INDEX_WIDTH(f, b, ...) (b->columns.wide ? f(b, __VA_ARGS__, true) : f(b, __VA_ARGS__, false))
+#define BY_INDEX_WIDTH(f, b, ...) \
+    (b->columns.wide ? f(b, __VA_ARGS__, true) : f(b, __VA_ARGS__, false))
 
 INLINE bool columns_in_bounds(const fr_block *b, int64_t n, const bool wide) {
     const uint64_t last = (uint64_t)(wide ? b->n_features : MIN(b->n_features, 1LL << 31)) - 1;
@@ -82,7 +83,8 @@ INLINE void forward_output(fr_block *b, int64_t k, const bool wide) {
         /* Scalar loads beat the gather instructions. */
         UNROLLED for (int64_t g = p; g < p + GROUP * 4; g += GROUP) {
             group picked;
-            UNROLLED for (int t = 0; t < GROUP; t++) picked[t] = coef[index_at(columns, g + t, wide)];
+            UNROLLED for (int t = 0; t < GROUP; t++)
+                picked[t] = coef[index_at(columns, g + t, wide)];
             *(group *)(terms + g) = picked * *(const group *)(values + g);
         }
         __builtin_prefetch(values + n_values + p);
@@ -115,7 +117,8 @@ INLINE void backward_output(fr_block *b, int64_t k, const bool wide) {
     OPAQUE(gradient);
     int64_t p = 0;
     for (; p + 8 <= n_values; p += 8) {
-        UNROLLED for (int t = 0; t < 8; t++) gradient[index_at(columns, p + t, wide)] += terms[p + t];
+        UNROLLED for (int t = 0; t < 8; t++)
+            gradient[index_at(columns, p + t, wide)] += terms[p + t];
         __builtin_prefetch((const char *)columns + (n_values + p) * (wide ? 8 : 4));
     }
     for (; p < n_values; p++) gradient[index_at(columns, p, wide)] += terms[p];
@@ -157,14 +160,16 @@ INLINE void forward_outputs(fr_block *b, int64_t k, const int width, const bool 
         for (const int64_t row_end = b->row_starts[i + 1]; p < row_end;) {
             vec sums[SPARSE_WIDTH] = {0};
             for (const int64_t end = MIN(p + CHAIN, row_end); p < end; p++) {
-                prefetch_feature(coef.data, coef.stride * sizeof(real), width * sizeof(vec), columns, p,
-                                 n_ahead, wide);
+                prefetch_feature(coef.data, coef.stride * sizeof(real), width * sizeof(vec),
+                                 columns, p, n_ahead, wide);
                 const real *from = line(coef, index_at(columns, p, wide));
-                UNROLLED for (int v = 0; v < width; v++) sums[v] += values[p] * load(from + v * LANES);
+                UNROLLED for (int v = 0; v < width; v++)
+                    sums[v] += values[p] * load(from + v * LANES);
             }
             UNROLLED for (int v = 0; v < width; v++) scores[v] += sums[v];
         }
-        UNROLLED for (int v = 0; v < width; v++) store(line(b->by_sample, i) + k + v * LANES, scores[v]);
+        UNROLLED for (int v = 0; v < width; v++)
+            store(line(b->by_sample, i) + k + v * LANES, scores[v]);
     }
 }
 

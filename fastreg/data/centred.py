@@ -90,7 +90,10 @@ class Centred:
         factor = np.float64(self.samples.total_weight / sums.weight if sums.weight else 0)
         factor = factor if thinning > 1 else np.float64(1)
         return Sums(
-            float(factor) * sums.loss, sums.weight, factor * sums.for_coef, factor * sums.for_intercept
+            float(factor) * sums.loss,
+            sums.weight,
+            factor * sums.for_coef,
+            factor * sums.for_intercept,
         )
 
     def gradient(self, loss: str, coef: Array, intercept: Array, thinning: int = 1) -> Sums:
@@ -149,7 +152,9 @@ def check_not_tiny(samples: Samples, mean_squares: Array) -> None:
     if len(suspects):
         sizes = abs(samples.spread_rows(MOMENT_ROWS).matrix[:, suspects]).sum(axis=0)
         for column in suspects[(sizes > 0) & (sizes < 1e-140)]:
-            raise ValueError(f"column {column} of X is too small: its squares underflow; rescale it")
+            raise ValueError(
+                f"column {column} of X is too small: its squares underflow; rescale it"
+            )
 
 
 def check_sizes(mean_squares: Array) -> None:

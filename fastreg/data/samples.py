@@ -44,7 +44,7 @@ class Samples:
         self.y, self.weight, self.offset, self.n_threads = y, weight, offset, n_threads
         self.n_samples: int = self.X.shape[0]
         self.n_features: int = self.X.shape[1]
-        self.n_values = self.n_samples * self.n_features
+        self.n_values: int = self.n_samples * self.n_features
         if isinstance(self.X, Csr):
             if self.n_values <= DENSIFIED_CELLS:
                 self.X = self.matrix = self.matrix.toarray()
@@ -84,10 +84,12 @@ class Samples:
         thinning: int = 1,
     ) -> Sums:
         """One pass, in coef's dtype: see `sum_over_rows`."""
-        data = self.X, self.y, self.weight, self.offset
+        data: tuple[Any, Any, Any, Any] = self.X, self.y, self.weight, self.offset
         if loss == "squared" and summand != "gradient":  # the same for any scores, and each target
             data = self.X, None, self.weight, None
-        sums = sum_over_rows(summand, loss, *data, coef, intercept, centre, thinning, self.n_threads)
+        sums = sum_over_rows(
+            summand, loss, *data, coef, intercept, centre, thinning, self.n_threads
+        )
         return Sums(*sums)
 
     def thinning_for(self, n_rows: float) -> int:
@@ -99,8 +101,10 @@ class Samples:
         return predict(self.X, coef, intercept, kind, offset, self.n_threads)
 
     def replacing(self, **changes: Any) -> Self:
-        parts = {"X": self.X, "y": self.y, "weight": self.weight, "offset": self.offset} | changes
-        samples = type(self)(**parts, n_threads=self.n_threads)
+        parts: dict[str, Any] = {
+            name: getattr(self, name) for name in ("X", "y", "weight", "offset")
+        }
+        samples = type(self)(**parts | changes, n_threads=self.n_threads)
         samples.weight_unit *= self.weight_unit
         return samples
 

@@ -30,12 +30,15 @@ cdef inline bint overlaps_itself(cnp.ndarray array) noexcept:
 
 
 cdef inline cnp.ndarray check_target(object given, cnp.ndarray gradient, str name):
-    if not cnp.PyArray_CheckExact(given) and (not cnp.PyArray_Check(given) or hasattr(given, "mask")):
+    if not cnp.PyArray_CheckExact(given) and (
+        not cnp.PyArray_Check(given) or hasattr(given, "mask")
+    ):
         hint = ", such as np.zeros(())" if gradient.ndim == 0 else ""
         raise TypeError(f"{name} must be a NumPy array{hint}, got {type(given).__name__}")
     cdef cnp.ndarray target = <cnp.ndarray>given
     cdef int dtype = cnp.PyArray_TYPE(target)
-    if dtype not in (cnp.PyArray_TYPE(gradient), cnp.NPY_DOUBLE) or cnp.PyArray_ISBYTESWAPPED(target):
+    cdef bint is_wide_enough = dtype in (cnp.PyArray_TYPE(gradient), cnp.NPY_DOUBLE)
+    if not is_wide_enough or cnp.PyArray_ISBYTESWAPPED(target):
         raise TypeError(f"{name} has dtype {given.dtype}, but the gradient is {gradient.dtype}")
     if not cnp.PyArray_SAMESHAPE(target, gradient):
         raise ValueError(f"{name} has shape {given.shape}, not {(<object>gradient).shape}")
@@ -48,7 +51,7 @@ cdef inline cnp.ndarray check_target(object given, cnp.ndarray gradient, str nam
     return target
 
 
-cdef inline tuple check_targets(object accumulate, cnp.ndarray dw, cnp.ndarray db, Arguments inputs):
+cdef inline tuple check_targets(accumulate, cnp.ndarray dw, cnp.ndarray db, Arguments inputs):
     """Return the two arrays of `accumulate`, if they can take gradients like `dw` and `db`."""
     if not isinstance(accumulate, (tuple, list)) or len(accumulate) != 2:
         raise TypeError("accumulate must be a pair of arrays, (dw, db)")

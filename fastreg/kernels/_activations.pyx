@@ -100,13 +100,15 @@ cdef c_bool blocks_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
     cdef const fr_kernels *kernels = t.kernels
     cdef fr_lines block = lines_in(t.scratch + slot // FR_SLOTS_PER_THREAD * t.thread_size, t.block)
     cdef int64_t start = chunk * t.chunk_items, end = min(start + t.chunk_items, t.n_items)
+    cdef fr_lines rows
     cdef int64_t n, at, inner, size = kernels.real_size
     cdef fr_strided lines = fr_strided(NULL, 0, size, kernels.type, False)
     while start < end:
         n = min(t.block_items, end - start)
         if t.n_inner == 1:
             at = start * t.n_classes * size
-            kernels.transpose(fr_lines(<void *>(t.x + at), t.n_classes), n, t.n_classes, block, NULL)
+            rows = fr_lines(<void *>(t.x + at), t.n_classes)
+            kernels.transpose(rows, n, t.n_classes, block, NULL)
             kernels.softmax_across(block, t.n_classes, n, t.log)
             kernels.transpose(block, t.n_classes, n, fr_lines(t.out + at, t.n_classes), NULL)
         else:
@@ -179,7 +181,8 @@ cdef object elementwise(fr_function function, object values, object out, object 
     cdef cnp.ndarray x = as_reals(values, &task)
     if out is not None and not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
-    cdef cnp.ndarray result = out if out is not None and can_write_directly(out, x) else empty_like(x)
+    cdef bint is_direct = out is not None and can_write_directly(out, x)
+    cdef cnp.ndarray result = out if is_direct else empty_like(x)
     task.function, job.map = function, elementwise_chunk
     run_task(&task, &job, x, result, n_threads)
     if out is None:
@@ -228,7 +231,9 @@ cdef object normalised(object values, object axis, bint log, object n_threads):
             1 if task.n_inner == 1 else 4,
             divide_up(n_items, lanes),
         )
-        task.block = reserve_lines(task.kernels, &task.thread_size, task.n_classes, task.block_items)
+        task.block = reserve_lines(
+            task.kernels, &task.thread_size, task.n_classes, task.block_items
+        )
     result = empty_like(x)
     run_task(&task, &job, x, result, n_threads)
     return unwrapped(result)

@@ -177,7 +177,8 @@ cdef class Arguments:
         return 0
 
     cdef int set_labels(self, object y, object sample_weight) except -1:
-        self.y = self.per_sample(y, "y", self.loss == FR_SOFTMAX or not self.has_rows, self.has_rows)
+        cdef bint as_vector = self.loss == FR_SOFTMAX or not self.has_rows
+        self.y = self.per_sample(y, "y", as_vector, self.has_rows)
         if sample_weight is not None:
             self.weight = self.per_sample(sample_weight, "sample_weight", True, False)
         if self.loss == FR_SOFTMAX and self.y.ndim == 2:

@@ -64,7 +64,8 @@ cdef struct Scratch:
     fr_lines coef
 
 
-cdef inline void reserve_columns(Feed *feed, const fr_kernels *kernels, int64_t *size, int64_t rows
+cdef inline void reserve_columns(
+    Feed *feed, const fr_kernels *kernels, int64_t *size, int64_t rows
 ) noexcept nogil:
     if feed.source.data != NULL:
         reserve_feed(feed, kernels, size, rows, feed.layout != FR_COL_MAJOR)
@@ -181,7 +182,9 @@ cdef inline int load_sparse(Worker *worker, const Problem *p, int64_t start) noe
     if size > worker.spare_size:
         PyMem_RawFree(worker.spare)
         worker.spare_size = size + size // 4
-        worker.spare = <char *>PyMem_RawMalloc(FR_CACHE_LINE + (2 - p.X.in_place) * worker.spare_size)
+        worker.spare = <char *>PyMem_RawMalloc(
+            FR_CACHE_LINE + (2 - p.X.in_place) * worker.spare_size
+        )
         if worker.spare == NULL:
             return NO_MEMORY
     block.terms = <void *>round_up(<uintptr_t>worker.spare, FR_CACHE_LINE)

@@ -66,9 +66,9 @@ def as_matrix(X: Any) -> NDArray[Any] | Csr:
     """Return X as a 2-D array, or as CSR."""
     if isinstance(X, Csr):
         return X
-    if hasattr(X, "columns") and hasattr(X, "sparse"):  # a pandas frame of sparse columns
-        if all(dtype.fill_value == 0 for dtype in X.dtypes):
-            X = X.sparse.to_coo()
+    is_sparse_frame = hasattr(X, "columns") and hasattr(X, "sparse")  # of pandas
+    if is_sparse_frame and all(dtype.fill_value == 0 for dtype in X.dtypes):
+        X = X.sparse.to_coo()
     if not is_sparse(X):
         X = as_array(X, "X")
     if X.ndim != 2:

@@ -10,7 +10,15 @@ from ._accumulate cimport add_gradient, check_targets
 from ._arguments cimport Arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
 from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_loss
-from ._passes cimport GRADIENT, POSITIVE_PROBA, PROBA, Gradient, Prediction, prediction_pass, sum_pass
+from ._passes cimport (
+    GRADIENT,
+    POSITIVE_PROBA,
+    PROBA,
+    Gradient,
+    Prediction,
+    prediction_pass,
+    sum_pass,
+)
 
 import numpy as np
 
@@ -39,7 +47,9 @@ def logistic_loss_grad(
     accumulate: arrays (dw, db) to add the gradient into, and to return. Needs reduction="sum".
     n_threads: None uses all that are allowed. The result does not depend on it.
     """
-    return loss_grad(FR_LOGISTIC, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads)
+    return loss_grad(
+        FR_LOGISTIC, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
+    )
 
 
 def squared_loss_grad(
@@ -50,7 +60,9 @@ def squared_loss_grad(
 
     Shapes, keywords and result are those of `logistic_loss_grad`.
     """
-    return loss_grad(FR_SQUARED, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads)
+    return loss_grad(
+        FR_SQUARED, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
+    )
 
 
 def softmax_loss_grad(
@@ -63,7 +75,9 @@ def softmax_loss_grad(
     y holds a class index, or a row of probabilities, for each sample.
     The rest is as in `logistic_loss_grad`.
     """
-    return loss_grad(FR_SOFTMAX, X, y, W, b, sample_weight, offset, reduction, accumulate, n_threads)
+    return loss_grad(
+        FR_SOFTMAX, X, y, W, b, sample_weight, offset, reduction, accumulate, n_threads
+    )
 
 
 def logistic_proba(X, w, b=0.0, *, offset=None, n_threads=None):
@@ -114,7 +128,9 @@ cdef object loss_grad(
     if accumulate is not None:
         add_gradient(totals, dw, db)
         return named(out.loss, totals[0], totals[1])
-    return named(out.loss, dw, db if loss == FR_SOFTMAX else cnp.PyArray_ToScalar(out.intercept, dw))
+    if loss == FR_SOFTMAX:
+        return named(out.loss, dw, db)
+    return named(out.loss, dw, cnp.PyArray_ToScalar(out.intercept, dw))
 
 
 cdef bint is_mean(object reduction) except -1:
@@ -127,11 +143,12 @@ cdef double redo_with_more_range(
     Arguments arguments, bint mean, cnp.ndarray dw, cnp.ndarray db, n_threads
 ) except? -1:
     """For valid input of extreme size: work in float64, with weights of about 1."""
-    cdef cnp.ndarray wide_dw = np.empty_like(dw, np.float64), wide_db = np.empty_like(db, np.float64)
+    cdef cnp.ndarray wide_dw = np.empty_like(dw, float), wide_db = np.empty_like(db, float)
     cdef Gradient out = Gradient(0, 0, cnp.PyArray_DATA(wide_dw), cnp.PyArray_DATA(wide_db))
     cdef double factor = 1
     if arguments.weight is not None:
-        factor = arguments.problem.weight_factor = 1 / min(max(float(arguments.weight.max()), 1e-300), 1e300)
+        factor = 1 / min(max(float(arguments.weight.max()), 1e-300), 1e300)
+        arguments.problem.weight_factor = factor
     arguments.bind(cnp.NPY_DOUBLE)
     sum_pass(&arguments.problem, arguments.loss, GRADIENT, mean, &out, n_threads)
     if mean:
@@ -161,7 +178,8 @@ cdef cnp.ndarray try_proba(Arguments arguments, int dtype, n_threads):
     arguments.bind(dtype)
     arguments.check_unread_coef()
     cdef Prediction kind = PROBA if arguments.has_rows else POSITIVE_PROBA
-    trouble = prediction_pass(&arguments.problem, arguments.loss, kind, cnp.PyArray_DATA(out), n_threads)
+    cdef void *data = cnp.PyArray_DATA(out)
+    trouble = prediction_pass(&arguments.problem, arguments.loss, kind, data, n_threads)
     return None if trouble else out
 
 

@@ -230,7 +230,8 @@ cdef int prediction_pass(
     cdef Pass job
     cdef fr_job work
     job.problem, job.loss, job.prediction, job.predictions = p, loss, kind, <char *>out
-    make_plan(&job.plan, p, FR_SQUARED_COST if kind in (SCORES, CLASS) else FR_EXP_LOG_COST, False, 0)
+    cdef int cost = FR_SQUARED_COST if kind in (SCORES, CLASS) else FR_EXP_LOG_COST
+    make_plan(&job.plan, p, cost, False, 0)
     lay_out(&job.scratch, p, &job.plan)
     work.map, work.merge = predict_chunk, NULL
     return run_pass(&job, &work, False, NULL, n_threads)

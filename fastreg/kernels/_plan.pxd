@@ -107,16 +107,17 @@ cdef inline double choose_layouts(Plan *plan, const Problem *p, bint has_backwar
     """Take the cheapest layouts, and return their cost in vector operations per sample."""
     cdef double lanes = p.kernels.lanes, vectors = p.n_features / lanes, cost, best = 0
     cdef double whole_vectors = round_up(p.n_features, p.kernels.lanes) / lanes
+    cdef double outputs = p.n_outputs
     cdef double forward_cost[2]
     cdef double backward_cost[2]
-    cdef int64_t column_rows = min(p.n_samples, dense_block_rows(p, FR_COL_MAJOR, FR_COL_MAJOR, True))
+    cdef int64_t rows = min(p.n_samples, dense_block_rows(p, FR_COL_MAJOR, FR_COL_MAJOR, True))
     cdef int forward, backward, trial
     cdef int own = p.X.layout
-    cdef double filled = <double>column_rows / round_up(column_rows, p.kernels.lanes)
+    cdef double filled = <double>rows / round_up(rows, p.kernels.lanes)
 
     forward_cost[<int>FR_COL_MAJOR] = vectors / filled
-    forward_cost[<int>FR_ROW_MAJOR] = whole_vectors + FR_REDUCE_COST + ROW_COST / <double>p.n_outputs
-    backward_cost[<int>FR_COL_MAJOR] = vectors * (1 / filled + FR_REDUCE_COST * lanes / column_rows)
+    forward_cost[<int>FR_ROW_MAJOR] = whole_vectors + FR_REDUCE_COST + ROW_COST / outputs
+    backward_cost[<int>FR_COL_MAJOR] = vectors * (1 / filled + FR_REDUCE_COST * lanes / rows)
     backward_cost[<int>FR_ROW_MAJOR] = max(whole_vectors, 2) * 1.05
     for trial in range(4):
         forward, backward = own ^ (trial & 1), own ^ (trial >> 1)

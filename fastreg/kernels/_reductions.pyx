@@ -103,7 +103,8 @@ def predict(X, coef, intercept, str kind, offset=None, n_threads=None):
         2 - is_vector, shape, cnp.NPY_INT64 if prediction == CLASS else cnp.NPY_DOUBLE
     )
     arguments.bind(cnp.NPY_DOUBLE)
-    if prediction_pass(&arguments.problem, FR_LOGISTIC, prediction, cnp.PyArray_DATA(out), n_threads):
+    cdef void *data = cnp.PyArray_DATA(out)
+    if prediction_pass(&arguments.problem, FR_LOGISTIC, prediction, data, n_threads):
         arguments.diagnose()
         raise ValueError("the scores overflow float64; X holds values far too large for the model")
     return out

@@ -88,12 +88,13 @@ cdef inline void fold_recent(
 ) noexcept nogil:
     cdef const fr_kernels *kernels = s.problem.kernels
     cdef uint64_t scrambled = <uint64_t>seed * 0x9E3779B97F4A7C15ULL >> 32
+    cdef int64_t row = scrambled * block.n_samples >> 32
     if is_last or not s.problem.sparse:
         kernels.fold(block.loss_lanes, sums, recent_size(s), s.problem.sparse or not is_first)
         return
     kernels.fold(block.loss_lanes, sums, s.n_lanes, True)
     if s.gradient_is_recent:
-        kernels.fold_row(block, s.plan.backward, scrambled * block.n_samples >> 32, sums + s.n_lanes)
+        kernels.fold_row(block, s.plan.backward, row, sums + s.n_lanes)
 
 
 cdef inline double *add_up_lanes(const Sums *s) noexcept nogil:

@@ -56,5 +56,7 @@ _limit = _SharedLimit()
 
 
 def serial_blas(samples: Samples, n_outputs: int) -> AbstractContextManager[None]:
-    is_tiny = samples.n_features * n_outputs < SERIAL_PARAMETERS and samples.n_values < SERIAL_VALUES
+    is_tiny = (
+        samples.n_features * n_outputs < SERIAL_PARAMETERS and samples.n_values < SERIAL_VALUES
+    )
     return nullcontext() if is_tiny else _limit.held()

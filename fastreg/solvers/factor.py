@@ -97,8 +97,12 @@ def factorise(data: Centred, l2: float) -> Factor:
     triangle, pivots, rank, _ = dpstrf(hessian / lengths / lengths[:, None], GRAM_PIVOT[data.dtype])
     order = pivots - 1
     smallest = triangle[rank - 1, rank - 1] ** 2 if rank else 1.0
-    factor = Factor(np.triu(triangle[:rank]), order, lengths[order], GRAM_ERROR[data.dtype] / smallest)
-    is_clear = (triangle.diagonal()[:rank] * lengths[order[:rank]] > COLLINEAR * scales[order[:rank]]).all()
+    factor = Factor(
+        np.triu(triangle[:rank]), order, lengths[order], GRAM_ERROR[data.dtype] / smallest
+    )
+    is_clear = (
+        triangle.diagonal()[:rank] * lengths[order[:rank]] > COLLINEAR * scales[order[:rank]]
+    ).all()
     if rank == size and is_clear:
         return factor
     if data.use_float64():

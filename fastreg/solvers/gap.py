@@ -49,7 +49,9 @@ class Progress:
         recent = self.decrements[-3:]
         if not recent or decrement >= recent[0]:
             return math.inf
-        return len(recent) * math.log(target / (SAFETY * decrement)) / math.log(decrement / recent[0])
+        return (
+            len(recent) * math.log(target / (SAFETY * decrement)) / math.log(decrement / recent[0])
+        )
 
     @staticmethod
     def newton_gap(relative_decrement: float) -> float:

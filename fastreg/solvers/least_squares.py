@@ -102,7 +102,7 @@ def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit
             gap = decrement / reference
             break
         gap, last_decrement = decrement * min(factor.error, 1) ** 2 / reference, decrement
-        if gap < (1e-36 if is_exact else 1e-8 * goal.aim) and n_iter > is_exact or decrement == 0:
+        if (gap < (1e-36 if is_exact else 1e-8 * goal.aim) and n_iter > is_exact) or decrement == 0:
             break
     intercept -= coef @ np.broadcast_to(data.shift, n_features)
     rank = factor.rank - data.fit_intercept if l2 == 0 else None

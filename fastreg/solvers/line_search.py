@@ -36,7 +36,7 @@ def search(
         decrease = start.value - point.value
         if abs(decrease) <= noise:
             decrease = -length * (slope + end_slope) / 2
-        if decrease > 0 and end_slope <= -FLAT_ENOUGH * slope or decrease > -0.2 * length * slope:
+        if (decrease > 0 and end_slope <= -FLAT_ENOUGH * slope) or decrease > -0.2 * length * slope:
             if decrease >= best.decrease:
                 best = Step(point, length, decrease, n_passes)
             if end_slope >= steepest_end * slope:
@@ -45,13 +45,13 @@ def search(
             low, low_slope = length, end_slope
         else:
             high, high_slope = length, end_slope
-        if best.point is not None and (high < np.inf and low > 0 or length > 1000):
+        if best.point is not None and ((high < np.inf and low > 0) or length > 1000):
             break
         if high == np.inf:  # to where the slope would be 0, were it linear
             length *= min(max(slope / min(slope - end_slope, 0.1 * slope), 2), 10)
         else:
             share = low_slope / (low_slope - high_slope) if 0 < high_slope < np.inf else 0
-            # Far past the minimum the loss is linear, and the slopes say little: shrink ever faster.
+            # Far past the minimum the loss is linear and slopes say little: shrink ever faster.
             limit = 0.9 if n_passes == 1 else 0.5 if low else 0.5 ** (n_passes - 1)
             length = low + (high - low) * min(max(share, 0.1 * limit), limit)
-    return best._replace(n_passes=n_passes) if best.n_passes != n_passes else best
+    return best._replace(n_passes=n_passes)

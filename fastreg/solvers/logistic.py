@@ -19,6 +19,7 @@ from .span import reduce_to_span
 SPAN_ROWS = 2000
 # A first fit takes this many rows for each parameter, if they are a small part of all.
 FIRST_FIT_ROWS, FIRST_FIT_THINNING = 200, 6
+MOST_THINNING = 20  # a larger sample than it needs costs little, and its Hessian saves a pass
 FIRST_FIT_GOAL = Goal(1e-4, 1e-4, 12)
 # A Hessian with a smaller pivot may have collinear columns.
 COLLINEAR_PIVOT = 1e-9
@@ -44,7 +45,9 @@ def fit_logistic(
         else:
             fit, direction = _fit_centred(data, n_outputs, l2, goal, settings, start)
         if direction is not None:
-            fit = fit._replace(converged=False, separating_columns=named_columns(samples, direction))
+            fit = fit._replace(
+                converged=False, separating_columns=named_columns(samples, direction)
+            )
     if n_outputs > 1:
         fit.intercept[:] -= fit.intercept.mean()
     return fit
@@ -66,7 +69,9 @@ def _fit_centred(
     def should_stop(state: State) -> bool:
         if settings.on_step:
             settings.on_step(state.n_iter, state.gap)
-        return watch is not None and watch(state, state.gap <= goal.aim or state.n_iter >= goal.max_iter)
+        return watch is not None and watch(
+            state, state.gap <= goal.aim or state.n_iter >= goal.max_iter
+        )
 
     descent = Descent(objective, point, goal, inherited=first_fit)
     result = descent.run(should_stop if watch or settings.on_step else None)
@@ -74,7 +79,7 @@ def _fit_centred(
     may_be_collinear = result.preconditioner.smallest_pivot < COLLINEAR_PIVOT or (
         l2 == 0 and result.recipe.build is not full
     )
-    if (may_be_collinear or start is not None and l2 == 0) and n_features < LARGEST_FACTOR:
+    if (may_be_collinear or (start is not None and l2 == 0)) and n_features < LARGEST_FACTOR:
         data.use_float64()
         rows, size = objective.as_rows(theta), n_features + data.fit_intercept
         rows[:, :size] = factorise(data, 0.0).with_least_norm(rows[:, :size], n_features)
@@ -93,6 +98,7 @@ def _starting_point(
     zero = np.zeros(objective.size)
     theta, first_fit = None, None
     thinning = data.samples.thinning_for(FIRST_FIT_ROWS * objective.size)
+    thinning = min(thinning, MOST_THINNING)
     if start is not None:
         coef = start[0] - start[0].mean(axis=0) if objective.n_outputs > 1 else start[0]
         intercept = (start[1] - data.user_intercept(coef, np.zeros(len(coef)))) * data.fit_intercept

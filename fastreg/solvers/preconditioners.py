@@ -26,7 +26,16 @@ class Preconditioner(NamedTuple):
 
 
 def diagonal(objective: Objective, theta: Array, thinning: int = 1) -> Preconditioner:
-    for_coef, for_intercept = objective.data.hessian_diagonal(objective.loss, *objective.split(theta))
+    data, n_outputs = objective.data, objective.n_outputs
+    if data.samples.is_sparse and (objective.loss == "squared" or not theta.any()):
+        # Every row has the same curvature, and sparse X's moments are those of all rows.
+        each = {"squared": 2, "logistic": 1 / 4}.get(objective.loss, (n_outputs - 1) / n_outputs**2)
+        for_intercept = np.full(n_outputs, each * data.samples.total_weight)
+        for_coef = np.outer(
+            for_intercept, data.variance if data.fit_intercept else data.mean_square
+        )
+    else:
+        for_coef, for_intercept = data.hessian_diagonal(objective.loss, *objective.split(theta))
     curvature = np.concatenate(((for_coef + objective.l2).ravel(), for_intercept))
     check_sizes(for_coef.max(axis=0) / objective.data.samples.total_weight)
     inverse = 1 / np.where(curvature > 1e-300, curvature, 1)
@@ -99,7 +108,9 @@ def kronecker(objective: Objective, theta: Array, thinning: int = 1) -> Precondi
     return Preconditioner(solve, smallest_pivot)
 
 
-def _grams(objective: Objective, theta: Array, thinning: int, by_pairs: bool) -> tuple[Array, Array]:
+def _grams(
+    objective: Objective, theta: Array, thinning: int, by_pairs: bool
+) -> tuple[Array, Array]:
     data = objective.data
     grams, totals = data.grams(objective.loss, *objective.split(theta), thinning, by_pairs)
     if not grams.max() < np.inf:

@@ -20,6 +20,7 @@ from .settings import Goal
 NEWTON_STEEPEST_END = 0.3
 # How many times the work so far a better preconditioner may cost, to confirm or rescue a fit.
 CONFIRMING_COST, RESCUING_COST = 4, 50
+MAX_RESTARTS = 3
 
 
 class State(NamedTuple):
@@ -81,7 +82,9 @@ class Descent:
         self.value_floor = max(value_floor, 1e-300)
         self.schedule, self.progress = Schedule(objective), Progress()
         # A pair costs four sweeps over the parameters; together they may cost about a pass.
-        self.history = History(min(max(int(self.schedule.step_seconds / objective.size / 3e-9), 4), 25))
+        self.history = History(
+            min(max(int(self.schedule.step_seconds / objective.size / 3e-9), 4), 25)
+        )
         self.n_iter = 0
         if inherited:
             self.preconditioner, self.schedule.recipe = inherited.preconditioner, inherited.recipe
@@ -98,7 +101,7 @@ class Descent:
                 gap = self._gap()
             if gap <= self.goal.aim and not self._confirm():
                 continue
-            if should_stop and should_stop(self._state(gap)) or self.n_iter >= self.goal.max_iter:
+            if (should_stop and should_stop(self._state(gap))) or self.n_iter >= self.goal.max_iter:
                 break
             if gap <= self.goal.aim:
                 if not self._is_slow():  # the last step is sure to help, and needs no pass
@@ -114,7 +117,13 @@ class Descent:
 
     def _state(self, gap: float) -> State:
         return State(
-            self.point, self.direction, self.decrement, gap, self.n_iter, self._is_slow(), self._is_newton()
+            self.point,
+            self.direction,
+            self.decrement,
+            gap,
+            self.n_iter,
+            self._is_slow(),
+            self._is_newton(),
         )
 
     def _reference(self) -> float:
@@ -164,7 +173,7 @@ class Descent:
         build = self.schedule.recipe.build
         if (
             self.schedule.is_exact
-            or build is full and not self._is_slow()
+            or (build is full and not self._is_slow())
             or self.built_at == self.n_iter
             or self.objective.gap_bound(self.point) <= target
         ):
@@ -180,7 +189,9 @@ class Descent:
         """False if there was no progress to make."""
         if self.decrement == 0 or self.progress.has_stalled():
             return False
-        is_costly = self._is_newton() and self.schedule.recipe.seconds > 2 * self.schedule.step_seconds
+        is_costly = (
+            self._is_newton() and self.schedule.recipe.seconds > 2 * self.schedule.step_seconds
+        )
         steepest_end = NEWTON_STEEPEST_END if is_costly else FLAT_ENOUGH
         step = search(self.objective, self.point, self.direction, -2 * self.decrement, steepest_end)
         self.schedule.count_passes(step.n_passes)
@@ -197,12 +208,13 @@ class Descent:
         """After a stall, try more digits or better curvature. False if neither is left."""
         if self.objective.data.use_float64():
             self.point = self.objective.at(self.point.theta)
-        elif self.progress.settled_gap(self.decrement) <= self.goal.tol * self._reference():
-            return False
-        elif not self.schedule.upgrade(RESCUING_COST) and (
-            self.built_at == self.n_iter and not self.history.pairs or self.progress.n_restarts > 2
-        ):
-            return False
+        else:
+            if self.progress.settled_gap(self.decrement) <= self.goal.tol * self._reference():
+                return False
+            is_fresh = self.built_at == self.n_iter and not self.history.pairs
+            may_restart = not is_fresh and self.progress.n_restarts < MAX_RESTARTS
+            if not self.schedule.upgrade(RESCUING_COST) and not may_restart:
+                return False
         self.history.pairs.clear()
         self.progress.restart()
         self._rebuild()

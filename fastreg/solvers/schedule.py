@@ -80,7 +80,10 @@ class Schedule:
             fixed = CALL_SECONDS + n_factors * cholesky_seconds(side)
             if build is kronecker:
                 fixed += 30 * cholesky_seconds(n_outputs) + 4 * CALL_SECONDS
-            thinning, most = objective.thinning, objective.data.samples.thinning_for(ROWS_PER_PARAMETER * side)
+            thinning, most = (
+                objective.thinning,
+                objective.data.samples.thinning_for(ROWS_PER_PARAMETER * side),
+            )
             while side <= LARGEST_FACTOR:
                 seconds = fixed + (n_grams * self._gram + self._pass / 2) / thinning
                 seconds += self._pass if thinning > objective.thinning else 0
@@ -105,7 +108,8 @@ class Schedule:
             return False
         else:
             recipe = self.best_within(max(self.spent, FIRST_BUDGET_PASSES * self.step_seconds))
-        if passes_to_go * self.step_seconds < 1.5 * recipe.seconds:
+        # A rough preconditioner, built anew, saves only a part of the passes to go.
+        if passes_to_go * self.step_seconds < (1.5 if recipe.build is full else 6) * recipe.seconds:
             return False
         self.recipe = recipe
         return True

@@ -41,12 +41,14 @@ class SeparationWatch:
         if state.point.value < self.row_weight * np.log(2):
             self._try(theta, theta, is_strict=True)
         is_suspicious = state.is_slow and state.decrement < SUSPICIOUS_DECREMENT * self.row_weight
-        if self.direction is None and is_suspicious and state.is_newton:
+        is_overdue = state.is_slow and (is_last or state.n_iter >= PATIENCE)
+        if self.direction is not None:
+            return True
+        if is_suspicious and state.is_newton:
             self._try(state.direction, theta, is_strict=False)
-        elif self.direction is None and state.is_slow and (is_last or state.n_iter >= PATIENCE):
-            if not self._has_tried_columns and not state.is_newton:
-                self._has_tried_columns = True
-                self.direction = _separating_columns(self.samples, self.objective.n_outputs)
+        elif is_overdue and not self._has_tried_columns:
+            self._has_tried_columns = True
+            self.direction = _separating_columns(self.samples, self.objective.n_outputs)
         return self.direction is not None
 
     @cached_property
@@ -69,7 +71,9 @@ class SeparationWatch:
         coef, _ = self.objective.split(candidate)
         slack = 0.0 if is_strict else TOLERANCE * (np.abs(coef) @ self._scales).max()
         some_rise = False
-        for block in self.samples.blocks(self.objective.n_outputs + self.objective.n_features // 16):
+        for block in self.samples.blocks(
+            self.objective.n_outputs + self.objective.n_features // 16
+        ):
             changes = self._margins(block, candidate, with_offset=False)
             falls = changes <= -slack
             if falls.any() and (

@@ -1,0 +1,182 @@
+/* The register tiles of the two dense products: lines of X combined, and dotted. */
+#ifndef FASTREG_TILES_H
+#define FASTREG_TILES_H
+
+#include "kernels.h"
+#include "pack.h"
+#include "read_ahead.h"
+#include "simd.h"
+
+/* A tile keeps its sums in registers: TILE_OUTPUTS x TILE_WIDTH, or 1 x SINGLE_WIDTH. */
+enum { TILE_OUTPUTS = REGISTERS == 32 ? 6 : 3, TILE_WIDTH = 4, SINGLE_WIDTH = 8 };
+
+/* `factors` are the coefficients on the way forward, and the residuals on the way back. */
+typedef struct {
+    fr_lines out, factors, X;
+    int64_t n_lines, length;
+    const real *start; /* if not NULL, line k of `out` starts afresh from start[k] */
+    fr_ahead *ahead;
+    int64_t prefetch_bytes; /* if not 0, each load of X prefetches this far on */
+} product;
+
+/* out[k][:] += sum over l of factors[k][l] * X[l][:], for `width` vectors of X's lines. */
+INLINE void combine_tile(product p, pacer *pace, int64_t last_lanes, const int n_outputs,
+                         const int width) {
+    int64_t l = 0;
+    do {
+        const int64_t first = l, end = MIN(l + CHAIN, p.n_lines);
+        vec sums[TILE_OUTPUTS][TILE_WIDTH];
+        UNROLLED for (int k = 0; k < n_outputs; k++)
+            UNROLLED for (int v = 0; v < width; v++) sums[k][v] = ZERO;
+        for (; l < end; l++) {
+            /* The inner loop's operands stay in registers, so it takes the shorter side. */
+            UNROLLED for (int s = 0; s < n_outputs * width; s++) {
+                const int k = n_outputs < width ? s % n_outputs : s / width;
+                const int v = n_outputs < width ? s / n_outputs : s % width;
+                vec x = load_first(line(p.X, l) + v * LANES, v == width - 1 ? last_lanes : LANES);
+                sums[k][v] += line(p.factors, k)[l] * x;
+            }
+            if (n_outputs <= 3) keep_pace(pace, 1);
+        }
+        real *out = p.out.data;
+        UNROLLED for (int k = 0; k < n_outputs; k++, out += p.out.stride) {
+            OPAQUE(out);
+            if (p.start) UNROLLED for (int v = 0; v < width; v++) sums[k][v] += p.start[k];
+            else UNROLLED for (int v = 0; v < width; v++) sums[k][v] += load(out + v * LANES);
+            UNROLLED for (int v = 0; v < width; v++) store(out + v * LANES, sums[k][v]);
+        }
+        if (n_outputs > 3) keep_pace(pace, end - first);
+        p.start = NULL;
+    } while (l < p.n_lines);
+}
+
+INLINE vec load_x(const product *p, int64_t l, int64_t i, int64_t lanes) {
+    const real *x = line(p->X, l) + i;
+    if (p->prefetch_bytes) __builtin_prefetch((const void *)((uintptr_t)x + p->prefetch_bytes));
+    return load_first(x, lanes);
+}
+
+INLINE void stream_step(const product *p, const vec *factors, int64_t i, int64_t lanes,
+                        const int height) {
+    real *out = line(p->out, 0) + i;
+    vec sums[2] = {ZERO, ZERO};
+    UNROLLED for (int l = 0; l < height; l++) {
+        vec term = factors[l] * load_x(p, l, i, lanes);
+        sums[l % 2] = l < 2 ? term : sums[l % 2] + term;
+    }
+    store(out, (p->start ? splat(*p->start) : load(out)) + (sums[0] + sums[1]));
+}
+
+/* The same for one output, on `height` whole lines. Each has a load instruction of its own, which
+ * is how the CPU's prefetcher tells them apart. */
+INLINE void stream_tile(product p, pacer *pace, const int height) {
+    vec factors[SINGLE_WIDTH];
+    UNROLLED for (int l = 0; l < height; l++) factors[l] = splat(line(p.factors, 0)[l]);
+    int64_t i = 0;
+    for (; i + LANES <= p.length; i += LANES) {
+        stream_step(&p, factors, i, LANES, height);
+        keep_pace(pace, 1);
+    }
+    if (i < p.length) stream_step(&p, factors, i, p.length - i, height);
+    keep_pace(pace, i < p.length);
+}
+
+INLINE void dot_step(vec *sums, const product *p, int64_t i, int64_t lanes, const int n_outputs,
+                     const int width) {
+    vec f[TILE_OUTPUTS];
+    UNROLLED for (int k = 0; k < n_outputs; k++) f[k] = load_first(line(p->factors, k) + i, lanes);
+    UNROLLED for (int l = 0; l < width; l++) {
+        vec x = load_x(p, l, i, lanes);
+        UNROLLED for (int k = 0; k < n_outputs; k++) sums[k * width + l] += f[k] * x;
+    }
+}
+
+/* to[:width] = (start, or else to[:width]) + dots[:width] */
+INLINE void add_dots(real *to, const real *start, const real *dots, const int width) {
+    typedef real quad
+        __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
+    UNROLLED for (int l = 0; l + 4 <= width; l += 4) {
+        const quad dot = *(const quad *)(dots + l);
+        *(quad *)(to + l) = start ? *start + dot : *(quad *)(to + l) + dot;
+    }
+    UNROLLED for (int l = width - width % 4; l < width; l++)
+        to[l] = (start ? *start : to[l]) + dots[l];
+}
+
+/* out[k][l] += factors[k] . X[l], for `width` lines of X. */
+INLINE void dot_tile(product p, pacer *pace, const int n_outputs, const int width) {
+    for (int64_t i = 0; i < p.length; p.start = NULL) {
+        const int64_t end = MIN(i + CHAIN * LANES, p.length);
+        vec sums[TILE_OUTPUTS * TILE_WIDTH];
+        UNROLLED for (int s = 0; s < n_outputs * width; s++) sums[s] = ZERO;
+        for (; i + LANES <= end; i += LANES) {
+            dot_step(sums, &p, i, LANES, n_outputs, width);
+            keep_pace(pace, 1);
+        }
+        if (i < end) dot_step(sums, &p, i, end - i, n_outputs, width);
+        keep_pace(pace, FR_REDUCE_COST + (i < end));
+        i = end;
+
+        sum_lanes_of_each(sums, n_outputs * width);
+        real dots[TILE_OUTPUTS * TILE_WIDTH + LANES];
+        UNROLLED for (int s = 0; s < n_outputs * width; s += LANES)
+            store(dots + s, sums[s / LANES]);
+        const real *sum = dots;
+        if (n_outputs * width > 8) OPAQUE(sum); /* loads are cheaper than that many extractions */
+        real *out = p.out.data;
+        UNROLLED for (int k = 0; k < n_outputs; k++, out += p.out.stride) {
+            OPAQUE(out);
+            add_dots(out, p.start ? p.start + k : NULL, sum + k * width, width);
+        }
+    }
+}
+
+/* Runs `n_tiles` tiles: down the outputs when X's lines are combined for several of them, so that
+ * the tile's part of X stays in L1; otherwise across X. */
+INLINE void run_tiles(product p, int64_t n_tiles, const bool dot, const int n_outputs,
+                      const int width) {
+    pacer pace = start_pacer(p.ahead, n_outputs * width);
+    if (n_outputs > 1) p.prefetch_bytes = 0;
+    for (; n_tiles > 0; n_tiles--) {
+        OPAQUE(p.X.data);
+        OPAQUE(p.factors.data);
+        if (dot) {
+            dot_tile(p, &pace, n_outputs, width);
+            p.X = lines_from(p.X, width, 0);
+            p.out = lines_from(p.out, 0, width);
+        } else if (n_outputs == 1) {
+            stream_tile(p, &pace, width);
+            p.X = lines_from(p.X, width, 0);
+            p.factors = lines_from(p.factors, 0, width);
+            p.start = NULL;
+        } else {
+            const int64_t last_lanes = p.length - (width - 1) * LANES;
+            if (last_lanes >= LANES) combine_tile(p, &pace, LANES, n_outputs, width);
+            else combine_tile(p, &pace, last_lanes, n_outputs, width);
+            p.factors = lines_from(p.factors, n_outputs, 0);
+            p.out = lines_from(p.out, n_outputs, 0);
+            if (p.start) p.start += n_outputs;
+        }
+    }
+    stop_pacer(&pace);
+}
+
+/* Each tile size is a function of its own, so that each has all the registers to itself. */
+#define EACH_WIDTH(f, k) f(k, 1) f(k, 2) f(k, 3) f(k, 4)
+#define SINGLE_TILES(f) f(1, 0) EACH_WIDTH(f, 1) f(1, 5) f(1, 6) f(1, 7) f(1, 8)
+#define NARROW_TILES(f) SINGLE_TILES(f) EACH_WIDTH(f, 2) EACH_WIDTH(f, 3)
+#if REGISTERS == 32
+#define EACH_TILE(f) NARROW_TILES(f) EACH_WIDTH(f, 4) EACH_WIDTH(f, 5) EACH_WIDTH(f, 6)
+#else
+#define EACH_TILE(f) NARROW_TILES(f)
+#endif
+#define DEFINE_TILES(k, w) \
+    static void combine_##k##_##w(const product *p, int64_t n) { run_tiles(*p, n, false, k, w); } \
+    static void dot_##k##_##w(const product *p, int64_t n) { run_tiles(*p, n, true, k, w); }
+#define LIST_TILES(k, w) [k][w] = {combine_##k##_##w, dot_##k##_##w},
+EACH_TILE(DEFINE_TILES)
+static const struct {
+    void (*combine)(const product *, int64_t), (*dot)(const product *, int64_t);
+} TILES[TILE_OUTPUTS + 1][SINGLE_WIDTH + 1] = {EACH_TILE(LIST_TILES)};
+
+#endif
