@@ -1,4 +1,4 @@
-"""Fused CPU kernels for logistic, softmax and linear regression."""
+"""Fused CPU kernels and scikit-learn estimators for logistic, softmax and linear regression."""
 
 __version__ = "0.1.0"
 
@@ -19,9 +19,16 @@ from .result import LossGrad
 
 if TYPE_CHECKING:
     from . import reference
+    from .models.least_squares import LinearRegression, Ridge
+    from .models.logistic import LogisticRegression
+    from .models.reporting import SeparationWarning
 
 __all__ = [
+    "LinearRegression",
+    "LogisticRegression",
     "LossGrad",
+    "Ridge",
+    "SeparationWarning",
     "gradient_descent",
     "info",
     "log_sigmoid",
@@ -36,8 +43,23 @@ __all__ = [
     "squared_loss_grad",
 ]
 
+# These need scikit-learn, which takes about a second to import.
+_LAZY_MODULE_OF = {
+    "LinearRegression": ".models.least_squares",
+    "LogisticRegression": ".models.logistic",
+    "Ridge": ".models.least_squares",
+    "SeparationWarning": ".models.reporting",
+}
+
 
 def __getattr__(name: str) -> Any:
     if name == "reference":
         return importlib.import_module(".reference", __name__)
+    if name in _LAZY_MODULE_OF:
+        globals()[name] = getattr(importlib.import_module(_LAZY_MODULE_OF[name], __name__), name)
+        return globals()[name]
     raise AttributeError(f"module 'fastreg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,106 @@
+"""Turns X, real targets and offsets into what the solvers read.
+
+Values are checked by the pass that reads them. scikit-learn's validation takes longer than a small
+fit, so it sees only unusual containers and wrong input.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import _get_feature_names, check_array, check_consistent_length
+
+from ..kernels._coerce import as_array, is_sparse
+
+Array = NDArray[Any]
+
+
+def is_instance(data: object, module: str, name: str) -> bool:
+    """Whoever holds a pandas or Polars object has imported its library already."""
+    library = sys.modules.get(module)
+    return library is not None and isinstance(data, getattr(library, name))
+
+
+def as_real(data: Any, name: str) -> Array:
+    is_plain = type(data) is np.ndarray and data.dtype.kind in "biuf"
+    return data if is_plain else as_array(data, name)
+
+
+def read_features(X: Any, model: object) -> tuple[Any, list[str] | None]:
+    """Return X as a real 2-D array or a sparse matrix, and its feature names if it has any."""
+    names = None
+    if isinstance(X, np.ndarray):
+        if X.dtype.kind in "biuf":
+            X = as_real(X, "X")  # a subclass may be masked, which scikit-learn would overlook
+    elif is_sparse(X):
+        # SciPy's conversions crash on corrupt indices, so scikit-learn is shown only the shape.
+        if X.ndim != 2 or 0 in X.shape:
+            check_array(np.broadcast_to(0.0, X.shape), ensure_all_finite=False, estimator=model)
+        return X, None
+    else:
+        X, names = _unwrap(X)
+    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
+        X = check_array(
+            X, accept_sparse=True, ensure_all_finite=False, estimator=model, input_name="X"
+        )
+        X = X if is_sparse(X) else as_real(X, "X")
+    return X, names
+
+
+def _unwrap(X: Any) -> tuple[Any, list[str] | None]:
+    """A frame's values, without a copy where they lie in one block, and its column names."""
+    if is_instance(X, "polars", "DataFrame"):
+        return X.to_numpy(), X.columns
+    if not is_instance(X, "pandas", "DataFrame"):
+        return X, _names_by_scikit_learn(X)
+
+    names = X.columns.tolist()
+    if (kinds := set(map(type, names))) != {str}:
+        names = _names_by_scikit_learn(X) if str in kinds else None
+    dtypes = set(X.dtypes.tolist())
+    if dtypes and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return X.to_numpy(np.result_type(*dtypes)), names  # left alone, bools make objects
+    if dtypes and hasattr(X, "sparse") and any(dtype.fill_value != 0 for dtype in dtypes):
+        return X.sparse.to_dense(), names  # as a sparse matrix, the gaps would read as 0
+    return X, names
+
+
+def _names_by_scikit_learn(X: Any) -> list[str] | None:
+    names = _get_feature_names(X)
+    return None if names is None else list(names)
+
+
+def require_y(y: object, model: object) -> None:
+    if y is None:
+        raise ValueError(
+            f"This {type(model).__name__} estimator requires y to be passed, "
+            "but the target y is None."
+        )
+
+
+def check_length(X: Any, y: Array) -> None:
+    if len(y) != X.shape[0]:
+        check_consistent_length(X, y)
+
+
+def read_targets(y: Any) -> Array:
+    targets = as_real(y, "y")
+    if targets.ndim not in (1, 2) or not targets.size:
+        raise ValueError(
+            f"y must have shape (n_samples,) or (n_samples, n_targets), got {targets.shape}"
+        )
+    return targets
+
+
+def read_offset(offset: Any, n_samples: int, n_outputs: int) -> Array | None:
+    """Return shape (n_samples,) for one output, else (n_samples, n_outputs)."""
+    if offset is None:
+        return None
+    array = as_real(offset, "offset")
+    wanted = (n_samples,) if n_outputs == 1 else (n_samples, n_outputs)
+    if array.shape not in (wanted, (n_samples, n_outputs)):
+        raise ValueError(
+            f"offset has shape {array.shape}, but must have the shape of the scores, {wanted}"
+        )
+    return array.reshape(wanted)

@@ -1,0 +1,46 @@
+"""An estimator's state as plain values, which later versions can read."""
+
+from typing import Any
+
+from .parameters import defaults_of
+
+# Raise this when a stored value changes its meaning, and convert older states in `restore`.
+FORMAT_VERSION = 1
+FORMAT_KEY = "_fastreg_format"
+REQUESTS_KEY = "_metadata_request"
+ROUTED_METHODS = (
+    "fit",
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "score",
+)
+
+
+def state_of(model: Any) -> dict[str, Any]:
+    state: dict[str, Any] = vars(model) | {FORMAT_KEY: FORMAT_VERSION}
+    if REQUESTS_KEY in state:  # left by `set_fit_request` and its kin, in a private class
+        request = state[REQUESTS_KEY]
+        state[REQUESTS_KEY] = {
+            method: dict(getattr(request, method).requests) for method in ROUTED_METHODS
+        }
+    return state
+
+
+def restore(model: Any, state: dict[str, Any]) -> None:
+    state = defaults_of(model.__class__) | state  # for parameters newer than the pickle
+    version = state.pop(FORMAT_KEY, None)
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(
+            f"This {type(model).__name__} was pickled in format {version}, but this fastreg reads "
+            f"formats up to {FORMAT_VERSION}; upgrade fastreg or fit the model again"
+        )
+    requests = state.pop(REQUESTS_KEY, None)
+    vars(model).update(state)
+    if requests is not None:
+        request = model.get_metadata_routing()
+        for method, aliases in requests.items():
+            for name, alias in aliases.items():
+                getattr(request, method).add_request(param=name, alias=alias)
+        setattr(model, REQUESTS_KEY, request)

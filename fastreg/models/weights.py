@@ -1,0 +1,103 @@
+"""Checks sample weights, and joins them with class weights into one weight a row."""
+
+import contextlib
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..kernels._diagnose import check_weights
+from .inputs import Array, as_real
+from .labels import SLAB_ROWS, Labels, recode, slabs
+
+ClassWeight = dict[Any, float] | str | None
+
+
+def read_sample_weight(sample_weight: Any, n_samples: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weight = as_real(sample_weight, "sample_weight")
+    if weight.ndim == 0:
+        weight = np.broadcast_to(weight, n_samples)
+    if weight.shape != (n_samples,):
+        raise ValueError(
+            f"sample_weight has shape {weight.shape}, but must be a scalar or ({n_samples},)"
+        )
+    if not (np.minimum.reduce(weight) >= 0 and 0 < np.maximum.reduce(weight) < math.inf):
+        check_weights(weight)
+    return weight
+
+
+def weigh_classes(
+    labels: Labels, weight: Array | None, class_weight: ClassWeight, is_float32: bool
+) -> tuple[Labels, Array | None]:
+    """Apply `class_weight`, and forget the classes that are left with no weight."""
+    if weight is None and not class_weight:
+        return labels, None
+    classes, codes = labels
+    totals = _class_totals(labels, weight)
+    is_kept = totals > 0
+    if class_weight:
+        factors = (
+            _listed_factors(class_weight, classes)
+            if isinstance(class_weight, dict)
+            else _balancing_factors(totals)
+        )
+        is_kept &= factors > 0
+        weight = _row_weights(factors, codes, weight, is_float32)
+    if is_kept.all():
+        return labels, weight
+    return Labels(classes[is_kept], recode(codes, (is_kept.cumsum() - 1) * is_kept)), weight
+
+
+def _class_totals(labels: Labels, weight: Array | None) -> Array:
+    totals = np.zeros(len(labels.classes))
+    with np.errstate(over="ignore"):  # an infinite total is still a positive one
+        for rows in slabs(len(labels.codes)):
+            part = None if weight is None else weight[rows].astype(np.float64, copy=False)
+            totals += np.bincount(labels.codes[rows], part, len(totals))
+    return totals
+
+
+def _balancing_factors(totals: Array) -> Array:
+    """Give each class that has any weight an equal share of the whole."""
+    is_present = totals > 0
+    with np.errstate(all="ignore"):
+        factors = np.where(is_present, totals.sum() / (np.count_nonzero(is_present) * totals), 0.0)
+    if not np.isfinite(factors).all():
+        raise ValueError("sample_weight overflows when the classes are balanced; rescale it")
+    return factors
+
+
+def _listed_factors(class_weight: dict[Any, float], classes: Array) -> Array:
+    for label, factor in class_weight.items():
+        if not (isinstance(factor, Real) and 0 <= factor < math.inf):
+            raise ValueError(
+                f"class_weight must hold finite numbers >= 0, got {factor!r} for class {label!r}"
+            )
+    labels = classes.tolist()
+    unlisted = [label for label in labels if label not in class_weight]
+    # A fold may lack a listed class, and 1 may be left unsaid; both at once suggest a typo.
+    if unlisted and len(labels) - len(unlisted) != len(class_weight):
+        raise ValueError(f"The classes, {unlisted}, are not in class_weight")
+    return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+
+
+def _row_weights(factors: Array, codes: Array, weight: Array | None, is_float32: bool) -> Array:
+    def products(dtype: type) -> Array:
+        result: Array = np.empty(len(codes), dtype)
+        for rows in slabs(len(codes)):
+            part = factors.take(codes[rows])
+            result[rows] = part if weight is None else part * weight[rows]
+        return result
+
+    # Beside a tall and narrow float32 X, 8 bytes a row would be much of its size.
+    if is_float32 and len(codes) > SLAB_ROWS:
+        with contextlib.suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+            return products(np.float32)
+    try:
+        with np.errstate(over="raise"):
+            return products(np.float64)
+    except FloatingPointError as error:
+        raise ValueError("sample_weight times class_weight overflows; rescale them") from error

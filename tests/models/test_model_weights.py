@@ -1,0 +1,102 @@
+"""Sample weights and class weights."""
+
+import numpy as np
+import pytest
+from model_problems import assert_same_fit, each_model, problem
+from sklearn import linear_model
+
+from fastreg import LogisticRegression
+from fastreg.models.labels import SLAB_ROWS, encode_labels
+from fastreg.models.weights import weigh_classes
+
+COUNTS = np.random.default_rng(1).integers(4, size=200)
+
+
+@each_model
+def test_a_scalar_weighs_every_row(Model):
+    X, y = problem()
+    assert_same_fit(Model().fit(X, y, 2.5), Model().fit(X, y, np.full(200, 2.5)))
+
+
+@pytest.mark.parametrize("sample_weight", [None, COUNTS])
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 3, 2: 0.5}, {0: 1, 1: 2, 2: 3, 9: 1}, {}])
+def test_class_weights_match_scikit_learn(class_weight, sample_weight):
+    X, y = problem(3)
+    theirs = linear_model.LogisticRegression(
+        class_weight=class_weight, solver="newton-cholesky", tol=1e-14
+    )
+    ours = LogisticRegression(class_weight=class_weight)
+    assert_same_fit(ours.fit(X, y, sample_weight), theirs.fit(X, y, sample_weight))
+
+
+def test_balanced_weights_count_repeated_rows():
+    X, y = problem(3)
+    repeated = LogisticRegression(class_weight="balanced")
+    repeated.fit(X.repeat(COUNTS, axis=0), y.repeat(COUNTS))
+    assert_same_fit(LogisticRegression(class_weight="balanced").fit(X, y, COUNTS), repeated)
+
+
+def test_class_weights_are_keyed_by_label():
+    X, y = problem()
+    model = LogisticRegression(class_weight={"1": 4}).fit(X, y.astype(str))
+    assert_same_fit(model, LogisticRegression().fit(X, y, 1 + 3 * y))
+
+
+@pytest.mark.parametrize("n_classes", [3, 4])
+@pytest.mark.parametrize("dropped", [0, 1, 2])
+@pytest.mark.parametrize("how", ["sample_weight", "balanced", "class_weight"])
+def test_a_class_without_weight_is_absent(n_classes, dropped, how):
+    X, y = problem(n_classes)
+    is_kept = y != dropped
+    X[~is_kept] = 1e200
+    model = LogisticRegression(class_weight="balanced" if how == "balanced" else None)
+    expected = LogisticRegression(**model.get_params()).fit(X[is_kept], y[is_kept])
+    if how == "class_weight":
+        model.set_params(class_weight={dropped: 0}).fit(X, y)
+    else:
+        model.fit(X, y, is_kept)
+    assert model.classes_.tolist() == expected.classes_.tolist()
+    assert_same_fit(model, expected)
+
+
+@each_model
+@pytest.mark.parametrize(
+    ("weight", "message"),
+    [
+        ([1, -1, 1], "sample_weight is negative at row 1"),
+        ([1, np.nan, 1], "sample_weight contains NaN at row 1"),
+        ([1, np.inf, 1], "sample_weight contains infinity at row 1"),
+        ([0, 0, 0], "all zero"),
+        (0, "all zero"),
+        ([1, 1], r"shape \(2,\)"),
+        (np.ones((3, 1)), r"shape \(3, 1\)"),
+    ],
+)
+def test_bad_sample_weights(Model, weight, message):
+    with pytest.raises(ValueError, match=message):
+        Model().fit(np.eye(3), [0, 1, 1], weight)
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "sample_weight", "message"),
+    [
+        ({0: -1}, None, "got -1 for class 0"),
+        ({0: np.nan}, None, "got nan for class 0"),
+        ({"0": 2}, None, r"The classes, \[0, 1\], are not in class_weight"),
+        ({0: 0}, None, "only one class has any weight: 1"),
+        (None, [1, 0, 0], "only one class has any weight: 0"),
+        ({0: 0}, [1, 0, 0], "every row with a weight of zero"),
+        ({0: 1e200}, 1e200, "overflows"),
+        ("balanced", 1e308, "overflows"),
+    ],
+)
+def test_bad_class_weights(class_weight, sample_weight, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression(class_weight=class_weight).fit(np.eye(3), [0, 1, 1], sample_weight)
+
+
+@pytest.mark.parametrize(("factor", "dtype"), [(3, "f4"), (1e60, "f8"), (1e-60, "f8")])
+def test_row_weights_are_float32_only_where_they_fit(factor, dtype):
+    y = np.arange(SLAB_ROWS + 2) % 2
+    _, weight = weigh_classes(encode_labels(y), None, {1: factor}, is_float32=True)
+    np.testing.assert_array_equal(weight, np.where(y, factor, 1).astype(dtype), strict=True)
