@@ -20,9 +20,12 @@ def test_quickstart(capsys):
     output = output_of("quickstart.py", capsys)
     assert f"instruction set {fastreg.info()['isa']}" in output
     for title in ("logistic, breast cancer", "softmax, digits"):
-        times = r"fastreg +[\d.]+ ms +NumPy +[\d.]+ ms"
-        line = re.search(rf"{title} +held-out accuracy ([\d.]+)% +{times}", output)
-        assert float(line[1]) > 95
+        for peer, least_accuracy in (("NumPy", 95), ("scikit-learn", 90)):
+            times = rf"fastreg +[\d.]+ ms +{peer} +[\d.]+ ms"
+            line = re.search(rf"{title} +held-out accuracy ([\d.]+)% +{times}", output)
+            assert float(line[1]) > least_accuracy
+    objectives = re.findall(r"objective ([\d.]+), where scikit-learn stops at ([\d.]+)", output)
+    assert [float(ours) <= float(theirs) for ours, theirs in objectives] == [True, True]
 
 
 def test_scipy_minimize_reaches_scikit_learns_optimum(capsys):
