@@ -42,8 +42,11 @@ def measure(contender: Contender, n_threads: int, budget: float) -> float:
 
 
 def extra_memory(case: Case) -> int:
-    """The bytes by which one fastreg call raises resident memory at its peak. Linux only."""
-    call = _module("fastreg").prepare(case, make_data(case))
+    return peak_rise(_module("fastreg").prepare(case, make_data(case)))
+
+
+def peak_rise(call: Call) -> int:
+    """The bytes by which a call raises resident memory at its peak. Linux only."""
     # Freed memory that is still resident could be reused unseen.
     getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     PEAK_MEMORY_RESET.write_text("5")

@@ -1,6 +1,5 @@
 """A run of the peer benchmark as Markdown and a plot."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -10,10 +9,10 @@ from matplotlib.axes import Axes
 from bench import markdown, plotting
 from bench.cases import make_groups
 from bench.machine import Limits
-from bench.markdown import duration, percent, ratio
+from bench.markdown import duration, percent
 from bench.problems import LAYOUT_NAMES
 from bench.results import Result, Run
-from bench.targets import verdicts
+from bench.targets import verdict_table, verdicts
 
 LEGEND = (
     "Each time is the best of several turns. A peer's is the better of 1 thread and all threads, "
@@ -38,17 +37,7 @@ def write_report(run: Run, folder: Path) -> None:
 
 
 def summary(run: Run) -> str:
-    status = {True: "yes", False: "**no**", None: "not run"}
-    return markdown.table(
-        ["case", "target", "measured", "met", "worst case"],
-        ([v.subject, v.target, v.measured, status[v.met], v.worst] for v in verdicts(run)),
-    )
-
-
-def _speedup_cell(speedup: float) -> str:
-    if math.isnan(speedup):
-        return ""
-    return ratio(speedup) if speedup >= 1 else f"**{ratio(speedup)}**"
+    return verdict_table(verdicts(run))
 
 
 def _peer_table(results: list[Result], limits: Limits) -> str:
@@ -60,7 +49,7 @@ def _peer_table(results: list[Result], limits: Limits) -> str:
             result.case.name,
             duration(seconds),
             *(f"{duration(one.seconds)} ({one.n_threads})" if one else "" for one in fastest),
-            _speedup_cell(result.speedup()),
+            markdown.speedup_cell(result.speedup()),
             percent(result.limits_then(limits).seconds(result.case) / seconds),
         ]
 
@@ -74,7 +63,7 @@ def _thread_table(results: list[Result], _: Limits) -> str:
             [
                 result.case.name,
                 *(duration(result.seconds_on(n_threads)) for n_threads in (1, 2)),
-                _speedup_cell(result.thread_speedup),
+                markdown.speedup_cell(result.thread_speedup),
             ]
             for result in results
         ),

@@ -1,5 +1,6 @@
 """The pieces of a Markdown report."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -25,6 +26,13 @@ def duration(seconds: float) -> str:
 
 def ratio(value: float) -> str:
     return f"{three_digits(value)}x"
+
+
+def speedup_cell(speedup: float) -> str:
+    """A loss is in bold."""
+    if math.isnan(speedup):
+        return ""
+    return ratio(speedup) if speedup >= 1 else f"**{ratio(speedup)}**"
 
 
 def percent(share: float) -> str:

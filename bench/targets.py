@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import geometric_mean
+from typing import Any
 
-from bench.markdown import percent, ratio
+from bench.markdown import percent, ratio, table
 from bench.problems import LAYOUT_NAMES
 from bench.results import Result, Run
 
@@ -28,10 +29,18 @@ class Verdict:
     worst: str = ""
 
 
+def verdict_table(verdicts: Iterable[Verdict]) -> str:
+    status = {True: "yes", False: "**no**", None: "not run"}
+    return table(
+        ["case", "target", "measured", "met", "worst case"],
+        ([v.subject, v.target, v.measured, status[v.met], v.worst] for v in verdicts),
+    )
+
+
 def judge(
     subject: str,
-    results: Iterable[Result],
-    score: Callable[[Result], float],
+    results: Iterable[Any],
+    score: Callable[[Any], float],
     goal: float,
     *,
     on_average: bool = False,

@@ -16,8 +16,8 @@ from bench.fits.results import (
     Setup,
 )
 from bench.fits.targets import verdicts
-from bench.kernels_report import _speedup_cell
 from bench.markdown import duration, percent
+from bench.targets import verdict_table
 
 LEGEND = (
     "Logistic fits have C = 1 and ridge fits alpha = 1. The *gap* is objective / best known "
@@ -57,11 +57,7 @@ def write_report(run: Run, folder: Path) -> None:
 
 
 def summary(run: Run) -> str:
-    status = {True: "yes", False: "**no**", None: "not run"}
-    return markdown.table(
-        ["case", "target", "measured", "met", "worst case"],
-        ([v.subject, v.target, v.measured, status[v.met], v.worst] for v in verdicts(run)),
-    )
+    return verdict_table(verdicts(run))
 
 
 HEADERS = {
@@ -79,7 +75,7 @@ def cells(result: FitResult | PredictionResult | MemoryResult) -> list[str]:
         return [name, *sizes, percent(result.share)]
     peer = ["", ""]
     if not math.isnan(result.peer_seconds):
-        peer = [duration(result.peer_seconds), _speedup_cell(result.speedup())]
+        peer = [duration(result.peer_seconds), markdown.speedup_cell(result.speedup())]
     if isinstance(result, PredictionResult):
         return [name, duration(result.seconds), *peer]
     ours = result.ours
