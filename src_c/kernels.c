@@ -17,6 +17,7 @@ const fr_kernels FR_TABLE = {
     .convert = convert,
     .transpose = transpose,
     .subtract_centre = subtract_centre,
+    .shift_values = shift_values,
     .locate_rows = locate_rows,
     .forward = {[FR_COL_MAJOR] = forward_col_major,
                 [FR_ROW_MAJOR] = forward_row_major,

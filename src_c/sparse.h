@@ -52,6 +52,13 @@ static bool locate_rows(fr_block *b, fr_indices indptr, fr_indices columns, int6
     return BY_INDEX_WIDTH(columns_in_bounds, b, row_starts[n]);
 }
 
+/* out = values - centre[column] */
+static void shift_values(const fr_block *b, const void *centre, void *out) {
+    const real *values = b->values, *of_feature = centre;
+    for (int64_t p = 0; p < b->row_starts[b->n_samples]; p++)
+        ((real *)out)[p] = values[p] - of_feature[index_at(b->columns.data, p, b->columns.wide)];
+}
+
 /* One output at a time. A row's length cannot be predicted, so the scalar loops run straight
  * through the block, and only vector code, two vectors a step, knows of rows.
  * They also prefetch the next block, taking it to be as long as this one. */
@@ -136,6 +143,10 @@ static void backward_sparse(fr_block *b) {
 
 /* Several outputs at once, with coef and the gradient transposed: a line for each feature. */
 
+INLINE int64_t values_to_prefetch(const fr_block *b) {
+    return b->n_features * b->n_outputs > CACHED_PARAMETERS ? b->row_starts[b->n_samples] : 0;
+}
+
 /* Asks for the line that value p + FEATURES_AHEAD will need, for it is seldom in a near cache. */
 INLINE void prefetch_feature(const char *lines, int64_t step, int64_t n_bytes, const void *columns,
                              int64_t p, int64_t n_values, const bool wide) {
@@ -150,7 +161,7 @@ INLINE void forward_outputs(fr_block *b, int64_t k, const int width, const bool 
     const real *values = b->values, *intercept = b->intercept;
     const void *columns = b->columns.data;
     const fr_lines coef = lines_from(b->coef, 0, k);
-    const int64_t n_ahead = b->n_features * b->n_outputs > CACHED_PARAMETERS ? b->row_starts[b->n_samples] : 0;
+    const int64_t n_ahead = values_to_prefetch(b);
     for (int64_t i = 0, p = 0; i < b->n_samples; i++) {
         vec scores[SPARSE_WIDTH];
         UNROLLED for (int v = 0; v < width; v++) {
@@ -179,7 +190,7 @@ INLINE void backward_outputs(fr_block *b, int64_t k, const int width, const bool
     const void *columns = b->columns.data;
     double *gradient = (double *)b->gradient.data + k;
     const int64_t stride = b->gradient.stride;
-    const int64_t n_ahead = b->n_features * b->n_outputs > CACHED_PARAMETERS ? b->row_starts[b->n_samples] : 0;
+    const int64_t n_ahead = values_to_prefetch(b);
     for (int64_t i = 0, p = 0; i < b->n_samples; i++) {
         double_vec residuals[SPARSE_WIDTH];
         UNROLLED for (int v = 0; v < width; v++)

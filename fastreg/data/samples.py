@@ -45,6 +45,7 @@ class Samples:
         self.n_samples: int = self.X.shape[0]
         self.n_features: int = self.X.shape[1]
         self.n_values: int = self.n_samples * self.n_features
+        self._has_been_read = False
         if isinstance(self.X, Csr):
             if self.n_values <= DENSIFIED_CELLS:
                 self.X = self.matrix = self.matrix.toarray()
@@ -63,12 +64,17 @@ class Samples:
         """X for NumPy and SciPy, which trust sparse indices."""
         if not isinstance(self.X, Csr):
             return self.X
-        check_matrix(self.X)
+        if not self._has_been_read:
+            check_matrix(self.X)
         values = self.X.values
         return scipy.sparse.csr_array(
             (values.astype(np.result_type(values, np.float32), copy=False), *self.X[1:3]),
             self.X.shape,
         )
+
+    @property
+    def is_float32(self) -> bool:
+        return self.dtype.kind == "f" and self.dtype.itemsize <= 4
 
     @property
     def first_weighted_row(self) -> int:
@@ -90,7 +96,13 @@ class Samples:
         sums = sum_over_rows(
             summand, loss, *data, coef, intercept, centre, thinning, self.n_threads
         )
+        self._has_been_read |= thinning == 1
         return Sums(*sums)
+
+    def column_sums(self, summand: str, origin: Array | None = None, thinning: int = 1) -> Sums:
+        """In float64, with each row's curvature twice its weight."""
+        no_model = np.zeros((1, self.n_features)), np.zeros(1)
+        return self.sum(summand, "squared", *no_model, origin, thinning)
 
     def thinning_for(self, n_rows: float) -> int:
         """The most that a pass can be thinned and still read this many rows, spread over all."""

@@ -90,6 +90,7 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
             &p.X, kernels, size, rows, plan.forward != p.X.layout or plan.backward != p.X.layout
         )
     else:
+        p.X.in_place &= p.centre == NULL
         s.row_starts_at = reserve(size, (rows + 1) * sizeof(int64_t))
     if plan.aligns_coef:
         s.coef_room = reserve_lines(kernels, &s.shared_size, p.n_outputs, p.n_features)
@@ -192,6 +193,8 @@ cdef inline int load_sparse(Worker *worker, const Problem *p, int64_t start) noe
     block.values = values.data if p.X.in_place else <char *>block.terms + size
     if not p.X.in_place:
         p.kernels.convert(&values, 1, n_values, fr_lines(<void *>block.values, 0))
+    if p.centre != NULL:
+        p.kernels.shift_values(block, p.centre, <void *>block.values)
     return 0
 
 

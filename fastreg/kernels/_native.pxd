@@ -69,6 +69,7 @@ cdef extern from "kernels.h" nogil:
         void (*subtract_centre)(
             fr_lines, int64_t, int64_t, fr_layout, const void *, fr_lines
         ) noexcept nogil
+        void (*shift_values)(const fr_block *, const void *, void *) noexcept nogil
         void (*curvature)(fr_block *, fr_loss, c_bool) noexcept nogil
         void (*square)(fr_lines, int64_t, int64_t) noexcept nogil
         void (*gram)(fr_block *, fr_layout, c_bool) noexcept nogil

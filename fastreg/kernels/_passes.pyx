@@ -183,7 +183,7 @@ cdef int write_sums(const Pass *job, bint mean, Gradient *out) noexcept nogil:
     cdef bint finite = isfinite(out.loss) != 0
     finite &= p.kernels.scale(total + 2, factor, out.intercept, p.n_outputs)
     if job.n_grams:
-        write_grams(&job.sums, job.n_grams, <double *>out.coef)
+        finite &= write_grams(&job.sums, job.n_grams, <double *>out.coef)
     else:
         finite &= write_gradient(&job.sums, factor, out.coef)
     cdef bint weights_fit = 1 / WEIGHT_RANGE < out.weight < WEIGHT_RANGE

@@ -23,5 +23,5 @@ cdef struct Problem:
     const void *coef  # n_outputs x n_features, contiguous
     const void *intercept
 
-    const void *centre  # if not NULL, subtracted from dense X as it is read
+    const void *centre  # if not NULL, subtracted from X's stored values as they are read
     int64_t thinning  # if over 1, only one run of rows in this many is read; n_samples counts those

@@ -53,8 +53,8 @@ def sum_over_rows(
 ):
     """Return the loss, the weight, and the summand's sums for coef and for the intercepts.
 
-    The loss is infinite if anything overflowed. `centre`, in coef's dtype, is subtracted from dense
-    X. With `thinning`, one run of THINNED_RUN_ROWS rows in that many is read.
+    The loss is infinite if anything overflowed. `centre`, in coef's dtype, is subtracted from
+    X's stored values. With `thinning`, one run of THINNED_RUN_ROWS rows in that many is read.
     """
     cdef Summand summand = SUMMANDS[summand_name]
     cdef Arguments arguments = model_arguments(LOSSES[loss], X, coef, intercept, offset)

@@ -4,6 +4,7 @@ Each has the same form: a vector of lanes for the loss, one for the weight and o
 intercept, then the lines of the gradient.
 """
 
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
@@ -130,11 +131,12 @@ cdef inline bint write_gradient(const Sums *s, double factor, void *out) noexcep
     return finite
 
 
-cdef inline void write_grams(const Sums *s, int64_t n_grams, double *out) noexcept nogil:
-    """Write them as doubles, with both triangles."""
+cdef inline bint write_grams(const Sums *s, int64_t n_grams, double *out) noexcept nogil:
+    """Write them as doubles, with both triangles, and say whether they are finite."""
     cdef int64_t size = s.problem.n_features + 1, _gram, band, row, column
     cdef const double *lines = sums_of(s, 0, 0) + s.n_lanes
     cdef double value
+    cdef bint finite = True
     for _gram in range(n_grams):
         for band in range(0, size, 32):  # keeps the transposed accesses in cache
             for row in range(band, size):
@@ -143,5 +145,8 @@ cdef inline void write_grams(const Sums *s, int64_t n_grams, double *out) noexce
                     if s.problem.sparse:
                         value += lines[column * s.stride + row]
                     out[row * size + column] = out[column * size + row] = value
+        for row in range(size):
+            finite &= isfinite(out[row * size + row]) != 0
         lines += size * s.stride
         out += size * size
+    return finite

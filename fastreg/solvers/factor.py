@@ -9,7 +9,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg.lapack import dpotrs, dpstrf
 
-from fastreg.data.centred import Centred, check_sizes
+from fastreg.data.centred import Centred
+from fastreg.data.columns import check_sizes
 from fastreg.data.samples import Array
 
 # Squared pivots below these are beyond what a Gram matrix summed in that dtype resolves.
@@ -89,7 +90,7 @@ def factorise(data: Centred, l2: float) -> Factor:
     check_sizes(squares / data.samples.total_weight)
     squares[:n_features] += l2
     hessian[np.diag_indices(size)] = squares
-    squares[:n_features] += gram[-1, -1] * (MEAN_SHARE * (data.centre + data.shift)) ** 2
+    squares[:n_features] += gram[-1, -1] * (MEAN_SHARE * data.centre) ** 2
     scales = np.sqrt(squares + (squares == 0))
 
     # Here every column has length 1, since it is the Gram matrix's own rounding that limits.
@@ -119,8 +120,8 @@ def _is_null(data: Centred, rows: Array, scales: Array, l2: float) -> bool:
     coef = np.ascontiguousarray(rows[:, :n_features])
     intercept = rows[:, -1] if data.fit_intercept else np.zeros(len(rows))
     zeros = np.broadcast_to(0.0, (samples.n_samples, len(rows)))
-    against_zero = samples.replacing(y=zeros, offset=None)
-    sums = against_zero.sum("gradient", "squared", coef, intercept - coef @ data.centre)
+    against_zero = data.on(samples.replacing(y=zeros, offset=None))
+    sums = against_zero.gradient("squared", coef, np.ascontiguousarray(intercept))
     return bool(2 * sums.loss + l2 * np.vdot(coef, coef) < len(rows) * COLLINEAR**2)
 
 

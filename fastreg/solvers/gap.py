@@ -40,14 +40,12 @@ class Progress:
         self.n_restarts += 1
 
     def contraction(self, decrement: float) -> float:
-        if decrement == 0:
-            return 0.0
         return decrement / self.decrements[-1] if self.took_whole_step else math.inf
 
     def steps_to(self, target: float, decrement: float) -> float:
         """At the recent rate."""
         recent = self.decrements[-3:]
-        if not recent or decrement >= recent[0]:
+        if not recent or not target < decrement < recent[0]:
             return math.inf
         return (
             len(recent) * math.log(target / (SAFETY * decrement)) / math.log(decrement / recent[0])
@@ -66,6 +64,8 @@ class Progress:
 
     def settled_gap(self, decrement: float) -> float:
         """The decrement, times the most by which one of the later half fell short."""
+        if not decrement > 0:
+            decrement = self.decrements[-1] if self.decrements else math.inf
         gained, shortfall = decrement, 1.0
         for at in range(len(self.decrements) - 1, max(len(self.decrements) // 2 - 3, -1), -1):
             gained += self.decreases[at]

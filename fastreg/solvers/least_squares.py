@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastreg.data.centred import Centred, check_not_tiny
+from fastreg.data.centred import Centred
+from fastreg.data.columns import check_not_tiny
 from fastreg.data.samples import Array, Samples
 from fastreg.kernels._exact import add_squared_gradient
 
@@ -12,7 +13,7 @@ from .objective import Objective
 from .quasi_newton import Descent, State
 from .schedule import CALL_SECONDS, LARGEST_FACTOR, cholesky_seconds, gram_seconds, pass_seconds
 from .settings import Fit, Goal, Settings, goal_for
-from .span import reduce_to_span
+from .span import densified_if_wide, reduce_to_span
 
 # Ridge iterates where a factor would cost more passes than this for each target.
 DIRECT_PASSES = 50
@@ -29,6 +30,7 @@ def fit_least_squares(samples: Samples, settings: Settings) -> Fit:
     n_targets = 1 if samples.y.ndim == 1 else samples.y.shape[1]
     l2, goal = settings.l2 / samples.weight_unit, goal_for(samples, n_targets, settings)
     with serial_blas(samples, 1), np.errstate(over="ignore", invalid="ignore"):
+        samples = samples if l2 else densified_if_wide(samples)
         data = Centred(samples, settings.fit_intercept)
         if l2 == 0:
             check_not_tiny(samples, data.mean_square)
@@ -52,7 +54,10 @@ def _fit_centred(data: Centred, n_targets: int, l2: float, goal: Goal, settings:
     factor_seconds = gram_seconds(samples) + cholesky_seconds(samples.n_features)
     affordable = DIRECT_PASSES * n_targets * (pass_seconds(samples, 1) + CALL_SECONDS)
     if samples.n_features < LARGEST_FACTOR and (l2 == 0 or factor_seconds < affordable):
-        return _solve_directly(data, n_targets, l2, goal)
+        fit = _solve_directly(data, n_targets, l2, goal)
+        if settings.on_step:
+            settings.on_step(fit.n_iter, fit.gap)
+        return fit
     fits = [_iterate(data, target, l2, goal, settings) for target in range(n_targets)]
     coef, intercept, n_iter, gap, converged, *_ = zip(*fits, strict=True)
     return Fit(np.vstack(coef), np.hstack(intercept), max(n_iter), max(gap), all(converged))
@@ -104,7 +109,6 @@ def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit
         gap, last_decrement = decrement * min(factor.error, 1) ** 2 / reference, decrement
         if (gap < (1e-36 if is_exact else 1e-8 * goal.aim) and n_iter > is_exact) or decrement == 0:
             break
-    intercept -= coef @ np.broadcast_to(data.shift, n_features)
     rank = factor.rank - data.fit_intercept if l2 == 0 else None
     has_singular = l2 == 0 and n_features <= SINGULAR_FEATURES
     singular = factor.singular_values(n_features) if has_singular else None
@@ -152,7 +156,16 @@ def _iterate(data: Centred, target: int, l2: float, goal: Goal, settings: Settin
             settings.on_step(state.n_iter, state.gap)
         return False
 
-    result = Descent(objective, start, goal, VALUE_FLOOR * start.value * (l2 == 0)).run(report)
+    floor = VALUE_FLOOR * start.value * (l2 == 0)
+    result = Descent(objective, start, goal, floor).run(report)
+    if l2 == 0:  # unpreconditioned steps end at the least norm, if they get there at all
+        value = objective.at(result.theta).value
+        objective.keeps_to_span = True
+        limited = goal._replace(max_iter=min(goal.max_iter, 20 * result.n_iter + 500))
+        shortest = Descent(objective, start, limited, floor).run(report)
+        excess = (objective.at(shortest.theta).value - value) / max(value, floor, 1e-300)
+        if (gap := result.gap + max(excess, 0)) <= 2 * goal.tol:
+            result = shortest._replace(gap=min(gap, max(shortest.gap, result.gap)))
     coef, intercept = objective.split(result.theta)
-    intercept = data.user_intercept(coef, intercept)
+    intercept = intercept - coef @ data.centre
     return Fit(coef, intercept, result.n_iter, result.gap, result.gap <= goal.tol)

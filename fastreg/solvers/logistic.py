@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from fastreg.data.centred import Centred, check_not_tiny
+from fastreg.data.centred import Centred
+from fastreg.data.columns import check_not_tiny
 from fastreg.data.samples import Array, Samples
 
 from .blas import serial_blas
 from .factor import factorise
+from .least_squares import fit_least_squares
 from .objective import Objective, Point
 from .preconditioners import full
 from .quasi_newton import Descent, Result, State
 from .schedule import LARGEST_FACTOR
 from .separation import SeparationWatch, named_columns
 from .settings import Fit, Goal, Settings, goal_for
-from .span import reduce_to_span
+from .span import densified_if_wide, reduce_to_span
 
 # The samples' span is used up to this many rows: finding it costs about n_samples / 30 passes.
 SPAN_ROWS = 2000
@@ -32,6 +34,7 @@ def fit_logistic(
     l2, goal = settings.l2 / samples.weight_unit, goal_for(samples, n_outputs, settings)
     is_wide = samples.n_features > 2 * samples.n_samples and samples.n_samples <= SPAN_ROWS
     with serial_blas(samples, n_outputs), np.errstate(over="ignore", invalid="ignore"):
+        samples = samples if l2 else densified_if_wide(samples)
         data = Centred(samples, settings.fit_intercept)
         if l2 == 0:
             check_not_tiny(samples, data.mean_square)
@@ -85,7 +88,7 @@ def _fit_centred(
         rows[:, :size] = factorise(data, 0.0).with_least_norm(rows[:, :size], n_features)
         theta = objective.from_rows(rows)
     coef, intercept = objective.split(theta)
-    intercept = data.user_intercept(coef, intercept)
+    intercept = intercept - coef @ data.centre
     fit = Fit(coef, intercept, result.n_iter, result.gap, result.gap <= goal.tol)
     return fit, watch.direction if watch else None
 
@@ -93,27 +96,39 @@ def _fit_centred(
 def _starting_point(
     objective: Objective, start: tuple[Array, Array] | None
 ) -> tuple[Point, Result | None]:
-    """The caller's start or a fit on some rows, unless that is worse than no model at all."""
-    data = objective.data
-    zero = np.zeros(objective.size)
-    theta, first_fit = None, None
-    thinning = data.samples.thinning_for(FIRST_FIT_ROWS * objective.size)
-    thinning = min(thinning, MOST_THINNING)
-    if start is not None:
-        coef = start[0] - start[0].mean(axis=0) if objective.n_outputs > 1 else start[0]
-        intercept = (start[1] - data.user_intercept(coef, np.zeros(len(coef)))) * data.fit_intercept
-        theta = np.concatenate((coef.ravel(), intercept))
-    elif thinning >= FIRST_FIT_THINNING:
-        thinned = Objective(data, objective.loss, objective.n_outputs, objective.l2, thinning)
-        if 0 < (point := thinned.at(zero)).value < np.inf:
-            first_fit = Descent(thinned, point, FIRST_FIT_GOAL).run()
-            theta = first_fit.theta
+    """The caller's start or a fit on some rows, unless that is worse than guessing."""
+    samples, zero = objective.data.samples, np.zeros(objective.size)
+    guessing = samples.total_weight * np.log(max(objective.n_outputs, 2))
+    first_fit = None if start else _fit_some_rows(objective, 3 * guessing)
+    theta = _as_theta(objective, *start) if start else first_fit.theta if first_fit else None
     if theta is not None and np.isfinite(theta).all():
         point = objective.at(theta)
-        guessing = data.samples.total_weight * np.log(max(objective.n_outputs, 2))
         if point.value < guessing:
             return point, first_fit
     point = objective.at(zero)
     if point.value == np.inf:
         raise ValueError("the loss overflows: X or the offset is too large; rescale it")
+    if samples.offset is not None and point.value > 3 * guessing:
+        # The offset saturates the scores, which leaves no curvature to go by: cancel it.
+        against = samples.replacing(y=-samples.offset.astype(np.float64), offset=None)
+        fit = fit_least_squares(against, Settings(objective.l2, objective.data.fit_intercept))
+        cancelled = objective.at(_as_theta(objective, fit.coef, fit.intercept))
+        point = min(point, cancelled, key=lambda candidate: candidate.value)
     return point, None
+
+
+def _as_theta(objective: Objective, coef: Array, intercept: Array) -> Array:
+    if objective.n_outputs > 1:
+        coef = coef - coef.mean(axis=0)
+    intercept = (intercept + coef @ objective.data.centre) * objective.data.fit_intercept
+    return np.concatenate((coef.ravel(), intercept))
+
+
+def _fit_some_rows(objective: Objective, worst_start: float) -> Result | None:
+    thinning = objective.data.samples.thinning_for(FIRST_FIT_ROWS * objective.size)
+    if thinning < FIRST_FIT_THINNING:
+        return None
+    thinning = min(thinning, MOST_THINNING)
+    thinned = Objective(objective.data, objective.loss, objective.n_outputs, objective.l2, thinning)
+    start = thinned.at(np.zeros(objective.size))
+    return Descent(thinned, start, FIRST_FIT_GOAL).run() if 0 < start.value < worst_start else None

@@ -23,6 +23,7 @@ class Objective:
     ) -> None:
         self.data, self.loss, self.n_outputs, self.l2 = data, loss, n_outputs, l2
         self.thinning = thinning
+        self.keeps_to_span = False
         self.n_features = data.samples.n_features
         self.n_coef = n_outputs * self.n_features
         self.size = self.n_coef + n_outputs
@@ -53,6 +54,15 @@ class Objective:
             value += self.l2 / 2 * ddot(theta, theta, self.n_coef)
             daxpy(theta, gradient, self.n_coef, self.l2)
         return Point(theta, value, gradient)
+
+    def gap_behind_outliers(self, point: Point) -> float:
+        """The most that one coefficient would gain, were all its column's values typical.
+
+        An outlier's curvature can dwarf the other rows' and then vanish a few steps on.
+        """
+        scales = self.data.typical_scales
+        slopes = np.abs(self.split(point.gradient)[0]).max(axis=0)[scales > 0] / scales[scales > 0]
+        return float(slopes.max(initial=0)) ** 2 / min(point.value, self.data.samples.total_weight)
 
     def gap_bound(self, point: Point) -> float:
         """What the penalty's convexity alone proves of the gap in coef."""

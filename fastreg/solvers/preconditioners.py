@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from fastreg.data.centred import check_sizes
+from fastreg.data.columns import check_sizes
 from fastreg.data.samples import Array
 
 from .objective import Objective
@@ -25,9 +25,18 @@ class Preconditioner(NamedTuple):
     smallest_pivot: float = 1.0  # as a share of its diagonal: tiny where columns are collinear
 
 
+def identity(objective: Objective, theta: Array, thinning: int = 1) -> Preconditioner:
+    """Slow, but its steps never leave the rows' span."""
+    data = objective.data
+    curvature = np.append(np.full(objective.n_coef, data.variance.max() or 1), 1)
+    return Preconditioner(lambda gradient: gradient / (2 * data.samples.total_weight * curvature))
+
+
 def diagonal(objective: Objective, theta: Array, thinning: int = 1) -> Preconditioner:
     data, n_outputs = objective.data, objective.n_outputs
-    if data.samples.is_sparse and (objective.loss == "squared" or not theta.any()):
+    if data.samples.is_sparse and (
+        objective.loss == "squared" or (data.samples.offset is None and not theta.any())
+    ):
         # Every row has the same curvature, and sparse X's moments are those of all rows.
         each = {"squared": 2, "logistic": 1 / 4}.get(objective.loss, (n_outputs - 1) / n_outputs**2)
         for_intercept = np.full(n_outputs, each * data.samples.total_weight)

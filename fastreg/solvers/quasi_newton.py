@@ -12,15 +12,17 @@ from fastreg.data.samples import Array
 from .gap import FAST, Progress
 from .line_search import FLAT_ENOUGH, search
 from .objective import Objective, Point
-from .preconditioners import Preconditioner, diagonal, full
+from .preconditioners import Preconditioner, diagonal, full, identity, kronecker
 from .schedule import Recipe, Schedule
-from .settings import Goal
+from .settings import POLISHED_GAP, Goal
 
 # Newton's step into an exponential tail leaves 1 / e of the slope, and longer ones save Hessians.
 NEWTON_STEEPEST_END = 0.3
 # How many times the work so far a better preconditioner may cost, to confirm or rescue a fit.
 CONFIRMING_COST, RESCUING_COST = 4, 50
 MAX_RESTARTS = 3
+# A column without outliers may still have this many times the curvature of its typical values.
+HEAVY_TAILS = 1000
 
 
 class State(NamedTuple):
@@ -138,7 +140,7 @@ class Descent:
     def _aim(self) -> None:
         rescale = self.schedule.recipe.build is not full
         self.direction = self.history.direction(self.point.gradient, self.preconditioner, rescale)
-        self.decrement: float = max(-ddot(self.point.gradient, self.direction) / 2, 0.0)
+        self.decrement: float = -ddot(self.point.gradient, self.direction) / 2
 
     def _rebuild(self) -> None:
         dtype = self.objective.data.dtype
@@ -158,13 +160,20 @@ class Descent:
         return self.schedule.plan_rebuild(self.progress.steps_to(target, self.decrement))
 
     def _gap(self) -> float:
-        reference = self._reference()
+        reference, aim = self._reference(), self.goal.aim
+        if not self.decrement > 0:  # the optimum, or a preconditioner that has broken down
+            return math.inf if self.point.gradient.any() else 0.0
+        bound = (self.objective.gap_bound(self.point) + 2 * self.decrement) / reference
         if self.schedule.recipe.build is full and not self._is_slow():
-            return 2 * self.decrement / reference
-        bound = self.objective.gap_bound(self.point) + 2 * self.decrement
-        if self.schedule.is_exact:
-            return min(bound / reference, self.progress.newton_gap(self.decrement / reference))
-        return min(bound, self.progress.calibrated_gap(self.decrement, reference)) / reference
+            gap = 2 * self.decrement / reference
+        elif self.schedule.is_exact:
+            gap = self.progress.newton_gap(self.decrement / reference)
+        else:
+            gap = self.progress.calibrated_gap(self.decrement, reference) / reference
+        if POLISHED_GAP < aim < bound and gap <= aim and self.objective.loss != "squared":
+            hidden = self.objective.gap_behind_outliers(self.point) / reference
+            gap = max(gap, hidden / HEAVY_TAILS)
+        return min(gap, bound)
 
     def _confirm(self) -> bool:
         """An estimate from a rough preconditioner can miss a flat direction. Unless the penalty
@@ -174,11 +183,12 @@ class Descent:
         if (
             self.schedule.is_exact
             or (build is full and not self._is_slow())
+            or build is identity
             or self.built_at == self.n_iter
             or self.objective.gap_bound(self.point) <= target
         ):
             return True
-        if not (build is diagonal and self.schedule.upgrade(CONFIRMING_COST)):
+        if not (build is not kronecker and self.schedule.upgrade(CONFIRMING_COST)):
             step = diagonal(self.objective, self.point.theta).solve(self.point.gradient)
             if (step * self.point.gradient).max() <= target:
                 return True
@@ -187,7 +197,7 @@ class Descent:
 
     def _step(self) -> bool:
         """False if there was no progress to make."""
-        if self.decrement == 0 or self.progress.has_stalled():
+        if not 0 < self.decrement < math.inf or self.progress.has_stalled():
             return False
         is_costly = (
             self._is_newton() and self.schedule.recipe.seconds > 2 * self.schedule.step_seconds

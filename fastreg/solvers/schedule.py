@@ -13,7 +13,7 @@ import numpy as np
 from fastreg.data.samples import Array, Samples
 
 from .objective import Objective
-from .preconditioners import Preconditioner, diagonal, full, kronecker
+from .preconditioners import Preconditioner, diagonal, full, identity, kronecker
 
 # The side of the largest matrix that is factorised: it takes 134 MB.
 LARGEST_FACTOR = 4096
@@ -72,6 +72,8 @@ class Schedule:
 
     def best_within(self, budget: float) -> Recipe:
         objective = self.objective
+        if objective.keeps_to_span:
+            return Recipe(identity, 1, CALL_SECONDS)
         n_outputs, size = objective.n_outputs, objective.n_features + 1
         options = [(full, objective.size, max(1, n_outputs * (n_outputs - 1) // 2), 1)]
         if n_outputs > 1:

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
+from fastreg.data.columns import column_scales
 from fastreg.data.samples import Array, Samples
 
 from .objective import Objective
@@ -24,7 +25,6 @@ SUSPICIOUS_DECREMENT = 1e-4
 NAMED_SHARE = 1e-3
 # Without Newton's direction, the steps after which single columns are examined.
 PATIENCE = 64
-SCALE_CELLS = 1 << 20
 
 
 class SeparationWatch:
@@ -34,14 +34,15 @@ class SeparationWatch:
         self.objective, self.samples = objective, objective.data.samples
         self.row_weight = self.samples.total_weight / self.samples.n_samples
         self.direction: Array | None = None
-        self._has_tried_columns = False
+        self._has_crept = self._has_tried_columns = False
 
     def __call__(self, state: State, is_last: bool = False) -> bool:
         theta = state.point.theta
         if state.point.value < self.row_weight * np.log(2):
             self._try(theta, theta, is_strict=True)
         is_suspicious = state.is_slow and state.decrement < SUSPICIOUS_DECREMENT * self.row_weight
-        is_overdue = state.is_slow and (is_last or state.n_iter >= PATIENCE)
+        self._has_crept |= is_suspicious or (state.is_slow and state.n_iter > 8)
+        is_overdue = self._has_crept and (is_last or state.n_iter >= PATIENCE)
         if self.direction is not None:
             return True
         if is_suspicious and state.is_newton:
@@ -85,27 +86,15 @@ class SeparationWatch:
             self.direction = coef
 
 
-def column_scales(samples: Samples) -> Array:
-    """Each column's typical distance from its median, which an outlier does not move."""
-    n_rows = min(1024, max(8, SCALE_CELLS // samples.n_features))
-    X = samples.spread_rows(n_rows).dense()
-    distances = np.sort(np.abs(X - np.median(X, axis=0)), axis=0)
-    n_moved = np.count_nonzero(distances, axis=0)
-    scales: Array = distances[len(X) - 1 - n_moved // 2, np.arange(X.shape[1])]
-    if not scales.all():  # columns too rare for those rows
-        centre = None if samples.is_sparse else np.ascontiguousarray(X[0])
-        no_model = np.zeros((1, samples.n_features)), np.zeros(1)
-        squares = samples.sum("curved_squares", "squared", *no_model, centre).for_coef[0]
-        whole = np.sqrt(squares * samples.n_samples / samples.total_weight / 2)
-        scales = np.where(scales > 0, scales, whole)
-    return scales
-
-
 def named_columns(samples: Samples, direction: Array) -> tuple[int, ...]:
     """The columns that take part in a separating direction, by their part."""
     parts = np.abs(direction).max(axis=0) * column_scales(samples)
+    is_named = parts >= NAMED_SHARE * parts.max()
+    # A column that ran off early no longer shows in the direction.
+    if (alone := _separating_columns(samples, len(direction))) is not None:
+        is_named |= alone.any(axis=0)
     order = np.argsort(-parts, kind="stable")
-    return tuple(order[parts[order] >= NAMED_SHARE * parts.max()].tolist())
+    return tuple(order[is_named[order]].tolist())
 
 
 def _separating_columns(samples: Samples, n_outputs: int) -> Array | None:
@@ -122,4 +111,5 @@ def _separating_columns(samples: Samples, n_outputs: int) -> Array | None:
     rises = (negative == 0) & (positive == positive.sum(axis=0))
     falls = (positive == 0) & (negative == negative.sum(axis=0))
     direction: Array = rises.astype(float) - falls
+    direction = direction[1:] if n_outputs == 1 else direction
     return direction if direction.any() else None

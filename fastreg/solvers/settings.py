@@ -43,7 +43,7 @@ def goal_for(samples: Samples, n_outputs: int, settings: Settings) -> Goal:
     if settings.tol is not None:
         tol = max(settings.tol, POLISHED_GAP)
         return Goal(tol, tol, settings.max_iter)
-    tol = 1e-6 if samples.dtype.kind == "f" and samples.dtype.itemsize <= 4 else 1e-8
+    tol = 1e-6 if samples.is_float32 else 1e-8
     if samples.n_values * n_outputs <= SMALL_PRODUCTS:
         return Goal(POLISHED_GAP, tol, settings.max_iter)
     # A gap of g in the summed loss is sqrt(2 g) standard errors, so tall data needs a smaller one.

@@ -13,6 +13,7 @@ from fastreg.data.samples import Array, Samples
 
 # With a smaller pivot, the rows' Gram matrix has lost too many digits, and QR takes over.
 SMALLEST_PIVOT = 1e-5
+DENSIFIED_CELLS = 1 << 22
 
 
 class Span(NamedTuple):
@@ -29,6 +30,14 @@ class Span(NamedTuple):
         return coef, intercept + extended[:, -1] * self.constant - coef @ self.centre
 
 
+def densified_if_wide(samples: Samples) -> Samples:
+    """Without a penalty, the span is worth a small dense copy: the least norm lies in it."""
+    is_small = samples.n_samples * samples.n_features <= DENSIFIED_CELLS
+    if samples.is_sparse and is_small and 2 * samples.n_samples < samples.n_features:
+        return samples.replacing(X=samples.matrix.toarray())
+    return samples
+
+
 def reduce_to_span(data: Centred) -> Span:
     """For dense X."""
     rows = data.samples.weighted_rows()
@@ -39,8 +48,7 @@ def reduce_to_span(data: Centred) -> Span:
     X[:, -1] = constant
     gram = dsyrk(1.0, X.T, trans=1, lower=1)
     if not np.isfinite(gram).all():
-        no_model = np.zeros((1, rows.n_features)), np.zeros(1)
-        data.samples.sum("curved_X", "squared", *no_model)  # names a NaN, if that is the cause
+        data.samples.column_sums("curved_X")  # names a NaN, if that is the cause
         raise ValueError("X is too large: its squares overflow; rescale it")
     factor, failed = dpotrf(gram, lower=1)
     if not failed and (factor.diagonal() ** 2 > SMALLEST_PIVOT * gram.diagonal()).all():

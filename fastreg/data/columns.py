@@ -1,0 +1,87 @@
+"""The location and size of X's columns."""
+
+import numpy as np
+
+from .samples import Array, Samples
+
+MOMENT_ROWS = 4096
+# A sparse column whose mean is this many times its spread is shifted as it is read.
+SPARSE_TOLERATED_MEAN = 100.0
+# Columns of a size beyond these, or their inverses, have squares that the dtype cannot sum.
+LARGEST_SQUARES = {np.float32: 1e20, np.float64: 1e290}
+SCALE_CELLS = 1 << 20
+
+
+def moments(samples: Samples) -> tuple[Array, Array, Array | None]:
+    """Each column's mean and variance, of some rows unless X is sparse, and the origin that they
+    were summed about. About one of its own values, a constant column gives exactly 0."""
+    row = samples.first_weighted_row
+    if not samples.is_sparse:
+        origin = samples.matrix[row].astype(np.float64)
+        return (*_moments_about(samples, origin, samples.thinning_for(MOMENT_ROWS)), origin)
+    mean, variance = _moments_about(samples, None, 1)
+    is_offset = mean**2 > SPARSE_TOLERATED_MEAN**2 * variance
+    if not is_offset.any():
+        return mean, variance, None
+    # Only stored values are shifted, which is right if the column has one in every row.
+    origin = samples.matrix[row : row + 1].toarray()[0].astype(np.float64) * is_offset
+    shifted_mean, shifted_variance = _moments_about(samples, origin, 1)
+    is_full = np.abs(shifted_mean - mean) <= 1e-12 * np.abs(mean)
+    return (
+        np.where(is_full, shifted_mean, mean),
+        np.where(is_full, shifted_variance, variance),
+        origin * is_full,
+    )
+
+
+def _moments_about(samples: Samples, origin: Array | None, thinning: int) -> tuple[Array, Array]:
+    _, weight, firsts, totals = samples.column_sums("curved_X", origin, thinning)
+    if weight * thinning < samples.total_weight / 8:  # those rows say little of the rest
+        return _moments_about(samples, origin, 1)
+    mean = firsts[0] / totals[0]
+    variance = samples.column_sums("curved_squares", origin, thinning).for_coef[0] / totals[0]
+    check_sizes(variance if origin is None else variance + origin * origin)
+    variance -= mean * mean
+    if origin is not None:
+        mean += origin
+    return mean, np.maximum(variance, 0, out=variance)
+
+
+def check_sizes(mean_squares: Array) -> None:
+    if not mean_squares.max(initial=0) < LARGEST_SQUARES[np.float64]:
+        column = np.argmin(mean_squares < LARGEST_SQUARES[np.float64])
+        raise ValueError(f"column {column} of X is too large: its squares overflow; rescale it")
+
+
+def check_not_tiny(samples: Samples, mean_squares: Array) -> None:
+    """Without a penalty a column counts however small it is, so its squares must not underflow."""
+    suspects = np.flatnonzero(mean_squares < 1 / LARGEST_SQUARES[np.float64])
+    if len(suspects):
+        sizes = abs(samples.spread_rows(MOMENT_ROWS).matrix[:, suspects]).sum(axis=0)
+        if len(tiny := suspects[(sizes > 0) & (sizes < 1e-140)]):
+            raise ValueError(
+                f"column {tiny[0]} of X is too small: its squares underflow; rescale it"
+            )
+
+
+def typical_scales(samples: Samples, n_rows: int) -> Array:
+    """How far a column's values lie from its median when they differ, which an outlier does not
+    change. It is 0 for a column that is constant in the rows looked at."""
+    n_rows = min(n_rows, max(8, SCALE_CELLS // samples.n_features))
+    X = samples.spread_rows(n_rows).dense()
+    distances = np.sort(np.abs(X - np.sort(X, axis=0)[len(X) // 2]), axis=0)
+    n_differing = np.count_nonzero(distances, axis=0)
+    scales: Array = distances[len(X) - 1 - n_differing // 2, np.arange(X.shape[1])]
+    return scales
+
+
+def column_scales(samples: Samples) -> Array:
+    """Typical scales, and for a column too rare to have one, its length."""
+    scales = typical_scales(samples, 1024)
+    if scales.all():
+        return scales
+    origin = None
+    if not samples.is_sparse:
+        origin = samples.matrix[samples.first_weighted_row].astype(np.float64)
+    squares = samples.column_sums("curved_squares", origin).for_coef[0]
+    return np.where(scales, scales, np.sqrt(squares * samples.n_samples / samples.total_weight / 2))
