@@ -59,9 +59,7 @@ def check_not_tiny(samples: Samples, mean_squares: Array) -> None:
     if len(suspects):
         sizes = abs(samples.spread_rows(MOMENT_ROWS).matrix[:, suspects]).sum(axis=0)
         if len(tiny := suspects[(sizes > 0) & (sizes < 1e-140)]):
-            raise ValueError(
-                f"column {tiny[0]} of X is too small: its squares underflow; rescale it"
-            )
+            raise ValueError(f"column {tiny[0]} of X is too small: its squares underflow")
 
 
 def typical_scales(samples: Samples, n_rows: int) -> Array:

@@ -72,12 +72,14 @@ def _fit_centred(
     def should_stop(state: State) -> bool:
         if settings.on_step:
             settings.on_step(state.n_iter, state.gap)
-        return watch is not None and watch(
-            state, state.gap <= goal.aim or state.n_iter >= goal.max_iter
-        )
+        return watch is not None and watch(state)
 
     descent = Descent(objective, point, goal, inherited=first_fit)
     result = descent.run(should_stop if watch or settings.on_step else None)
+    is_unsure = watch and watch.direction is None and not descent.is_polished()
+    if watch and is_unsure and watch.look_back(descent.point) and descent.polish():
+        polished = descent.run(should_stop)
+        result = polished._replace(gap=min(polished.gap, result.gap))
     theta, n_features = result.theta, objective.n_features
     may_be_collinear = result.preconditioner.smallest_pivot < COLLINEAR_PIVOT or (
         l2 == 0 and result.recipe.build is not full
@@ -131,4 +133,7 @@ def _fit_some_rows(objective: Objective, worst_start: float) -> Result | None:
     thinning = min(thinning, MOST_THINNING)
     thinned = Objective(objective.data, objective.loss, objective.n_outputs, objective.l2, thinning)
     start = thinned.at(np.zeros(objective.size))
-    return Descent(thinned, start, FIRST_FIT_GOAL).run() if 0 < start.value < worst_start else None
+    if not 0 < start.value < worst_start:
+        return None
+    descent = Descent(thinned, start, FIRST_FIT_GOAL)
+    return descent.run(lambda state: state.decrement < FIRST_FIT_GOAL.aim * state.point.value)

@@ -114,6 +114,19 @@ class Descent:
                 break
         return self._result(self.point.theta, gap)
 
+    def is_polished(self) -> bool:
+        return self.goal.aim <= POLISHED_GAP and self.schedule.is_exact
+
+    def polish(self) -> bool:
+        """Aim at rounding level with Newton's steps, if they are affordable."""
+        self.schedule.upgrade(CONFIRMING_COST)
+        if self.schedule.is_exact:
+            self.goal = self.goal._replace(aim=POLISHED_GAP)
+            self.objective.data.use_float64()
+            self.point = self.objective.at(self.point.theta)
+            self._rebuild()
+        return self.schedule.is_exact
+
     def _result(self, theta: Array, gap: float) -> Result:
         return Result(theta, self.n_iter, gap, self.preconditioner, self.schedule.recipe)
 

@@ -12,7 +12,8 @@ import scipy.sparse
 from fastreg.data.columns import column_scales
 from fastreg.data.samples import Array, Samples
 
-from .objective import Objective
+from .objective import Objective, Point
+from .preconditioners import diagonal
 from .quasi_newton import State
 
 # A margin may fall by this share of the direction's typical size, and count as unchanged.
@@ -25,6 +26,9 @@ SUSPICIOUS_DECREMENT = 1e-4
 NAMED_SHARE = 1e-3
 # Without Newton's direction, the steps after which single columns are examined.
 PATIENCE = 64
+# A column is strong if a typical change of it moves a score by this much.
+STRONG = 5.0
+TAIL_STEP = 0.005
 
 
 class SeparationWatch:
@@ -34,23 +38,33 @@ class SeparationWatch:
         self.objective, self.samples = objective, objective.data.samples
         self.row_weight = self.samples.total_weight / self.samples.n_samples
         self.direction: Array | None = None
-        self._has_crept = self._has_tried_columns = False
 
-    def __call__(self, state: State, is_last: bool = False) -> bool:
+    def __call__(self, state: State) -> bool:
         theta = state.point.theta
         if state.point.value < self.row_weight * np.log(2):
             self._try(theta, theta, is_strict=True)
-        is_suspicious = state.is_slow and state.decrement < SUSPICIOUS_DECREMENT * self.row_weight
-        self._has_crept |= is_suspicious or (state.is_slow and state.n_iter > 8)
-        is_overdue = self._has_crept and (is_last or state.n_iter >= PATIENCE)
-        if self.direction is not None:
-            return True
-        if is_suspicious and state.is_newton:
-            self._try(state.direction, theta, is_strict=False)
-        elif is_overdue and not self._has_tried_columns:
-            self._has_tried_columns = True
-            self.direction = _separating_columns(self.samples, self.objective.n_outputs)
+        if self.direction is None and state.is_slow:
+            if state.is_newton and state.decrement < SUSPICIOUS_DECREMENT * self.row_weight:
+                self._try(state.direction, theta, is_strict=False)
+            elif state.n_iter == PATIENCE:
+                self._try_columns(state.point)
         return self.direction is not None
+
+    def look_back(self, point: Point) -> bool:
+        """A few rows can run off unseen, so look at a finished fit's rare and strong columns.
+        True if Newton's steps should go on, to show whether those separate together."""
+        scales = self.objective.data.typical_scales
+        is_strong = bool((np.abs(self.objective.split(point.theta)[0]) * scales > STRONG).any())
+        if is_strong or not scales.all():
+            self._try_columns(point)
+        return is_strong and self.direction is None
+
+    def _try_columns(self, point: Point) -> None:
+        """In an exponential tail, a coefficient's own Newton step stays a fair part of it."""
+        step = diagonal(self.objective, point.theta).solve(point.gradient)
+        step, coef = self.objective.split(step)[0], self.objective.split(point.theta)[0]
+        if ((np.abs(step) > TAIL_STEP * np.abs(coef)) & (step * coef < 0)).any():
+            self.direction = _separating_columns(self.samples, self.objective.n_outputs)
 
     @cached_property
     def _scales(self) -> Array:
