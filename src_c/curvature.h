@@ -46,7 +46,8 @@ static void square(fr_lines X, int64_t n_lines, int64_t length) {
     }
 }
 
-/* The lower triangle of out += [X 1]^T diag(factors) [X 1], and a little above it. */
+/* The lower triangle of out += [X 1]^T diag(factors) [X 1], and a little above it.
+ * X is the centred copy, whose lines are padded. */
 static void add_dense_gram(fr_block *b, const real *factors, fr_lines out) {
     const int64_t n = b->n_samples, d = b->n_features;
     vec room[TILE_OUTPUTS][FR_CHAIN];
@@ -54,10 +55,11 @@ static void add_dense_gram(fr_block *b, const real *factors, fr_lines out) {
     for (int64_t first = 0, height; first <= d; first += height) {
         height = next_tiles(d + 1 - first, TILE_OUTPUTS).size;
         for (int64_t j = first; j < first + height; j++) {
-            for (int64_t i = 0; i < n; i += LANES) {
-                vec x = j < d ? load_first(line(X, j) + i, MIN(n - i, LANES)) : splat(1);
-                store(line(scaled, j - first) + i, x * load(factors + i));
-            }
+            const real *x = line(X, j);
+            real *to = line(scaled, j - first);
+            if (j == d) memcpy(to, factors, n * sizeof(real));
+            for (int64_t i = 0; j < d && i < n; i += LANES)
+                store(to + i, load(x + i) * load(factors + i));
         }
         const product p = {.out = lines_from(out, first, 0), .factors = scaled, .X = X,
                            .n_lines = MIN(first + height, d), .length = n, .ahead = &b->ahead};

@@ -107,7 +107,7 @@ typedef struct {
     void (*convert)(const fr_strided *from, int64_t n_lines, int64_t length, fr_lines to);
     void (*transpose)(fr_lines from, int64_t n_lines, int64_t length, fr_lines to, fr_ahead *);
     void (*subtract_centre)(fr_lines from, int64_t n_lines, int64_t length, fr_layout,
-                            const void *centre, fr_lines to);
+                            const void *centre, fr_lines to, fr_ahead *);
     void (*shift_values)(const fr_block *, const void *centre, void *out);
     bool (*locate_rows)(fr_block *, fr_indices indptr, fr_indices columns, int64_t n_stored,
                         int64_t start, int64_t *first);

@@ -65,15 +65,19 @@ static void convert(const fr_strided *from, int64_t n_lines, int64_t length, fr_
 
 /* to = from - centre, which has a value for each feature. */
 static void subtract_centre(fr_lines from, int64_t n_lines, int64_t length, fr_layout layout,
-                            const void *centre, fr_lines to) {
+                            const void *centre, fr_lines to, fr_ahead *ahead) {
     const real *of_feature = centre;
+    const int64_t n_left = length % LANES, n_whole = length - n_left;
     for (int64_t l = 0; l < n_lines; l++) {
-        for (int64_t i = 0; i < length; i += LANES) {
-            const int64_t lanes = MIN(length - i, LANES);
-            vec shift =
-                layout == FR_ROW_MAJOR ? load_first(of_feature + i, lanes) : splat(of_feature[l]);
-            store(line(to, l) + i, load_first(line(from, l) + i, lanes) - shift);
-        }
+        const real *in = line(from, l);
+        real *out = line(to, l);
+        const vec of_column = layout == FR_ROW_MAJOR ? ZERO : splat(of_feature[l]);
+#define CENTRED(i, lanes) \
+    load_first(in + i, lanes) - \
+        (layout == FR_ROW_MAJOR ? load_first(of_feature + i, lanes) : of_column)
+        for (int64_t i = 0; i < n_whole; i += LANES) store(out + i, CENTRED(i, LANES));
+        if (n_left) store(out + n_whole, CENTRED(n_whole, n_left));
+        read_ahead(ahead, n_whole / LANES);
     }
 }
 

@@ -22,14 +22,20 @@ TYPICAL_ROWS = 64
 
 
 class Centred:
-    """Sums over the rows of [X - centre, 1], in float32 where X is and that is safe."""
+    """Sums over the rows of [X - centre, 1], in float32 where X is and that is safe.
 
-    def __init__(self, samples: Samples, fit_intercept: bool) -> None:
+    `centres_rare` is for sparse X, whose many rare columns together lean on the intercept.
+    """
+
+    def __init__(self, samples: Samples, fit_intercept: bool, centres_rare: bool = True) -> None:
         self.samples, self.fit_intercept = samples, fit_intercept
         mean, self.variance, shift = moments(samples)
         self.mean_square = self.variance + mean * mean
         self.dtype: type[np.floating] = np.float64
         self.centre = mean if fit_intercept else np.zeros(samples.n_features)
+        if samples.n_values > SMALL_VALUES and not (samples.is_sparse and centres_rare):
+            # Such a mean is a few rows', and would swamp the digits of what is left without them.
+            self.centre[mean**2 < 0.01 * self.variance] = 0
         # What is subtracted on reading, for second derivatives and for the gradient.
         self._read_curved = (shift if fit_intercept else None) if samples.is_sparse else self.centre
         self._read = self._read_curved
@@ -41,8 +47,6 @@ class Centred:
             return bool((mean**2 > TOLERATED_MEANS[dtype] ** 2 * self.variance).any())
 
         is_dense, sizes = not self.samples.is_sparse, self.mean_square[self.mean_square > 0]
-        if is_dense:  # such a mean may be an outlier's, and would swamp the other rows' digits
-            self.centre[mean**2 < 0.01 * self.variance] = 0
         if (
             self.samples.is_float32
             and (np.abs(np.log(sizes)) < np.log(LARGEST_SQUARES[np.float32])).all()

@@ -46,6 +46,7 @@ class Samples:
         self.n_features: int = self.X.shape[1]
         self.n_values: int = self.n_samples * self.n_features
         self._has_been_read = False
+        self._scratch: list[Any] = []
         if isinstance(self.X, Csr):
             if self.n_values <= DENSIFIED_CELLS:
                 self.X = self.matrix = self.matrix.toarray()
@@ -94,7 +95,7 @@ class Samples:
         if loss == "squared" and summand != "gradient":  # the same for any scores, and each target
             data = self.X, None, self.weight, None
         sums = sum_over_rows(
-            summand, loss, *data, coef, intercept, centre, thinning, self.n_threads
+            summand, loss, *data, coef, intercept, centre, thinning, self.n_threads, self._scratch
         )
         self._has_been_read |= thinning == 1
         return Sums(*sums)

@@ -111,11 +111,21 @@ cdef inline Worker *worker_at(const Scratch *s, int thread) noexcept nogil:
     return <Worker *>(s.shared + s.shared_size + thread * s.thread_size)
 
 
-cdef inline object allocate(Scratch *s, int n_threads, char *stack, int64_t stack_size):
-    """Use the caller's stack, or else return an array: NumPy gives large ones huge pages."""
+cdef inline object allocate(Scratch *s, int n_threads, char *stack, int64_t stack_size, list kept):
+    """Use the caller's stack, or else return an array: NumPy gives large ones huge pages.
+
+    A list, if given, keeps that array for the next pass, which so meets no fresh pages.
+    """
     cdef cnp.npy_intp size = FR_CACHE_LINE + s.shared_size + n_threads * s.thread_size
     cdef int thread
-    memory = None if size <= stack_size else cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT8)
+    memory = None
+    if size > stack_size:
+        memory = kept.pop() if kept else None
+        if memory is None or cnp.PyArray_SIZE(<cnp.ndarray>memory) < size:
+            memory = None  # freed before the next is made
+            memory = cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT8)
+        if kept is not None:
+            kept.append(memory)
     s.shared = stack if memory is None else cnp.PyArray_BYTES(<cnp.ndarray>memory)
     s.shared = <char *>round_up(<uintptr_t>s.shared, FR_CACHE_LINE)
     s.n_threads = n_threads
@@ -198,6 +208,30 @@ cdef inline int load_sparse(Worker *worker, const Problem *p, int64_t start) noe
     return 0
 
 
+cdef inline void load_dense(
+    Worker *worker, const Problem *p, const Plan *plan, int64_t start
+) noexcept nogil:
+    cdef fr_block *block = &worker.block
+    cdef char *scratch = <char *>worker
+    cdef fr_layout own = p.X.layout
+    cdef int64_t rows = block.n_samples, n_lines, length
+    cdef fr_lines lines = read_block(&p.X, p.kernels, scratch, start, rows), copy
+    cdef bint uses_own = plan.forward == own or plan.backward == own
+    n_lines, length = lines_and_length(&p.X, rows)
+    if p.centre != NULL and uses_own:
+        copy = lines_in(scratch, p.X.converted)
+        p.kernels.subtract_centre(lines, n_lines, length, own, p.centre, copy, &block.ahead)
+        lines = copy
+    block.X[<int>own] = lines
+    if plan.forward != own or plan.backward != own:
+        copy = transpose_block(&p.X, p.kernels, scratch, lines, rows, &block.ahead)
+        block.X[1 - <int>own] = copy
+        if p.centre != NULL and not uses_own:
+            p.kernels.subtract_centre(
+                copy, length, n_lines, plan.forward, p.centre, copy, &block.ahead
+            )
+
+
 cdef inline int64_t row_of(const Problem *p, int64_t sample) noexcept nogil:
     return sample + (sample & -RUN_ROWS) * (p.thinning - 1) if p.thinning > 1 else sample
 
@@ -209,8 +243,7 @@ cdef inline bint load_block(
     cdef const fr_kernels *kernels = p.kernels
     cdef fr_block *block = &worker.block
     cdef char *scratch = <char *>worker
-    cdef int64_t rows = min(plan.block_rows, chunk_end - start), ahead, next_rows, n_lines, length
-    cdef fr_layout own = p.X.layout
+    cdef int64_t rows = min(plan.block_rows, chunk_end - start), ahead, next_rows
     cdef int trouble
     if p.thinning > 1:
         rows = min(rows, RUN_ROWS - start % RUN_ROWS)
@@ -225,17 +258,7 @@ cdef inline bint load_block(
     else:
         if plan.ahead_cost:
             look_ahead(&block.ahead, p, plan, ahead, next_rows)
-        block.X[<int>own] = read_block(&p.X, kernels, scratch, start, rows)
-        if p.centre != NULL:
-            n_lines, length = lines_and_length(&p.X, rows)
-            kernels.subtract_centre(
-                block.X[<int>own], n_lines, length, own, p.centre, lines_in(scratch, p.X.converted)
-            )
-            block.X[<int>own] = lines_in(scratch, p.X.converted)
-        if plan.forward != own or plan.backward != own:
-            block.X[1 - <int>own] = transpose_block(
-                &p.X, kernels, scratch, block.X[<int>own], rows, &block.ahead
-            )
+        load_dense(worker, p, plan, start)
     block.y = read_columns(&p.y, kernels, scratch, start, rows)
     block.weight = read_columns(&p.weight, kernels, scratch, start, rows).data
     if p.weight_factor:

@@ -67,7 +67,7 @@ cdef extern from "kernels.h" nogil:
         void (*convert)(const fr_strided *, int64_t, int64_t, fr_lines) noexcept nogil
         void (*transpose)(fr_lines, int64_t, int64_t, fr_lines, fr_ahead *) noexcept nogil
         void (*subtract_centre)(
-            fr_lines, int64_t, int64_t, fr_layout, const void *, fr_lines
+            fr_lines, int64_t, int64_t, fr_layout, const void *, fr_lines, fr_ahead *
         ) noexcept nogil
         void (*shift_values)(const fr_block *, const void *, void *) noexcept nogil
         void (*curvature)(fr_block *, fr_loss, c_bool) noexcept nogil

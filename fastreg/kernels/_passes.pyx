@@ -193,7 +193,10 @@ cdef int write_sums(const Pass *job, bint mean, Gradient *out) noexcept nogil:
 cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_threads) except -1:
     cdef int trouble
     work.context, work.n_chunks, work.nanoseconds = job, job.plan.n_chunks, job.plan.nanoseconds
-    _memory = allocate(&job.scratch, count_threads(work, n_threads), job.stack, sizeof(job.stack))
+    cdef list kept = <list>job.problem.kept_scratch if job.problem.kept_scratch else None
+    _memory = allocate(
+        &job.scratch, count_threads(work, n_threads), job.stack, sizeof(job.stack), kept
+    )
     place_coef(&job.scratch, job.problem, &job.plan)
     try:
         run(work, job.scratch.n_threads)

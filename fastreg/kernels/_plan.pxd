@@ -156,7 +156,7 @@ cdef inline void make_plan(
         row_bytes = p.n_features * p.X.item_size
         if n_grams:
             plan.forward = plan.backward = FR_COL_MAJOR
-            row_cost += (n_grams * (p.n_features + 12) / 2.0 + p.n_outputs) * p.n_features / lanes
+            row_cost += (n_grams * (p.n_features / 2.0 + 6) + 5) * p.n_features / lanes
             plan.block_rows = FR_CHAIN * lanes
         else:
             row_cost += choose_layouts(plan, p, has_backward)

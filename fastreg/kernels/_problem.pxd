@@ -1,5 +1,6 @@
 """What one pass reads, as plain C data."""
 
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
 from ._feed cimport Feed
@@ -25,3 +26,4 @@ cdef struct Problem:
 
     const void *centre  # if not NULL, subtracted from X's stored values as they are read
     int64_t thinning  # if over 1, only one run of rows in this many is read; n_samples counts those
+    PyObject *kept_scratch  # NULL, or a list that keeps the scratch memory between passes

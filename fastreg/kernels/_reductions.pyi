@@ -16,6 +16,7 @@ def sum_over_rows(
     centre: NDArray[Any] | None,
     thinning: int,
     n_threads: int | None,
+    kept_scratch: list[Any] | None = None,
 ) -> tuple[float, float, NDArray[Any], NDArray[Any]]: ...
 def predict(
     X: Any, coef: Any, intercept: Any, kind: str, offset: Any = None, n_threads: int | None = None

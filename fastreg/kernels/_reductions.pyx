@@ -1,6 +1,7 @@
 """The passes that solvers and fitted models use. coef always has one row for each output."""
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
 from ._arguments cimport Arguments, as_array
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
@@ -49,12 +50,13 @@ cdef Arguments model_arguments(fr_loss loss, X, cnp.ndarray coef, intercept, off
 
 def sum_over_rows(
     str summand_name, str loss, X, y, weight, offset, cnp.ndarray coef, intercept,
-    cnp.ndarray centre, Py_ssize_t thinning, n_threads,
+    cnp.ndarray centre, Py_ssize_t thinning, n_threads, list kept_scratch=None,
 ):
     """Return the loss, the weight, and the summand's sums for coef and for the intercepts.
 
     The loss is infinite if anything overflowed. `centre`, in coef's dtype, is subtracted from
     X's stored values. With `thinning`, one run of THINNED_RUN_ROWS rows in that many is read.
+    Passes that run one after another may share a list, `kept_scratch`, for their scratch memory.
     """
     cdef Summand summand = SUMMANDS[summand_name]
     cdef Arguments arguments = model_arguments(LOSSES[loss], X, coef, intercept, offset)
@@ -67,10 +69,13 @@ def sum_over_rows(
     elif weight is not None:
         arguments.weight = arguments.per_sample(weight, "sample_weight", True, False)
     arguments.bind(arguments.dtype)
+    if centre is None and summand in (GRAM, PAIR_GRAMS) and not arguments.problem.sparse:
+        centre = np.zeros(size - 1, coef.dtype)
     if centre is not None:
         assert cnp.PyArray_TYPE(centre) == arguments.dtype and cnp.PyArray_SIZE(centre) == size - 1
         arguments.problem.centre = cnp.PyArray_DATA(centre)
     arguments.problem.thinning = thinning
+    arguments.problem.kept_scratch = <PyObject *>kept_scratch
     arguments.problem.n_samples = n_samples // period * RUN_ROWS + min(n_samples % period, RUN_ROWS)
 
     if summand == PAIR_GRAMS:

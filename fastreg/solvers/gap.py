@@ -9,7 +9,7 @@ import math
 # A decrement that shrinks to this share of the last shows a preconditioner that can be trusted.
 FAST = 0.04
 # On top of the worst understatement seen so far.
-SAFETY = 4.0
+SAFETY = 8.0
 FEWEST_STEPS = 4
 # Newton's decrement is this small a share of the value only once rounding has taken over.
 ROUNDING_LEVEL = 1e-19
@@ -42,14 +42,12 @@ class Progress:
     def contraction(self, decrement: float) -> float:
         return decrement / self.decrements[-1] if self.took_whole_step else math.inf
 
-    def steps_to(self, target: float, decrement: float) -> float:
+    def steps_to_gain(self, factor: float, decrement: float) -> float:
         """At the recent rate."""
-        recent = self.decrements[-3:]
-        if not recent or not target < decrement < recent[0]:
+        recent = self.decrements[-2:]
+        if not recent or not 0 < decrement < recent[0]:
             return math.inf
-        return (
-            len(recent) * math.log(target / (SAFETY * decrement)) / math.log(decrement / recent[0])
-        )
+        return len(recent) * math.log(factor) / math.log(recent[0] / decrement)
 
     @staticmethod
     def newton_gap(relative_decrement: float) -> float:

@@ -19,7 +19,10 @@ from .span import densified_if_wide, reduce_to_span
 DIRECT_PASSES = 50
 # Extended precision is used up to this many multiply-adds, and wherever a solve errs by more.
 EXACT_PRODUCTS, EXACT_ERROR = 10_000, 1e-7
+EXACT_GAP = 1e-36  # an intercept far smaller than y still gets all its digits
 MAX_REFINEMENTS = 12
+# A refinement is one pass, so it goes on until the gap is this share of the aim.
+SPARE_DIGITS = 1e-6
 # The optimum may be 0, so the gap is relative to at least this share of the first loss.
 VALUE_FLOOR = 1e-8
 # Beyond this many features, the singular values would cost more than the fit.
@@ -80,9 +83,10 @@ def _check_loss(loss: float) -> None:
 def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit:
     samples, n_features = data.samples, data.samples.n_features
     factor = factorise(data, l2)
-    data.use_float64()
+    is_float64 = not data.use_float64()
     size, centre = len(factor.order), data.centre
-    is_exact = samples.n_values * n_targets <= EXACT_PRODUCTS or factor.error > EXACT_ERROR
+    is_exact = samples.n_values * n_targets <= EXACT_PRODUCTS
+    is_exact |= is_float64 and factor.error > EXACT_ERROR
     # The intercept is the uncentred one, or its digits would be lost in uncentring.
     coef, intercept = np.zeros((n_targets, n_features)), _first_guess(data)
     first_loss, last_decrement, gap = 0.0, np.inf, np.inf
@@ -107,7 +111,8 @@ def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit
             gap = decrement / reference
             break
         gap, last_decrement = decrement * min(factor.error, 1) ** 2 / reference, decrement
-        if (gap < (1e-36 if is_exact else 1e-8 * goal.aim) and n_iter > is_exact) or decrement == 0:
+        is_done = gap < EXACT_GAP and n_iter > 1 if is_exact else gap < SPARE_DIGITS * goal.aim
+        if is_done or decrement == 0:
             break
     rank = factor.rank - data.fit_intercept if l2 == 0 else None
     has_singular = l2 == 0 and n_features <= SINGULAR_FEATURES

@@ -12,7 +12,7 @@ from .least_squares import fit_least_squares
 from .objective import Objective, Point
 from .preconditioners import full
 from .quasi_newton import Descent, Result, State
-from .schedule import LARGEST_FACTOR
+from .schedule import LARGEST_FACTOR, Schedule
 from .separation import SeparationWatch, named_columns
 from .settings import Fit, Goal, Settings, goal_for
 from .span import densified_if_wide, reduce_to_span
@@ -22,6 +22,7 @@ SPAN_ROWS = 2000
 # A first fit takes this many rows for each parameter, if they are a small part of all.
 FIRST_FIT_ROWS, FIRST_FIT_THINNING = 200, 6
 MOST_THINNING = 20  # a larger sample than it needs costs little, and its Hessian saves a pass
+CURVATURE_ROWS_FACTOR = 4
 FIRST_FIT_GOAL = Goal(1e-4, 1e-4, 12)
 # A Hessian with a smaller pivot may have collinear columns.
 COLLINEAR_PIVOT = 1e-9
@@ -35,7 +36,7 @@ def fit_logistic(
     is_wide = samples.n_features > 2 * samples.n_samples and samples.n_samples <= SPAN_ROWS
     with serial_blas(samples, n_outputs), np.errstate(over="ignore", invalid="ignore"):
         samples = samples if l2 else densified_if_wide(samples)
-        data = Centred(samples, settings.fit_intercept)
+        data = Centred(samples, settings.fit_intercept, centres_rare=l2 > 0)
         if l2 == 0:
             check_not_tiny(samples, data.mean_square)
         if is_wide and not samples.is_sparse and start is None:
@@ -136,4 +137,8 @@ def _fit_some_rows(objective: Objective, worst_start: float) -> Result | None:
     if not 0 < start.value < worst_start:
         return None
     descent = Descent(thinned, start, FIRST_FIT_GOAL)
-    return descent.run(lambda state: state.decrement < FIRST_FIT_GOAL.aim * state.point.value)
+    fit = descent.run(lambda state: state.decrement < FIRST_FIT_GOAL.aim * state.point.value)
+    # The main descent inherits curvature taken here, and from more rows: it is worth a pass or two.
+    thinned.thinning = max(thinning // CURVATURE_ROWS_FACTOR, 2)
+    schedule = Schedule(thinned)
+    return fit._replace(preconditioner=schedule.build(fit.theta), recipe=schedule.recipe)

@@ -33,18 +33,17 @@ def identity(objective: Objective, theta: Array, thinning: int = 1) -> Precondit
 
 
 def diagonal(objective: Objective, theta: Array, thinning: int = 1) -> Preconditioner:
-    data, n_outputs = objective.data, objective.n_outputs
-    if data.samples.is_sparse and (
-        objective.loss == "squared" or (data.samples.offset is None and not theta.any())
-    ):
-        # Every row has the same curvature, and sparse X's moments are those of all rows.
-        each = {"squared": 2, "logistic": 1 / 4}.get(objective.loss, (n_outputs - 1) / n_outputs**2)
-        for_intercept = np.full(n_outputs, each * data.samples.total_weight)
+    data, (coef, intercept) = objective.data, objective.split(theta)
+    is_uniform = objective.loss == "squared" or (data.samples.offset is None and not theta.any())
+    if data.samples.is_sparse and is_uniform:  # its moments are those of all rows
+        share = 1 / max(objective.n_outputs, 2)
+        each = 2 if objective.loss == "squared" else share * (1 - share)
+        for_intercept = np.full(objective.n_outputs, each * data.samples.total_weight)
         for_coef = np.outer(
             for_intercept, data.variance if data.fit_intercept else data.mean_square
         )
     else:
-        for_coef, for_intercept = data.hessian_diagonal(objective.loss, *objective.split(theta))
+        for_coef, for_intercept = data.hessian_diagonal(objective.loss, coef, intercept)
     curvature = np.concatenate(((for_coef + objective.l2).ravel(), for_intercept))
     check_sizes(for_coef.max(axis=0) / objective.data.samples.total_weight)
     inverse = 1 / np.where(curvature > 1e-300, curvature, 1)

@@ -9,10 +9,10 @@ from scipy.linalg.blas import daxpy, ddot
 
 from fastreg.data.samples import Array
 
-from .gap import FAST, Progress
+from .gap import FAST, SAFETY, Progress
 from .line_search import FLAT_ENOUGH, search
 from .objective import Objective, Point
-from .preconditioners import Preconditioner, diagonal, full, identity, kronecker
+from .preconditioners import Preconditioner, diagonal, full, identity
 from .schedule import Recipe, Schedule
 from .settings import POLISHED_GAP, Goal
 
@@ -21,6 +21,7 @@ NEWTON_STEEPEST_END = 0.3
 # How many times the work so far a better preconditioner may cost, to confirm or rescue a fit.
 CONFIRMING_COST, RESCUING_COST = 4, 50
 MAX_RESTARTS = 3
+SETTLED_AGE = 4
 # A column without outliers may still have this many times the curvature of its typical values.
 HEAVY_TAILS = 1000
 
@@ -48,6 +49,7 @@ class History:
 
     def __init__(self, length: int) -> None:
         self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=length)
+        self.scale, self.age = 1.0, 0  # of the preconditioner
 
     def add(self, before: Point, after: Point) -> None:
         step, change = after.theta - before.theta, after.gradient - before.gradient
@@ -61,9 +63,13 @@ class History:
             daxpy(change, rest, a=-shares[-1])
         direction = preconditioner.solve(rest)
         if rescale and self.pairs:
-            _, change, curvature = self.pairs[-1]
-            if (promised := ddot(change, preconditioner.solve(change))) > 0:
-                direction *= curvature / promised
+            # The scale takes a second solve, and soon settles.
+            if self.age < SETTLED_AGE or self.age % SETTLED_AGE == 0:
+                _, change, curvature = self.pairs[-1]
+                promised = ddot(change, preconditioner.solve(change))
+                self.scale = curvature / promised if promised > 0 else 1.0
+            direction *= self.scale
+        self.age += 1
         for step, change, curvature in self.pairs:
             daxpy(step, direction, a=shares.pop() - ddot(change, direction) / curvature)
         return direction
@@ -98,7 +104,7 @@ class Descent:
     def run(self, should_stop: Callable[[State], bool] | None = None) -> Result:
         while True:
             gap = self._gap()
-            if gap > self.goal.aim and self._is_slow() and self._rebuild_pays():
+            if gap > self.goal.aim and self._is_slow() and self._rebuild_pays(gap):
                 self._rebuild()
                 gap = self._gap()
             if gap <= self.goal.aim and not self._confirm():
@@ -160,17 +166,20 @@ class Descent:
         self.preconditioner, self.built_at = self.schedule.build(self.point.theta), self.n_iter
         if self.objective.data.dtype is not dtype:
             self.point = self.objective.at(self.point.theta)
+        self.history.age = 0
         if self.schedule.recipe.build is full:
             self.history.pairs.clear()
         self._aim()
 
-    def _rebuild_pays(self) -> bool:
+    def _rebuild_pays(self, gap: float) -> bool:
         if self.built_at == self.n_iter or self.n_iter == 0:
             return False
-        if self.schedule.is_exact and self.decrement <= self.goal.tol * self._reference():
-            return True  # only Newton's steps tell a separated or a stalled fit from a finished one
-        target = self.goal.aim * self._reference()
-        return self.schedule.plan_rebuild(self.progress.steps_to(target, self.decrement))
+        relative = self.decrement / self._reference()
+        if self.schedule.is_exact and not self.objective.l2 and relative <= self.goal.tol:
+            return True  # only Newton's steps tell a separated fit from a finished one
+        # Early estimates of the gap are loose, but once the decrement is small only they are left.
+        to_gain = (gap if relative < self.goal.aim else min(gap, SAFETY * relative)) / self.goal.aim
+        return self.schedule.plan_rebuild(self.progress.steps_to_gain(to_gain, self.decrement))
 
     def _gap(self) -> float:
         reference, aim = self._reference(), self.goal.aim
@@ -179,7 +188,7 @@ class Descent:
         bound = (self.objective.gap_bound(self.point) + 2 * self.decrement) / reference
         if self.schedule.recipe.build is full and not self._is_slow():
             gap = 2 * self.decrement / reference
-        elif self.schedule.is_exact:
+        elif self.schedule.is_exact and not self.objective.l2:
             gap = self.progress.newton_gap(self.decrement / reference)
         else:
             gap = self.progress.calibrated_gap(self.decrement, reference) / reference
@@ -201,7 +210,8 @@ class Descent:
             or self.objective.gap_bound(self.point) <= target
         ):
             return True
-        if not (build is not kronecker and self.schedule.upgrade(CONFIRMING_COST)):
+        is_rough = build is diagonal or (build is full and not self.objective.l2)
+        if not (is_rough and self.schedule.upgrade(CONFIRMING_COST)):
             step = diagonal(self.objective, self.point.theta).solve(self.point.gradient)
             if (step * self.point.gradient).max() <= target:
                 return True

@@ -38,7 +38,7 @@ class Recipe(NamedTuple):
 def gram_seconds(samples: Samples, item_size: int = 8) -> float:
     if samples.is_sparse:
         row_values = samples.n_values / samples.n_samples
-        return samples.n_values * (row_values / 2 + 2) * SPARSE_VALUE_SECONDS
+        return samples.n_values * (row_values / 4 + 1) * SPARSE_VALUE_SECONDS
     return samples.n_values * (samples.n_features / 2 + 10) * MULTIPLY_ADD_SECONDS * item_size / 8
 
 
@@ -106,15 +106,20 @@ class Schedule:
             if self.since_build < self.recipe.seconds / 3:
                 return False
             recipe = self.recipe
-        elif self.since_build < max(self.recipe.seconds, self.spent / 3):
+        elif self.since_build < max(self.recipe.seconds, self.spent / 3, self._settling_seconds()):
             return False
         else:
             recipe = self.best_within(max(self.spent, FIRST_BUDGET_PASSES * self.step_seconds))
         # A rough preconditioner, built anew, saves only a part of the passes to go.
-        if passes_to_go * self.step_seconds < (1.5 if recipe.build is full else 6) * recipe.seconds:
+        saved_share = 1.0 if recipe.build is full else 0.15
+        if saved_share * (passes_to_go - 2) * self.step_seconds < recipe.seconds:
             return False
         self.recipe = recipe
         return True
+
+    def _settling_seconds(self) -> float:
+        """A rough preconditioner needs a few steps before its rate shows."""
+        return (1 if self.recipe.build is full else 6) * self.step_seconds
 
     def upgrade(self, factor: float) -> bool:
         """Move to a better kind, if one costs at most `factor` times the work so far."""

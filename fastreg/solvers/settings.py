@@ -7,6 +7,7 @@ from fastreg.data.samples import Array, Samples
 
 # Up to this many multiply-adds a pass, polishing to rounding level is cheap.
 SMALL_PRODUCTS = 200_000
+SMALL_SPARSE_PARAMETERS = 1000
 POLISHED_GAP = 1e-15
 
 
@@ -44,7 +45,8 @@ def goal_for(samples: Samples, n_outputs: int, settings: Settings) -> Goal:
         tol = max(settings.tol, POLISHED_GAP)
         return Goal(tol, tol, settings.max_iter)
     tol = 1e-6 if samples.is_float32 else 1e-8
-    if samples.n_values * n_outputs <= SMALL_PRODUCTS:
+    is_narrow = not samples.is_sparse or samples.n_features * n_outputs <= SMALL_SPARSE_PARAMETERS
+    if is_narrow and samples.n_values * n_outputs <= SMALL_PRODUCTS:
         return Goal(POLISHED_GAP, tol, settings.max_iter)
     # A gap of g in the summed loss is sqrt(2 g) standard errors, so tall data needs a smaller one.
     n = samples.n_samples

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.blas import dsyrk
 from scipy.linalg.lapack import dpotrf
 
 from fastreg.data.centred import Centred
@@ -13,6 +12,8 @@ from fastreg.data.samples import Array, Samples
 
 # With a smaller pivot, the rows' Gram matrix has lost too many digits, and QR takes over.
 SMALLEST_PIVOT = 1e-5
+# With larger means X is centred in a copy, before its Gram matrix and not after.
+TOLERATED_SQUARED_MEAN = 100.0
 DENSIFIED_CELLS = 1 << 22
 
 
@@ -42,23 +43,33 @@ def reduce_to_span(data: Centred) -> Span:
     """For dense X."""
     rows = data.samples.weighted_rows()
     assert rows is not None
-    X = np.empty((rows.n_samples, rows.n_features + 1))
-    np.subtract(rows.matrix, data.centre, out=X[:, :-1])
-    constant = float(np.sqrt(data.variance.sum() / len(X))) * data.fit_intercept
-    X[:, -1] = constant
-    gram = dsyrk(1.0, X.T, trans=1, lower=1)
+    constant = float(np.sqrt(data.variance.sum() / rows.n_samples)) * data.fit_intercept
+    X, centre, n_threads = rows.matrix, data.centre, rows.n_threads
+    rest = centre
+    if centre @ centre > TOLERATED_SQUARED_MEAN * data.variance.sum():
+        X, rest = X - centre, np.zeros(len(centre))
+    transposed = Samples(X.T, centre, n_threads=n_threads)
+    try:
+        gram = transposed.column_sums("gram").for_coef[0, :-1, :-1] / 2
+        along_rest = rows.replacing(X=X).predict(rest[None], np.zeros(1), "scores", False)
+    except ValueError:
+        data.samples.column_sums("curved_X")  # names the bad cell as the caller knows it
+        raise
+    gram -= along_rest + along_rest[:, None] - rest @ rest - constant**2
     if not np.isfinite(gram).all():
-        data.samples.column_sums("curved_X")  # names a NaN, if that is the cause
         raise ValueError("X is too large: its squares overflow; rescale it")
     factor, failed = dpotrf(gram, lower=1)
-    if not failed and (factor.diagonal() ** 2 > SMALLEST_PIVOT * gram.diagonal()).all():
+    if not failed and (factor.diagonal() ** 2 > SMALLEST_PIVOT * gram.diagonal().max()).all():
 
         def to_features(coef: Array) -> Array:
-            shares: Array = scipy.linalg.solve_triangular(factor, coef.T, trans="T", lower=True)
-            return shares.T @ X
+            shares = scipy.linalg.solve_triangular(factor, coef.T, trans="T", lower=True).T
+            totals = shares.sum(axis=1, keepdims=True)
+            products = transposed.predict(shares, np.zeros(len(coef)), "scores")
+            return np.hstack((products.T - totals * rest, totals * constant))
 
-        return Span(rows.replacing(X=factor), to_features, data.centre, constant)
+        return Span(rows.replacing(X=factor), to_features, centre, constant)
 
+    X = np.column_stack((X - rest, np.full(len(X), constant)))
     # Householder steps keep small features' digits if the large ones come first.
     order = np.argsort(-np.einsum("ij,ij->j", X, X), kind="stable")
     basis, triangle, pivots = scipy.linalg.qr(X.T[order], mode="economic", pivoting=True)
