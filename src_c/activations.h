@@ -60,9 +60,9 @@ INLINE vec top_score(strip s, vec top) {
 
 /* Adds the strip's terms to `sum`, and with `keep` stores them. */
 INLINE exp_sum exponentiate(strip s, vec top, exp_sum sum, const bool keep) {
-    vec lost = ZERO; /* Kahan's correction between chains */
+    vec lost = ZERO;
     for (int64_t first = 0; first < s.count; first += FR_CHAIN) {
-        vec chain = lost;
+        vec chain = ZERO;
         for (int64_t k = first; k < MIN(first + FR_CHAIN, s.count); k++) {
             vec gap = load(s.scores + k * s.stride) - top, e = exp_nonpositive(gap);
             mask is_top = equal(gap, ZERO);
@@ -70,9 +70,7 @@ INLINE exp_sum exponentiate(strip s, vec top, exp_sum sum, const bool keep) {
             chain = choose(is_top, chain, chain + e);
             if (keep) store(s.out + k * s.stride, e);
         }
-        vec rest = sum.rest + chain;
-        lost = chain - (rest - sum.rest);
-        sum.rest = rest;
+        add_compensated(&sum.rest, &lost, chain);
     }
     return sum;
 }

@@ -187,10 +187,11 @@ static void steer_workers(void) {
     cpu_set_t allowed;
     if (cpu == pool.avoided_cpu && pool.n_steered == pool.n_threads) return;
     if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-    if (CPU_COUNT(&allowed) > 1) CPU_CLR(cpu, &allowed);
+    const bool has_others = CPU_COUNT(&allowed) > 1;
+    if (has_others) CPU_CLR(cpu, &allowed);
     for (int thread = 1; thread < pool.n_threads; thread++)
         pthread_setaffinity_np(pool.workers[thread].thread, sizeof allowed, &allowed);
-    pool.avoided_cpu = cpu;
+    pool.avoided_cpu = has_others ? cpu : -1;
     pool.n_steered = pool.n_threads;
 #endif
 }

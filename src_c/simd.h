@@ -160,6 +160,14 @@ INLINE vec minimum(vec a, vec b) {
 
 INLINE vec absolute(vec x) { return (vec)((vec_bits)x & ~(vec_bits)splat((real)-0.0)); }
 
+/* Kahan's sum: `lost` carries what each addition rounded away into the next. */
+INLINE void add_compensated(vec *total, vec *lost, vec term) {
+    const vec before = *total;
+    term += *lost;
+    *total += term;
+    *lost = term - (*total - before);
+}
+
 /* Adding this rounds a small real to a whole number, which lands in the low bits. */
 #define ROUNDER ((real)(3ull << (MANTISSA_BITS - 1)))
 

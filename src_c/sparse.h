@@ -65,7 +65,8 @@ static void shift_values(const fr_block *b, const void *centre, void *out) {
 
 /* The terms from p to `end`, summed into one vector. */
 INLINE vec row_terms(const real *terms, int64_t p, int64_t end) {
-    vec total = ZERO;
+    const int64_t begin = p;
+    vec total = ZERO, lost = ZERO;
     do {
         vec even = ZERO, odd = ZERO;
         const int64_t chain_end = MIN(p + FR_CHAIN * LANES, end);
@@ -73,7 +74,8 @@ INLINE vec row_terms(const real *terms, int64_t p, int64_t end) {
             even += choose(lanes_below(end - p), load(terms + p), ZERO);
             odd += choose(lanes_below(end - p - LANES), load(terms + p + LANES), ZERO);
         } while ((p += 2 * LANES) < chain_end);
-        total += even + odd;
+        if (end - begin <= FR_CHAIN * LANES) return even + odd;
+        add_compensated(&total, &lost, even + odd);
     } while (p < end);
     return total;
 }
@@ -163,7 +165,7 @@ INLINE void forward_outputs(fr_block *b, int64_t k, const int width, const bool 
     const fr_lines coef = lines_from(b->coef, 0, k);
     const int64_t n_ahead = values_to_prefetch(b);
     for (int64_t i = 0, p = 0; i < b->n_samples; i++) {
-        vec scores[SPARSE_WIDTH];
+        vec scores[SPARSE_WIDTH], lost[SPARSE_WIDTH] = {0};
         UNROLLED for (int v = 0; v < width; v++) {
             const int64_t at = k + v * LANES;
             scores[v] = load_first(intercept + at, MIN(b->n_outputs - at, LANES));
@@ -177,7 +179,7 @@ INLINE void forward_outputs(fr_block *b, int64_t k, const int width, const bool 
                 UNROLLED for (int v = 0; v < width; v++)
                     sums[v] += values[p] * load(from + v * LANES);
             }
-            UNROLLED for (int v = 0; v < width; v++) scores[v] += sums[v];
+            UNROLLED for (int v = 0; v < width; v++) add_compensated(scores + v, lost + v, sums[v]);
         }
         UNROLLED for (int v = 0; v < width; v++)
             store(line(b->by_sample, i) + k + v * LANES, scores[v]);

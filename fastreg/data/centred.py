@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from .columns import LARGEST_SQUARES, moments, typical_scales
+from .columns import LARGEST_SQUARES, moments, resistant_centre, typical_scales
 from .samples import Array, Samples, Sums
 
 # Centring after a product, not before, multiplies its rounding error by mean / spread.
@@ -22,20 +22,17 @@ TYPICAL_ROWS = 64
 
 
 class Centred:
-    """Sums over the rows of [X - centre, 1], in float32 where X is and that is safe.
+    """Sums over the rows of [X - centre, 1], in float32 where X is and that is safe."""
 
-    `centres_rare` is for sparse X, whose many rare columns together lean on the intercept.
-    """
-
-    def __init__(self, samples: Samples, fit_intercept: bool, centres_rare: bool = True) -> None:
+    def __init__(self, samples: Samples, fit_intercept: bool, rows_saturate: bool = False) -> None:
+        """Where `rows_saturate`, as in a logistic loss, outliers must not set the centre."""
         self.samples, self.fit_intercept = samples, fit_intercept
         mean, self.variance, shift = moments(samples)
         self.mean_square = self.variance + mean * mean
         self.dtype: type[np.floating] = np.float64
         self.centre = mean if fit_intercept else np.zeros(samples.n_features)
-        if samples.n_values > SMALL_VALUES and not (samples.is_sparse and centres_rare):
-            # Such a mean is a few rows', and would swamp the digits of what is left without them.
-            self.centre[mean**2 < 0.01 * self.variance] = 0
+        if fit_intercept and rows_saturate:
+            self.centre = resistant_centre(samples, mean, self.variance)
         # What is subtracted on reading, for second derivatives and for the gradient.
         self._read_curved = (shift if fit_intercept else None) if samples.is_sparse else self.centre
         self._read = self._read_curved
@@ -70,7 +67,7 @@ class Centred:
 
     @cached_property
     def typical_scales(self) -> Array:
-        return typical_scales(self.samples, TYPICAL_ROWS)
+        return typical_scales(self.samples, TYPICAL_ROWS, self.fit_intercept)
 
     def _sum(
         self, summand: str, loss: str, coef: Array, intercept: Array, thinning: int = 1

@@ -10,6 +10,9 @@ SPARSE_TOLERATED_MEAN = 100.0
 # Columns of a size beyond these, or their inverses, have squares that the dtype cannot sum.
 LARGEST_SQUARES = {np.float32: 1e20, np.float64: 1e290}
 SCALE_CELLS = 1 << 20
+# A value is near the mean if their squared distance is this share of the variance.
+NEAR_SHARE = 0.05
+FEW_ROWS, MANY_COLUMNS = 4, 1000
 
 
 def moments(samples: Samples) -> tuple[Array, Array, Array | None]:
@@ -27,6 +30,8 @@ def moments(samples: Samples) -> tuple[Array, Array, Array | None]:
     origin = samples.matrix[row : row + 1].toarray()[0].astype(np.float64) * is_offset
     shifted_mean, shifted_variance = _moments_about(samples, origin, 1)
     is_full = np.abs(shifted_mean - mean) <= 1e-12 * np.abs(mean)
+    if not is_full.all() and samples.merge_duplicates():
+        return moments(samples)
     return (
         np.where(is_full, shifted_mean, mean),
         np.where(is_full, shifted_variance, variance),
@@ -47,6 +52,19 @@ def _moments_about(samples: Samples, origin: Array | None, thinning: int) -> tup
     return mean, np.maximum(variance, 0, out=variance)
 
 
+def resistant_centre(samples: Samples, mean: Array, variance: Array) -> Array:
+    """The mean, or an actual value if that is near it, which it is when a few rows make the
+    variance. Those rows' mean would round the other rows' digits away."""
+    if samples.is_sparse:  # many rare columns together lean on the intercept, and need their means
+        share = FEW_ROWS / samples.n_samples if samples.n_features > MANY_COLUMNS else NEAR_SHARE
+        return np.where(mean * mean < share * variance, 0, mean)
+    centre = mean
+    for row in (samples.n_samples // 2, samples.first_weighted_row):
+        values = samples.matrix[row]
+        centre = np.where((values - mean) ** 2 < NEAR_SHARE * variance, values, centre)
+    return centre.astype(np.float64, copy=False)
+
+
 def check_sizes(mean_squares: Array) -> None:
     if not mean_squares.max(initial=0) < LARGEST_SQUARES[np.float64]:
         column = np.argmin(mean_squares < LARGEST_SQUARES[np.float64])
@@ -62,15 +80,16 @@ def check_not_tiny(samples: Samples, mean_squares: Array) -> None:
             raise ValueError(f"column {tiny[0]} of X is too small: its squares underflow")
 
 
-def typical_scales(samples: Samples, n_rows: int) -> Array:
-    """How far a column's values lie from its median when they differ, which an outlier does not
-    change. It is 0 for a column that is constant in the rows looked at."""
+def typical_scales(samples: Samples, n_rows: int, about_median: bool = True) -> Array:
+    """How far a column's values lie from its median, or from 0, when they differ from it. An
+    outlier does not change that. It is 0 for a rare column: one where few rows looked at differ."""
     n_rows = min(n_rows, max(8, SCALE_CELLS // samples.n_features))
     X = samples.spread_rows(n_rows).dense()
-    distances = np.sort(np.abs(X - np.sort(X, axis=0)[len(X) // 2]), axis=0)
+    origin = np.sort(X, axis=0)[len(X) // 2] if about_median else 0
+    distances = np.sort(np.abs(X - origin), axis=0)
     n_differing = np.count_nonzero(distances, axis=0)
-    scales: Array = distances[len(X) - 1 - n_differing // 2, np.arange(X.shape[1])]
-    return scales
+    medians = distances[len(X) - 1 - n_differing // 2, np.arange(X.shape[1])]
+    return np.where(n_differing >= FEW_ROWS, medians, 0)
 
 
 def column_scales(samples: Samples) -> Array:

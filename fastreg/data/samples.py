@@ -73,6 +73,15 @@ class Samples:
             self.X.shape,
         )
 
+    def merge_duplicates(self) -> bool:
+        """Go on with a copy of sparse X that stores each cell once; False if X does already."""
+        if self.matrix.has_canonical_format:
+            return False
+        self.matrix = self.matrix.copy()
+        self.matrix.sum_duplicates()
+        self.X = as_matrix(self.matrix)
+        return True
+
     @property
     def is_float32(self) -> bool:
         return self.dtype.kind == "f" and self.dtype.itemsize <= 4

@@ -228,7 +228,7 @@ cdef object normalised(object values, object axis, bint log, object n_threads):
         job.map = blocks_chunk
         task.block_items = lanes * clamp(
             BLOCK_BYTES // (task.n_classes * task.kernels.real_size * lanes),
-            1 if task.n_inner == 1 else 4,
+            1 if task.n_inner == 1 or task.n_classes > BLOCK_BYTES else 4,
             divide_up(n_items, lanes),
         )
         task.block = reserve_lines(

@@ -41,7 +41,7 @@ cdef enum:
     CORRUPT = 2
     NO_MEMORY = 4
     NOT_FINITE = 8
-    ODD_WEIGHTS = 16  # their sum is too small or too large to be worked with
+    ODD_WEIGHTS = 16  # they are too small or too large to be worked with
 
 
 # The start of a thread's scratch.
@@ -60,6 +60,7 @@ cdef struct Scratch:
     int64_t shared_size, thread_size
     int n_threads
     Room scores, by_sample, coef_room
+    int64_t by_sample_size
     int64_t row_starts_at, score_sums_at
     fr_lines coef
 
@@ -77,7 +78,7 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
     cdef int64_t *size = &s.thread_size
     cdef int64_t rows = plan.block_rows, stride
     s.shared_size = s.thread_size = 0
-    s.by_sample = Room(0, 0)
+    s.by_sample, s.by_sample_size = Room(0, 0), 0
     reserve(size, sizeof(Worker))
     s.scores = reserve_lines(kernels, size, p.n_outputs + 1, rows)  # one spare, for predictions
     s.score_sums_at = reserve(
@@ -96,6 +97,7 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
         s.coef_room = reserve_lines(kernels, &s.shared_size, p.n_outputs, p.n_features)
     if plan.forward == FR_SPARSE_BY_FEATURE:
         s.by_sample = reserve_lines(kernels, size, rows, p.n_outputs)
+        s.by_sample_size = rows * s.by_sample.stride * kernels.real_size
         stride = round_up(p.n_outputs, kernels.lanes * kernels.real_size // 8)
         s.coef_room = Room(
             reserve(&s.shared_size, (p.n_features * stride + kernels.lanes) * kernels.real_size),
@@ -180,6 +182,7 @@ cdef inline void start_worker(Worker *worker, const Scratch *s, const Problem *p
     if p.sparse:
         block.row_starts = <int64_t *>(<char *>worker + s.row_starts_at)
         block.by_sample = lines_in(<char *>worker, s.by_sample)
+        memset(block.by_sample.data, 0, s.by_sample_size)  # its padding reaches the gradient's
 
 
 cdef inline int load_sparse(Worker *worker, const Problem *p, int64_t start) noexcept nogil:

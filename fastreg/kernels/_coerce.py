@@ -66,7 +66,7 @@ def as_matrix(X: Any) -> NDArray[Any] | Csr:
     """Return X as a 2-D array, or as CSR."""
     if isinstance(X, Csr):
         return X
-    is_sparse_frame = hasattr(X, "columns") and hasattr(X, "sparse")  # of pandas
+    is_sparse_frame = hasattr(X, "columns") and hasattr(X, "sparse") and X.shape[1]  # of pandas
     if is_sparse_frame and all(dtype.fill_value == 0 for dtype in X.dtypes):
         X = X.sparse.to_coo()
     if not is_sparse(X):

@@ -30,7 +30,7 @@ cdef extern from "Python.h":
 
 cnp.import_array()
 
-OVERFLOW = "the result overflows {}; scale down X, the coefficients or the weights"
+OVERFLOW = "the result, or a score, overflows {}; scale down X, the coefficients or the weights"
 
 
 def logistic_loss_grad(
@@ -142,13 +142,15 @@ cdef bint is_mean(object reduction) except -1:
 cdef double redo_with_more_range(
     Arguments arguments, bint mean, cnp.ndarray dw, cnp.ndarray db, n_threads
 ) except? -1:
-    """For valid input of extreme size: work in float64, with weights of about 1."""
+    """For valid input of extreme size: work in float64, with the weights rescaled."""
     cdef cnp.ndarray wide_dw = np.empty_like(dw, float), wide_db = np.empty_like(db, float)
     cdef Gradient out = Gradient(0, 0, cnp.PyArray_DATA(wide_dw), cnp.PyArray_DATA(wide_db))
-    cdef double factor = 1
-    if arguments.weight is not None:
-        factor = 1 / min(max(float(arguments.weight.max()), 1e-300), 1e300)
-        arguments.problem.weight_factor = factor
+    if arguments.weight is None:
+        arguments.weight = np.broadcast_to(1.0, arguments.problem.n_samples)
+    cdef double factor = 1 / min(max(float(arguments.weight.max()), 1e-300), 1e298)
+    if mean:  # so that a mean that fits does not overflow as a sum
+        factor /= arguments.problem.n_samples
+    arguments.problem.weight_factor = factor
     arguments.bind(cnp.NPY_DOUBLE)
     sum_pass(&arguments.problem, arguments.loss, GRADIENT, mean, &out, n_threads)
     if mean:

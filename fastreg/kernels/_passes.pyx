@@ -1,7 +1,7 @@
 """The fused loops over X. Each pass returns the trouble that it met, as flags."""
 
 cimport numpy as cnp
-from libc.math cimport isfinite
+from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
@@ -53,8 +53,8 @@ cnp.import_array()
 cdef enum:
     STACK_SCRATCH_BYTES = 16 * 1024
 
-# Weights that sum to within this factor of 1 neither underflow nor overflow in float32.
-cdef double WEIGHT_RANGE = 2.0 ** 50
+# Smaller weights could make tiny losses underflow.
+cdef double SMALLEST_MEAN_WEIGHT = 2.0 ** -24
 
 
 cdef struct Pass:
@@ -186,7 +186,7 @@ cdef int write_sums(const Pass *job, bint mean, Gradient *out) noexcept nogil:
         finite &= write_grams(&job.sums, job.n_grams, <double *>out.coef)
     else:
         finite &= write_gradient(&job.sums, factor, out.coef)
-    cdef bint weights_fit = 1 / WEIGHT_RANGE < out.weight < WEIGHT_RANGE
+    cdef bint weights_fit = p.n_samples * SMALLEST_MEAN_WEIGHT < out.weight < INFINITY
     return (0 if finite else NOT_FINITE) | (0 if weights_fit else ODD_WEIGHTS)
 
 

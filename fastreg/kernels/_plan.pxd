@@ -24,6 +24,7 @@ cdef enum:
     L1_BYTES = 16 * 1024
     L2_BYTES = 512 * 1024
     L3_BYTES = 24 * 1024 * 1024
+    LARGEST_BLOCK_BYTES = 32 * 1024 * 1024
     SPARSE_BLOCK_VALUES = 2048
     # X smaller than this is likely in a cache already, and prefetching it only costs.
     READ_AHEAD_BYTES = 4 * 1024 * 1024
@@ -99,7 +100,7 @@ cdef inline int64_t dense_block_rows(
         if columns_alias(p) or not has_backward or rows < 4 * tile and dense_bytes(p) <= L3_BYTES:
             rows = most
         rows = max(rows, 4 * tile)
-    rows = clamp(rows, fewest, most)
+    rows = min(clamp(rows, fewest, most), max(LARGEST_BLOCK_BYTES // row_bytes, lanes))
     return rows & -(tile if rows > tile else lanes if rows > lanes else 4)
 
 

@@ -64,6 +64,7 @@ def sum_over_rows(
     cdef cnp.npy_intp n_outputs = coef.shape[0], size = coef.shape[1] + 1
     cdef cnp.npy_intp[3] grams = [1, size, size]
     cdef cnp.ndarray for_coef
+    assert thinning >= 1 and (summand != PAIR_GRAMS or n_outputs > 1)
     if summand == GRADIENT:
         arguments.set_labels(y, weight)
     elif weight is not None:

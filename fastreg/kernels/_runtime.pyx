@@ -2,6 +2,7 @@
 
 import operator
 import os
+import threading
 
 from cpython.exc cimport PyErr_Occurred
 
@@ -21,9 +22,11 @@ from ._native cimport (
 cdef extern from "Python.h":
     # Declared without `except`, so that a handler's exception stays pending.
     int PyErr_CheckSignals()
+    unsigned long PyThread_get_thread_ident()
 
 cdef const fr_isa *supported = fr_supported_isas()
 cdef const fr_isa *isa = supported
+cdef unsigned long main_thread = threading.main_thread().ident
 
 COMPILER = fr_compiler().decode()
 ROW_SUM_TOLERANCE = FR_ROW_SUM_TOLERANCE
@@ -81,10 +84,22 @@ cdef c_bool no_signal_raised() noexcept nogil:
 
 cdef int run(const fr_job *job, int n_threads) except -1:
     """Run a job without the GIL. Ctrl-C stops it."""
+    # Only the main thread gets signals. Another that asked for the GIL while Python exits would be
+    # ended on the spot, and leave the workers on its stack.
+    cdef c_bool (*keep_going)() noexcept nogil
+    keep_going = NULL
+    if PyThread_get_thread_ident() == main_thread:
+        keep_going = no_signal_raised
     with nogil:
-        fr_run(job, n_threads, no_signal_raised)
+        fr_run(job, n_threads, keep_going)
     return -1 if PyErr_Occurred() else 0
 
 
+def _adopt_forking_thread():
+    global main_thread
+    main_thread = PyThread_get_thread_ident()
+
+
+os.register_at_fork(after_in_child=_adopt_forking_thread)
 if os.environ.get("FASTREG_ISA"):
     use_isa(os.environ["FASTREG_ISA"])

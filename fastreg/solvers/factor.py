@@ -20,6 +20,8 @@ GRAM_ERROR = {np.float32: 1e-6, np.float64: 1e-14}
 COLLINEAR = 1e-12
 # The rounding of a column grows with its mean, which so counts for this share of its size.
 MEAN_SHARE = 1e-3
+# A column counts as at most this many times the size of its typical values.
+OUTLIER_RATIO = 1e8
 
 
 class Factor(NamedTuple):
@@ -34,6 +36,11 @@ class Factor(NamedTuple):
     @property
     def rank(self) -> int:
         return len(self.triangle)
+
+    @property
+    def is_ill_conditioned(self) -> bool:
+        """Whether the independent columns alone are more than a Gram matrix resolves."""
+        return bool((self.triangle.diagonal() ** 2 < GRAM_PIVOT[np.float64]).any())
 
     def solve(self, gradients: Array) -> Array:
         """One row each. Collinear columns stay at 0."""
@@ -65,11 +72,15 @@ class Factor(NamedTuple):
         shortest: Array = rows - amounts.T @ null
         return shortest
 
+    def condensed(self) -> Array:
+        """Rows with the weighted Gram matrix of [X - centre, 1]; for a factor without penalty."""
+        rows = np.empty(self.triangle.shape)
+        rows[:, self.order] = self.triangle * self.scales / np.sqrt(2)
+        return rows
+
     def singular_values(self, n_features: int) -> Array:
-        """Of the exactly centred, weighted X; for a factor without penalty."""
-        columns = np.empty(self.triangle.shape)
-        columns[:, self.order] = self.triangle * self.scales / np.sqrt(2)
-        X, ones = np.hsplit(columns, [n_features])
+        """Of the exactly centred, weighted X."""
+        X, ones = np.hsplit(self.condensed(), [n_features])
         if ones.size:
             X = X - ones @ (ones.T @ X) / (ones.T @ ones)
         values = np.zeros(n_features)
@@ -108,6 +119,10 @@ def factorise(data: Centred, l2: float) -> Factor:
         return factor
     if data.use_float64():
         return factorise(data, l2)
+    # One row of huge values would make all columns look alike.
+    typical = data.typical_scales * np.sqrt(gram[-1, -1])
+    caps = np.where(data.typical_scales > 0, OUTLIER_RATIO * typical, np.inf)
+    scales[:n_features] = np.minimum(scales[:n_features], caps)
     if is_clear and _is_null(data, factor.null_space(), scales, l2):
         return factor
     return _factorise_by_qr(data, l2, scales)

@@ -1,5 +1,7 @@
 """Logistic and softmax regression with an L2 penalty, or none."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastreg.data.centred import Centred
@@ -15,7 +17,7 @@ from .quasi_newton import Descent, Result, State
 from .schedule import LARGEST_FACTOR, Schedule
 from .separation import SeparationWatch, named_columns
 from .settings import Fit, Goal, Settings, goal_for
-from .span import densified_if_wide, reduce_to_span
+from .span import Span, densified_if_wide, orthogonalise, reduce_to_span
 
 # The samples' span is used up to this many rows: finding it costs about n_samples / 30 passes.
 SPAN_ROWS = 2000
@@ -26,74 +28,98 @@ CURVATURE_ROWS_FACTOR = 4
 FIRST_FIT_GOAL = Goal(1e-4, 1e-4, 12)
 # A Hessian with a smaller pivot may have collinear columns.
 COLLINEAR_PIVOT = 1e-9
+# A descent that meets one pauses here at the latest, in case its columns need a rotation.
+STEPS_BEFORE_RANK = 40
+ROTATED_CELLS = 1 << 25  # of sparse X, which that makes dense
+
+
+class Outcome(NamedTuple):
+    fit: Fit
+    separating_direction: Array | None
 
 
 def fit_logistic(
     samples: Samples, n_classes: int, settings: Settings, start: tuple[Array, Array] | None = None
 ) -> Fit:
     n_outputs = 1 if n_classes == 2 else n_classes
-    l2, goal = settings.l2 / samples.weight_unit, goal_for(samples, n_outputs, settings)
+    goal = goal_for(samples, n_outputs, settings)
+    settings = settings._replace(l2=settings.l2 / samples.weight_unit)
     is_wide = samples.n_features > 2 * samples.n_samples and samples.n_samples <= SPAN_ROWS
     with serial_blas(samples, n_outputs), np.errstate(over="ignore", invalid="ignore"):
-        samples = samples if l2 else densified_if_wide(samples)
-        data = Centred(samples, settings.fit_intercept, centres_rare=l2 > 0)
-        if l2 == 0:
+        samples = samples if settings.l2 else densified_if_wide(samples)
+        data = Centred(samples, settings.fit_intercept, rows_saturate=True)
+        if not settings.l2:
             check_not_tiny(samples, data.mean_square)
-        if is_wide and not samples.is_sparse and start is None:
-            span = reduce_to_span(data)
-            reduced = Centred(span.samples, settings.fit_intercept)
-            fit, direction = _fit_centred(reduced, n_outputs, l2, goal, settings, None)
-            coef, intercept = span.expand(fit.coef, fit.intercept)
-            fit = fit._replace(coef=coef, intercept=intercept)
-            direction = None if direction is None else span.to_features(direction)[:, :-1]
+        if is_wide and not samples.is_sparse and (start is None or not settings.l2):
+            fit, direction = _fit_in_span(reduce_to_span(data), n_outputs, goal, settings)
         else:
-            fit, direction = _fit_centred(data, n_outputs, l2, goal, settings, start)
+            fit, direction = _fit_centred(data, n_outputs, goal, settings, start, may_rotate=True)
         if direction is not None:
-            fit = fit._replace(
-                converged=False, separating_columns=named_columns(samples, direction)
-            )
+            columns = named_columns(samples, direction)
+            fit = fit._replace(converged=False, separating_columns=columns)
     if n_outputs > 1:
         fit.intercept[:] -= fit.intercept.mean()
     return fit
 
 
+def _fit_in_span(span: Span, n_outputs: int, goal: Goal, settings: Settings) -> Outcome:
+    data = Centred(span.samples, settings.fit_intercept, rows_saturate=True)
+    fit, direction = _fit_centred(data, n_outputs, goal, settings, None, may_rotate=False)
+    coef, intercept = span.expand(fit.coef, fit.intercept)
+    direction = None if direction is None else span.to_features(direction)[:, :-1]
+    return Outcome(fit._replace(coef=coef, intercept=intercept), direction)
+
+
 def _fit_centred(
     data: Centred,
     n_outputs: int,
-    l2: float,
     goal: Goal,
     settings: Settings,
     start: tuple[Array, Array] | None,
-) -> tuple[Fit, Array | None]:
-    """Return the fit, and a direction that separates the classes if it met one."""
+    may_rotate: bool,
+) -> Outcome:
+    l2, samples, n_features = settings.l2, data.samples, data.samples.n_features
     objective = Objective(data, "logistic" if n_outputs == 1 else "softmax", n_outputs, l2)
     point, first_fit = _starting_point(objective, start)
     watch = SeparationWatch(objective) if l2 == 0 else None
 
-    def should_stop(state: State) -> bool:
+    def after_step(state: State) -> bool:
         if settings.on_step:
             settings.on_step(state.n_iter, state.gap)
         return watch is not None and watch(state)
 
+    should_stop = after_step if watch or settings.on_step else None
     descent = Descent(objective, point, goal, inherited=first_fit)
-    result = descent.run(should_stop if watch or settings.on_step else None)
-    is_unsure = watch and watch.direction is None and not descent.is_polished()
-    if watch and is_unsure and watch.look_back(descent.point) and descent.polish():
-        polished = descent.run(should_stop)
-        result = polished._replace(gap=min(polished.gap, result.gap))
-    theta, n_features = result.theta, objective.n_features
+    result = descent.run(should_stop, pause_at=STEPS_BEFORE_RANK)
+    factor = None
     may_be_collinear = result.preconditioner.smallest_pivot < COLLINEAR_PIVOT or (
-        l2 == 0 and result.recipe.build is not full
+        l2 == 0 and (result.recipe.build is not full or start is not None)
     )
-    if (may_be_collinear or (start is not None and l2 == 0)) and n_features < LARGEST_FACTOR:
+    if may_be_collinear and n_features < LARGEST_FACTOR:
         data.use_float64()
-        rows, size = objective.as_rows(theta), n_features + data.fit_intercept
-        rows[:, :size] = factorise(data, 0.0).with_least_norm(rows[:, :size], n_features)
+        factor = factorise(data, 0.0)
+        is_copyable = not samples.is_sparse or samples.n_samples * n_features <= ROTATED_CELLS
+        if may_rotate and is_copyable and factor.is_ill_conditioned:
+            return _fit_in_span(orthogonalise(data, factor), n_outputs, goal, settings)
+    if result.is_paused:
+        result = descent.run(should_stop)
+    if watch and watch.direction is None and not descent.is_polished():
+        pivot = result.preconditioner.smallest_pivot
+        if watch.look_back(descent.point, pivot) and descent.polish():
+            polished = descent.run(should_stop)
+            result = polished._replace(gap=min(polished.gap, result.gap))
+    if watch and watch.direction is None and (watch.is_alert or result.gap > goal.tol):
+        watch.try_saturated_rows(result.theta)
+
+    theta = result.theta
+    if factor:
+        rows, size = objective.as_rows(theta), len(factor.order)
+        rows[:, :size] = factor.with_least_norm(rows[:, :size], n_features)
         theta = objective.from_rows(rows)
     coef, intercept = objective.split(theta)
     intercept = intercept - coef @ data.centre
     fit = Fit(coef, intercept, result.n_iter, result.gap, result.gap <= goal.tol)
-    return fit, watch.direction if watch else None
+    return Outcome(fit, watch.direction if watch else None)
 
 
 def _starting_point(

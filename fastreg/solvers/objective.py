@@ -8,6 +8,9 @@ from scipy.linalg.blas import daxpy, ddot
 from fastreg.data.centred import Centred
 from fastreg.data.samples import Array
 
+# A column without outliers may still have this many times the curvature of its typical values.
+HEAVY_TAILS = 1000
+
 
 class Point(NamedTuple):
     """`theta` is coef, flattened, and then the intercepts. The gradient has the same form."""
@@ -55,14 +58,17 @@ class Objective:
             daxpy(theta, gradient, self.n_coef, self.l2)
         return Point(theta, value, gradient)
 
-    def gap_behind_outliers(self, point: Point) -> float:
-        """The most that one coefficient would gain, were all its column's values typical.
+    def gains_behind_outliers(self, point: Point, with_rare: bool = False) -> Array:
+        """What each coefficient would gain, were all its column's values typical. An outlier's
+        curvature can dwarf the other rows' and then vanish a few steps on.
 
-        An outlier's curvature can dwarf the other rows' and then vanish a few steps on.
+        A rare column's typical value is unknown, so `with_rare` gives it the penalty's bound.
         """
         scales = self.data.typical_scales
-        slopes = np.abs(self.split(point.gradient)[0]).max(axis=0)[scales > 0] / scales[scales > 0]
-        return float(slopes.max(initial=0)) ** 2 / min(point.value, self.data.samples.total_weight)
+        typical = HEAVY_TAILS * min(point.value, self.data.samples.total_weight) * scales**2
+        curvature = np.where(scales, typical, 0 if with_rare and self.l2 else np.inf) + 2 * self.l2
+        gains: Array = self.split(point.gradient)[0] ** 2 / curvature
+        return gains
 
     def gap_bound(self, point: Point) -> float:
         """What the penalty's convexity alone proves of the gap in coef."""

@@ -1,15 +1,16 @@
 """Preconditioned L-BFGS. With a fresh, exact preconditioner its step is Newton's."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from scipy.linalg.blas import daxpy, ddot
+import numpy as np
+from scipy.linalg.blas import ddot
 
 from fastreg.data.samples import Array
 
 from .gap import FAST, SAFETY, Progress
+from .history import History
 from .line_search import FLAT_ENOUGH, search
 from .objective import Objective, Point
 from .preconditioners import Preconditioner, diagonal, full, identity
@@ -20,10 +21,9 @@ from .settings import POLISHED_GAP, Goal
 NEWTON_STEEPEST_END = 0.3
 # How many times the work so far a better preconditioner may cost, to confirm or rescue a fit.
 CONFIRMING_COST, RESCUING_COST = 4, 50
-MAX_RESTARTS = 3
-SETTLED_AGE = 4
-# A column without outliers may still have this many times the curvature of its typical values.
-HEAVY_TAILS = 1000
+MAX_RESTARTS = 4
+# Outliers that still hide a gap at this decrement are huge, and so tiny a step saturates them.
+LEAPING_DECREMENT, LEAP = 1e-13, 1e-9
 
 
 class State(NamedTuple):
@@ -42,37 +42,7 @@ class Result(NamedTuple):
     gap: float
     preconditioner: Preconditioner
     recipe: Recipe
-
-
-class History:
-    """Recent steps and the changes of gradient over them, which correct the preconditioner."""
-
-    def __init__(self, length: int) -> None:
-        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=length)
-        self.scale, self.age = 1.0, 0  # of the preconditioner
-
-    def add(self, before: Point, after: Point) -> None:
-        step, change = after.theta - before.theta, after.gradient - before.gradient
-        if (curvature := ddot(step, change)) > 0:
-            self.pairs.append((step, change, curvature))
-
-    def direction(self, gradient: Array, preconditioner: Preconditioner, rescale: bool) -> Array:
-        rest, shares = -gradient, []
-        for step, change, curvature in reversed(self.pairs):
-            shares.append(ddot(step, rest) / curvature)
-            daxpy(change, rest, a=-shares[-1])
-        direction = preconditioner.solve(rest)
-        if rescale and self.pairs:
-            # The scale takes a second solve, and soon settles.
-            if self.age < SETTLED_AGE or self.age % SETTLED_AGE == 0:
-                _, change, curvature = self.pairs[-1]
-                promised = ddot(change, preconditioner.solve(change))
-                self.scale = curvature / promised if promised > 0 else 1.0
-            direction *= self.scale
-        self.age += 1
-        for step, change, curvature in self.pairs:
-            daxpy(step, direction, a=shares.pop() - ddot(change, direction) / curvature)
-        return direction
+    is_paused: bool = False
 
 
 class Descent:
@@ -93,7 +63,7 @@ class Descent:
         self.history = History(
             min(max(int(self.schedule.step_seconds / objective.size / 3e-9), 4), 25)
         )
-        self.n_iter = 0
+        self.n_iter, self.only_newton = 0, False
         if inherited:
             self.preconditioner, self.schedule.recipe = inherited.preconditioner, inherited.recipe
             self.built_at = -1
@@ -101,10 +71,11 @@ class Descent:
         else:
             self._rebuild()
 
-    def run(self, should_stop: Callable[[State], bool] | None = None) -> Result:
+    def run(self, should_stop: Callable[[State], bool] | None = None, pause_at: int = -1) -> Result:
         while True:
             gap = self._gap()
-            if gap > self.goal.aim and self._is_slow() and self._rebuild_pays(gap):
+            is_due = self.only_newton and not self._is_newton()
+            if is_due or (gap > self.goal.aim and self._is_slow() and self._rebuild_pays(gap)):
                 self._rebuild()
                 gap = self._gap()
             if gap <= self.goal.aim and not self._confirm():
@@ -115,8 +86,14 @@ class Descent:
                 if not self._is_slow():  # the last step is sure to help, and needs no pass
                     return self._result(self.point.theta + self.direction, gap)
                 break
+            if self.n_iter == pause_at:
+                return self._result(self.point.theta, gap)._replace(is_paused=True)
+            may_leap = self.progress.n_restarts < MAX_RESTARTS and self._is_near(LEAPING_DECREMENT)
+            if may_leap and self._hidden_gap() and self._leap():
+                continue
             if not self._step() and not self._rescue():
-                gap = min(gap, self.progress.settled_gap(self.decrement) / self._reference())
+                settled = self.progress.settled_gap(self.decrement) / self._reference()
+                gap = max(min(gap, settled), self._hidden_gap())
                 break
         return self._result(self.point.theta, gap)
 
@@ -127,7 +104,7 @@ class Descent:
         """Aim at rounding level with Newton's steps, if they are affordable."""
         self.schedule.upgrade(CONFIRMING_COST)
         if self.schedule.is_exact:
-            self.goal = self.goal._replace(aim=POLISHED_GAP)
+            self.goal, self.only_newton = self.goal._replace(aim=POLISHED_GAP), True
             self.objective.data.use_float64()
             self.point = self.objective.at(self.point.theta)
             self._rebuild()
@@ -149,6 +126,9 @@ class Descent:
 
     def _reference(self) -> float:
         return max(self.point.value, self.value_floor)
+
+    def _is_near(self, relative_decrement: float) -> bool:
+        return self.decrement <= relative_decrement * self._reference()
 
     def _is_newton(self) -> bool:
         return self.built_at == self.n_iter and self.schedule.is_exact
@@ -192,25 +172,55 @@ class Descent:
             gap = self.progress.newton_gap(self.decrement / reference)
         else:
             gap = self.progress.calibrated_gap(self.decrement, reference) / reference
-        if POLISHED_GAP < aim < bound and gap <= aim and self.objective.loss != "squared":
-            hidden = self.objective.gap_behind_outliers(self.point) / reference
-            gap = max(gap, hidden / HEAVY_TAILS)
-        return min(gap, bound)
+        gap = min(gap, bound)
+        if gap > aim:
+            return gap
+        # Rougher preconditioners have `_confirm` to check their rare columns.
+        return max(gap, self._hidden_gap(self.schedule.recipe.build is full))
+
+    def _hidden_gap(self, with_rare: bool = False) -> float:
+        """0, unless an outlier may be hiding more than the tolerance."""
+        allowed = max(self.goal.aim, min(self.goal.tol, 1e-8)) * self._reference()
+        if self.objective.loss == "squared" or self.objective.gap_bound(self.point) <= allowed:
+            return 0.0
+        hidden = float(self.objective.gains_behind_outliers(self.point, with_rare).max())
+        return hidden / self._reference() if hidden > allowed else 0.0
+
+    def _leap(self) -> bool:
+        """Saturate outliers by a step that typical rows barely feel: Newton's takes too many."""
+        objective, scales = self.objective, self.objective.data.typical_scales
+        gains = objective.gains_behind_outliers(self.point)
+        is_hidden = gains > self.goal.tol * self._reference()
+        leap = np.zeros(objective.size)
+        coef, slopes = objective.split(leap)[0], objective.split(self.point.gradient)[0]
+        np.divide(-LEAP * np.sign(slopes), scales, out=coef, where=is_hidden)
+        if objective.n_outputs > 1:
+            coef -= coef.mean(axis=0)
+        landing = objective.at(self.point.theta + leap)
+        if not (leap.any() and landing.value <= self.point.value * (1 + LEAP)):
+            return False
+        self.point = landing
+        self._restart()
+        return True
 
     def _confirm(self) -> bool:
         """An estimate from a rough preconditioner can miss a flat direction. Unless the penalty
         rules that out, look again with other curvature. False if that changed the estimate."""
         target = self.goal.aim * self._reference()
         build = self.schedule.recipe.build
+        # Without a penalty nothing has checked the rare columns against old curvature.
+        is_unwatched = not (self.objective.l2 or self.objective.data.typical_scales.all())
         if (
-            self.schedule.is_exact
-            or (build is full and not self._is_slow())
+            (self.schedule.is_exact and (self._is_newton() or not is_unwatched))
+            or (build is full and not (self._is_slow() or is_unwatched))
             or build is identity
             or self.built_at == self.n_iter
             or self.objective.gap_bound(self.point) <= target
         ):
             return True
-        is_rough = build is diagonal or (build is full and not self.objective.l2)
+        is_rough = build is diagonal or (
+            build is full and self._is_slow() and not self.objective.l2
+        )
         if not (is_rough and self.schedule.upgrade(CONFIRMING_COST)):
             step = diagonal(self.objective, self.point.theta).solve(self.point.gradient)
             if (step * self.point.gradient).max() <= target:
@@ -248,7 +258,10 @@ class Descent:
             may_restart = not is_fresh and self.progress.n_restarts < MAX_RESTARTS
             if not self.schedule.upgrade(RESCUING_COST) and not may_restart:
                 return False
+        self._restart()
+        return math.isfinite(self.decrement)
+
+    def _restart(self) -> None:
         self.history.pairs.clear()
         self.progress.restart()
         self._rebuild()
-        return math.isfinite(self.decrement)

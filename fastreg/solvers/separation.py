@@ -4,6 +4,7 @@ Such data has a direction along which no row's margin falls and some rise. The s
 turn towards it, so they are tested, and only once the fit behaves as a separated one does.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +13,13 @@ import scipy.sparse
 from fastreg.data.columns import column_scales
 from fastreg.data.samples import Array, Samples
 
+from .factor import factorise
 from .objective import Objective, Point
-from .preconditioners import diagonal
 from .quasi_newton import State
+from .schedule import LARGEST_FACTOR
 
 # A margin may fall by this share of the direction's typical size, and count as unchanged.
-TOLERANCE = 1e-6
+TOLERANCE = 1e-10
 # A row beyond this margin has no say in the loss, nor therefore in Newton's direction.
 SATURATED_MARGIN = 25.0
 # In rows' worth of loss: slow progress by less than this is the mark of an exponential tail.
@@ -28,7 +30,9 @@ NAMED_SHARE = 1e-3
 PATIENCE = 64
 # A column is strong if a typical change of it moves a score by this much.
 STRONG = 5.0
-TAIL_STEP = 0.005
+TAIL_STEP, LOST_CURVATURE = 0.005, 1e-6
+# A direction with no more than this many rows' curvature may be one that few rows separate.
+FLAT_ROWS = 100
 
 
 class SeparationWatch:
@@ -38,33 +42,61 @@ class SeparationWatch:
         self.objective, self.samples = objective, objective.data.samples
         self.row_weight = self.samples.total_weight / self.samples.n_samples
         self.direction: Array | None = None
+        self.is_alert = False
 
     def __call__(self, state: State) -> bool:
         theta = state.point.theta
         if state.point.value < self.row_weight * np.log(2):
-            self._try(theta, theta, is_strict=True)
-        if self.direction is None and state.is_slow:
+            self._try(theta, None, is_strict=True)
+        if self.direction is None and (state.is_slow or self.is_alert):
             if state.is_newton and state.decrement < SUSPICIOUS_DECREMENT * self.row_weight:
                 self._try(state.direction, theta, is_strict=False)
             elif state.n_iter == PATIENCE:
                 self._try_columns(state.point)
         return self.direction is not None
 
-    def look_back(self, point: Point) -> bool:
-        """A few rows can run off unseen, so look at a finished fit's rare and strong columns.
-        True if Newton's steps should go on, to show whether those separate together."""
+    def look_back(self, point: Point, smallest_pivot: float) -> bool:
+        """A few rows can run off unseen, so look at a finished fit's rare, strong and nearly
+        collinear columns. True if Newton's steps should go on, to show whether those separate."""
         scales = self.objective.data.typical_scales
         is_strong = bool((np.abs(self.objective.split(point.theta)[0]) * scales > STRONG).any())
-        if is_strong or not scales.all():
-            self._try_columns(point)
-        return is_strong and self.direction is None
+        is_flat = smallest_pivot * self.samples.n_samples < FLAT_ROWS
+        has_tail = (is_strong or not scales.all()) and self._try_columns(point)
+        self.is_alert = self.direction is None and (is_strong or is_flat or has_tail)
+        return self.is_alert
 
-    def _try_columns(self, point: Point) -> None:
-        """In an exponential tail, a coefficient's own Newton step stays a fair part of it."""
-        step = diagonal(self.objective, point.theta).solve(point.gradient)
-        step, coef = self.objective.split(step)[0], self.objective.split(point.theta)[0]
-        if ((np.abs(step) > TAIL_STEP * np.abs(coef)) & (step * coef < 0)).any():
+    def _try_columns(self, point: Point) -> bool:
+        """Whether some coefficient is in an exponential tail, where its own Newton step stays a
+        fair part of it, until its curvature is gone. If so, single columns are tested."""
+        objective = self.objective
+        coef, intercept = objective.split(point.theta)
+        slopes, _ = objective.split(point.gradient)
+        curvature, _ = objective.data.hessian_diagonal(objective.loss, coef, intercept)
+        moving = np.abs(curvature * coef * coef)
+        is_lost = (moving < LOST_CURVATURE * self.row_weight) & (coef != 0)
+        has_tail = bool((is_lost | (-slopes * coef > TAIL_STEP * moving)).any())
+        if has_tail:
             self.direction = _separating_columns(self.samples, self.objective.n_outputs)
+        return has_tail
+
+    def try_saturated_rows(self, theta: Array) -> None:
+        """Rows that ran too far leave no trace in the derivatives. What moves them alone is the
+        part of theta that the other rows do not feel."""
+        objective, data, n_features = self.objective, self.objective.data, self.samples.n_features
+        weight = self.samples.weight
+        is_felt = np.ones(self.samples.n_samples, bool) if weight is None else weight > 0
+        is_felt[is_felt] = np.concatenate(
+            [
+                (self._margins(block, theta, True) < SATURATED_MARGIN).any(axis=1)
+                for block in self._blocks()
+            ]
+        )
+        if is_felt.any() and not is_felt.all() and n_features < LARGEST_FACTOR:
+            data.use_float64()
+            factor = factorise(data.on(self.samples.replacing(weight=is_felt)), 0.0)
+            rows, size = objective.as_rows(theta), len(factor.order)
+            rows[:, :size] -= factor.with_least_norm(rows[:, :size], n_features)
+            self._try(objective.from_rows(rows), None, is_strict=False)
 
     @cached_property
     def _scales(self) -> Array:
@@ -76,26 +108,31 @@ class SeparationWatch:
         intercept = intercept - coef @ self.objective.data.centre
         scores, y = block.predict(coef, intercept, "scores", with_offset), block.y.astype(np.intp)
         if scores.ndim == 1:
-            return np.where(y, scores, -scores)
+            return np.where(y, scores, -scores)[:, None]
         own = np.arange(len(y)), y
         margins: Array = scores[own][:, None] - scores
         margins[own] = np.nan
         return margins
 
-    def _try(self, candidate: Array, theta: Array, is_strict: bool) -> None:
+    def _blocks(self) -> Iterator[Samples]:
+        return self.samples.blocks(self.objective.n_outputs + self.objective.n_features // 16)
+
+    def _try(self, candidate: Array, theta: Array | None, is_strict: bool) -> None:
+        """Margins that are saturated at `theta`, if it is given, may fall."""
         coef, _ = self.objective.split(candidate)
-        slack = 0.0 if is_strict else TOLERANCE * (np.abs(coef) @ self._scales).max()
+        slack = 0.0
+        if not is_strict:
+            errors = TOLERANCE * self._scales + 1e-15 * np.abs(self.objective.data.centre)
+            slack = (np.abs(coef) @ errors).max()
         some_rise = False
-        for block in self.samples.blocks(
-            self.objective.n_outputs + self.objective.n_features // 16
-        ):
+        for block in self._blocks():
             changes = self._margins(block, candidate, with_offset=False)
             falls = changes <= -slack
             if falls.any() and (
-                is_strict or (self._margins(block, theta, True)[falls] < SATURATED_MARGIN).any()
+                theta is None or (self._margins(block, theta, True)[falls] < SATURATED_MARGIN).any()
             ):
                 return
-            some_rise |= bool((changes > 100 * slack).any())
+            some_rise |= bool((changes > 1e4 * slack).any())
         if some_rise and coef.any():
             self.direction = coef
 

@@ -1,4 +1,4 @@
-"""With more features than samples, the optimum lies in the span of the rows: solve it there."""
+"""Solves wide or ill-conditioned X in a basis of its rows' span, where the optimum lies."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,10 +10,13 @@ from scipy.linalg.lapack import dpotrf
 from fastreg.data.centred import Centred
 from fastreg.data.samples import Array, Samples
 
+from .factor import MEAN_SHARE, Factor
+
 # With a smaller pivot, the rows' Gram matrix has lost too many digits, and QR takes over.
 SMALLEST_PIVOT = 1e-5
 # With larger means X is centred in a copy, before its Gram matrix and not after.
 TOLERATED_SQUARED_MEAN = 100.0
+ROUNDING = 1e-14
 DENSIFIED_CELLS = 1 << 22
 
 
@@ -70,11 +73,30 @@ def reduce_to_span(data: Centred) -> Span:
         return Span(rows.replacing(X=factor), to_features, centre, constant)
 
     X = np.column_stack((X - rest, np.full(len(X), constant)))
+    basis = _row_basis(X, np.append(centre, 0) * np.sqrt(len(X)))
+    return Span(rows.replacing(X=X @ basis), lambda coef: coef @ basis.T, centre, constant)
+
+
+def orthogonalise(data: Centred, factor: Factor) -> Span:
+    """Rotate a copy of X so that its columns are nearly orthogonal, and a Gram matrix resolves
+    what their nearly equal directions hid."""
+    rows = data.samples.weighted_rows()
+    assert rows is not None
+    condensed = factor.condensed()[:, : rows.n_features]
+    basis = _row_basis(condensed, data.centre * np.sqrt(rows.total_weight))
+    rotated = rows.replacing(X=(rows.dense() - data.centre) @ basis)
+    extended = np.vstack((basis, np.zeros(basis.shape[1])))
+    return Span(rotated, lambda coef: coef @ extended.T, data.centre, 0.0)
+
+
+def _row_basis(X: Array, removed_lengths: Array) -> Array:
+    """Orthonormal columns that span X's rows. Centring took `removed_lengths` from X's columns."""
+    lengths = np.linalg.norm(X, axis=0) + MEAN_SHARE * np.abs(removed_lengths)
     # Householder steps keep small features' digits if the large ones come first.
-    order = np.argsort(-np.einsum("ij,ij->j", X, X), kind="stable")
-    basis, triangle, pivots = scipy.linalg.qr(X.T[order], mode="economic", pivoting=True)
-    sizes = np.abs(triangle.diagonal())
-    rank = max(1, np.count_nonzero(sizes > 1e-14 * np.sqrt(len(X)) * sizes[0]))
-    basis = basis[np.argsort(order), :rank]
-    coordinates = triangle[:rank, np.argsort(pivots)].T
-    return Span(rows.replacing(X=coordinates), lambda coef: coef @ basis.T, data.centre, constant)
+    order = np.argsort(-lengths, kind="stable")
+    basis, triangle, _ = scipy.linalg.qr(X.T[order], mode="economic", pivoting=True)
+    # A direction counts if it stands out from the rounding of the columns that it is made of.
+    is_real = np.abs(triangle.diagonal()) > ROUNDING * (lengths[order] @ np.abs(basis))
+    is_real[0] = True
+    kept: Array = basis[np.argsort(order)][:, is_real]
+    return kept

@@ -17,6 +17,7 @@ from kernel_problems import (
 )
 from scipy import sparse
 
+import fastreg
 from fastreg.reference import vectorized
 
 TEN_MILLION = 10_000_000
@@ -266,3 +267,25 @@ def test_float32_overflow_on_the_way_is_redone_in_float64(isa, loss, layout):
 
 def test_float32_loss_may_exceed_float32(isa):
     at_scores("squared", [1] * 70, [-1e30] * 70, np.float32).check()
+
+
+@each_dtype
+@each_loss
+def test_very_long_sparse_rows_of_equal_terms(isa, loss, dtype):
+    X, w = np.full((2, 300_000), 0.1, dtype), np.full(300_000, 1e-5, dtype)
+    w, b = (np.outer([1, 0.5], w).astype(dtype), np.zeros(2)) if loss == "softmax" else (w, 0.0)
+    Problem(loss, X, np.zeros(2), w, b).check(X=LAYOUTS["csr"](X))
+
+
+@pytest.mark.parametrize("scale", [1e-8, 1e-16, 1e-20])
+def test_small_weights_do_not_flush_a_tiny_loss(scale):
+    ones = np.ones(100, np.float32)
+    result = fastreg.logistic_loss_grad(
+        ones[:, None], ones, 60 * ones[:1], sample_weight=scale * ones
+    )
+    assert result.loss == pytest.approx(np.exp(-60), rel=1e-6, abs=0)
+
+
+def test_a_mean_that_fits_although_its_sum_does_not():
+    result = fastreg.squared_loss_grad(np.ones((1000, 1)), np.full(1000, 1e153), [0.0])
+    assert result.loss == pytest.approx(1e306, rel=1e-13)

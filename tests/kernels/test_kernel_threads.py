@@ -202,3 +202,27 @@ def test_ctrl_c_interrupts_a_long_call(run_python, n_threads):
             print(db.any(), call(2) == expected)
     """
     assert run_python(PRELUDE + code) == "False True"
+
+
+def test_exit_while_daemon_threads_are_in_a_call(run_python):
+    run_python("""
+        import sys, threading, time, types
+        import numpy as np
+        import fastreg
+
+        X, W, y = np.ones((60_000, 200)), np.zeros((2000, 200)), np.zeros(60_000)
+
+        def train():
+            while True:
+                fastreg.softmax_loss_grad(X, y, W, n_threads=2)
+
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.5)
+
+        for _ in range(4):
+            threading.Thread(target=train, daemon=True).start()
+        sys.modules["slow"] = types.ModuleType("slow")
+        sys.modules["slow"].keep = SlowExit()
+        time.sleep(0.2)
+    """)
