@@ -6,7 +6,6 @@ from scipy.linalg.blas import daxpy, ddot
 
 from fastreg.data.samples import Array
 
-from .objective import Point
 from .preconditioners import Preconditioner
 
 SETTLED_AGE = 4
@@ -19,8 +18,7 @@ class History:
         self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=length)
         self.scale, self.age = 1.0, 0  # of the preconditioner
 
-    def add(self, before: Point, after: Point) -> None:
-        step, change = after.theta - before.theta, after.gradient - before.gradient
+    def add(self, step: Array, change: Array) -> None:
         if (curvature := ddot(step, change)) > 0:
             self.pairs.append((step, change, curvature))
 

@@ -111,7 +111,8 @@ def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit
             gap = decrement / reference
             break
         gap, last_decrement = decrement * min(factor.error, 1) ** 2 / reference, decrement
-        is_done = gap < EXACT_GAP and n_iter > 1 if is_exact else gap < SPARE_DIGITS * goal.aim
+        is_checked = n_iter > 1 or not (is_exact or factor.rank < size)
+        is_done = is_checked and gap < (EXACT_GAP if is_exact else SPARE_DIGITS * goal.aim)
         if is_done or decrement == 0:
             break
     rank = factor.rank - data.fit_intercept if l2 == 0 else None

@@ -8,8 +8,8 @@ from scipy.linalg.blas import daxpy, ddot
 from fastreg.data.centred import Centred
 from fastreg.data.samples import Array
 
-# A column without outliers may still have this many times the curvature of its typical values.
-HEAVY_TAILS = 1000
+# A column without outliers seldom has this many times the curvature of its typical values.
+HEAVY_TAILS = 30
 
 
 class Point(NamedTuple):

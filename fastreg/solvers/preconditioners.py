@@ -48,11 +48,13 @@ def diagonal(objective: Objective, theta: Array, thinning: int = 1) -> Precondit
     check_sizes(for_coef.max(axis=0) / objective.data.samples.total_weight)
     inverse = 1 / np.where(curvature > 1e-300, curvature, 1)
 
+    equal_shares = np.full(objective.n_outputs, 1 / objective.n_outputs)
+
     def solve(gradient: Array) -> Array:
         step: Array = inverse * gradient
         if objective.n_outputs > 1:  # adding the same to every class changes no probability
             for part in objective.split(step):
-                part -= part.mean(axis=0)
+                part -= equal_shares @ part
         return step
 
     return Preconditioner(solve)

@@ -240,7 +240,8 @@ class Descent:
         self.schedule.count_passes(step.n_passes)
         if step.point is None:
             return False
-        self.history.add(self.point, step.point)
+        self.direction *= step.length
+        self.history.add(self.direction, step.point.gradient - self.point.gradient)
         self.progress.add(self.decrement, step.decrease, step.length, step.point.value)
         self.point = step.point
         self.n_iter += 1
