@@ -10,6 +10,8 @@
 #include "simd.h"
 #include "sparse.h"
 
+enum { PAIRED_VALUES = 4 };
+
 /* Turns the scores into weight * (the loss's second derivative in that score); with `by_pairs`,
  * softmax keeps its probabilities. */
 static void curvature(fr_block *b, fr_loss loss, bool by_pairs) {
@@ -70,25 +72,43 @@ static void add_dense_gram(fr_block *b, const real *factors, fr_lines out) {
     line(out, d)[d] += sum_of_lanes(total)[0];
 }
 
+/* Adds the products of a row's values p to p + `count` with themselves and those before them.
+ * Taking several at once shares the loads, and the loop whose end cannot be predicted. */
+INLINE void add_value_pairs(fr_block *b, double factor, int64_t begin, int64_t p, double *out,
+                            const int count, const bool wide) {
+    const real *values = b->values;
+    const int64_t stride = b->gradient.stride;
+    const void *columns = b->columns.data;
+    double scaled[PAIRED_VALUES], *rows[PAIRED_VALUES], *ones = out + b->n_features * stride;
+    UNROLLED for (int t = 0; t < count; t++) {
+        const int64_t column = index_at(columns, p + t, wide);
+        scaled[t] = factor * values[p + t];
+        rows[t] = out + column * stride;
+        ones[column] += scaled[t];
+        rows[t][column] += scaled[t] * values[p + t] / 2;
+        UNROLLED for (int q = 0; q < t; q++)
+            rows[t][index_at(columns, p + q, wide)] += scaled[t] * values[p + q];
+    }
+    for (int64_t q = begin; q < p; q++) {
+        const int64_t column = index_at(columns, q, wide);
+        const double value = values[q];
+        UNROLLED for (int t = 0; t < count; t++) rows[t][column] += scaled[t] * value;
+    }
+}
+
 /* A matrix of doubles that, added to its transpose, is the same Gram matrix. */
 INLINE void add_sparse_gram(fr_block *b, const real *factors, double *out, const bool wide) {
-    const real *values = b->values;
-    const void *columns = b->columns.data;
-    const int64_t stride = b->gradient.stride, d = b->n_features;
-    double *ones = out + d * stride;
+    double total = 0;
     for (int64_t i = 0; i < b->n_samples; i++) {
         const int64_t begin = b->row_starts[i], end = b->row_starts[i + 1];
-        for (int64_t p = begin; p < end; p++) {
-            const int64_t column = index_at(columns, p, wide);
-            const double scaled = (double)factors[i] * values[p];
-            double *row = out + column * stride;
-            for (int64_t q = begin; q < p; q++)
-                row[index_at(columns, q, wide)] += scaled * values[q];
-            row[column] += scaled * values[p] / 2;
-            ones[column] += scaled;
-        }
-        ones[d] += factors[i] / 2.0;
+        int64_t p = begin;
+        for (; (end - p) % PAIRED_VALUES; p++)
+            add_value_pairs(b, factors[i], begin, p, out, 1, wide);
+        for (; p < end; p += PAIRED_VALUES)
+            add_value_pairs(b, factors[i], begin, p, out, PAIRED_VALUES, wide);
+        total += factors[i];
     }
+    out[b->n_features * (b->gradient.stride + 1)] += total / 2;
 }
 
 INLINE void add_gram(fr_block *b, fr_layout layout, const real *factors, int64_t index) {

@@ -83,6 +83,14 @@ INLINE vec load(const real *p) {
 
 INLINE void store(real *p, vec v) { memcpy(p, &v, sizeof v); }
 
+/* For a loaded vector with several uses: GCC would load it anew for each. */
+INLINE vec in_register(vec v) {
+#ifdef X86
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 INLINE double_vec load_doubles(const real *p) {
     real __attribute__((vector_size(DOUBLE_LANES * sizeof(real)))) v;
     memcpy(&v, p, sizeof v);

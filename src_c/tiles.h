@@ -34,7 +34,7 @@ INLINE void combine_tile(product p, pacer *pace, int64_t last_lanes, const int n
                 const int k = n_outputs < width ? s % n_outputs : s / width;
                 const int v = n_outputs < width ? s / n_outputs : s % width;
                 vec x = load_first(line(p.X, l) + v * LANES, v == width - 1 ? last_lanes : LANES);
-                sums[k][v] += line(p.factors, k)[l] * x;
+                sums[k][v] += line(p.factors, k)[l] * in_register(x);
             }
             if (n_outputs <= 3) keep_pace(pace, 1);
         }
@@ -87,6 +87,7 @@ INLINE void dot_step(vec *sums, const product *p, int64_t i, int64_t lanes, cons
     UNROLLED for (int k = 0; k < n_outputs; k++) f[k] = load_first(line(p->factors, k) + i, lanes);
     UNROLLED for (int l = 0; l < width; l++) {
         vec x = load_x(p, l, i, lanes);
+        if (n_outputs > 1) x = in_register(x);
         UNROLLED for (int k = 0; k < n_outputs; k++) sums[k * width + l] += f[k] * x;
     }
 }

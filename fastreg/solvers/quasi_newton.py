@@ -18,7 +18,7 @@ from .schedule import Recipe, Schedule
 from .settings import POLISHED_GAP, Goal
 
 # Newton's step into an exponential tail leaves 1 / e of the slope, and longer ones save Hessians.
-NEWTON_STEEPEST_END = 0.3
+NEWTON_STEEPEST_END = 0.2
 # How many times the work so far a better preconditioner may cost, to confirm or rescue a fit.
 CONFIRMING_COST, RESCUING_COST = 4, 50
 MAX_RESTARTS = 4

@@ -103,7 +103,7 @@ class Schedule:
     def plan_rebuild(self, passes_to_go: float) -> bool:
         """Progress is slow: choose the next recipe, and say whether it is time to build it."""
         if self.is_exact:
-            if self.since_build < self.recipe.seconds / 3:
+            if self.since_build < self.recipe.seconds:
                 return False
             recipe = self.recipe
         elif self.since_build < max(self.recipe.seconds, self.spent / 3, self._settling_seconds()):
