@@ -33,3 +33,10 @@ def test_scipy_minimize_reaches_scikit_learns_optimum(capsys):
     assert float(re.search(r"held-out accuracy ([\d.]+)%", output)[1]) > 95
     ours, theirs = re.search(r"objective ([\d.]+) \(scikit-learn: ([\d.]+)\)", output).groups()
     assert float(ours) == pytest.approx(float(theirs), rel=1e-7)
+
+
+def test_the_readme_s_example_runs(run_python):
+    readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
+    accuracy, gap = map(float, run_python(readme.split("```python")[1].split("```")[0]).split())
+    assert accuracy > 0.95
+    assert gap < 1e-8
