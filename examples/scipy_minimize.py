@@ -45,7 +45,8 @@ def main() -> None:
     print(f"L-BFGS converged after {fit.nfev} kernel calls")
     print(f"held-out accuracy {np.mean(predicted == y_test):.1%}")
 
-    peer = LogisticRegression(C=1 / (PENALTY * len(X)), solver="newton-cg", tol=1e-10).fit(X, y)
+    weights = np.full(len(X), 1 / (PENALTY * len(X)))  # which give it the same objective
+    peer = LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y, weights)
     peer_objective, _ = objective(pack(peer.coef_, peer.intercept_), X, y)
     print(f"objective {fit.fun:.9f} (scikit-learn: {peer_objective:.9f})")
 

@@ -34,7 +34,7 @@ def test_oracle_measures_a_known_gap(kind, layout, shape, error):
     X += 3
     best = linear_model.LogisticRegression(solver="newton-cg", tol=1e-9).fit(X, y)
     moved = linear_model.LogisticRegression()
-    vars(moved).update(vars(best), coef_=best.coef_ + error * X[1] / X[1].sum())
+    vars(moved).update(vars(best), C=1.0, coef_=best.coef_ + error * X[1] / X[1].sum())
     moved.coef_[0] *= 1 + error
     objectives = [
         log_loss(y, model.predict_proba(X), normalize=False) + (model.coef_**2).sum() / 2

@@ -95,7 +95,7 @@ def placed(problem, layout, place):
     """The problem's arrays, with each of their buffers copied to where `place` puts a vector."""
 
     def move(array):
-        order = "F" if np.isfortran(array) else "C"
+        order = "F" if array.flags.fnc else "C"
         return place(array.ravel(order)).reshape(array.shape, order=order)
 
     X = LAYOUTS[layout](problem.X)
