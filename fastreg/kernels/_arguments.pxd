@@ -26,5 +26,6 @@ cdef class Arguments:
     cdef int set_intercept(self, object b) except -1
 
 
+cdef Arguments model_arguments(fr_loss loss, bint has_rows, X, w, b, offset)
 cdef cnp.ndarray as_array(object data, str name)
 cdef bint overlap(cnp.ndarray a, object b) except -1

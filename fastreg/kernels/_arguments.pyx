@@ -266,3 +266,10 @@ cdef class Arguments:
             if overlap(target, array):
                 raise ValueError(f"{name} overlaps {input_name} in memory")
         return 0
+
+
+cdef Arguments model_arguments(fr_loss loss, bint has_rows, X, w, b, offset):
+    cdef Arguments arguments = Arguments.__new__(Arguments)
+    arguments.loss, arguments.has_rows = loss, has_rows
+    arguments.set_model(X, w, b, offset)
+    return arguments

@@ -7,7 +7,7 @@ from cpython.tuple cimport PyTuple_SET_ITEM
 from libc.math cimport isfinite
 
 from ._accumulate cimport add_gradient, check_targets
-from ._arguments cimport Arguments
+from ._arguments cimport Arguments, model_arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
 from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_loss
 from ._passes cimport (
@@ -90,18 +90,11 @@ def softmax_proba(X, W, b=None, *, offset=None, n_threads=None):
     return proba(FR_SOFTMAX, X, W, b, offset, n_threads)
 
 
-cdef Arguments model_arguments(fr_loss loss, X, w, b, offset):
-    cdef Arguments arguments = Arguments.__new__(Arguments)
-    arguments.loss, arguments.has_rows = loss, loss == FR_SOFTMAX
-    arguments.set_model(X, w, b, offset)
-    return arguments
-
-
 cdef object loss_grad(
     fr_loss loss, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
 ):
     cdef bint mean = is_mean(reduction)
-    cdef Arguments arguments = model_arguments(loss, X, w, b, offset)
+    cdef Arguments arguments = model_arguments(loss, loss == FR_SOFTMAX, X, w, b, offset)
     arguments.set_labels(y, sample_weight)
 
     cdef double scalar_db  # a 0-d array would add a tenth to a small call
@@ -163,7 +156,7 @@ cdef double redo_with_more_range(
 
 
 cdef object proba(fr_loss loss, X, w, b, offset, n_threads):
-    cdef Arguments arguments = model_arguments(loss, X, w, b, offset)
+    cdef Arguments arguments = model_arguments(loss, loss == FR_SOFTMAX, X, w, b, offset)
     cdef cnp.ndarray out = try_proba(arguments, arguments.dtype, n_threads)
     if out is not None:
         return out

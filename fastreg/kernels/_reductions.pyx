@@ -3,9 +3,9 @@
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
-from ._arguments cimport Arguments, as_array
+from ._arguments cimport Arguments, as_array, model_arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
-from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_loss
+from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED
 from ._passes cimport (
     CLASS,
     CURVED_SQUARES,
@@ -41,13 +41,6 @@ cdef dict SUMMANDS = {
 }
 
 
-cdef Arguments model_arguments(fr_loss loss, X, cnp.ndarray coef, intercept, offset):
-    cdef Arguments arguments = Arguments.__new__(Arguments)
-    arguments.loss, arguments.has_rows = loss, coef.shape[0] > 1
-    arguments.set_model(X, coef, intercept, offset)
-    return arguments
-
-
 def sum_over_rows(
     str summand_name, str loss, X, y, weight, offset, cnp.ndarray coef, intercept,
     cnp.ndarray centre, Py_ssize_t thinning, n_threads, list kept_scratch=None,
@@ -59,7 +52,9 @@ def sum_over_rows(
     Passes that run one after another may share a list, `kept_scratch`, for their scratch memory.
     """
     cdef Summand summand = SUMMANDS[summand_name]
-    cdef Arguments arguments = model_arguments(LOSSES[loss], X, coef, intercept, offset)
+    cdef Arguments arguments = model_arguments(
+        LOSSES[loss], coef.shape[0] > 1, X, coef, intercept, offset
+    )
     cdef Py_ssize_t n_samples = arguments.problem.n_samples, period = thinning * RUN_ROWS
     cdef cnp.npy_intp n_outputs = coef.shape[0], size = coef.shape[1] + 1
     cdef cnp.npy_intp[3] grams = [1, size, size]
@@ -102,7 +97,9 @@ def predict(X, coef, intercept, str kind, offset=None, n_threads=None):
     cdef cnp.ndarray rows = as_array(coef, "coef")
     if rows.ndim != 2:
         raise ValueError("coef must have one row for each output")
-    cdef Arguments arguments = model_arguments(FR_LOGISTIC, X, rows, intercept, offset)
+    cdef Arguments arguments = model_arguments(
+        FR_LOGISTIC, rows.shape[0] > 1, X, rows, intercept, offset
+    )
     cdef cnp.npy_intp[2] shape = [arguments.problem.n_samples, max(rows.shape[0], 2)]
     cdef bint is_vector = prediction == CLASS or prediction == SCORES and rows.shape[0] == 1
     cdef cnp.ndarray out = cnp.PyArray_SimpleNew(

@@ -172,6 +172,5 @@ def _iterate(data: Centred, target: int, l2: float, goal: Goal, settings: Settin
         excess = (objective.at(shortest.theta).value - value) / max(value, floor, 1e-300)
         if (gap := result.gap + max(excess, 0)) <= 2 * goal.tol:
             result = shortest._replace(gap=min(gap, max(shortest.gap, result.gap)))
-    coef, intercept = objective.split(result.theta)
-    intercept = intercept - coef @ data.centre
+    coef, intercept = objective.uncentred(result.theta)
     return Fit(coef, intercept, result.n_iter, result.gap, result.gap <= goal.tol)

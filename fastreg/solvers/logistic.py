@@ -111,13 +111,8 @@ def _fit_centred(
     if watch and watch.direction is None and (watch.is_alert or result.gap > goal.tol):
         watch.try_saturated_rows(result.theta)
 
-    theta = result.theta
-    if factor:
-        rows, size = objective.as_rows(theta), len(factor.order)
-        rows[:, :size] = factor.with_least_norm(rows[:, :size], n_features)
-        theta = objective.from_rows(rows)
-    coef, intercept = objective.split(theta)
-    intercept = intercept - coef @ data.centre
+    theta = objective.with_least_norm(result.theta, factor) if factor else result.theta
+    coef, intercept = objective.uncentred(theta)
     fit = Fit(coef, intercept, result.n_iter, result.gap, result.gap <= goal.tol)
     return Outcome(fit, watch.direction if watch else None)
 

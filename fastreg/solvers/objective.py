@@ -8,6 +8,8 @@ from scipy.linalg.blas import daxpy, ddot
 from fastreg.data.centred import Centred
 from fastreg.data.samples import Array
 
+from .factor import Factor
+
 # A column without outliers seldom has this many times the curvature of its typical values.
 HEAVY_TAILS = 30
 
@@ -33,6 +35,16 @@ class Objective:
 
     def split(self, theta: Array) -> tuple[Array, Array]:
         return theta[: self.n_coef].reshape(self.n_outputs, self.n_features), theta[self.n_coef :]
+
+    def uncentred(self, theta: Array) -> tuple[Array, Array]:
+        """coef, and the intercepts that give the same scores on X itself."""
+        coef, intercept = self.split(theta)
+        return coef, intercept - coef @ self.data.centre
+
+    def with_least_norm(self, theta: Array, factor: Factor) -> Array:
+        rows, size = self.as_rows(theta), len(factor.order)
+        rows[:, :size] = factor.with_least_norm(rows[:, :size], self.n_features)
+        return self.from_rows(rows)
 
     def as_rows(self, theta: Array) -> Array:
         """One row for each output, with its intercept last."""

@@ -163,9 +163,8 @@ def _softmax_hessian(pair_grams: Array, n_classes: int) -> Array:
 def _class_covariance(objective: Objective, theta: Array, totals: Array) -> Array:
     """The mean of diag(p) - p p^T, scaled to trace 1: from some rows, blended with the matrix that
     each class's total curvature implies, since those rows may lack a class."""
-    coef, intercept = objective.split(theta)
     part = objective.data.samples.spread_rows(CLASS_MATRIX_ROWS)
-    p = part.predict(coef, intercept - coef @ objective.data.centre, "proba")
+    p = part.predict(*objective.uncentred(theta), "proba")
     pairs = (p.T if part.weight is None else p.T * part.weight) @ p
     shares = totals / max(totals.sum(), 1e-300) + 1e-12
     blend = np.zeros_like(pairs)

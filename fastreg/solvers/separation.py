@@ -94,9 +94,7 @@ class SeparationWatch:
         if is_felt.any() and not is_felt.all() and n_features < LARGEST_FACTOR:
             data.use_float64()
             factor = factorise(data.on(self.samples.replacing(weight=is_felt)), 0.0)
-            rows, size = objective.as_rows(theta), len(factor.order)
-            rows[:, :size] -= factor.with_least_norm(rows[:, :size], n_features)
-            self._try(objective.from_rows(rows), None, is_strict=False)
+            self._try(theta - objective.with_least_norm(theta, factor), None, is_strict=False)
 
     @cached_property
     def _scales(self) -> Array:
@@ -104,8 +102,7 @@ class SeparationWatch:
 
     def _margins(self, block: Samples, theta: Array, with_offset: bool) -> Array:
         """Of each row's own class over each other class; its own place holds NaN."""
-        coef, intercept = self.objective.split(theta)
-        intercept = intercept - coef @ self.objective.data.centre
+        coef, intercept = self.objective.uncentred(theta)
         scores, y = block.predict(coef, intercept, "scores", with_offset), block.y.astype(np.intp)
         if scores.ndim == 1:
             return np.where(y, scores, -scores)[:, None]
