@@ -19,16 +19,30 @@ from .result import LossGrad
 
 if TYPE_CHECKING:
     from . import reference
+    from .inference.summarise import summary
+    from .inference.table import Summary
+    from .models.cross_validation import ElasticNetCV, LogisticRegressionCV
+    from .models.displays import CoefficientPathDisplay, CrossValidationDisplay
+    from .models.elastic_net import ElasticNet, Lasso
     from .models.least_squares import LinearRegression, Ridge
     from .models.logistic import LogisticRegression
+    from .models.path import RegularizationPath, regularization_path
     from .models.reporting import SeparationWarning
 
 __all__ = [
+    "CoefficientPathDisplay",
+    "CrossValidationDisplay",
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
     "LinearRegression",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "LossGrad",
+    "RegularizationPath",
     "Ridge",
     "SeparationWarning",
+    "Summary",
     "gradient_descent",
     "info",
     "log_sigmoid",
@@ -36,19 +50,31 @@ __all__ = [
     "logistic_loss_grad",
     "logistic_proba",
     "reference",
+    "regularization_path",
     "sigmoid",
     "softmax",
     "softmax_loss_grad",
     "softmax_proba",
     "squared_loss_grad",
+    "summary",
 ]
 
 # These need scikit-learn, which takes about a second to import.
 _LAZY_MODULE_OF = {
+    "CoefficientPathDisplay": ".models.displays",
+    "CrossValidationDisplay": ".models.displays",
+    "ElasticNet": ".models.elastic_net",
+    "ElasticNetCV": ".models.cross_validation",
+    "Lasso": ".models.elastic_net",
     "LinearRegression": ".models.least_squares",
     "LogisticRegression": ".models.logistic",
+    "LogisticRegressionCV": ".models.cross_validation",
+    "RegularizationPath": ".models.path",
     "Ridge": ".models.least_squares",
     "SeparationWarning": ".models.reporting",
+    "Summary": ".inference.table",
+    "regularization_path": ".models.path",
+    "summary": ".inference.summarise",
 }
 
 

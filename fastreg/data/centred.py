@@ -1,4 +1,4 @@
-"""Samples whose columns are centred, without a copy of X.
+"""Rows whose columns are centred, without a copy of X.
 
 The centre need not be the exact mean. It changes the route to the optimum, and only the intercept
 has to be put back. It is subtracted as X is read where that is needed for the digits, and
@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from .columns import LARGEST_SQUARES, moments, resistant_centre, typical_scales
-from .samples import Array, Samples, Sums
+from .rows import Array, Rows, Sums
 
 # Centring after a product, not before, multiplies its rounding error by mean / spread.
 TOLERATED_MEANS = {np.float32: 4.0, np.float64: 1000.0}
@@ -24,7 +24,7 @@ TYPICAL_ROWS = 64
 class Centred:
     """Sums over the rows of [X - centre, 1], in float32 where X is and that is safe."""
 
-    def __init__(self, samples: Samples, fit_intercept: bool, rows_saturate: bool = False) -> None:
+    def __init__(self, samples: Rows, fit_intercept: bool, rows_saturate: bool = False) -> None:
         """Where `rows_saturate`, as in a logistic loss, outliers must not set the centre."""
         self.samples, self.fit_intercept = samples, fit_intercept
         mean, self.variance, shift = moments(samples)
@@ -54,7 +54,7 @@ class Centred:
         if is_dense and not (self.fit_intercept and has_large_means(self.dtype)):
             self._read = None
 
-    def on(self, samples: Samples) -> Self:
+    def on(self, samples: Rows) -> Self:
         """For other targets on the same X."""
         twin = copy(self)
         twin.samples = samples

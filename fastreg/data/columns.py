@@ -2,32 +2,32 @@
 
 import numpy as np
 
-from .samples import Array, Samples
+from .rows import Array, Rows
 
 MOMENT_ROWS = 4096
 # A sparse column whose mean is this many times its spread is shifted as it is read.
 SPARSE_TOLERATED_MEAN = 100.0
 # Columns of a size beyond these, or their inverses, have squares that the dtype cannot sum.
 LARGEST_SQUARES = {np.float32: 1e20, np.float64: 1e290}
-SCALE_CELLS = 1 << 20
+SCALE_CELLS = 1 << 17
 # A value is near the mean if their squared distance is this share of the variance.
 NEAR_SHARE = 0.05
 FEW_ROWS, MANY_COLUMNS = 4, 1000
 
 
-def moments(samples: Samples) -> tuple[Array, Array, Array | None]:
-    """Each column's mean and variance, of some rows unless X is sparse, and the origin that they
-    were summed about. About one of its own values, a constant column gives exactly 0."""
-    row = samples.first_weighted_row
+def moments(samples: Rows, of_all_rows: bool = False) -> tuple[Array, Array, Array | None]:
+    """Each column's mean and variance, by default of some rows unless X is sparse, and the origin
+    that they were summed about. About one of its own values, a constant column gives 0."""
     if not samples.is_sparse:
-        origin = samples.matrix[row].astype(np.float64)
-        return (*_moments_about(samples, origin, samples.thinning_for(MOMENT_ROWS)), origin)
+        origin = samples.row().x
+        thinning = 1 if of_all_rows else samples.thinning_for(MOMENT_ROWS)
+        return (*_moments_about(samples, origin, thinning), origin)
     mean, variance = _moments_about(samples, None, 1)
     is_offset = mean**2 > SPARSE_TOLERATED_MEAN**2 * variance
     if not is_offset.any():
         return mean, variance, None
     # Only stored values are shifted, which is right if the column has one in every row.
-    origin = samples.matrix[row : row + 1].toarray()[0].astype(np.float64) * is_offset
+    origin = samples.row().x * is_offset
     shifted_mean, shifted_variance = _moments_about(samples, origin, 1)
     is_full = np.abs(shifted_mean - mean) <= 1e-12 * np.abs(mean)
     if not is_full.all() and samples.merge_duplicates():
@@ -39,7 +39,7 @@ def moments(samples: Samples) -> tuple[Array, Array, Array | None]:
     )
 
 
-def _moments_about(samples: Samples, origin: Array | None, thinning: int) -> tuple[Array, Array]:
+def _moments_about(samples: Rows, origin: Array | None, thinning: int) -> tuple[Array, Array]:
     _, weight, firsts, totals = samples.column_sums("curved_X", origin, thinning)
     if weight * thinning < samples.total_weight / 8:  # those rows say little of the rest
         return _moments_about(samples, origin, 1)
@@ -52,17 +52,16 @@ def _moments_about(samples: Samples, origin: Array | None, thinning: int) -> tup
     return mean, np.maximum(variance, 0, out=variance)
 
 
-def resistant_centre(samples: Samples, mean: Array, variance: Array) -> Array:
+def resistant_centre(samples: Rows, mean: Array, variance: Array) -> Array:
     """The mean, or an actual value if that is near it, which it is when a few rows make the
     variance. Those rows' mean would round the other rows' digits away."""
     if samples.is_sparse:  # many rare columns together lean on the intercept, and need their means
         share = FEW_ROWS / samples.n_samples if samples.n_features > MANY_COLUMNS else NEAR_SHARE
         return np.where(mean * mean < share * variance, 0, mean)
     centre = mean
-    for row in (samples.n_samples // 2, samples.first_weighted_row):
-        values = samples.matrix[row]
+    for values in (samples.row(from_middle=True).x, samples.row().x):
         centre = np.where((values - mean) ** 2 < NEAR_SHARE * variance, values, centre)
-    return centre.astype(np.float64, copy=False)
+    return centre
 
 
 def check_sizes(mean_squares: Array) -> None:
@@ -71,7 +70,7 @@ def check_sizes(mean_squares: Array) -> None:
         raise ValueError(f"column {column} of X is too large: its squares overflow; rescale it")
 
 
-def check_not_tiny(samples: Samples, mean_squares: Array) -> None:
+def check_not_tiny(samples: Rows, mean_squares: Array) -> None:
     """Without a penalty a column counts however small it is, so its squares must not underflow."""
     suspects = np.flatnonzero(mean_squares < 1 / LARGEST_SQUARES[np.float64])
     if len(suspects):
@@ -80,7 +79,7 @@ def check_not_tiny(samples: Samples, mean_squares: Array) -> None:
             raise ValueError(f"column {tiny[0]} of X is too small: its squares underflow")
 
 
-def typical_scales(samples: Samples, n_rows: int, about_median: bool = True) -> Array:
+def typical_scales(samples: Rows, n_rows: int, about_median: bool = True) -> Array:
     """How far a column's values lie from its median, or from 0, when they differ from it. An
     outlier does not change that. It is 0 for a rare column: one where few rows looked at differ."""
     n_rows = min(n_rows, max(8, SCALE_CELLS // samples.n_features))
@@ -92,13 +91,24 @@ def typical_scales(samples: Samples, n_rows: int, about_median: bool = True) -> 
     return np.where(n_differing >= FEW_ROWS, medians, 0)
 
 
-def column_scales(samples: Samples) -> Array:
+def column_scales(samples: Rows) -> Array:
     """Typical scales, and for a column too rare to have one, its length."""
     scales = typical_scales(samples, 1024)
     if scales.all():
         return scales
-    origin = None
-    if not samples.is_sparse:
-        origin = samples.matrix[samples.first_weighted_row].astype(np.float64)
+    origin = None if samples.is_sparse else samples.row().x
     squares = samples.column_sums("curved_squares", origin).for_coef[0]
     return np.where(scales, scales, np.sqrt(squares * samples.n_samples / samples.total_weight / 2))
+
+
+def deviations(samples: Rows) -> Array:
+    """Each column's standard deviation, and 1 for a constant one."""
+    mean, variance, origin = moments(samples, of_all_rows=True)
+    if samples.is_sparse and samples.merge_duplicates():  # their squares do not add up
+        return deviations(samples)
+    is_far = not samples.is_sparse and ((mean - origin) ** 2 > 1e4 * variance).any()
+    if is_far:  # the origin was an outlier, and cost the variance its digits
+        variance = np.where(variance, _moments_about(samples, mean, 1)[1], 0)
+    # As for scikit-learn's scaler, a spread within the rounding of the mean is none.
+    is_constant = variance <= (4 * np.finfo(float).eps * mean) ** 2
+    return np.where(is_constant, 1, np.sqrt(variance))

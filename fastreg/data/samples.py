@@ -1,18 +1,19 @@
-"""Training data in memory."""
+"""Training data in memory, or mapped into it."""
 
-from collections.abc import Iterator
+import functools
+import mmap
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
 from fastreg.kernels._coerce import Csr, as_matrix
 from fastreg.kernels._diagnose import check_matrix
-from fastreg.kernels._reductions import THINNED_RUN_ROWS, predict, sum_over_rows
+from fastreg.kernels._reductions import predict, sum_over_rows
 
-Array = NDArray[Any]
+from .rows import Array, Result, Row, Rows, Sums
 
 # Sparse X with fewer cells is made dense, which gives small problems one answer in any format.
 DENSIFIED_CELLS = 1 << 15
@@ -20,17 +21,13 @@ DENSIFIED_CELLS = 1 << 15
 BLOCK_CELLS = 1 << 17
 # Beyond this factor from 1, weights are rescaled so that float32 can hold their sums.
 WEIGHT_RANGE = 2.0**24
+# A memory map may be larger than memory, so no more than this is copied from one.
+MAPPED_COPY_CELLS = 1 << 21
 
 
-class Sums(NamedTuple):
-    loss: float
-    weight: float
-    for_coef: Array
-    for_intercept: Array
-
-
-class Samples:
-    """X, y, weights and offsets. `weight` is the caller's divided by `weight_unit`."""
+class Samples(Rows):
+    """`groups` is any label for each row. A `weight_unit` is given only for rows that come from
+    other rows, whose weights and storage then stay as they are."""
 
     def __init__(
         self,
@@ -39,26 +36,33 @@ class Samples:
         weight: Array | None = None,
         offset: Array | None = None,
         n_threads: int | None = None,
+        groups: Array | None = None,
+        weight_unit: float | None = None,
     ) -> None:
         self.X = X if type(X) is np.ndarray and X.ndim == 2 else as_matrix(X)
-        self.y, self.weight, self.offset, self.n_threads = y, weight, offset, n_threads
-        self.n_samples: int = self.X.shape[0]
-        self.n_features: int = self.X.shape[1]
-        self.n_values: int = self.n_samples * self.n_features
+        self.y, self.weight, self.offset, self.groups = y, weight, offset, groups
+        self.n_threads, self.has_offset = n_threads, offset is not None
+        self.n_samples, self.n_features = self.X.shape
+        self.n_values = self.n_samples * self.n_features
+        self.n_targets = 1 if y.ndim == 1 else y.shape[1]
         self._has_been_read = False
         self._scratch: list[Any] = []
         if isinstance(self.X, Csr):
-            if self.n_values <= DENSIFIED_CELLS:
+            if self.n_values <= DENSIFIED_CELLS and weight_unit is None:
                 self.X = self.matrix = self.matrix.toarray()
             else:
                 self.n_values = int(self.X.indptr[-1])
         self.is_sparse = isinstance(self.X, Csr)
-        self.dtype: np.dtype[Any] = (self.X.values if isinstance(self.X, Csr) else self.X).dtype
-        self.total_weight, self.weight_unit = float(self.n_samples), 1.0
+        self.dtype = self._values.dtype
+        self.total_weight, self.weight_unit = float(self.n_samples), weight_unit or 1.0
         if weight is not None:
-            if not 1 / WEIGHT_RANGE < (largest := float(weight.max())) < WEIGHT_RANGE:
-                self.weight, self.weight_unit = weight / np.float64(largest), largest
+            if not weight_unit and not 1 / WEIGHT_RANGE < (top := weight.max()) < WEIGHT_RANGE:
+                self.weight, self.weight_unit = weight / np.float64(top), float(top)
             self.total_weight = float(np.sum(self.weight, dtype=np.float64))  # type: ignore[arg-type]
+
+    @property
+    def _values(self) -> Array:
+        return self.X.values if isinstance(self.X, Csr) else self.X
 
     @cached_property
     def matrix(self) -> Any:
@@ -74,7 +78,6 @@ class Samples:
         )
 
     def merge_duplicates(self) -> bool:
-        """Go on with a copy of sparse X that stores each cell once; False if X does already."""
         if self.matrix.has_canonical_format:
             return False
         self.matrix = self.matrix.copy()
@@ -82,13 +85,20 @@ class Samples:
         self.X = as_matrix(self.matrix)
         return True
 
-    @property
-    def is_float32(self) -> bool:
-        return self.dtype.kind == "f" and self.dtype.itemsize <= 4
+    def in_memory(self, n_cells: int) -> Self | None:
+        owner: Any = self._values
+        while n_cells > MAPPED_COPY_CELLS and isinstance(owner, np.ndarray):
+            owner = owner.base
+        return None if isinstance(owner, mmap.mmap) else self
 
     @property
-    def first_weighted_row(self) -> int:
+    def _weighted_index(self) -> int:
         return 0 if self.weight is None or self.weight[0] else int(self.weight.argmax())
+
+    def row(self, from_middle: bool = False) -> Row:
+        i = self.n_samples // 2 if from_middle else self._weighted_index
+        x = self.matrix[i : i + 1].toarray()[0] if self.is_sparse else self.matrix[i]
+        return Row(x.astype(np.float64), self.y[i], None if self.offset is None else self.offset[i])
 
     def sum(
         self,
@@ -99,7 +109,6 @@ class Samples:
         centre: Array | None = None,
         thinning: int = 1,
     ) -> Sums:
-        """One pass, in coef's dtype: see `sum_over_rows`."""
         data: tuple[Any, Any, Any, Any] = self.X, self.y, self.weight, self.offset
         if loss == "squared" and summand != "gradient":  # the same for any scores, and each target
             data = self.X, None, self.weight, None
@@ -109,26 +118,22 @@ class Samples:
         self._has_been_read |= thinning == 1
         return Sums(*sums)
 
-    def column_sums(self, summand: str, origin: Array | None = None, thinning: int = 1) -> Sums:
-        """In float64, with each row's curvature twice its weight."""
-        no_model = np.zeros((1, self.n_features)), np.zeros(1)
-        return self.sum(summand, "squared", *no_model, origin, thinning)
-
-    def thinning_for(self, n_rows: float) -> int:
-        """The most that a pass can be thinned and still read this many rows, spread over all."""
-        return max(1, int(self.n_samples // max(n_rows, 16 * THINNED_RUN_ROWS)))
-
     def predict(self, coef: Array, intercept: Array, kind: str, with_offset: bool = True) -> Array:
         offset = self.offset if with_offset else None
         return predict(self.X, coef, intercept, kind, offset, self.n_threads)
 
     def replacing(self, **changes: Any) -> Self:
         parts: dict[str, Any] = {
-            name: getattr(self, name) for name in ("X", "y", "weight", "offset")
+            name: getattr(self, name) for name in ("X", "y", "weight", "offset", "groups")
         }
-        samples = type(self)(**parts | changes, n_threads=self.n_threads)
-        samples.weight_unit *= self.weight_unit
-        return samples
+        return type(self)(**parts | changes, n_threads=self.n_threads, weight_unit=self.weight_unit)
+
+    def mapped(self, function: Callable[["Samples"], "Samples"]) -> "Samples":
+        return function(self)
+
+    def columns(self, indices: Array) -> Self:
+        """A copy of those columns, whose indices ascend."""
+        return self.replacing(X=self.matrix[:, indices])
 
     def weighted_rows(self, rows: slice = slice(None)) -> Self | None:
         """Those of the rows that have a weight; None if none has."""
@@ -138,17 +143,13 @@ class Samples:
             kept = start + step * np.flatnonzero(self.weight[rows])
             if not len(kept):
                 return None
-        part = object.__new__(type(self))
-        weight, offset = (None if a is None else a[kept] for a in (self.weight, self.offset))
-        Samples.__init__(part, self.matrix[kept], self.y[kept], None, offset, self.n_threads)
-        part.weight, part.weight_unit = weight, self.weight_unit
-        part.total_weight = part.n_samples if weight is None else float(weight.sum(dtype=float))
-        return part
+        parts = {name: getattr(self, name) for name in ("y", "weight", "offset", "groups")}
+        given = {name: part[kept] for name, part in parts.items() if part is not None}
+        return self.replacing(X=self.matrix[kept], **given)
 
     def spread_rows(self, n_rows: int) -> Self:
-        """About this many rows that have a weight, from all over."""
         step = max(1, self.n_samples // n_rows)
-        part = self.weighted_rows(slice(self.first_weighted_row % step, None, step))
+        part = self.weighted_rows(slice(self._weighted_index % step, None, step))
         assert part is not None
         return part
 
@@ -161,6 +162,15 @@ class Samples:
         for start in range(0, self.n_samples, n_rows):
             if block := self.weighted_rows(slice(start, start + n_rows)):
                 yield block
+
+    def reduce(
+        self,
+        function: Callable[["Samples"], Result],
+        combine: Callable[[Result, Result], Result],
+        row_cells: int,
+        fewest_rows: int = 1,
+    ) -> Result:
+        return functools.reduce(combine, map(function, self.blocks(row_cells, fewest_rows)))
 
     def dense(self) -> Array:
         """All of X as float64: for blocks, and for X that is small or wide."""

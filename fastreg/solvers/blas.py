@@ -13,7 +13,7 @@ from typing import Any
 import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
 from threadpoolctl import ThreadpoolController
 
-from fastreg.data.samples import Samples
+from fastreg.data.rows import Rows
 
 # BLAS starts no threads for work this small.
 SERIAL_PARAMETERS = 60
@@ -55,7 +55,7 @@ def _libraries() -> Any:
 _limit = _SharedLimit()
 
 
-def serial_blas(samples: Samples, n_outputs: int) -> AbstractContextManager[None]:
+def serial_blas(samples: Rows, n_outputs: int) -> AbstractContextManager[None]:
     is_tiny = (
         samples.n_features * n_outputs < SERIAL_PARAMETERS and samples.n_values < SERIAL_VALUES
     )

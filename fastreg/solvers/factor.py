@@ -11,7 +11,10 @@ from scipy.linalg.lapack import dpotrs, dpstrf
 
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_sizes
-from fastreg.data.samples import Array
+from fastreg.data.rows import Array
+from fastreg.data.samples import Samples
+
+from .penalty import Strength
 
 # Squared pivots below these are beyond what a Gram matrix summed in that dtype resolves.
 GRAM_PIVOT = {np.float32: 1e-3, np.float64: 1e-10}
@@ -89,7 +92,7 @@ class Factor(NamedTuple):
         return values
 
 
-def factorise(data: Centred, l2: float) -> Factor:
+def factorise(data: Centred, l2: Strength) -> Factor:
     """By Cholesky if the Gram matrix has the digits for it, and otherwise by QR."""
     n_features = data.samples.n_features
     size = n_features + data.fit_intercept
@@ -128,27 +131,39 @@ def factorise(data: Centred, l2: float) -> Factor:
     return _factorise_by_qr(data, l2, scales)
 
 
-def _is_null(data: Centred, rows: Array, scales: Array, l2: float) -> bool:
+def _is_null(data: Centred, rows: Array, scales: Array, l2: Strength) -> bool:
     """Whether X itself confirms what its Gram matrix cannot tell from a near miss."""
     samples, n_features = data.samples, data.samples.n_features
     rows = rows / np.linalg.norm(rows * scales, axis=1, keepdims=True)
     coef = np.ascontiguousarray(rows[:, :n_features])
     intercept = rows[:, -1] if data.fit_intercept else np.zeros(len(rows))
-    zeros = np.broadcast_to(0.0, (samples.n_samples, len(rows)))
-    against_zero = data.on(samples.replacing(y=zeros, offset=None))
-    sums = against_zero.gradient("squared", coef, np.ascontiguousarray(intercept))
-    return bool(2 * sums.loss + l2 * np.vdot(coef, coef) < len(rows) * COLLINEAR**2)
+
+    def against_zero(part: Samples) -> Samples:
+        return part.replacing(y=np.broadcast_to(0.0, (part.n_samples, len(rows))), offset=None)
+
+    sums = data.on(samples.mapped(against_zero)).gradient("squared", coef, intercept.copy())
+    return bool(2 * sums.loss + np.vdot(l2 * coef, coef) < len(rows) * COLLINEAR**2)
 
 
-def _factorise_by_qr(data: Centred, l2: float, scales: Array) -> Factor:
+def _triangle_of(rows: Array) -> Array:
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def _factorise_by_qr(data: Centred, l2: Strength, scales: Array) -> Factor:
     """Block by block, so that X is never copied whole."""
-    n_features, size = data.samples.n_features, len(scales)
-    triangle = np.sqrt(l2) * np.eye(n_features, size)
-    for block in data.samples.blocks(size, 4 * size):
+    n_features, size, centre = data.samples.n_features, len(scales), data.centre
+
+    def weighted(block: Samples) -> Array:
         rows = np.ones((block.n_samples, size))
-        rows[:, :n_features] = block.dense() - data.centre
+        rows[:, :n_features] = block.dense() - centre
         rows *= np.sqrt(2.0 if block.weight is None else 2.0 * block.weight[:, None].astype(float))
-        triangle = np.linalg.qr(np.vstack((triangle, rows)), mode="r")
+        return _triangle_of(rows)
+
+    def merged(first: Array, second: Array) -> Array:
+        return _triangle_of(np.vstack((first, second)))
+
+    penalty_rows = np.eye(n_features, size) * np.reshape(np.sqrt(l2), (-1, 1))
+    triangle = merged(penalty_rows, data.samples.reduce(weighted, merged, size, 8 * size))
     triangle, order = scipy.linalg.qr(triangle / scales, mode="r", pivoting=True)
     sizes = np.abs(triangle.diagonal())
     rank = int(np.count_nonzero(sizes > COLLINEAR))

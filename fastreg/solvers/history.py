@@ -4,7 +4,7 @@ from collections import deque
 
 from scipy.linalg.blas import daxpy, ddot
 
-from fastreg.data.samples import Array
+from fastreg.data.rows import Array
 
 from .preconditioners import Preconditioner
 

@@ -1,19 +1,22 @@
 """Linear regression and ridge: Newton's step from one factor, refined against X."""
 
+from functools import partial
+
 import numpy as np
 
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_not_tiny
-from fastreg.data.samples import Array, Samples
+from fastreg.data.rows import Array, Rows, add_each
+from fastreg.data.samples import Samples
 from fastreg.kernels._exact import add_squared_gradient
 
-from .blas import serial_blas
 from .factor import factorise
 from .objective import Objective
+from .penalty import Strength, is_absent, is_on_all
 from .quasi_newton import Descent, State
 from .schedule import CALL_SECONDS, LARGEST_FACTOR, cholesky_seconds, gram_seconds, pass_seconds
 from .settings import Fit, Goal, Settings, goal_for
-from .span import densified_if_wide, reduce_to_span
+from .span import at_hand_if_dense, on_span, reduce_to_span
 
 # Ridge iterates where a factor would cost more passes than this for each target.
 DIRECT_PASSES = 50
@@ -29,22 +32,22 @@ VALUE_FLOOR = 1e-8
 SINGULAR_FEATURES = 256
 
 
-def fit_least_squares(samples: Samples, settings: Settings) -> Fit:
-    n_targets = 1 if samples.y.ndim == 1 else samples.y.shape[1]
-    l2, goal = settings.l2 / samples.weight_unit, goal_for(samples, n_targets, settings)
-    with serial_blas(samples, 1), np.errstate(over="ignore", invalid="ignore"):
-        samples = samples if l2 else densified_if_wide(samples)
-        data = Centred(samples, settings.fit_intercept)
-        if l2 == 0:
-            check_not_tiny(samples, data.mean_square)
-        if samples.is_sparse or not samples.n_samples < min(samples.n_features, LARGEST_FACTOR):
-            fit = _fit_centred(data, n_targets, l2, goal, settings)
-        else:
-            span = reduce_to_span(data)
-            reduced = Centred(span.samples, settings.fit_intercept)
-            fit = _fit_centred(reduced, n_targets, l2, goal, settings)
-            coef, intercept = span.expand(fit.coef, fit.intercept)
-            fit = fit._replace(coef=coef, intercept=intercept)
+def fit_least_squares(samples: Rows, l2: Strength, settings: Settings) -> Fit:
+    n_targets, is_free = samples.n_targets, is_absent(l2)
+    goal = goal_for(samples, n_targets, settings)
+    is_wide = samples.n_samples < min(samples.n_features, LARGEST_FACTOR)
+    wide = at_hand_if_dense(samples, is_free) if is_wide and (is_free or is_on_all(l2)) else None
+    data = Centred(wide or samples, settings.fit_intercept)
+    if is_free:
+        check_not_tiny(data.samples, data.mean_square)
+    if wide:
+        span = reduce_to_span(wide, data, l2)
+        reduced = Centred(span.samples, settings.fit_intercept)
+        fit = _fit_centred(reduced, n_targets, on_span(l2), goal, settings)
+        coef, intercept = span.expand(fit.coef, fit.intercept)
+        fit = fit._replace(coef=coef, intercept=intercept)
+    else:
+        fit = _fit_centred(data, n_targets, l2, goal, settings)
     if fit.singular is not None:
         singular = np.zeros(min(samples.n_samples, samples.n_features))
         singular[: fit.rank] = fit.singular[: fit.rank] * np.sqrt(samples.weight_unit)
@@ -52,11 +55,13 @@ def fit_least_squares(samples: Samples, settings: Settings) -> Fit:
     return fit
 
 
-def _fit_centred(data: Centred, n_targets: int, l2: float, goal: Goal, settings: Settings) -> Fit:
+def _fit_centred(
+    data: Centred, n_targets: int, l2: Strength, goal: Goal, settings: Settings
+) -> Fit:
     samples = data.samples
     factor_seconds = gram_seconds(samples) + cholesky_seconds(samples.n_features)
     affordable = DIRECT_PASSES * n_targets * (pass_seconds(samples, 1) + CALL_SECONDS)
-    if samples.n_features < LARGEST_FACTOR and (l2 == 0 or factor_seconds < affordable):
+    if samples.n_features < LARGEST_FACTOR and (not is_on_all(l2) or factor_seconds < affordable):
         fit = _solve_directly(data, n_targets, l2, goal)
         if settings.on_step:
             settings.on_step(fit.n_iter, fit.gap)
@@ -66,21 +71,21 @@ def _fit_centred(data: Centred, n_targets: int, l2: float, goal: Goal, settings:
     return Fit(np.vstack(coef), np.hstack(intercept), max(n_iter), max(gap), all(converged))
 
 
-def _first_guess(data: Centred) -> Array:
+def first_guess(data: Centred) -> Array:
     """An intercept near y, so that a large mean does not swamp the first loss."""
-    samples, row = data.samples, data.samples.first_weighted_row
-    guess = np.array(samples.y[row], np.float64, ndmin=1)
-    if samples.offset is not None:
-        guess -= samples.offset[row]
+    _, y, offset = data.samples.row()
+    guess = np.array(y, np.float64, ndmin=1)
+    if offset is not None:
+        guess -= offset
     return guess if data.fit_intercept and np.isfinite(guess).all() else np.zeros(len(guess))
 
 
-def _check_loss(loss: float) -> None:
+def check_loss(loss: float) -> None:
     if not loss < np.inf:
         raise ValueError("the squared error overflows: y or X is too large; rescale it")
 
 
-def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit:
+def _solve_directly(data: Centred, n_targets: int, l2: Strength, goal: Goal) -> Fit:
     samples, n_features = data.samples, data.samples.n_features
     factor = factorise(data, l2)
     is_float64 = not data.use_float64()
@@ -88,7 +93,7 @@ def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit
     is_exact = samples.n_values * n_targets <= EXACT_PRODUCTS
     is_exact |= is_float64 and factor.error > EXACT_ERROR
     # The intercept is the uncentred one, or its digits would be lost in uncentring.
-    coef, intercept = np.zeros((n_targets, n_features)), _first_guess(data)
+    coef, intercept = np.zeros((n_targets, n_features)), first_guess(data)
     first_loss, last_decrement, gap = 0.0, np.inf, np.inf
     for n_iter in range(1, MAX_REFINEMENTS + 1):
         if is_exact and n_iter > 1:
@@ -96,12 +101,12 @@ def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit
         else:
             loss, _, *parts = data.gradient("squared", coef, intercept + coef @ centre)
             gradient = np.column_stack(parts)
-        _check_loss(loss)
+        check_loss(loss)
         gradient[:, :-1] += l2 * coef
         steps = factor.solve(gradient[:, :size])
         decrement = float(np.vdot(steps, gradient[:, :size])) / 2
         first_loss = first_loss or loss
-        value = loss + l2 / 2 * float(np.vdot(coef, coef)) - decrement
+        value = loss + float(np.vdot(l2 * coef, coef)) / 2 - decrement
         reference = max(value, VALUE_FLOOR * first_loss, 1e-300)
         steps = factor.with_least_norm(steps, n_features)
         coef -= steps[:, :n_features]
@@ -115,56 +120,75 @@ def _solve_directly(data: Centred, n_targets: int, l2: float, goal: Goal) -> Fit
         is_done = is_checked and gap < (EXACT_GAP if is_exact else SPARE_DIGITS * goal.aim)
         if is_done or decrement == 0:
             break
-    rank = factor.rank - data.fit_intercept if l2 == 0 else None
-    has_singular = l2 == 0 and n_features <= SINGULAR_FEATURES
+    rank = factor.rank - data.fit_intercept if is_absent(l2) else None
+    has_singular = is_absent(l2) and n_features <= SINGULAR_FEATURES
     singular = factor.singular_values(n_features) if has_singular else None
     return Fit(coef, intercept, n_iter, gap, gap <= goal.tol, None, rank, singular)
 
 
 def _exact_gradient(data: Centred, coef: Array, intercept: Array) -> tuple[float, Array]:
-    pairs, loss = np.zeros((len(coef), coef.shape[1] + 1, 2)), 0.0
-    for block in data.samples.blocks(coef.shape[1]):
-        X = block.dense()
-        y, weight, offset = (
-            None if part is None else np.asarray(part, np.float64).reshape(len(X), -1).T
-            for part in (block.y, block.weight, block.offset)
-        )
-        assert y is not None
-        for k in range(len(coef)):
-            loss += add_squared_gradient(
-                X,
-                y[k],
-                None if weight is None else weight[0],
-                None if offset is None else offset[k],
-                coef[k],
-                intercept[k],
-                data.centre,
-                pairs[k],
-            )
+    of_block = partial(_exact_sums, coef, intercept, data.centre)
+    loss, pairs = data.samples.reduce(of_block, _add_exactly, coef.shape[1])
     return loss, 2 * (pairs[..., 0] + pairs[..., 1])
 
 
-def _iterate(data: Centred, target: int, l2: float, goal: Goal, settings: Settings) -> Fit:
+def _exact_sums(
+    coef: Array, intercept: Array, centre: Array, block: Samples
+) -> tuple[float, Array]:
+    """The loss, and half the gradient as sums of two doubles."""
+    X, pairs, loss = block.dense(), np.zeros((len(coef), coef.shape[1] + 1, 2)), 0.0
+    y, weight, offset = (
+        None if part is None else np.asarray(part, np.float64).reshape(len(X), -1).T
+        for part in (block.y, block.weight, block.offset)
+    )
+    assert y is not None
+    for k in range(len(coef)):
+        loss += add_squared_gradient(
+            X,
+            y[k],
+            None if weight is None else weight[0],
+            None if offset is None else offset[k],
+            coef[k],
+            intercept[k],
+            centre,
+            pairs[k],
+        )
+    return loss, pairs
+
+
+def _add_exactly(first: tuple[float, Array], second: tuple[float, Array]) -> tuple[float, Array]:
+    loss, pairs = add_each(first, second)
+    a, b, total = first[1][..., 0], second[1][..., 0], pairs[..., 0]
+    pairs[..., 1] += (a - (total - (total - a))) + (b - (total - a))  # what the sum rounded away
+    return loss, pairs
+
+
+def one_target(target: int, part: Samples) -> Samples:
+    y, offset = (
+        each if each is None or each.ndim == 1 else each[:, target]
+        for each in (part.y, part.offset)
+    )
+    return part.replacing(y=y, offset=offset)
+
+
+def _iterate(data: Centred, target: int, l2: Strength, goal: Goal, settings: Settings) -> Fit:
     """For one target."""
     samples = data.samples
-    y, offset = (
-        part if part is None or part.ndim == 1 else part[:, target]
-        for part in (samples.y, samples.offset)
-    )
-    data = data.on(samples.replacing(y=y, offset=offset))
+    if samples.n_targets > 1:
+        data = data.on(samples.mapped(partial(one_target, target)))
     data.use_float64()  # y may have a mean that float32 would round its spread away with
     objective = Objective(data, "squared", 1, l2)
-    start = objective.at(np.append(np.zeros(samples.n_features), _first_guess(data)))
-    _check_loss(start.value)
+    start = objective.at(np.append(np.zeros(samples.n_features), first_guess(data)))
+    check_loss(start.value)
 
     def report(state: State) -> bool:
         if settings.on_step:
             settings.on_step(state.n_iter, state.gap)
         return False
 
-    floor = VALUE_FLOOR * start.value * (l2 == 0)
+    floor = VALUE_FLOOR * start.value * is_absent(l2)
     result = Descent(objective, start, goal, floor).run(report)
-    if l2 == 0:  # unpreconditioned steps end at the least norm, if they get there at all
+    if is_absent(l2):  # unpreconditioned steps end at the least norm, if they get there at all
         value = objective.at(result.theta).value
         objective.keeps_to_span = True
         limited = goal._replace(max_iter=min(goal.max_iter, 20 * result.n_iter + 500))

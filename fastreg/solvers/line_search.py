@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import ddot
 
-from fastreg.data.samples import Array
+from fastreg.data.rows import Array
 
 from .objective import Objective, Point
 

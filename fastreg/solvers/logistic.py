@@ -6,18 +6,19 @@ import numpy as np
 
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_not_tiny
-from fastreg.data.samples import Array, Samples
+from fastreg.data.rows import Array, Rows
+from fastreg.data.samples import Samples
 
-from .blas import serial_blas
 from .factor import factorise
 from .least_squares import fit_least_squares
 from .objective import Objective, Point
+from .penalty import Strength, is_absent, is_on_all
 from .preconditioners import full
 from .quasi_newton import Descent, Result, State
 from .schedule import LARGEST_FACTOR, Schedule
 from .separation import SeparationWatch, named_columns
-from .settings import Fit, Goal, Settings, goal_for
-from .span import Span, densified_if_wide, orthogonalise, reduce_to_span
+from .settings import Fit, Goal, Model, Penalty, Settings, goal_for
+from .span import Span, at_hand_if_dense, on_span, orthogonalise, reduce_to_span
 
 # The samples' span is used up to this many rows: finding it costs about n_samples / 30 passes.
 SPAN_ROWS = 2000
@@ -39,32 +40,30 @@ class Outcome(NamedTuple):
 
 
 def fit_logistic(
-    samples: Samples, n_classes: int, settings: Settings, start: tuple[Array, Array] | None = None
+    rows: Rows, n_outputs: int, l2: Strength, settings: Settings, start: Model | None = None
 ) -> Fit:
-    n_outputs = 1 if n_classes == 2 else n_classes
-    goal = goal_for(samples, n_outputs, settings)
-    settings = settings._replace(l2=settings.l2 / samples.weight_unit)
-    is_wide = samples.n_features > 2 * samples.n_samples and samples.n_samples <= SPAN_ROWS
-    with serial_blas(samples, n_outputs), np.errstate(over="ignore", invalid="ignore"):
-        samples = samples if settings.l2 else densified_if_wide(samples)
-        data = Centred(samples, settings.fit_intercept, rows_saturate=True)
-        if not settings.l2:
-            check_not_tiny(samples, data.mean_square)
-        if is_wide and not samples.is_sparse and (start is None or not settings.l2):
-            fit, direction = _fit_in_span(reduce_to_span(data), n_outputs, goal, settings)
-        else:
-            fit, direction = _fit_centred(data, n_outputs, goal, settings, start, may_rotate=True)
-        if direction is not None:
-            columns = named_columns(samples, direction)
-            fit = fit._replace(converged=False, separating_columns=columns)
-    if n_outputs > 1:
-        fit.intercept[:] -= fit.intercept.mean()
-    return fit
+    goal, is_free = goal_for(rows, n_outputs, settings), is_absent(l2)
+    is_wide = rows.n_features > 2 * rows.n_samples and rows.n_samples <= SPAN_ROWS
+    may_reduce = is_wide and (is_free or (start is None and is_on_all(l2)))
+    wide = at_hand_if_dense(rows, is_free) if may_reduce else None
+    data = Centred(wide or rows, settings.fit_intercept, rows_saturate=True)
+    if is_free:
+        check_not_tiny(data.samples, data.mean_square)
+    if wide:
+        fit, direction = _fit_in_span(reduce_to_span(wide, data, l2), n_outputs, l2, goal, settings)
+    else:
+        fit, direction = _fit_centred(data, n_outputs, l2, goal, settings, start, may_rotate=True)
+    if direction is None:
+        return fit
+    return fit._replace(converged=False, separating_columns=named_columns(data.samples, direction))
 
 
-def _fit_in_span(span: Span, n_outputs: int, goal: Goal, settings: Settings) -> Outcome:
+def _fit_in_span(
+    span: Span, n_outputs: int, l2: Strength, goal: Goal, settings: Settings
+) -> Outcome:
     data = Centred(span.samples, settings.fit_intercept, rows_saturate=True)
-    fit, direction = _fit_centred(data, n_outputs, goal, settings, None, may_rotate=False)
+    l2 = on_span(l2)
+    fit, direction = _fit_centred(data, n_outputs, l2, goal, settings, None, may_rotate=False)
     coef, intercept = span.expand(fit.coef, fit.intercept)
     direction = None if direction is None else span.to_features(direction)[:, :-1]
     return Outcome(fit._replace(coef=coef, intercept=intercept), direction)
@@ -73,15 +72,16 @@ def _fit_in_span(span: Span, n_outputs: int, goal: Goal, settings: Settings) -> 
 def _fit_centred(
     data: Centred,
     n_outputs: int,
+    l2: Strength,
     goal: Goal,
     settings: Settings,
-    start: tuple[Array, Array] | None,
+    start: Model | None,
     may_rotate: bool,
 ) -> Outcome:
-    l2, samples, n_features = settings.l2, data.samples, data.samples.n_features
+    samples, n_features = data.samples, data.samples.n_features
     objective = Objective(data, "logistic" if n_outputs == 1 else "softmax", n_outputs, l2)
     point, first_fit = _starting_point(objective, start)
-    watch = SeparationWatch(objective) if l2 == 0 else None
+    watch = SeparationWatch(objective) if is_absent(l2) else None
 
     def after_step(state: State) -> bool:
         if settings.on_step:
@@ -93,14 +93,14 @@ def _fit_centred(
     result = descent.run(should_stop, pause_at=STEPS_BEFORE_RANK)
     factor = None
     may_be_collinear = result.preconditioner.smallest_pivot < COLLINEAR_PIVOT or (
-        l2 == 0 and (result.recipe.build is not full or start is not None)
+        is_absent(l2) and (result.recipe.build is not full or start is not None)
     )
-    if may_be_collinear and n_features < LARGEST_FACTOR:
+    if may_be_collinear and isinstance(l2, float) and n_features < LARGEST_FACTOR:
         data.use_float64()
         factor = factorise(data, 0.0)
         is_copyable = not samples.is_sparse or samples.n_samples * n_features <= ROTATED_CELLS
         if may_rotate and is_copyable and factor.is_ill_conditioned:
-            return _fit_in_span(orthogonalise(data, factor), n_outputs, goal, settings)
+            return _fit_in_span(orthogonalise(data, factor), n_outputs, l2, goal, settings)
     if result.is_paused:
         result = descent.run(should_stop)
     if watch and watch.direction is None and not descent.is_polished():
@@ -117,9 +117,7 @@ def _fit_centred(
     return Outcome(fit, watch.direction if watch else None)
 
 
-def _starting_point(
-    objective: Objective, start: tuple[Array, Array] | None
-) -> tuple[Point, Result | None]:
+def _starting_point(objective: Objective, start: Model | None) -> tuple[Point, Result | None]:
     """The caller's start or a fit on some rows, unless that is worse than guessing."""
     samples, zero = objective.data.samples, np.zeros(objective.size)
     guessing = samples.total_weight * np.log(max(objective.n_outputs, 2))
@@ -132,13 +130,17 @@ def _starting_point(
     point = objective.at(zero)
     if point.value == np.inf:
         raise ValueError("the loss overflows: X or the offset is too large; rescale it")
-    if samples.offset is not None and point.value > 3 * guessing:
+    if samples.has_offset and point.value > 3 * guessing:
         # The offset saturates the scores, which leaves no curvature to go by: cancel it.
-        against = samples.replacing(y=-samples.offset.astype(np.float64), offset=None)
-        fit = fit_least_squares(against, Settings(objective.l2, objective.data.fit_intercept))
+        settings = Settings(Penalty(0.0), objective.data.fit_intercept)
+        fit = fit_least_squares(samples.mapped(_against_offset), objective.l2, settings)
         cancelled = objective.at(_as_theta(objective, fit.coef, fit.intercept))
         point = min(point, cancelled, key=lambda candidate: candidate.value)
     return point, None
+
+
+def _against_offset(part: Samples) -> Samples:
+    return part.replacing(y=-np.asarray(part.offset, np.float64), offset=None)
 
 
 def _as_theta(objective: Objective, coef: Array, intercept: Array) -> Array:

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
 from fastreg.data.centred import Centred
-from fastreg.data.samples import Array
+from fastreg.data.rows import Array
 
 from .factor import Factor
+from .penalty import Strength, is_absent, is_on_all
 
 # A column without outliers seldom has this many times the curvature of its typical values.
 HEAVY_TAILS = 30
@@ -24,10 +25,10 @@ class Point(NamedTuple):
 
 class Objective:
     def __init__(
-        self, data: Centred, loss: str, n_outputs: int, l2: float, thinning: int = 1
+        self, data: Centred, loss: str, n_outputs: int, l2: Strength, thinning: int = 1
     ) -> None:
         self.data, self.loss, self.n_outputs, self.l2 = data, loss, n_outputs, l2
-        self.thinning = thinning
+        self.is_penalised, self.thinning = is_on_all(l2), thinning
         self.keeps_to_span = False
         self.n_features = data.samples.n_features
         self.n_coef = n_outputs * self.n_features
@@ -65,9 +66,10 @@ class Objective:
         if not self.data.fit_intercept:
             for_intercept[:] = 0
         gradient = np.concatenate((for_coef.ravel(), for_intercept))
-        if self.l2:
-            value += self.l2 / 2 * ddot(theta, theta, self.n_coef)
-            daxpy(theta, gradient, self.n_coef, self.l2)
+        if not is_absent(self.l2):
+            pull = (self.l2 * coef).ravel()
+            value += ddot(pull, theta, self.n_coef) / 2
+            daxpy(pull, gradient, self.n_coef)
         return Point(theta, value, gradient)
 
     def gains_behind_outliers(self, point: Point, with_rare: bool = False) -> Array:
@@ -78,11 +80,15 @@ class Objective:
         """
         scales = self.data.typical_scales
         typical = HEAVY_TAILS * min(point.value, self.data.samples.total_weight) * scales**2
-        curvature = np.where(scales, typical, 0 if with_rare and self.l2 else np.inf) + 2 * self.l2
+        of_rare = 0 if with_rare and self.is_penalised else np.inf
+        curvature = np.where(scales, typical, of_rare) + 2 * self.l2
         gains: Array = self.split(point.gradient)[0] ** 2 / curvature
         return gains
 
     def gap_bound(self, point: Point) -> float:
         """What the penalty's convexity alone proves of the gap in coef."""
-        squares: float = ddot(point.gradient, point.gradient, self.n_coef)
-        return squares / (2 * self.l2) if self.l2 else np.inf
+        if not self.is_penalised:
+            return np.inf
+        if isinstance(self.l2, float):
+            return float(ddot(point.gradient, point.gradient, self.n_coef) / (2 * self.l2))
+        return float((self.split(point.gradient)[0] ** 2 / self.l2).sum() / 2)

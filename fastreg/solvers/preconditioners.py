@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from fastreg.data.columns import check_sizes
-from fastreg.data.samples import Array
+from fastreg.data.rows import Array
 
 from .objective import Objective
 
@@ -34,7 +34,7 @@ def identity(objective: Objective, theta: Array, thinning: int = 1) -> Precondit
 
 def diagonal(objective: Objective, theta: Array, thinning: int = 1) -> Preconditioner:
     data, (coef, intercept) = objective.data, objective.split(theta)
-    is_uniform = objective.loss == "squared" or (data.samples.offset is None and not theta.any())
+    is_uniform = objective.loss == "squared" or not (data.samples.has_offset or theta.any())
     if data.samples.is_sparse and is_uniform:  # its moments are those of all rows
         share = 1 / max(objective.n_outputs, 2)
         each = 2 if objective.loss == "squared" else share * (1 - share)
@@ -143,8 +143,7 @@ def _cover_missed_rows(sampled: Array, exact: Array) -> None:
 
 
 def _add_penalty(curvature: Array, objective: Objective) -> None:
-    if objective.l2:
-        curvature[:, :-1] += objective.l2
+    curvature[:, :-1] += objective.l2
     if curvature.min() < 1e-300:  # such a column has no gradient either
         curvature[curvature < 1e-300] = 1
 

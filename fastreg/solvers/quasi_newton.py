@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import ddot
 
-from fastreg.data.samples import Array
+from fastreg.data.rows import Array
 
 from .gap import FAST, SAFETY, Progress
 from .history import History
@@ -155,7 +155,7 @@ class Descent:
         if self.built_at == self.n_iter or self.n_iter == 0:
             return False
         relative = self.decrement / self._reference()
-        if self.schedule.is_exact and not self.objective.l2 and relative <= self.goal.tol:
+        if self.schedule.is_exact and not self.objective.is_penalised and relative <= self.goal.tol:
             return True  # only Newton's steps tell a separated fit from a finished one
         # Early estimates of the gap are loose, but once the decrement is small only they are left.
         to_gain = (gap if relative < self.goal.aim else min(gap, SAFETY * relative)) / self.goal.aim
@@ -168,7 +168,7 @@ class Descent:
         bound = (self.objective.gap_bound(self.point) + 2 * self.decrement) / reference
         if self.schedule.recipe.build is full and not self._is_slow():
             gap = 2 * self.decrement / reference
-        elif self.schedule.is_exact and not self.objective.l2:
+        elif self.schedule.is_exact and not self.objective.is_penalised:
             gap = self.progress.newton_gap(self.decrement / reference)
         else:
             gap = self.progress.calibrated_gap(self.decrement, reference) / reference
@@ -209,7 +209,7 @@ class Descent:
         target = self.goal.aim * self._reference()
         build = self.schedule.recipe.build
         # Without a penalty nothing has checked the rare columns against old curvature.
-        is_unwatched = not (self.objective.l2 or self.objective.data.typical_scales.all())
+        is_unwatched = not (self.objective.is_penalised or self.objective.data.typical_scales.all())
         if (
             (self.schedule.is_exact and (self._is_newton() or not is_unwatched))
             or (build is full and not (self._is_slow() or is_unwatched))
@@ -219,7 +219,7 @@ class Descent:
         ):
             return True
         is_rough = build is diagonal or (
-            build is full and self._is_slow() and not self.objective.l2
+            build is full and self._is_slow() and not self.objective.is_penalised
         )
         if not (is_rough and self.schedule.upgrade(CONFIRMING_COST)):
             step = diagonal(self.objective, self.point.theta).solve(self.point.gradient)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.samples import Array, Samples
+from fastreg.data.rows import Array, Rows
 
 from .objective import Objective
 from .preconditioners import Preconditioner, diagonal, full, identity, kronecker
@@ -35,7 +35,7 @@ class Recipe(NamedTuple):
     seconds: float
 
 
-def gram_seconds(samples: Samples, item_size: int = 8) -> float:
+def gram_seconds(samples: Rows, item_size: int = 8) -> float:
     if samples.is_sparse:
         row_values = samples.n_values / samples.n_samples
         return samples.n_values * (row_values / 4 + 1) * SPARSE_VALUE_SECONDS
@@ -46,7 +46,7 @@ def cholesky_seconds(size: int) -> float:
     return size**2 * (size / 6 + 60) * SERIAL_MULTIPLY_ADD_SECONDS
 
 
-def pass_seconds(samples: Samples, n_outputs: int, item_size: int = 8) -> float:
+def pass_seconds(samples: Rows, n_outputs: int, item_size: int = 8) -> float:
     if samples.is_sparse:
         per_value = SPARSE_VALUE_SECONDS * (1 + (n_outputs > 1) + n_outputs / 6)
     else:

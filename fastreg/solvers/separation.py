@@ -4,19 +4,21 @@ Such data has a direction along which no row's margin falls and some rise. The s
 turn towards it, so they are tested, and only once the fit behaves as a separated one does.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from operator import add
 
 import numpy as np
 import scipy.sparse
 
 from fastreg.data.columns import column_scales
-from fastreg.data.samples import Array, Samples
+from fastreg.data.rows import Array, Rows
+from fastreg.data.samples import Samples
 
 from .factor import factorise
 from .objective import Objective, Point
 from .quasi_newton import State
 from .schedule import LARGEST_FACTOR
+from .settings import Model
 
 # A margin may fall by this share of the direction's typical size, and count as unchanged.
 TOLERANCE = 1e-10
@@ -33,6 +35,8 @@ STRONG = 5.0
 TAIL_STEP, LOST_CURVATURE = 0.005, 1e-6
 # A direction with no more than this many rows' curvature may be one that few rows separate.
 FLAT_ROWS = 100
+# Most directions fail on this many rows, which spares them a pass.
+TRIAL_ROWS = 1024
 
 
 class SeparationWatch:
@@ -82,37 +86,31 @@ class SeparationWatch:
     def try_saturated_rows(self, theta: Array) -> None:
         """Rows that ran too far leave no trace in the derivatives. What moves them alone is the
         part of theta that the other rows do not feel."""
-        objective, data, n_features = self.objective, self.objective.data, self.samples.n_features
-        weight = self.samples.weight
-        is_felt = np.ones(self.samples.n_samples, bool) if weight is None else weight > 0
-        is_felt[is_felt] = np.concatenate(
-            [
-                (self._margins(block, theta, True) < SATURATED_MARGIN).any(axis=1)
-                for block in self._blocks()
-            ]
-        )
-        if is_felt.any() and not is_felt.all() and n_features < LARGEST_FACTOR:
+        objective, data = self.objective, self.objective.data
+        model, row_cells = objective.uncentred(theta), self._row_cells
+
+        def weigh_felt(part: Samples) -> Samples:
+            is_felt = np.ones(part.n_samples, bool) if part.weight is None else part.weight > 0
+            flags = [_is_felt(block, model) for block in part.blocks(row_cells)]
+            is_felt[is_felt] = np.concatenate([np.zeros(0, bool), *flags])
+            return part.replacing(weight=is_felt)
+
+        def count(block: Samples) -> Array:
+            return np.bincount(_is_felt(block, model), minlength=2)
+
+        is_mixed = self.samples.reduce(count, add, row_cells).all()
+        if is_mixed and self.samples.n_features < LARGEST_FACTOR:
             data.use_float64()
-            factor = factorise(data.on(self.samples.replacing(weight=is_felt)), 0.0)
+            factor = factorise(data.on(self.samples.mapped(weigh_felt)), 0.0)
             self._try(theta - objective.with_least_norm(theta, factor), None, is_strict=False)
 
     @cached_property
     def _scales(self) -> Array:
         return column_scales(self.samples)
 
-    def _margins(self, block: Samples, theta: Array, with_offset: bool) -> Array:
-        """Of each row's own class over each other class; its own place holds NaN."""
-        coef, intercept = self.objective.uncentred(theta)
-        scores, y = block.predict(coef, intercept, "scores", with_offset), block.y.astype(np.intp)
-        if scores.ndim == 1:
-            return np.where(y, scores, -scores)[:, None]
-        own = np.arange(len(y)), y
-        margins: Array = scores[own][:, None] - scores
-        margins[own] = np.nan
-        return margins
-
-    def _blocks(self) -> Iterator[Samples]:
-        return self.samples.blocks(self.objective.n_outputs + self.objective.n_features // 16)
+    @property
+    def _row_cells(self) -> int:
+        return self.objective.n_outputs + self.objective.n_features // 16
 
     def _try(self, candidate: Array, theta: Array | None, is_strict: bool) -> None:
         """Margins that are saturated at `theta`, if it is given, may fall."""
@@ -121,20 +119,41 @@ class SeparationWatch:
         if not is_strict:
             errors = TOLERANCE * self._scales + 1e-15 * np.abs(self.objective.data.centre)
             slack = (np.abs(coef) @ errors).max()
-        some_rise = False
-        for block in self._blocks():
-            changes = self._margins(block, candidate, with_offset=False)
-            falls = changes <= -slack
-            if falls.any() and (
-                theta is None or (self._margins(block, theta, True)[falls] < SATURATED_MARGIN).any()
-            ):
-                return
-            some_rise |= bool((changes > 1e4 * slack).any())
-        if some_rise and coef.any():
+        model = None if theta is None else self.objective.uncentred(theta)
+        count = partial(_count_changes, self.objective.uncentred(candidate), model, slack)
+        is_tall = self.samples.n_samples > 4 * TRIAL_ROWS
+        if not coef.any() or (is_tall and count(self.samples.spread_rows(TRIAL_ROWS))[0]):
+            return
+        n_falling, n_rising = self.samples.reduce(count, add, self._row_cells)
+        if n_rising and not n_falling:
             self.direction = coef
 
 
-def named_columns(samples: Samples, direction: Array) -> tuple[int, ...]:
+def margins(block: Samples, model: Model, with_offset: bool = True) -> Array:
+    """Of each row's own class over each other class; its own place holds NaN."""
+    scores, y = block.predict(*model, "scores", with_offset), block.y.astype(np.intp)
+    if scores.ndim == 1:
+        return np.where(y, scores, -scores)[:, None]
+    own = np.arange(len(y)), y
+    differences: Array = scores[own][:, None] - scores
+    differences[own] = np.nan
+    return differences
+
+
+def _is_felt(block: Samples, model: Model) -> Array:
+    return np.asarray((margins(block, model) < SATURATED_MARGIN).any(axis=1))
+
+
+def _count_changes(direction: Model, model: Model | None, slack: float, block: Samples) -> Array:
+    """The margins that fall, unless the model saturates them, and those that rise."""
+    changes = margins(block, direction, with_offset=False)
+    falls = changes <= -slack
+    if model is not None and falls.any():
+        falls &= margins(block, model) < SATURATED_MARGIN
+    return np.array([np.count_nonzero(falls), np.count_nonzero(changes > 1e4 * slack)])
+
+
+def named_columns(samples: Rows, direction: Array) -> tuple[int, ...]:
     """The columns that take part in a separating direction, by their part."""
     parts = np.abs(direction).max(axis=0) * column_scales(samples)
     is_named = parts >= NAMED_SHARE * parts.max()
@@ -145,17 +164,19 @@ def named_columns(samples: Samples, direction: Array) -> tuple[int, ...]:
     return tuple(order[is_named[order]].tolist())
 
 
-def _separating_columns(samples: Samples, n_outputs: int) -> Array | None:
+def _separating_columns(samples: Rows, n_outputs: int) -> Array | None:
     """A direction made of the columns whose sign alone tells some class from the others."""
     n_classes = max(n_outputs, 2)
-    counts = np.zeros((2, n_classes, samples.n_features))
-    for block in samples.blocks(samples.n_values // samples.n_samples, 4096):
+
+    def count_signs(block: Samples) -> Array:
         places = block.y.astype(np.intp), np.arange(block.n_samples)
         shape = n_classes, block.n_samples
         members = scipy.sparse.csr_array((np.ones(block.n_samples), places), shape)
-        for count, cells in zip(counts, (block.matrix > 0, block.matrix < 0), strict=True):
-            count += (members @ scipy.sparse.csr_array(cells)).toarray()
-    positive, negative = counts
+        signs = block.matrix > 0, block.matrix < 0
+        return np.array([(members @ scipy.sparse.csr_array(cells)).toarray() for cells in signs])
+
+    row_values = samples.n_values // samples.n_samples
+    positive, negative = samples.reduce(count_signs, add, row_values, 4096)
     rises = (negative == 0) & (positive == positive.sum(axis=0))
     falls = (positive == 0) & (negative == negative.sum(axis=0))
     direction: Array = rises.astype(float) - falls

@@ -3,18 +3,32 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fastreg.data.samples import Array, Samples
+from fastreg.data.rows import Array, Rows
 
 # Up to this many multiply-adds a pass, polishing to rounding level is cheap.
 SMALL_PRODUCTS = 200_000
 SMALL_SPARSE_PARAMETERS = 1000
 POLISHED_GAP = 1e-15
 
+Model = tuple[Array, Array]  # coef, with a row for each output, and the intercepts
+
+
+class Penalty(NamedTuple):
+    """strength * sum_j factors_j * (l1_ratio * |c_j| + (1 - l1_ratio) / 2 * c_j^2), where c is
+    coef, times its column's standard deviation with `standardize`. coef stays within the bounds."""
+
+    strength: float
+    l1_ratio: float = 0.0
+    factors: Array | None = None
+    standardize: bool = False
+    lower: Array | None = None
+    upper: Array | None = None
+
 
 class Settings(NamedTuple):
-    """The objective is sum(weight * loss) + l2 / 2 * |coef|^2."""
+    """The objective is sum(weight * loss) + penalty."""
 
-    l2: float
+    penalty: Penalty
     fit_intercept: bool = True
     tol: float | None = None
     max_iter: int = 10_000
@@ -40,7 +54,7 @@ class Goal(NamedTuple):
     max_iter: int
 
 
-def goal_for(samples: Samples, n_outputs: int, settings: Settings) -> Goal:
+def goal_for(samples: Rows, n_outputs: int, settings: Settings) -> Goal:
     if settings.tol is not None:
         tol = max(settings.tol, POLISHED_GAP)
         return Goal(tol, tol, settings.max_iter)

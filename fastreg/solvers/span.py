@@ -8,9 +8,12 @@ import scipy.linalg
 from scipy.linalg.lapack import dpotrf
 
 from fastreg.data.centred import Centred
-from fastreg.data.samples import Array, Samples
+from fastreg.data.derived import derive
+from fastreg.data.rows import Array, Rows
+from fastreg.data.samples import Samples
 
 from .factor import MEAN_SHARE, Factor
+from .penalty import Strength
 
 # With a smaller pivot, the rows' Gram matrix has lost too many digits, and QR takes over.
 SMALLEST_PIVOT = 1e-5
@@ -23,7 +26,7 @@ DENSIFIED_CELLS = 1 << 22
 class Span(NamedTuple):
     """`samples` holds the rows' coordinates in an orthonormal basis, which keeps the penalty."""
 
-    samples: Samples
+    samples: Rows
     to_features: Callable[[Array], Array]
     centre: Array
     constant: float  # of an extra column, which keeps the centred rows independent
@@ -34,17 +37,30 @@ class Span(NamedTuple):
         return coef, intercept + extended[:, -1] * self.constant - coef @ self.centre
 
 
-def densified_if_wide(samples: Samples) -> Samples:
-    """Without a penalty, the span is worth a small dense copy: the least norm lies in it."""
-    is_small = samples.n_samples * samples.n_features <= DENSIFIED_CELLS
-    if samples.is_sparse and is_small and 2 * samples.n_samples < samples.n_features:
-        return samples.replacing(X=samples.matrix.toarray())
+def at_hand_if_dense(rows: Rows, may_densify: bool) -> Samples | None:
+    """Rows that `reduce_to_span` can take. Without a penalty the span is worth a small dense copy
+    of wide, sparse X: the least norm lies in it."""
+    n_cells = rows.n_samples * rows.n_features
+    samples = rows.in_memory(n_cells)
+    if samples and samples.is_sparse:
+        is_worth_it = (
+            may_densify and n_cells <= DENSIFIED_CELLS and 2 * rows.n_samples < rows.n_features
+        )
+        return samples.replacing(X=samples.matrix.toarray()) if is_worth_it else None
     return samples
 
 
-def reduce_to_span(data: Centred) -> Span:
-    """For dense X."""
-    rows = data.samples.weighted_rows()
+def reduce_to_span(samples: Samples, data: Centred, l2: Strength) -> Span:
+    """For dense X. A penalty that differs by column becomes 1 on the span."""
+    if not isinstance(l2, float):
+        scales = l2**-0.5
+        scaled = samples.replacing(X=samples.matrix * scales)
+        span = reduce_to_span(scaled, Centred(scaled, data.fit_intercept), 1.0)
+        extended = np.append(scales, 1)
+        return span._replace(
+            to_features=lambda coef: span.to_features(coef) * extended, centre=span.centre / scales
+        )
+    rows = samples.weighted_rows()
     assert rows is not None
     constant = float(np.sqrt(data.variance.sum() / rows.n_samples)) * data.fit_intercept
     X, centre, n_threads = rows.matrix, data.centre, rows.n_threads
@@ -56,7 +72,7 @@ def reduce_to_span(data: Centred) -> Span:
         gram = transposed.column_sums("gram").for_coef[0, :-1, :-1] / 2
         along_rest = rows.replacing(X=X).predict(rest[None], np.zeros(1), "scores", False)
     except ValueError:
-        data.samples.column_sums("curved_X")  # names the bad cell as the caller knows it
+        samples.column_sums("curved_X")  # names the bad cell as the caller knows it
         raise
     gram -= along_rest + along_rest[:, None] - rest @ rest - constant**2
     if not np.isfinite(gram).all():
@@ -77,14 +93,22 @@ def reduce_to_span(data: Centred) -> Span:
     return Span(rows.replacing(X=X @ basis), lambda coef: coef @ basis.T, centre, constant)
 
 
+def on_span(l2: Strength) -> float:
+    return l2 if isinstance(l2, float) else 1.0
+
+
 def orthogonalise(data: Centred, factor: Factor) -> Span:
-    """Rotate a copy of X so that its columns are nearly orthogonal, and a Gram matrix resolves
-    what their nearly equal directions hid."""
-    rows = data.samples.weighted_rows()
-    assert rows is not None
+    """Rotate X so that its columns are nearly orthogonal, and a Gram matrix resolves what their
+    nearly equal directions hid."""
+    rows, centre = data.samples, data.centre
     condensed = factor.condensed()[:, : rows.n_features]
-    basis = _row_basis(condensed, data.centre * np.sqrt(rows.total_weight))
-    rotated = rows.replacing(X=(rows.dense() - data.centre) @ basis)
+    basis = _row_basis(condensed, centre * np.sqrt(rows.total_weight))
+
+    def rotate(part: Samples) -> Samples:
+        part = part.weighted_rows() or part
+        return part.replacing(X=(part.dense() - centre) @ basis)
+
+    rotated = derive(rows, rotate, rows.n_samples * rows.n_features)
     extended = np.vstack((basis, np.zeros(basis.shape[1])))
     return Span(rotated, lambda coef: coef @ extended.T, data.centre, 0.0)
 

@@ -1,0 +1,71 @@
+"""Rows whose X is made from another's, block by block and anew for each pass."""
+
+from collections.abc import Callable
+from operator import add, attrgetter
+
+from .rows import Array, Result, Row, Rows, Sums, add_each
+from .samples import Samples
+
+# With fewer rows a block, the calls would cost more than the pass.
+FEWEST_ROWS = 1024
+
+
+def derive(rows: Rows, function: Callable[[Samples], Samples], n_cells: int) -> Rows:
+    """`function(rows)`: at once if its `n_cells` may be held, and otherwise as it is read."""
+    samples = rows.in_memory(n_cells)
+    return function(samples) if samples else Derived(rows, function, rows.total_weight)
+
+
+class Derived(Rows):
+    def __init__(
+        self, source: Rows, function: Callable[[Samples], Samples], total_weight: float
+    ) -> None:
+        self.source, self.function, self.total_weight = source, function, total_weight
+        self.n_samples, self.n_threads = source.n_samples, source.n_threads
+        self._some = some = function(source.spread_rows(FEWEST_ROWS))
+        self.n_features, self.n_targets, self.dtype = some.n_features, some.n_targets, some.dtype
+        self.n_values = some.n_values * self.n_samples // some.n_samples
+        self.is_sparse, self.has_offset = some.is_sparse, some.has_offset
+        self.weight_unit = some.weight_unit
+
+    def sum(
+        self,
+        summand: str,
+        loss: str,
+        coef: Array,
+        intercept: Array,
+        centre: Array | None = None,
+        thinning: int = 1,
+    ) -> Sums:
+        def of_block(block: Samples) -> Sums:
+            return block.sum(summand, loss, coef.astype(float), intercept, centre)
+
+        centre = None if centre is None else centre.astype(float)
+        if thinning > 1:
+            return of_block(self.spread_rows(min(self.n_samples // thinning, 32 * FEWEST_ROWS)))
+        return Sums(*self.reduce(of_block, add_each, 0, FEWEST_ROWS))
+
+    def reduce(
+        self,
+        function: Callable[[Samples], Result],
+        combine: Callable[[Result, Result], Result],
+        row_cells: int,
+        fewest_rows: int = 1,
+    ) -> Result:
+        def of_block(block: Samples) -> Result:
+            return function(make(block))
+
+        make, read_cells = self.function, (self.source.n_values + self.n_values) // self.n_samples
+        return self.source.reduce(of_block, combine, row_cells + read_cells, fewest_rows)
+
+    def mapped(self, function: Callable[[Samples], Samples]) -> Rows:
+        make = self.function
+        rows = Derived(self.source, lambda block: function(make(block)), 0.0)
+        rows.total_weight = rows.reduce(attrgetter("total_weight"), add, 0, FEWEST_ROWS)
+        return rows
+
+    def spread_rows(self, n_rows: int) -> Samples:
+        return self.function(self.source.spread_rows(n_rows))
+
+    def row(self, from_middle: bool = False) -> Row:
+        return self._some.row(from_middle)

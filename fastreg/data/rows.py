@@ -1,0 +1,109 @@
+"""All that a solver may ask of the training data, wherever it is held."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastreg.kernels._reductions import THINNED_RUN_ROWS
+
+if TYPE_CHECKING:
+    from .samples import Samples
+
+Array = NDArray[Any]
+Result = TypeVar("Result")
+
+
+class Sums(NamedTuple):
+    loss: float
+    weight: float
+    for_coef: Array
+    for_intercept: Array
+
+
+class Row(NamedTuple):
+    x: Array  # dense, and float64
+    y: Any
+    offset: Any
+
+
+def add_each(first: Any, second: Any) -> Any:
+    """Combines tuples of sums."""
+    return tuple(a + b for a, b in zip(first, second, strict=True))
+
+
+class Rows(ABC):
+    """X, y, weights and offsets. The weights are the caller's divided by `weight_unit`.
+
+    Functions that are passed in may run in another process, so they must not hold the rows.
+    """
+
+    n_samples: int
+    n_features: int
+    n_values: int  # that X stores
+    n_targets: int
+    is_sparse: bool
+    dtype: np.dtype[Any]
+    total_weight: float
+    weight_unit: float
+    has_offset: bool
+    n_threads: int | None
+
+    @abstractmethod
+    def sum(
+        self,
+        summand: str,
+        loss: str,
+        coef: Array,
+        intercept: Array,
+        centre: Array | None = None,
+        thinning: int = 1,
+    ) -> Sums:
+        """One pass, in coef's dtype: see `sum_over_rows`. Thinning is a permission, and the
+        sums' weight says how much was read."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        function: Callable[["Samples"], Result],
+        combine: Callable[[Result, Result], Result],
+        row_cells: int,
+        fewest_rows: int = 1,
+    ) -> Result:
+        """Apply a function, whose work takes `row_cells` for each row, to blocks of the rows that
+        have a weight. The results are combined in the rows' order."""
+
+    @abstractmethod
+    def mapped(self, function: Callable[["Samples"], "Samples"]) -> "Rows":
+        """The same rows, changed by a function that treats each row by itself."""
+
+    @abstractmethod
+    def spread_rows(self, n_rows: int) -> "Samples":
+        """About this many rows that have a weight, from all over."""
+
+    @abstractmethod
+    def row(self, from_middle: bool = False) -> Row:
+        """A row that has a weight, or else any from the middle."""
+
+    def in_memory(self, n_cells: int) -> "Samples | None":
+        """The rows themselves, if they are at hand and that many cells may be copied from them."""
+        return None
+
+    def merge_duplicates(self) -> bool:
+        """Go on with sparse X that stores each cell once; False if nothing changes."""
+        return False
+
+    @property
+    def is_float32(self) -> bool:
+        return self.dtype.kind == "f" and self.dtype.itemsize <= 4
+
+    def column_sums(self, summand: str, origin: Array | None = None, thinning: int = 1) -> Sums:
+        """In float64, with each row's curvature twice its weight."""
+        no_model = np.zeros((1, self.n_features)), np.zeros(1)
+        return self.sum(summand, "squared", *no_model, origin, thinning)
+
+    def thinning_for(self, n_rows: float) -> int:
+        """The most that a pass can be thinned and still read this many rows, spread over all."""
+        return max(1, int(self.n_samples // max(n_rows, 16 * THINNED_RUN_ROWS)))
