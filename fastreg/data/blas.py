@@ -13,7 +13,7 @@ from typing import Any
 import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
 from threadpoolctl import ThreadpoolController
 
-from fastreg.data.rows import Rows
+from .rows import Rows
 
 # BLAS starts no threads for work this small.
 SERIAL_PARAMETERS = 60
@@ -52,11 +52,11 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-_limit = _SharedLimit()
+one_blas_thread = _SharedLimit().held
 
 
 def serial_blas(samples: Rows, n_outputs: int) -> AbstractContextManager[None]:
     is_tiny = (
         samples.n_features * n_outputs < SERIAL_PARAMETERS and samples.n_values < SERIAL_VALUES
     )
-    return nullcontext() if is_tiny else _limit.held()
+    return nullcontext() if is_tiny else one_blas_thread()
