@@ -9,6 +9,7 @@
 #include "scores.h"
 #include "sparse.h"
 #include "sums.h"
+#include "vectors.h"
 
 const fr_kernels FR_TABLE = {
     .type = PASTE(FR_, FLOAT, FR_REAL_BITS),
@@ -40,6 +41,9 @@ const fr_kernels FR_TABLE = {
     .fold_row = fold_row,
     .merge = merge,
     .scale = scale,
+    .add_scaled = add_scaled,
+    .dot = dot,
+    .rotate = rotate,
     .apply = {[FR_SIGMOID] = apply_sigmoid,
               [FR_LOG_SIGMOID] = apply_log_sigmoid,
               [FR_EXP] = apply_exp_to_zero,

@@ -127,6 +127,10 @@ typedef struct {
     void (*merge)(const double *part, double *sums, int64_t n);
     bool (*scale)(const double *sums, double factor, void *out, int64_t n);
 
+    void (*add_scaled)(double factor, const void *x, void *y, int64_t n);
+    double (*dot)(const void *x, const void *y, int64_t n);
+    void (*rotate)(double cosine, double sine, void *x, void *y, int64_t n);
+
     void (*apply[FR_N_FUNCTIONS])(const void *x, void *out, int64_t n);
     void (*softmax_across)(fr_lines scores, int64_t n_classes, int64_t n_samples, bool log);
     void (*top_outputs)(fr_lines scores, int64_t n_outputs, int64_t n_samples, int64_t *out);

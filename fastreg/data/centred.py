@@ -12,13 +12,14 @@ from typing import Self
 import numpy as np
 
 from .columns import LARGEST_SQUARES, moments, resistant_centre, typical_scales
+from .derived import picked
 from .rows import Array, Rows, Sums
 
 # Centring after a product, not before, multiplies its rounding error by mean / spread.
 TOLERATED_MEANS = {np.float32: 4.0, np.float64: 1000.0}
 # Smaller problems cost too little for float32, or for centring afterwards, to save anything.
 SMALL_VALUES = 1 << 16
-TYPICAL_ROWS = 64
+TYPICAL_ROWS, COUNTED_ROWS = 64, 512
 
 
 class Centred:
@@ -60,6 +61,19 @@ class Centred:
         twin.samples = samples
         return twin
 
+    def narrowed(self, columns: Array, n_copied: int | None) -> Self:
+        """On some columns: see `picked`."""
+        twin = self.on(picked(self.samples, columns, n_copied))
+        for name in ("typical_scales", "spreads", "value_shares"):
+            vars(twin).pop(name, None)
+        twin.variance, twin.mean_square = self.variance[columns], self.mean_square[columns]
+        twin.centre = self.centre[columns]
+        twin._read, twin._read_curved = (
+            twin.centre if read is self.centre else None if read is None else read[columns]
+            for read in (self._read, self._read_curved)
+        )
+        return twin
+
     def use_float64(self) -> bool:
         """Switch to float64 arithmetic; False if it is in use already."""
         was_float32, self.dtype = self.dtype is np.float32, np.float64
@@ -68,6 +82,18 @@ class Centred:
     @cached_property
     def typical_scales(self) -> Array:
         return typical_scales(self.samples, TYPICAL_ROWS, self.fit_intercept)
+
+    @cached_property
+    def spreads(self) -> Array:
+        """Each column's size about its centre; 1 where the rows looked at show none."""
+        squares = self.variance if self.fit_intercept else self.mean_square
+        return np.where(squares, np.sqrt(squares), 1)
+
+    @cached_property
+    def value_shares(self) -> Array:
+        """Roughly each column's share of sparse X's stored values."""
+        columns = self.samples.spread_rows(COUNTED_ROWS).matrix.indices
+        return np.bincount(columns, minlength=len(self.centre)) / max(len(columns), 1)
 
     def _sum(
         self, summand: str, loss: str, coef: Array, intercept: Array, thinning: int = 1

@@ -86,6 +86,9 @@ cdef extern from "kernels.h" nogil:
         void (*fold_row)(const fr_block *, fr_layout, int64_t, double *) noexcept nogil
         void (*merge)(const double *, double *, int64_t) noexcept nogil
         c_bool (*scale)(const double *, double, void *, int64_t) noexcept nogil
+        void (*add_scaled)(double, const void *, void *, int64_t) noexcept nogil
+        double (*dot)(const void *, const void *, int64_t) noexcept nogil
+        void (*rotate)(double, double, void *, void *, int64_t) noexcept nogil
         elementwise_kernel apply[4]
         void (*softmax_across)(fr_lines, int64_t, int64_t, c_bool) noexcept nogil
         void (*softmax_along)(const void *, void *, int64_t, c_bool) noexcept nogil

@@ -1,25 +1,119 @@
 """From rows and settings to a fit, by the solver that the penalty calls for."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from fastreg.data.rows import Rows
+from fastreg.data.blas import serial_blas
+from fastreg.data.derived import picked
+from fastreg.data.rows import Array, Rows
 
-from .blas import serial_blas
-from .least_squares import fit_least_squares
+from .least_squares import fit_least_squares, joined, one_target
 from .logistic import fit_logistic
-from .penalty import unit_terms
+from .penalty import Terms, is_absent, is_on_all, unit_terms
+from .proximal import ProximalSolver
 from .settings import Fit, Model, Settings
+
+# The steps after which a fit with unpenalised columns asks whether those separate the classes.
+STEPS_BEFORE_SEPARATION = 60
+
+
+def outputs_of(n_classes: int) -> int:
+    return n_classes if n_classes > 2 else 1
 
 
 def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | None = None) -> Fit:
     """Least squares if there are no classes."""
-    n_outputs = n_classes if n_classes > 2 else 1
-    with serial_blas(rows, n_outputs), np.errstate(over="ignore", invalid="ignore"):
+    with serial_blas(rows, outputs_of(n_classes)), np.errstate(over="ignore", invalid="ignore"):
         terms = unit_terms(rows, settings.penalty).times(float(settings.penalty.strength))
-        assert terms.is_smooth
-        if not n_classes:
+        if n_classes:
+            solve = partial(_fit_classes, rows, n_classes, terms)
+            return finish_classes(rows, terms, settings, solve, start)
+        if terms.is_smooth:
             return fit_least_squares(rows, terms.l2, settings)
-        fit = fit_logistic(rows, n_outputs, terms.l2, settings, start)
-    if n_outputs > 1:
+        return joined([_fit_target(rows, k, terms, settings, start) for k in range(rows.n_targets)])
+
+
+def _fit_classes(
+    rows: Rows, n_classes: int, terms: Terms, settings: Settings, start: Model | None
+) -> Fit:
+    if terms.is_smooth:
+        return fit_logistic(rows, outputs_of(n_classes), terms.l2, settings, start)
+    return ProximalSolver(rows, n_classes, settings).start_from(terms, start).solve(terms)
+
+
+def _fit_target(
+    rows: Rows, target: int, terms: Terms, settings: Settings, start: Model | None
+) -> Fit:
+    if rows.n_targets > 1:
+        rows = rows.mapped(partial(one_target, target))
+    own = slice(target, target + 1)
+    lower, upper = (each if each is None or each.ndim == 1 else each[own] for each in terms[2:])
+    terms = terms._replace(lower=lower, upper=upper)
+    solver = ProximalSolver(rows, 0, settings)
+    return solver.start_from(terms, start and (start[0][own], start[1][own])).solve(terms)
+
+
+def finish_classes(
+    rows: Rows,
+    terms: Terms,
+    settings: Settings,
+    solve: Callable[[Settings, Model | None], Fit],
+    start: Model | None,
+) -> Fit:
+    """Solve, look for separation by free columns, and centre what is not unique."""
+    both = terms.l1 + terms.l2
+    if is_on_all(both) or (terms.is_smooth and is_absent(both)):
+        fit = solve(settings, start)
+    else:
+        fit = _solve_with_free_columns(rows, terms, settings, solve, start)
+    if len(fit.coef) > 1:
         fit.intercept[:] -= fit.intercept.mean()
     return fit
+
+
+def _solve_with_free_columns(
+    rows: Rows,
+    terms: Terms,
+    settings: Settings,
+    solve: Callable[[Settings, Model | None], Fit],
+    start: Model | None,
+) -> Fit:
+    """There is no optimum just if the columns that nothing holds back separate the classes."""
+    first_steps = min(settings.max_iter, STEPS_BEFORE_SEPARATION)
+    fit = solve(settings._replace(max_iter=first_steps), start)
+    separating = _separating_columns(rows, fit.coef, terms, settings)
+    if separating is None and first_steps <= fit.n_iter < settings.max_iter:
+        rest = solve(settings._replace(max_iter=settings.max_iter - fit.n_iter), fit[:2])
+        fit = rest._replace(n_iter=fit.n_iter + rest.n_iter)
+        if terms.lower is not None or terms.upper is not None:
+            separating = _separating_columns(rows, fit.coef, terms, settings)
+    if len(fit.coef) > 1:  # adding the same to every class changes no probability
+        lower, upper = terms.bounds(fit.coef.shape)
+        is_free = (terms.l1 + terms.l2 == 0) & (np.isinf(lower) & np.isinf(upper)).all(axis=0)
+        fit.coef[:] -= fit.coef.mean(axis=0) * is_free
+    return (
+        fit if separating is None else fit._replace(converged=False, separating_columns=separating)
+    )
+
+
+def _separating_columns(
+    rows: Rows, coef: Array, terms: Terms, settings: Settings
+) -> tuple[int, ...] | None:
+    lower, upper = terms.bounds(coef.shape)
+    may_run_off = ((coef > lower) & np.isposinf(upper)) | ((coef < upper) & np.isneginf(lower))
+    may_run_off &= np.isinf(np.where(coef > 0, upper, lower))
+    n_held = np.count_nonzero(~may_run_off, axis=0)  # one class may stand still for the others
+    columns = np.flatnonzero((terms.l1 + terms.l2 == 0) & (n_held < min(len(coef), 2)))
+    if not len(columns):
+        return None
+    alone = Settings(settings.penalty, settings.fit_intercept)
+    if len(columns) < rows.n_features:
+        rows = picked(
+            rows,
+            columns,
+            rows.n_samples * len(columns) if 4 * len(columns) < rows.n_features else None,
+        )
+    found = fit_logistic(rows, len(coef), 0.0, alone).separating_columns
+    return found and tuple(columns[list(found)].tolist())

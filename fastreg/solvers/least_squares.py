@@ -11,11 +11,11 @@ from fastreg.data.samples import Samples
 from fastreg.kernels._exact import add_squared_gradient
 
 from .factor import factorise
-from .objective import Objective
+from .objective import Objective, check_loss
 from .penalty import Strength, is_absent, is_on_all
 from .quasi_newton import Descent, State
 from .schedule import CALL_SECONDS, LARGEST_FACTOR, cholesky_seconds, gram_seconds, pass_seconds
-from .settings import Fit, Goal, Settings, goal_for
+from .settings import VALUE_FLOOR, Fit, Goal, Settings, goal_for
 from .span import at_hand_if_dense, on_span, reduce_to_span
 
 # Ridge iterates where a factor would cost more passes than this for each target.
@@ -26,8 +26,6 @@ EXACT_GAP = 1e-36  # an intercept far smaller than y still gets all its digits
 MAX_REFINEMENTS = 12
 # A refinement is one pass, so it goes on until the gap is this share of the aim.
 SPARE_DIGITS = 1e-6
-# The optimum may be 0, so the gap is relative to at least this share of the first loss.
-VALUE_FLOOR = 1e-8
 # Beyond this many features, the singular values would cost more than the fit.
 SINGULAR_FEATURES = 256
 
@@ -66,7 +64,11 @@ def _fit_centred(
         if settings.on_step:
             settings.on_step(fit.n_iter, fit.gap)
         return fit
-    fits = [_iterate(data, target, l2, goal, settings) for target in range(n_targets)]
+    return joined([_iterate(data, target, l2, goal, settings) for target in range(n_targets)])
+
+
+def joined(fits: list[Fit]) -> Fit:
+    """Of one fit for each target."""
     coef, intercept, n_iter, gap, converged, *_ = zip(*fits, strict=True)
     return Fit(np.vstack(coef), np.hstack(intercept), max(n_iter), max(gap), all(converged))
 
@@ -78,11 +80,6 @@ def first_guess(data: Centred) -> Array:
     if offset is not None:
         guess -= offset
     return guess if data.fit_intercept and np.isfinite(guess).all() else np.zeros(len(guess))
-
-
-def check_loss(loss: float) -> None:
-    if not loss < np.inf:
-        raise ValueError("the squared error overflows: y or X is too large; rescale it")
 
 
 def _solve_directly(data: Centred, n_targets: int, l2: Strength, goal: Goal) -> Fit:
@@ -101,7 +98,7 @@ def _solve_directly(data: Centred, n_targets: int, l2: Strength, goal: Goal) -> 
         else:
             loss, _, *parts = data.gradient("squared", coef, intercept + coef @ centre)
             gradient = np.column_stack(parts)
-        check_loss(loss)
+        check_loss(loss, "squared")
         gradient[:, :-1] += l2 * coef
         steps = factor.solve(gradient[:, :size])
         decrement = float(np.vdot(steps, gradient[:, :size])) / 2
@@ -179,7 +176,7 @@ def _iterate(data: Centred, target: int, l2: Strength, goal: Goal, settings: Set
     data.use_float64()  # y may have a mean that float32 would round its spread away with
     objective = Objective(data, "squared", 1, l2)
     start = objective.at(np.append(np.zeros(samples.n_features), first_guess(data)))
-    check_loss(start.value)
+    check_loss(start.value, "squared")
 
     def report(state: State) -> bool:
         if settings.on_step:

@@ -11,13 +11,13 @@ from fastreg.data.samples import Samples
 
 from .factor import factorise
 from .least_squares import fit_least_squares
-from .objective import Objective, Point
+from .objective import Objective, Point, check_loss
 from .penalty import Strength, is_absent, is_on_all
 from .preconditioners import full
 from .quasi_newton import Descent, Result, State
 from .schedule import LARGEST_FACTOR, Schedule
 from .separation import SeparationWatch, named_columns
-from .settings import Fit, Goal, Model, Penalty, Settings, goal_for
+from .settings import VALUE_FLOOR, Fit, Goal, Model, Penalty, Settings, goal_for
 from .span import Span, at_hand_if_dense, on_span, orthogonalise, reduce_to_span
 
 # The samples' span is used up to this many rows: finding it costs about n_samples / 30 passes.
@@ -89,7 +89,9 @@ def _fit_centred(
         return watch is not None and watch(state)
 
     should_stop = after_step if watch or settings.on_step else None
-    descent = Descent(objective, point, goal, inherited=first_fit)
+    # Free columns beside penalised ones may separate the classes, and bring the objective to 0.
+    floor = 0.0 if watch or objective.is_penalised else VALUE_FLOOR * samples.total_weight
+    descent = Descent(objective, point, goal, floor, first_fit)
     result = descent.run(should_stop, pause_at=STEPS_BEFORE_RANK)
     factor = None
     may_be_collinear = result.preconditioner.smallest_pivot < COLLINEAR_PIVOT or (
@@ -128,8 +130,7 @@ def _starting_point(objective: Objective, start: Model | None) -> tuple[Point, R
         if point.value < guessing:
             return point, first_fit
     point = objective.at(zero)
-    if point.value == np.inf:
-        raise ValueError("the loss overflows: X or the offset is too large; rescale it")
+    check_loss(point.value, objective.loss)
     if samples.has_offset and point.value > 3 * guessing:
         # The offset saturates the scores, which leaves no curvature to go by: cancel it.
         settings = Settings(Penalty(0.0), objective.data.fit_intercept)
@@ -146,8 +147,7 @@ def _against_offset(part: Samples) -> Samples:
 def _as_theta(objective: Objective, coef: Array, intercept: Array) -> Array:
     if objective.n_outputs > 1:
         coef = coef - coef.mean(axis=0)
-    intercept = (intercept + coef @ objective.data.centre) * objective.data.fit_intercept
-    return np.concatenate((coef.ravel(), intercept))
+    return objective.centred(coef, intercept)
 
 
 def _fit_some_rows(objective: Objective, worst_start: float) -> Result | None:

@@ -23,6 +23,16 @@ class Point(NamedTuple):
     gradient: Array
 
 
+def check_loss(value: float, loss: str) -> None:
+    if not value < np.inf:
+        what = (
+            "squared error overflows: y or X"
+            if loss == "squared"
+            else "loss overflows: X or the offset"
+        )
+        raise ValueError(f"the {what} is too large; rescale it")
+
+
 class Objective:
     def __init__(
         self, data: Centred, loss: str, n_outputs: int, l2: Strength, thinning: int = 1
@@ -41,6 +51,10 @@ class Objective:
         """coef, and the intercepts that give the same scores on X itself."""
         coef, intercept = self.split(theta)
         return coef, intercept - coef @ self.data.centre
+
+    def centred(self, coef: Array, intercept: Array) -> Array:
+        intercept = (intercept + coef @ self.data.centre) * self.data.fit_intercept
+        return np.concatenate((coef.ravel(), intercept))
 
     def with_least_norm(self, theta: Array, factor: Factor) -> Array:
         rows, size = self.as_rows(theta), len(factor.order)

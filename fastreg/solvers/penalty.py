@@ -32,6 +32,14 @@ class Terms(NamedTuple):
     def is_smooth(self) -> bool:
         return is_absent(self.l1) and self.lower is None and self.upper is None
 
+    def bounds(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        lower = -np.inf if self.lower is None else self.lower
+        upper = np.inf if self.upper is None else self.upper
+        return np.broadcast_to(lower, shape), np.broadcast_to(upper, shape)
+
+    def value(self, coef: Array) -> float:
+        return float((np.abs(coef) * (self.l1 + self.l2 / 2 * np.abs(coef))).sum())
+
     def times(self, strength: float) -> "Terms":
         l1, l2 = (self.l1 * strength, self.l2 * strength) if strength else (0.0, 0.0)
         return Terms(l1, l2, self.lower, self.upper)

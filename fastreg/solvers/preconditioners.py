@@ -6,15 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from fastreg.data.columns import check_sizes
 from fastreg.data.rows import Array
 
+from .hessians import FLOAT32_PIVOT, JITTER, cover_missed_rows, diagonal_rows, grams, whole_hessian
 from .objective import Objective
 
-# Added to the diagonal, as a share of it: a little more than the Gram matrix's rounding error.
-JITTER = {np.float32: 1e-6, np.float64: 1e-13}
-# Pivots below this share of their diagonal are beyond what float32 sums resolve.
-FLOAT32_PIVOT = 1e-4
 CLASS_MATRIX_ROWS = 2048
 # Class eigenvalues within this factor share a Cholesky factor.
 SHARED_EIGENVALUES = 2.0
@@ -33,19 +29,9 @@ def identity(objective: Objective, theta: Array, thinning: int = 1) -> Precondit
 
 
 def diagonal(objective: Objective, theta: Array, thinning: int = 1) -> Preconditioner:
-    data, (coef, intercept) = objective.data, objective.split(theta)
-    is_uniform = objective.loss == "squared" or not (data.samples.has_offset or theta.any())
-    if data.samples.is_sparse and is_uniform:  # its moments are those of all rows
-        share = 1 / max(objective.n_outputs, 2)
-        each = 2 if objective.loss == "squared" else share * (1 - share)
-        for_intercept = np.full(objective.n_outputs, each * data.samples.total_weight)
-        for_coef = np.outer(
-            for_intercept, data.variance if data.fit_intercept else data.mean_square
-        )
-    else:
-        for_coef, for_intercept = data.hessian_diagonal(objective.loss, coef, intercept)
-    curvature = np.concatenate(((for_coef + objective.l2).ravel(), for_intercept))
-    check_sizes(for_coef.max(axis=0) / objective.data.samples.total_weight)
+    rows = diagonal_rows(objective, theta)
+    rows[:, :-1] += objective.l2
+    curvature = objective.from_rows(rows)
     inverse = 1 / np.where(curvature > 1e-300, curvature, 1)
 
     equal_shares = np.full(objective.n_outputs, 1 / objective.n_outputs)
@@ -63,11 +49,10 @@ def diagonal(objective: Objective, theta: Array, thinning: int = 1) -> Precondit
 def full(objective: Objective, theta: Array, thinning: int = 1) -> Preconditioner:
     """The Cholesky factor of the Hessian, or with `thinning` of some rows' Hessian."""
     n_outputs, size = objective.n_outputs, objective.n_features + 1
-    grams, _ = _grams(objective, theta, thinning, by_pairs=n_outputs > 1)
-    hessian = grams[0] if n_outputs == 1 else _softmax_hessian(grams, n_outputs)
+    hessian = whole_hessian(objective, theta, thinning)
     curvature = hessian.reshape(-1)[:: len(hessian) + 1].reshape(n_outputs, size)
     if thinning > objective.thinning:
-        _cover_missed_rows(curvature, _diagonal_rows(objective, theta))
+        cover_missed_rows(curvature, diagonal_rows(objective, theta))
     _add_penalty(curvature, objective)
     if n_outputs > 1:  # any curvature will do along the direction that the gradient never takes
         same_column = np.einsum("kjlj->klj", hessian.reshape(n_outputs, size, n_outputs, size))
@@ -91,11 +76,11 @@ def kronecker(objective: Objective, theta: Array, thinning: int = 1) -> Precondi
     Along each eigenvector of the first that is a multiple of the Gram matrix plus the penalty,
     whose Cholesky factor, unlike its eigenvectors, does not suffer from the columns' units.
     """
-    (gram,), class_totals = _grams(objective, theta, thinning, by_pairs=False)
+    (gram,), class_totals = grams(objective, theta, thinning, by_pairs=False)
     if thinning > objective.thinning:
-        exact = _diagonal_rows(objective, theta)
+        exact = diagonal_rows(objective, theta)
         class_totals = exact[:, -1]
-        _cover_missed_rows(np.einsum("jj->j", gram), exact.sum(axis=0))
+        cover_missed_rows(np.einsum("jj->j", gram), exact.sum(axis=0))
     values, vectors = np.linalg.eigh(_class_covariance(objective, theta, class_totals))
     values, vectors = np.maximum(values[1:], 1e-12), vectors[:, 1:]
     groups, smallest_pivot, start = [], 1.0, 0
@@ -118,45 +103,10 @@ def kronecker(objective: Objective, theta: Array, thinning: int = 1) -> Precondi
     return Preconditioner(solve, smallest_pivot)
 
 
-def _grams(
-    objective: Objective, theta: Array, thinning: int, by_pairs: bool
-) -> tuple[Array, Array]:
-    data = objective.data
-    grams, totals = data.grams(objective.loss, *objective.split(theta), thinning, by_pairs)
-    if not grams.max() < np.inf:
-        if data.use_float64():
-            return _grams(objective, theta, thinning, by_pairs)
-        check_sizes(np.einsum("gjj->j", grams))
-    if not data.fit_intercept:
-        grams[:, -1, :-1] = grams[:, :-1, -1] = 0
-    return grams, totals
-
-
-def _diagonal_rows(objective: Objective, theta: Array) -> Array:
-    return np.column_stack(objective.data.hessian_diagonal(objective.loss, *objective.split(theta)))
-
-
-def _cover_missed_rows(sampled: Array, exact: Array) -> None:
-    """A sample misses rare levels and rare classes. Raising the diagonal where it is far too low
-    stops huge steps there; raising it everywhere would hide what collinear columns lack."""
-    np.copyto(sampled, exact, where=sampled < exact / 3)
-
-
 def _add_penalty(curvature: Array, objective: Objective) -> None:
     curvature[:, :-1] += objective.l2
     if curvature.min() < 1e-300:  # such a column has no gradient either
         curvature[curvature < 1e-300] = 1
-
-
-def _softmax_hessian(pair_grams: Array, n_classes: int) -> Array:
-    """Block (k, l) is minus that pair's Gram matrix, and each row of blocks sums to 0."""
-    size = pair_grams.shape[-1]
-    hessian = np.zeros((n_classes, size, n_classes, size))
-    later, earlier = np.tril_indices(n_classes, -1)
-    hessian[later, :, earlier] = hessian[earlier, :, later] = -pair_grams
-    classes = np.arange(n_classes)
-    hessian[classes, :, classes] = -hessian.sum(axis=2)
-    return hessian.reshape(n_classes * size, -1)
 
 
 def _class_covariance(objective: Objective, theta: Array, totals: Array) -> Array:

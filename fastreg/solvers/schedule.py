@@ -35,11 +35,13 @@ class Recipe(NamedTuple):
     seconds: float
 
 
-def gram_seconds(samples: Rows, item_size: int = 8) -> float:
+def gram_seconds(samples: Rows, item_size: int = 8, share: float = 1.0) -> float:
+    """On the columns that hold this share of X's values."""
+    n_values = share * samples.n_values
+    row_values = n_values / samples.n_samples
     if samples.is_sparse:
-        row_values = samples.n_values / samples.n_samples
-        return samples.n_values * (row_values / 4 + 1) * SPARSE_VALUE_SECONDS
-    return samples.n_values * (samples.n_features / 2 + 10) * MULTIPLY_ADD_SECONDS * item_size / 8
+        return n_values * (row_values / 4 + 1) * SPARSE_VALUE_SECONDS
+    return n_values * (row_values / 2 + 10) * MULTIPLY_ADD_SECONDS * item_size / 8
 
 
 def cholesky_seconds(size: int) -> float:

@@ -9,6 +9,8 @@ from fastreg.data.rows import Array, Rows
 SMALL_PRODUCTS = 200_000
 SMALL_SPARSE_PARAMETERS = 1000
 POLISHED_GAP = 1e-15
+# Where the optimum may be 0, the gap is relative to at least this share of the first loss.
+VALUE_FLOOR = 1e-8
 
 Model = tuple[Array, Array]  # coef, with a row for each output, and the intercepts
 

@@ -1,0 +1,46 @@
+"""One coordinate's share of the penalty: l1 |x| + l2 / 2 x^2, for x from `lower` to `upper`."""
+
+cimport numpy as cnp
+from libc.math cimport fabs
+
+
+cdef struct Term:
+    double l1, l2, lower, upper
+
+
+cdef inline double *doubles(cnp.ndarray array, Py_ssize_t size) except NULL:
+    assert cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array)
+    assert cnp.PyArray_SIZE(array) == size
+    return <double *>cnp.PyArray_DATA(array)
+
+
+cdef inline const Term *terms_in(cnp.ndarray table, Py_ssize_t size) except NULL:
+    return <const Term *>doubles(table, 4 * size)
+
+
+cdef inline double best_value(const Term *t, double x, double slope, double bend) noexcept nogil:
+    """Where the term is least, plus a parabola with this slope and second derivative at x."""
+    cdef double inverse = 1 / (bend + t.l2), free = x - (slope + t.l2 * x) * inverse
+    cdef double shrunk = max(free - t.l1 * inverse, 0) + min(free + t.l1 * inverse, 0)
+    return min(max(shrunk, t.lower), t.upper)
+
+
+cdef inline bint is_free(const Term *t, double x) noexcept nogil:
+    """Whether the term is smooth around x."""
+    return (t.lower < x) & (x < t.upper) & ((x != 0) | (t.l1 == 0))
+
+
+cdef inline double rise(const Term *t, double start, double end, double slope) noexcept nogil:
+    """Of the term plus a line with this slope. The slopes cancel before the product."""
+    slope += t.l2 * (start + end) / 2
+    if start * end > 0:
+        return (slope + (t.l1 if end > 0 else -t.l1)) * (end - start)
+    return slope * (end - start) + t.l1 * (fabs(end) - fabs(start))
+
+
+cdef inline double least_slope(const Term *t, double x, double slope) noexcept nogil:
+    """The slope downhill of the term plus a line, and 0 if neither way is down."""
+    slope += t.l2 * x
+    cdef double rightwards = slope + (t.l1 if x >= 0 else -t.l1)
+    cdef double leftwards = slope + (t.l1 if x > 0 else -t.l1)
+    return min(rightwards, 0) * (x < t.upper) + max(leftwards, 0) * (x > t.lower)

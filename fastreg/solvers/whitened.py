@@ -1,0 +1,108 @@
+"""Coordinates in which X's columns are orthonormal, without a copy of X.
+
+There a Hessian is as well conditioned as its curvature, whatever the columns' units and
+correlations, and collinear columns are gone.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from fastreg.data.centred import Centred
+from fastreg.data.rows import Array, Rows
+from fastreg.data.samples import Samples
+
+from .factor import GRAM_ERROR, Factor, factorise
+from .settings import Model
+
+# Up to this many multiply-adds a Hessian, more digits cost nothing that a user would notice.
+CHEAP_PRODUCTS = 1e8
+# Where a Gram matrix would err by more, the rows are whitened before they are summed.
+CHEAP_ERROR, TOLERATED_ERROR = 1e-12, 1e-8
+
+
+def is_cheap(rows: Rows, n_outputs: int = 1) -> bool:
+    return rows.n_samples * (n_outputs * (rows.n_features + 1)) ** 2 <= CHEAP_PRODUCTS
+
+
+def roots_of(factor: Factor) -> tuple[Array, Array]:
+    """R, with a row for each rank and R^T R = Hessian, and its right inverse."""
+    rank, kept = factor.rank, factor.order[: factor.rank]
+    inverse = np.zeros((len(factor.order), rank))
+    inverse[kept] = scipy.linalg.solve_triangular(factor.triangle[:, :rank], np.eye(rank))
+    inverse[kept] /= factor.scales[:rank, None]
+    return np.sqrt(2) * factor.condensed(), inverse
+
+
+def centred_rows(model: Model, data: Centred) -> Array:
+    """One row for each output, over the columns [X - centre, 1], or without the 1."""
+    coef, intercept = model
+    return np.column_stack((coef, intercept + coef @ data.centre)) if data.fit_intercept else coef
+
+
+def split_rows(rows: Array, n_features: int) -> Model:
+    """The intercepts are 0 if the rows hold none."""
+    return np.ascontiguousarray(rows[:, :n_features]), rows[:, n_features:].sum(axis=1)
+
+
+def uncentred(rows: Array, centre: Array) -> Model:
+    """The inverse of `centred_rows`."""
+    coef, intercept = split_rows(rows, len(centre))
+    return coef, intercept - coef @ centre
+
+
+def loss_and_gradient(data: Centred, loss: str, rows: Array) -> tuple[float, Array]:
+    value, _, *parts = data.gradient(loss, *split_rows(rows, len(data.centre)))
+    return value, np.column_stack(parts)[:, : rows.shape[1]]
+
+
+def curved_grams(data: Centred, loss: str, rows: Array) -> Array:
+    """One Gram matrix weighted by curvature, or for softmax one for each pair of classes."""
+    grams, _ = data.grams(loss, *split_rows(rows, len(data.centre)), by_pairs=len(rows) > 1)
+    return grams[:, : rows.shape[1], : rows.shape[1]]
+
+
+def projected(block: Samples, centre: Array, basis: Array) -> Array:
+    """[X - centre, 1] @ basis, or without the 1."""
+    coef, intercept = basis[: len(centre)], basis[len(centre) :].sum(axis=0)
+    if block.is_sparse:
+        product: Array = block.matrix @ coef
+        intercept = intercept - centre @ coef
+    else:
+        product = (block.matrix - centre) @ coef
+    product += intercept
+    return product
+
+
+class Whitened:
+    """`basis` takes whitened coordinates to centred ones, and `coordinates` back. In them the
+    Hessian of the squared loss is the identity."""
+
+    def __init__(self, data: Centred) -> None:
+        data.use_float64()
+        self.data, self.factor = data, factorise(data, 0.0)
+        self.coordinates, self.basis = roots_of(self.factor)
+        pivot = np.abs(self.factor.triangle.diagonal()).min(initial=1)
+        error = GRAM_ERROR[np.float64] / pivot**2
+        self.is_delicate = error > (CHEAP_ERROR if is_cheap(data.samples) else TOLERATED_ERROR)
+        self.error: float = error * pivot if self.is_delicate else error  # of `grams`
+
+    def grams(self, loss: str, rows: Array) -> Array:
+        """`curved_grams`, in whitened coordinates."""
+        data, centre, basis = self.data, self.data.centre, self.basis
+        if not self.is_delicate:
+            return np.asarray(basis.T @ curved_grams(data, loss, rows) @ basis)
+
+        def of_block(block: Samples) -> Array:
+            return whitened_grams(block, loss, rows, centre, basis)
+
+        return data.samples.reduce(of_block, np.add, len(basis) + len(rows), len(basis))
+
+
+def whitened_grams(block: Samples, loss: str, rows: Array, centre: Array, basis: Array) -> Array:
+    """From a whitened copy of the block, which squares no condition number."""
+    scores = block.predict(*uncentred(rows, centre), "scores")
+    copy = block.replacing(X=projected(block, centre, basis), offset=scores)
+    no_model = np.zeros((len(rows), copy.n_features)), np.zeros(len(rows))
+    return copy.sum("pair_grams" if len(rows) > 1 else "gram", loss, *no_model).for_coef[
+        :, :-1, :-1
+    ]
