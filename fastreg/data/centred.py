@@ -95,6 +95,16 @@ class Centred:
         columns = self.samples.spread_rows(COUNTED_ROWS).matrix.indices
         return np.bincount(columns, minlength=len(self.centre)) / max(len(columns), 1)
 
+    @cached_property
+    def value_sizes(self) -> Array:
+        """Roughly how large each column's values are where they are not 0."""
+        if not self.samples.is_sparse:
+            return self.spreads
+        counts = np.maximum(self.value_shares * self.samples.n_values, 1)
+        by_count = np.sqrt(self.mean_square * self.samples.n_samples / counts)
+        by_mean = self.mean_square / (np.sqrt(self.mean_square - self.variance) + 1e-300)
+        return np.where(by_count < by_mean, by_count, by_mean)
+
     def _sum(
         self, summand: str, loss: str, coef: Array, intercept: Array, thinning: int = 1
     ) -> tuple[Sums, Array | None]:

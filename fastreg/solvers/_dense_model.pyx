@@ -76,6 +76,11 @@ cdef class DenseModel:
         self.multiply_adds += 2 * n * n
         self.forget_factor()
 
+    def damp(self, cnp.ndarray amounts):
+        """Add them to the diagonal."""
+        self.hessian.reshape(-1)[:: self.n + 1] += amounts
+        self.forget_factor()
+
     def minimise(
         self, cnp.ndarray terms, cnp.ndarray point, cnp.ndarray gradient, cnp.ndarray guess,
         double negligible,

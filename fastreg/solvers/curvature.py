@@ -24,13 +24,15 @@ from .schedule import (
 from .working_set import View, WorkingSet
 
 # The steps that the diagonal model needs at least, on dense and on sparse X.
-ROUGH_STEPS = {False: 60, True: 20}
+ROUGH_STEPS = {False: 150, True: 20}
 DENSE_MODEL_STEPS = 5
 # A Hessian is thinned until it costs this many steps. That of least squares is needed only once.
 HESSIAN_STEPS, CONSTANT_HESSIAN_STEPS = 2, 12
 CELL_SECONDS = 2e-9  # in NumPy
 # No coordinate's curvature counts as less than this share of what its column could give it.
 LEAST_CURVATURE = 1e-30
+# A rare column whose rows are all wrong has no curvature. Its step may move their scores this far.
+LONGEST_MOVE = 2.0
 
 
 class Plan(NamedTuple):
@@ -45,6 +47,8 @@ class Curvature:
         whole, size = working_set.whole.objective, working_set.size
         samples, n_outputs = whole.data.samples, whole.n_outputs
         self.is_constant = whole.loss == "squared"
+        # With as many coefficients as rows, some directions are flat.
+        self.crowding = min(size / samples.n_samples, 1)
         item_size = 4 if whole.data.dtype is np.float32 else 8
         passes = working_set.passes.objective
         self._pass = pass_seconds(passes.data.samples, n_outputs, item_size) + passes.size * 4e-9
@@ -82,16 +86,23 @@ class Curvature:
         steps = CONSTANT_HESSIAN_STEPS + 2 * self.n_solves if self.is_constant else HESSIAN_STEPS
         dense = self.dense_within(max(steps * self._dense_step, spent / 2))
         is_sparse = self.working_set.whole.objective.data.samples.is_sparse
-        budget = max(ROUGH_STEPS[is_sparse] * self.rough.step_seconds, spent)
+        rough_steps = ROUGH_STEPS[is_sparse] * (1 + 4 * self.crowding**2)
+        budget = max(rough_steps * self.rough.step_seconds, spent)
         builds = 1 / self.n_solves if self.is_constant else 2 if self.n_solves == 1 else 0.5
         seconds = builds * dense.build_seconds + DENSE_MODEL_STEPS * dense.step_seconds
         return (
             dense if seconds <= budget and self.working_set.size <= LARGEST_FACTOR else self.rough
         )
 
-    def build(self, plan: Plan, values: Array) -> DenseModel | LowRankModel:
+    def build(self, plan: Plan, values: Array, slopes: Array | None) -> DenseModel | LowRankModel:
         if not plan.thinning:
-            return LowRankModel(self._positive(self._diagonal(values)))
+            diagonal = self._positive(self._diagonal(values))
+            if slopes is not None and not self.is_constant:
+                features = self.working_set.features
+                sizes = self.working_set.whole.objective.data.value_sizes[features]
+                own = diagonal[: len(features)]
+                np.maximum(own, np.abs(slopes[: len(features)]) * sizes / LONGEST_MOVE, out=own)
+            return LowRankModel(diagonal)
         view = self.working_set.curved
         objective, theta, places = view.objective, view.theta(values), _places_in_rows(view)
         if not self._is_whole:
@@ -115,20 +126,18 @@ class Curvature:
 
     def _positive(self, diagonal: Array) -> Array:
         """A constant column has no gradient either. Saturated scores leave one, and a long step."""
-        data = self.working_set.whole.objective.data
-        spreads = np.ones(len(diagonal))
-        spreads[: len(self.working_set.features)] = data.spreads[self.working_set.features]
-        return np.asarray(
-            np.maximum(diagonal, LEAST_CURVATURE * data.samples.total_weight * spreads**2 + 1e-300)
-        )
+        weight = self.working_set.whole.objective.data.samples.total_weight
+        least = LEAST_CURVATURE * weight * self.working_set.spreads**2 + 1e-300
+        return np.where(diagonal > least, diagonal, least)
 
 
 def _places_in_rows(view: View) -> Array:
     """From the order of theta to that of the Hessians, where each intercept follows its coef."""
     objective, places = view
     if objective.n_outputs == 1:
-        return places
+        return view.places
     of_intercepts = (places - objective.n_coef + 1) * (objective.n_features + 1) - 1
-    return np.where(
+    in_rows: Array = np.where(
         places < objective.n_coef, places + places // objective.n_features, of_intercepts
     )
+    return in_rows

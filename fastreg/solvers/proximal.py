@@ -1,5 +1,6 @@
 """Fits with an L1 penalty or bounds: steps on a working set, and passes that check the rest."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from .least_squares import first_guess
 from .objective import Objective, Point, check_loss
 from .penalty import Terms, is_on_all
 from .schedule import CALL_SECONDS, LARGEST_FACTOR, pass_seconds
-from .settings import VALUE_FLOOR, Fit, Model, Settings, goal_for
+from .settings import VALUE_FLOOR, Fit, Goal, Model, Settings, goal_for
 from .subproblem import Subproblem
 from .working_set import WorkingSet, choose, outside_gain
 
@@ -94,64 +95,69 @@ class ProximalSolver:
         return working_set if plan.thinning and seconds <= budget else None
 
     def solve(self, terms: Terms, max_iter: int | None = None) -> Fit:
-        self.goal = self.goal._replace(max_iter=max_iter or self.settings.max_iter)
-        objective, goal, part = self.objective, self.goal, self.part
-        is_bounded_below = objective.loss != "squared" and is_on_all(terms.l1 + terms.l2)
-        floor = 0.0 if is_bounded_below else VALUE_FLOOR * self.null_loss
-        n_iter, n_rounds, carried = 0, 0, self.last_seconds / 2
+        goal = self.goal._replace(max_iter=max_iter or self.settings.max_iter)
+        self.n_iter = 0
+        part, gap = self._converge(terms, goal)
+        theta = part.working_set.whole.theta(self._without_idle(part))
+        return Fit(*self.objective.uncentred(theta), self.n_iter, gap, gap <= goal.tol)
+
+    def _converge(self, terms: Terms, goal: Goal) -> tuple[Subproblem, float]:
+        objective, part, n_rounds = self.objective, self.part, 0
+        is_above_0 = objective.loss != "squared" and is_on_all(terms.l1 + terms.l2)
+        floor = 0.0 if is_above_0 else VALUE_FLOOR * self.null_loss
+        carried = self.last_seconds / 2
         if part:
-            part.open(terms, carried, part)
+            part.open(terms, goal, floor, carried)
         while True:
             gain = outside_gain(objective, self.point, terms, part.working_set) if part else np.inf
-            is_done = part is not None and part.is_finished()
-            if part and (
-                (is_done and (not gain or part.value <= goal.aim * floor))
-                or n_iter >= goal.max_iter
-            ):
-                break
-            if not part or (
-                gain and (is_done or OUTGROWN[part.plan.thinning > 0] * gain > part.decrement)
-            ):
+            is_done = is_outgrown = False
+            if part:
+                is_done = part.is_finished()
+                is_all = not gain or part.value <= goal.aim * floor
+                if (is_done and is_all) or self.n_iter >= goal.max_iter:
+                    break
+                is_outgrown = OUTGROWN[part.plan.thinning > 0] * gain > part.decrement
+            if not part or (gain and (is_done or is_outgrown)):
                 kept = part.working_set.coef_places if part and n_rounds >= FREE_ROUNDS else None
                 working_set = self.everything or choose(objective, self.point, terms, kept)
-                earlier, part = (
-                    part,
-                    Subproblem(working_set, self.point, goal, floor, self.n_solves),
-                )
-                part.open(terms, earlier.spent if earlier else 0.0, earlier)
-                n_rounds, earlier = n_rounds + 1, None
-            n_iter = self._descend(part, n_iter, gain > 0 and self.n_solves == 1)
+                part = Subproblem(working_set, self.point, self.n_solves)
+                part.open(terms, goal, floor, self.part.spent if self.part else 0.0, self.part)
+                self.part, n_rounds = part, n_rounds + 1
+            self._descend(part, may_grow=gain > 0 and self.n_solves == 1)
             self.point = part.whole_point()
-        self.part, self.last_seconds = part, part.spent - carried
-        gap = part.gap + (0 if is_done else gain / part.reference)
-        theta = part.working_set.whole.theta(self._without_idle(part))
-        return Fit(*objective.uncentred(theta), n_iter, gap, gap <= goal.tol)
+        self.last_seconds = part.spent - carried
+        return part, part.gap + (0 if is_done else gain / part.reference)
 
-    def _descend(self, part: Subproblem, n_iter: int, may_grow: bool) -> int:
+    def _descend(self, part: Subproblem, may_grow: bool) -> None:
         """Take steps until a look at all the slopes is due, which may be free."""
         is_narrow = part.working_set.passes is not part.working_set.whole
         patience = part.spent + 2 * self.pass_seconds if may_grow else np.inf
         enough = part.decrement / 100
-        while n_iter < self.goal.max_iter and not part.is_finished():
+        while self.n_iter < part.goal.max_iter and not part.is_finished():
             part.step()
-            n_iter += 1
+            self.n_iter += 1
             if self.settings.on_step:
-                self.settings.on_step(n_iter, part.gap)
+                self.settings.on_step(self.n_iter, part.gap)
             if not part.working_set.is_everything and (
                 not is_narrow or (part.spent > patience and part.decrement < enough)
             ):
                 break
-        return n_iter
 
     def _without_idle(self, part: Subproblem) -> Array:
         """Rounding decides whether a coefficient at the very penalty where it enters is 0."""
-        values = (part.target if part.trusts_target else part.values).copy()
-        data, features = self.objective.data, part.working_set.features
-        coef, (l1, _, lower, upper) = values[: len(features)], part.table[: len(features)].T
-        most_change = data.samples.total_weight * (coef * data.spreads[features]) ** 2
-        is_idle = most_change < IDLE_SHARE * min(self.goal.aim, 1e-8) * part.reference
-        if (is_idle := is_idle & (coef != 0)).any():
-            coef[
-                is_idle & (l1 > 0) & (lower <= 0) & (upper >= 0) & (data.variance[features] > 0)
-            ] = 0
-        return values
+        values = part.target if part.trusts_target else part.values
+        allowed = min(part.goal.aim, 1e-8) * part.reference
+        weight = self.objective.data.samples.total_weight
+        is_tiny = np.abs(values * part.working_set.spreads) < math.sqrt(
+            IDLE_SHARE * allowed / weight
+        )
+        if not values[is_tiny].any():
+            return values
+        l1, _, lower, upper = part.table.T
+        zeroed = np.where(is_tiny & (l1 > 0) & (lower <= 0) & (upper >= 0), 0, values)
+        # The spreads may have missed an outlier.
+        is_harmless = (
+            part.value_at(zeroed)
+            <= part.value_at(values) + max(allowed, 1e-13 * part.reference) / 10
+        )
+        return zeroed if is_harmless else values

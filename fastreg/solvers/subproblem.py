@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg.data.rows import Array
 
+from ._dense_model import DenseModel
 from ._separable import linear_rise, penalty_value, violations
 from .curvature import Curvature, Plan
 from .factor import GRAM_ERROR
@@ -22,40 +23,52 @@ from .working_set import WorkingSet
 RESOLVED_PIVOT = 1e-10
 # Along collinear columns only the L1 penalty has a slope, which a rough model takes for nearly
 # spent. So a violation of over this share of the penalty counts as worth its whole coefficient.
-FLAT_VIOLATION = 0.01
+FLAT_VIOLATION, CROWDED_FLAT_VIOLATION = 1e-2, 1e-3
 # Below this share of the value, a step's change of gradient is mostly rounding.
 NOISY_DECREMENT = {np.float32: 1e-11, np.float64: 1e-24}
 CONFIRMING_COST, RESCUING_COST = 2, 50
 MAX_RESTARTS = 4
+# However few the rows, a larger set is not cheap to polish to rounding level.
+POLISHED_SIZE = 256
 
 
 class Subproblem:
     """`values` has been evaluated; `target` is the model's minimum, `decrement` below it."""
 
-    def __init__(
-        self, working_set: WorkingSet, start: Point, goal: Goal, value_floor: float, n_solves: int
-    ) -> None:
-        self.working_set, self.goal, self.value_floor = working_set, goal, max(value_floor, 1e-300)
+    model: DenseModel | LowRankModel
+    decrement: float
+
+    def __init__(self, working_set: WorkingSet, start: Point, n_solves: int) -> None:
+        self.working_set = working_set
         self.curvature = Curvature(working_set, n_solves)
         self.point, places = start, working_set.whole.places
         self.values, self.gradient = start.theta[places], start.gradient[places]
-        self.target, self.spent = self.values, 0.0
+        self.target = self.values
 
-    def open(self, terms: Terms, spent: float, earlier: "Subproblem | None") -> None:
+    def open(
+        self,
+        terms: Terms,
+        goal: Goal,
+        floor: float,
+        spent: float,
+        earlier: "Subproblem | None" = None,
+    ) -> None:
         """`spent` is the work of this solve so far, or that of the solve before."""
-        self.table, self.progress, self.spent = self.working_set.table(terms), Progress(), spent
+        if self.working_set.size > POLISHED_SIZE:
+            goal = goal._replace(aim=max(goal.aim, min(goal.tol, 1e-11)))
+        self.goal, self.value_floor, self.spent = goal, max(floor, 1e-300), spent
+        self.table, self.progress = self.working_set.table(terms), Progress()
         self.is_stuck, self.took_partial_step = False, False
-        if earlier is not self:
-            plan = self.curvature.plan(spent)
-            if earlier and not (plan.thinning or earlier.plan.thinning):
-                self._build(plan, earlier)
-            else:
-                self._build(plan)
+        if not hasattr(self, "model"):
+            self._build(self.curvature.plan(spent), earlier)
         self._aim(self.target)
 
     @property
     def value(self) -> float:
         return self.point.value + penalty_value(self.table, self.values)
+
+    def value_at(self, values: Array) -> float:
+        return self._evaluate(values)[0].value + penalty_value(self.table, values)
 
     def whole_point(self) -> Point:
         whole = self.working_set.whole
@@ -66,11 +79,19 @@ class Subproblem:
     def _build(self, plan: Plan, earlier: "Subproblem | None" = None) -> None:
         self.plan, self.since_build, self.is_fresh = plan, 0.0, True
         self.spent += plan.build_seconds
-        self.model = self.curvature.build(plan, self.values)
-        if earlier and isinstance(earlier.model, LowRankModel):
+        is_carried = earlier and not plan.thinning
+        old_model = earlier.model if earlier and is_carried else None
+        pairs = old_model.pairs() if isinstance(old_model, LowRankModel) else []
+        slopes = (
+            violations(self.table, self.values, self.gradient)
+            if not plan.thinning and not self.progress.n_restarts
+            else None
+        )
+        self.model = self.curvature.build(plan, self.values, slopes)
+        if earlier and pairs:
             old, new = earlier.working_set.whole.places, self.working_set.whole.places
             at = np.minimum(np.searchsorted(old, new), len(old) - 1)
-            for step, change in earlier.model.pairs():
+            for step, change in pairs:
                 self.model.update(step[at] * (old[at] == new), change[at] * (old[at] == new))
 
     def _rebuild(self, plan: Plan) -> None:
@@ -80,13 +101,18 @@ class Subproblem:
     def _aim(self, guess: Array) -> None:
         value = self.value
         negligible = 10 * self.goal.aim * max(value, self.value_floor)
+        arguments = self.table, self.values, self.gradient
         self.target, self.decrement = self.model.minimise(
-            self.table,
-            self.values,
-            self.gradient,
-            guess,
-            math.inf if self._is_settled else negligible,
+            *arguments, guess, math.inf if self._is_settled else negligible
         )
+        is_impossible = not -negligible < self.decrement <= value * (1 + 1e-6)
+        if is_impossible and isinstance(self.model, DenseModel) and not self.curvature.is_constant:
+            # Saturated scores have a slope and no curvature. This much bounds the promise.
+            spreads = self.working_set.spreads
+            slopes = violations(*arguments) / spreads
+            self.model.damp(spreads**2 * (slopes @ slopes / (10 * value)))
+            self.target, self.decrement = self.model.minimise(*arguments, self.values, negligible)
+            self.is_fresh = False
         self.reference = max(value - self.decrement * self._is_settled, self.value_floor)
         if self.plan.thinning and self.model.smallest_pivot < FLOAT32_PIVOT and self._widen():
             self._rebuild(self.plan)
@@ -117,17 +143,17 @@ class Subproblem:
         return self.plan.thinning > 0 and self.progress.contraction(self.decrement) <= FAST
 
     def _gap(self, value: float) -> float:
-        decrement, reference, pivot = self.decrement, self.reference, self.model.smallest_pivot
+        decrement, reference, pivot = abs(self.decrement), self.reference, self.model.smallest_pivot
         is_resolved = self._is_exact and pivot > RESOLVED_PIVOT
-        if not abs(decrement) < math.inf:
+        if not decrement < math.inf:
             return value / reference
         if is_resolved and self._is_settled:
             gap = decrement * min(10 * GRAM_ERROR[np.float64] / pivot, 1) ** 2
         elif is_resolved or self._is_fast:
             gap = 2 * decrement
         else:
-            gap = self.progress.calibrated_gap(abs(decrement), reference)
-        gap = min(max(gap, 0), value)
+            gap = self.progress.calibrated_gap(decrement, reference)
+        gap = min(gap, value)
         if gap <= self.goal.aim * reference and not (is_resolved and self.curvature.is_constant):
             gap = max(gap, min(self._hidden_gap(value, is_resolved), value))
         return gap / reference
@@ -138,7 +164,8 @@ class Subproblem:
         slopes = np.abs(violations(self.table, self.values, self.gradient))
         hidden, n_coef = 0.0, len(self.working_set.features)
         l1, l2, slopes = self.table[:n_coef, 0], self.table[:n_coef, 1], slopes[:n_coef]
-        if not is_resolved and len(flat := np.flatnonzero(slopes * (l1 > 0) > FLAT_VIOLATION * l1)):
+        share = FLAT_VIOLATION if self.curvature.crowding < 1 else CROWDED_FLAT_VIOLATION
+        if not is_resolved and len(flat := np.flatnonzero(slopes * (l1 > 0) > share * l1)):
             reach = np.minimum(np.abs(self.values[flat]), slopes[flat] / (2 * l2[flat] + 1e-300))
             hidden = float(slopes[flat] @ reach)
         if not self.curvature.is_constant:  # an outlier's curvature vanishes a few steps on

@@ -50,6 +50,11 @@ def uncentred(rows: Array, centre: Array) -> Model:
     return coef, intercept - coef @ centre
 
 
+def uncentred_basis(basis: Array, centre: Array) -> Array:
+    """For columns that each hold one output's centred parameters."""
+    return np.column_stack(uncentred(basis.T, centre)).T[: len(basis)]
+
+
 def loss_and_gradient(data: Centred, loss: str, rows: Array) -> tuple[float, Array]:
     value, _, *parts = data.gradient(loss, *split_rows(rows, len(data.centre)))
     return value, np.column_stack(parts)[:, : rows.shape[1]]
@@ -59,6 +64,17 @@ def curved_grams(data: Centred, loss: str, rows: Array) -> Array:
     """One Gram matrix weighted by curvature, or for softmax one for each pair of classes."""
     grams, _ = data.grams(loss, *split_rows(rows, len(data.centre)), by_pairs=len(rows) > 1)
     return grams[:, : rows.shape[1], : rows.shape[1]]
+
+
+def softmax_hessian(pair_grams: Array, n_classes: int) -> Array:
+    """Block (k, l) is minus that pair's Gram matrix, and each row of blocks sums to 0."""
+    size = pair_grams.shape[-1]
+    hessian = np.zeros((n_classes, size, n_classes, size))
+    later, earlier = np.tril_indices(n_classes, -1)
+    hessian[later, :, earlier] = hessian[earlier, :, later] = -pair_grams
+    classes = np.arange(n_classes)
+    hessian[classes, :, classes] = -hessian.sum(axis=2)
+    return hessian.reshape(n_classes * size, -1)
 
 
 def projected(block: Samples, centre: Array, basis: Array) -> Array:

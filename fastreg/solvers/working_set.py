@@ -71,6 +71,12 @@ class WorkingSet:
         return self.passes
 
     @cached_property
+    def spreads(self) -> Array:
+        """Of each coordinate's column."""
+        of_features = self.whole.objective.data.spreads[self.features]
+        return np.concatenate((of_features, np.ones(self.n_intercepts)))
+
+    @cached_property
     def typical_squares(self) -> Array:
         """Of each coefficient's column; infinite for a column too rare to have a typical value."""
         objective, places = self.passes
@@ -134,7 +140,7 @@ def choose(objective: Objective, point: Point, terms: Terms, kept: Array | None)
     scores = excess / objective.data.spreads[columns]
     # A Hessian grows with the square of the set, but a sparse pass hardly at all.
     at_once = samples.n_samples // 4
-    at_once = at_once if samples.is_sparse else min(at_once, DENSE_CANDIDATES)
+    at_once = at_once * objective.n_outputs if samples.is_sparse else min(at_once, DENSE_CANDIDATES)
     wanted = int(1.5 * np.count_nonzero(excess > 0)) + n_inside // 4
     count = FEWEST_CANDIDATES + min(wanted, max(n_inside, at_once))
     if count < len(places):
