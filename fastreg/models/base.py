@@ -1,18 +1,20 @@
 """What the estimators share: settings, keeping a fit, prediction and pickling."""
 
-import math
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..data.rows import Rows
 from ..kernels._reductions import predict
 from ..solvers.settings import Fit, Settings
 from . import pickling
 from .inputs import Array, read_features, read_offset
 from .parameters import MAX_ITER, thread_count
+from .penalties import read_penalty
 from .reporting import OnStep, warn_of_trouble
+from .training import Training
 
 # A fit without its offset is another model, so routing passes one on without being asked.
 OFFSET_REQUEST = {"offset": True}
@@ -30,6 +32,17 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     max_iter: int | None
     n_jobs: int | None
     verbose: int
+    lower_bounds: Any
+    upper_bounds: Any
+    # For the estimators that lack these parameters.
+    l1_ratio: Any = 0.0
+    penalty_factor: Any = None
+    standardize: bool = False
+    positive: bool = False
+    warm_start: bool = False
+
+    _is_classifier: ClassVar[bool]
+    _penalty_name: ClassVar[str]  # the parameter that sets the strength, if there is one
 
     coef_: Array
     intercept_: Any
@@ -43,30 +56,59 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _iteration_limit(self) -> int:
         return MAX_ITER if self.max_iter is None else int(self.max_iter)
 
-    def _settings(self, l2: float, on_step: OnStep | None) -> Settings:
-        if l2 == math.inf:
-            raise ValueError(f"The penalty of {self!r} overflows float64")
+    def _strength(self, penalty: Any, rows: Rows) -> Any:
+        """The solver's strength for values of the parameter `_penalty_name`."""
+        raise NotImplementedError
+
+    def _penalty(self, strength: Any, rows: Rows) -> Any:
+        """The inverse of `_strength`."""
+        return strength / self._strength(1.0, rows)
+
+    def _settings(
+        self, strength: float, training: Training, on_step: OnStep | None = None
+    ) -> Settings:
         return Settings(
-            l2=l2,
+            read_penalty(self, strength, training),
             fit_intercept=bool(self.fit_intercept),
             tol=None if self.tol is None else float(self.tol),
             max_iter=self._iteration_limit(),
             on_step=on_step,
         )
 
-    def _keep(self, fit: Fit, names: list[str] | None, has_offset: bool, **fitted: Any) -> None:
-        """Replace the fitted attributes; None removes one.
+    def _start(self, training: Training) -> tuple[Array, Array] | None:
+        """A copy of the last fit, if a warm start is wanted and the problem has its shape."""
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        coef = np.array(self.coef_, np.float64, ndmin=2)
+        if (
+            len(coef) != training.n_outputs
+            or not self._has_features(training.rows.n_features, training.names)
+            or not np.array_equal(getattr(self, "classes_", None), training.classes)  # type: ignore[arg-type]
+        ):
+            return None
+        return coef, np.full(len(coef), self.intercept_ if self.fit_intercept else 0, np.float64)
 
-        Nothing changes before the last line, so an error, a warning turned into one or Ctrl-C
-        leaves an earlier fit whole.
-        """
-        warn_of_trouble(type(self).__name__, fit, self._iteration_limit(), names)
+    def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
+        """`coef_`, `intercept_` and whatever else depends on the kind of model."""
+        raise NotImplementedError
+
+    def _keep(self, fit: Fit, training: Training, **fitted: Any) -> None:
+        """Warn of any trouble, and only then store the fit, so that a warning turned into an
+        error leaves an earlier fit whole."""
+        warn_of_trouble(type(self).__name__, fit, self._iteration_limit(), training.names)
+        self._store(fit, training, fitted)
+
+    def _store(self, fit: Fit, training: Training, extras: dict[str, Any]) -> None:
+        """Replace the fitted attributes in a step that Ctrl-C cannot split; None removes one."""
+        names = training.names
+        fitted = self._attributes(fit, training)
         fitted.update(
+            extras,
             n_features_in_=fit.coef.shape[1],
             feature_names_in_=None if names is None else np.array(names, dtype=object),
             gap_=float(fit.gap),
             converged_=bool(fit.converged),
-            requires_offset_=has_offset,
+            requires_offset_=training.rows.has_offset,
         )
         state = self.__dict__ | fitted
         for name, value in fitted.items():

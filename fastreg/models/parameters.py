@@ -11,6 +11,7 @@ from ..kernels._runtime import get_num_threads
 
 MAX_ITER = 10_000
 
+# Each applies to the estimators that have the parameter.
 SHARED_CONSTRAINTS: dict[str, list[Any]] = {
     "fit_intercept": ["boolean"],
     "tol": [Interval(Real, 0, None, closed="left"), None],
@@ -20,6 +21,11 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
         None,
     ],
     "verbose": ["verbose"],
+    "l1_ratio": [Interval(Real, 0, 1, closed="both")],
+    "standardize": ["boolean"],
+    "positive": ["boolean"],
+    "warm_start": ["boolean"],
+    "random_state": ["random_state"],
 }
 
 

@@ -1,8 +1,9 @@
 """What a fit tells its user: progress, and warnings."""
 
 import contextlib
+import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 
 from sklearn.exceptions import ConvergenceWarning
@@ -26,6 +27,18 @@ def progress(title: str, verbose: int) -> AbstractContextManager[OnStep | None]:
 
 
 @contextlib.contextmanager
+def counting_fits(title: str, verbose: int, total: int) -> Iterator[Callable[[], object]]:
+    """Progress over many fits: call what it yields after each."""
+    if not verbose:
+        yield lambda: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=title, total=total, unit=" fits") as bar:
+        yield bar.update
+
+
+@contextlib.contextmanager
 def _progress_bar(title: str) -> Iterator[OnStep]:
     from tqdm import tqdm
 
@@ -38,24 +51,36 @@ def _progress_bar(title: str) -> Iterator[OnStep]:
         yield on_step
 
 
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into fastreg."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastreg."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
 def warn_of_trouble(title: str, fit: Fit, max_iter: int, names: list[str] | None) -> None:
-    """Warn at the line that called `fit`."""
     if fit.separating_columns is not None:
-        warnings.warn(
+        warn(
             f"The classes are separated by {_list_columns(fit.separating_columns, names)}, so the "
             "likelihood has no maximum and the size of the coefficients is arbitrary. "
-            "Use a finite C, such as C=1.0.",
+            "Use a finite C, such as C=1.0, and no penalty_factor of 0 for those columns.",
             SeparationWarning,
-            stacklevel=4,
         )
     elif not fit.converged:
         remedy = "Raise max_iter." if fit.n_iter >= max_iter else "Raise tol or the penalty."
-        warnings.warn(
+        warn(
             f"{title} did not converge: after {fit.n_iter} iterations its objective is an "
             f"estimated {fit.gap:.1e} (relative) above the optimum. {remedy}",
             ConvergenceWarning,
-            stacklevel=4,
         )
+
+
+def worst_of(fits: Iterable[Fit]) -> Fit:
+    """The fit that speaks for many, so that a call warns once."""
+    return max(
+        fits, key=lambda fit: (fit.separating_columns is not None, not fit.converged, fit.gap)
+    )
 
 
 def _list_columns(columns: tuple[int, ...], names: list[str] | None) -> str:

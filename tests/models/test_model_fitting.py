@@ -108,7 +108,7 @@ def test_an_interrupted_fit_changes_nothing(monkeypatch):
 
     model = fitted_on_a_frame(LogisticRegression(warm_start=True))
     before = pickle.dumps(model)
-    monkeypatch.setattr(logistic, "fit_logistic", interrupted)
+    monkeypatch.setattr(logistic, "fit_model", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fitted_on_a_frame(model)
     assert pickle.dumps(model) == before

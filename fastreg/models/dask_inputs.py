@@ -1,0 +1,77 @@
+"""Reads one partition of each argument, with the checks that input in memory gets."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import _get_feature_names
+
+from ..data.dask_graph import is_dask_array
+from ..data.dask_pairing import Pairing, Parts, check_rows, is_frame
+from ..kernels._coerce import is_sparse
+from .inputs import Array, as_real, is_dask, read_features
+from .parameters import thread_count
+from .weights import read_sample_weight
+
+
+def pair(model: Any, X: Any, **others: Any) -> Pairing:
+    """A scalar weight stands for all rows, so `scalar_weight` takes it instead."""
+    if (is_frame(X) or is_dask_array(X)) and X.ndim != 2:
+        raise ValueError(f"X must be 2-D (n_samples, n_features), got {X.ndim}-D input")
+    if scalar_weight(others.get("sample_weight")) is not None:
+        del others["sample_weight"]
+    return Pairing(X, others, thread_count(model.n_jobs))
+
+
+def collected(X: Any, **others: Any) -> list[Any]:
+    """For X in memory, beside which the other arguments are small."""
+    lazy = {name: each for name, each in others.items() if is_dask(each)}
+    for name, each in lazy.items():
+        others[name] = each.compute()
+        if is_frame(X) and is_frame(each):
+            check_rows(X, name, [others[name]])
+    return list(others.values())
+
+
+def scalar_weight(sample_weight: Any) -> Array | None:
+    is_scalar = np.isscalar(sample_weight) or getattr(sample_weight, "ndim", None) == 0
+    return read_sample_weight(sample_weight, 1) if is_scalar else None
+
+
+def feature_names(X: Any) -> list[str] | None:
+    names = _get_feature_names(X._meta) if is_frame(X) else None
+    return None if names is None else list(names)
+
+
+def read_block(block: Any, names: list[str] | None) -> Any:
+    X, found = read_features(block, None)
+    if names is not None and found != names:
+        raise ValueError(f"X has the columns {found}, but its Dask metadata says {names}")
+    return X
+
+
+def read_weights(parts: Parts, scalar: Array | None) -> Array | None:
+    """Those of one partition may all be 0."""
+    n_rows = parts["X"].shape[0]
+    if "sample_weight" not in parts:
+        return None if scalar is None else np.broadcast_to(scalar, n_rows)
+    weight = as_real(parts["sample_weight"], "sample_weight")
+    read_sample_weight(weight if weight.any() else np.ones(weight.shape), n_rows)
+    return weight
+
+
+def fingerprint(X: Any, y: Array) -> int:
+    """Of two columns of X, row by row with y. The order of the rows does not change it."""
+
+    def bits(values: Any) -> Array:
+        return np.asarray(values, np.float64).view(np.uint64)
+
+    marks = bits(y if y.ndim == 1 else y[:, 0])
+    if is_sparse(X):
+        X = X.tocsr()
+        totals = np.concatenate(([0], bits(X.data).cumsum()), dtype=np.uint64, casting="unsafe")
+        columns = [np.diff(totals.take(X.indptr, mode="clip"))]
+    else:
+        columns = [bits(X[:, 0]), bits(X[:, -1])]
+    for column in columns:  # a sum of these would not notice labels that change places
+        marks = (marks ^ (marks >> 32) ^ column) * np.uint64(0x9E3779B97F4A7C15)
+    return int((marks ^ (marks >> 32)).sum())

@@ -1,0 +1,136 @@
+"""Lazy predictions for X on Dask, and scores that are summed on the workers."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask.array
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from sklearn.metrics import accuracy_score, r2_score
+
+from ..data.dask_graph import new_name
+from ..data.dask_pairing import Parts, is_frame
+from ..data.rows import add_each
+from ..kernels._diagnose import check_finite, check_weights
+from ..kernels._reductions import predict
+from .dask_inputs import collected, feature_names, pair, read_block, read_weights, scalar_weight
+from .inputs import Array, is_dask, read_offset, read_targets, require_y
+
+
+class Predictor(NamedTuple):
+    """A copy of what a model predicts with, so that a later fit does not reach it."""
+
+    coef: Array
+    intercept: Array
+    kind: Any
+    names: list[str] | None
+    n_threads: int
+    no_rows: Array  # a prediction's dtype and columns
+
+    def __call__(self, index: int, parts: Parts) -> Array:
+        n_rows = parts["X"].shape[0]
+        if not n_rows:
+            return self.no_rows
+        X = read_block(parts["X"], self.names)
+        if X.shape[1] != self.coef.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} features, but the model has {self.coef.shape[1]}")
+        offset = read_offset(parts.get("offset"), n_rows, len(self.coef))
+        return predict(X, self.coef, self.intercept, self.kind, offset, self.n_threads)
+
+
+def _prepare(model: Any, X: Any, kind: str, offset: Any, **others: Any) -> tuple[Predictor, Any]:
+    pairing = pair(model, X, offset=offset, **others)
+    coef = np.array(model.coef_, np.float64, ndmin=2)
+    # A row of zeros meets all the checks of the model, its features and the offset, here and now.
+    n_features = len(X.columns) if is_frame(X) else X.shape[1]
+    row = np.zeros((1, coef.shape[1] if np.isnan(n_features) else n_features))
+    row = type(X._meta)(row, columns=X.columns) if is_frame(X) else row
+    no_rows = model._predict(row, None if offset is None else np.zeros((1, len(coef))), kind)[:0]
+    intercept = np.full(len(coef), model.intercept_, np.float64)
+    n_threads = pairing.graph.kernel_threads(len(pairing.pieces))
+    return Predictor(coef, intercept, kind, feature_names(X), n_threads, no_rows), pairing
+
+
+def predict_lazily(model: Any, X: Any, offset: Any, kind: str) -> Any:
+    """A Dask array with X's partitions."""
+    predictor, pairing = _prepare(model, X, kind, offset)
+    name, columns = new_name("predict"), predictor.no_rows.shape[1:]
+    graph = pairing.graph.tasks | pairing.graph.futures
+    for i, job in enumerate(pairing.jobs(lambda i: predictor)):
+        key = (name, i, *(0 for _ in columns))
+        graph[key] = job.task(key)
+    lengths = tuple(pairing.lengths or [np.nan] * len(pairing.pieces))
+    layers = HighLevelGraph.from_collections(name, graph)
+    chunks, meta = (lengths, *zip(columns)), predictor.no_rows
+    return dask.array.Array(layers, name, chunks, meta=meta)  # type: ignore[no-untyped-call]
+
+
+class Errors(NamedTuple):
+    """What R² needs, for each target. Squares are about the mean, so a large one does no harm."""
+
+    n_rows: int
+    weight: float
+    mean: Any
+    spread: Any
+    residual: Any
+
+
+def score_on_dask(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+    if not is_dask(X):
+        y, sample_weight, offset = collected(X, y=y, sample_weight=sample_weight, offset=offset)
+        return float(model.score(X, y, sample_weight, offset=offset))
+    require_y(y, model)
+    kind = "class" if model._is_classifier else "scores"
+    predictor, pairing = _prepare(model, X, kind, offset, y=y, sample_weight=sample_weight)
+    scalar = scalar_weight(sample_weight)
+    if model._is_classifier:
+        sums = pairing.survey(partial(_hits, predictor, scalar, model.classes_), add_each)
+    else:
+        sums = pairing.survey(partial(_errors, predictor, scalar), _join_errors)
+    if sums is None:
+        raise ValueError("X has no rows: all its partitions are empty")
+    check_weights(np.array([sums[1]]))
+    if model._is_classifier:
+        return float(sums[0] / sums[1])
+    if sums.n_rows < 2:
+        return float(r2_score([0.0], [0.0]))  # scikit-learn's NaN and its warning
+    # As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0.
+    unexplained = np.array(sums.residual > 0, np.float64)
+    np.divide(sums.residual, sums.spread, out=unexplained, where=sums.spread > 0)
+    return float(1 - unexplained.mean())
+
+
+def _weights(parts: Parts, scalar: Array | None) -> Array:
+    weight = read_weights(parts, scalar)
+    return np.ones(parts["X"].shape[0]) if weight is None else weight.astype(np.float64)
+
+
+def _hits(
+    predictor: Predictor, scalar: Array | None, classes: Array, index: int, parts: Parts
+) -> tuple[float, float]:
+    predicted, weight = classes[predictor(index, parts)], _weights(parts, scalar)
+    if not weight.any():
+        return 0.0, 0.0
+    hits = accuracy_score(parts["y"], predicted, normalize=False, sample_weight=weight)
+    return hits, weight.sum()
+
+
+def _errors(predictor: Predictor, scalar: Array | None, index: int, parts: Parts) -> Errors:
+    weight, targets = _weights(parts, scalar), read_targets(parts["y"])
+    check_finite(targets, "y")
+    y = np.asarray(targets, np.float64).reshape(len(weight), -1)
+    predicted = predictor(index, parts).reshape(len(weight), -1)
+    if y.shape != predicted.shape:
+        raise ValueError(f"y has {y.shape[1]} targets, but the model has {predicted.shape[1]}")
+    total, origin = weight.sum(), y[weight.argmax()]
+    mean = origin + weight @ (y - origin) / (total or 1)
+    return Errors(len(y), total, mean, weight @ (y - mean) ** 2, weight @ (y - predicted) ** 2)
+
+
+def _join_errors(first: Errors, second: Errors) -> Errors:
+    total = Errors(*add_each(first, second))
+    if not (first.weight and second.weight):
+        return total._replace(mean=first.mean if first.weight else second.mean)
+    share, step = second.weight / total.weight, second.mean - first.mean
+    spread = total.spread + first.weight * share * step**2
+    return total._replace(mean=first.mean + share * step, spread=spread)

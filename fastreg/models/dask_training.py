@@ -1,0 +1,219 @@
+"""`read_training` for X on Dask: one round surveys the partitions, and one draws a sample."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils.validation import column_or_1d
+
+from ..data.dask_pairing import HELD, Parts
+from ..data.partitions import Partitions
+from ..data.samples import Samples
+from ..kernels._coerce import as_matrix, is_sparse
+from ..kernels._diagnose import check_weights
+from .dask_inputs import (
+    collected,
+    feature_names,
+    fingerprint,
+    pair,
+    read_block,
+    read_weights,
+    scalar_weight,
+)
+from .inputs import Array, is_dask, read_offset, read_targets
+from .labels import Labels, encode_labels, recode
+from .parameters import thread_count
+from .training import Training, check_classes, codes_among, outputs_for, read_training, squeezed
+from .weights import class_factors, class_totals, row_weights
+
+ROWS_CHANGED = (
+    "X and y hold other rows than when they were first read. A fit reads them several times, "
+    "so persist data that is made at random, or by a shuffle"
+)
+
+
+class Seen(NamedTuple):
+    """What the survey saw of one partition."""
+
+    n_rows: int
+    n_values: int
+    shape: tuple[int, tuple[int, ...]]  # X's columns, and y's shape after its rows
+    dtype: np.dtype[Any]
+    is_sparse: bool
+    has_weight: bool
+    mark: int | None
+
+
+class Survey(NamedTuple):
+    partitions: dict[int, Seen]
+    classes: Array  # none for real targets
+    totals: Array  # their sample weights
+
+
+class Reading(NamedTuple):
+    """How to read any partition. The survey has only the first fields, and finds the others."""
+
+    is_classifier: bool
+    counts_classes: bool
+    names: list[str] | None
+    scalar_weight: Array | None
+    is_held: bool
+    n_threads: int
+    dtype: Any = None
+    is_sparse: bool = False
+    n_outputs: int = 1
+    found: Any = None  # the classes in y
+    codes: Any = None  # of each of those, in the fit
+    factors: Array | None = None  # their class weights
+
+
+def read_dask_training(
+    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, classes: Array | None, groups: Any
+) -> Training:
+    others = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+    if not is_dask(X):
+        *given, groups = collected(X, **others)
+        groups = None if groups is None else np.asarray(groups)
+        return read_training(model, X, *given, classes=classes, groups=groups)
+    pairing = pair(model, X, **others)
+    reading = Reading(
+        model._is_classifier,
+        getattr(model, "class_weight", None) == "balanced",
+        feature_names(X),
+        scalar_weight(sample_weight),
+        pairing.is_held,
+        pairing.graph.kernel_threads(len(pairing.pieces)),
+    )
+    survey = pairing.survey(partial(_survey, reading), _join)
+    if survey is None:
+        raise ValueError("X has no rows: all its partitions are empty")
+    seen: dict[int, Seen] = survey.partitions
+    n_features, y_shape = _common_shape(seen)
+    n_samples = sum(each.n_rows for each in seen.values())
+    if not any(each.has_weight for each in seen.values()):
+        check_weights(np.zeros(1))
+    reading = reading._replace(
+        dtype=np.result_type(*{each.dtype for each in seen.values()}),
+        is_sparse=any(each.is_sparse for each in seen.values()),
+        n_outputs=y_shape[0] if y_shape else 1,
+    )
+    n_parameters = 0
+    if model._is_classifier:
+        column_or_1d(np.zeros((1, *y_shape)), warn=True)  # here, not on each worker
+        classes, reading = _settle_classes(model, survey, classes, reading, n_samples)
+        n_parameters = reading.n_outputs * (n_features + 1)
+
+    pairing.pieces = {i: pairing.pieces[i] for i in seen}
+    if reading.is_held:  # otherwise y is read anew with X, and so stays paired with it
+        pairing.hold(partial(_read_beside_X, reading))
+    rows = Partitions(
+        pairing,
+        {i: partial(_read_samples, reading, each) for i, each in seen.items()},
+        n_samples,
+        sum(each.n_values for each in seen.values()),
+        thread_count(model.n_jobs),
+        n_parameters,
+    )
+    return Training(rows, reading.names, classes, 1 if model._is_classifier else 1 + len(y_shape))
+
+
+def _common_shape(seen: dict[int, Seen]) -> tuple[int, tuple[int, ...]]:
+    (first, ours), *others = seen.items()
+    for i, theirs in others:
+        for name, one, other in zip("Xy", ours.shape, theirs.shape, strict=True):
+            if one != other:
+                raise ValueError(
+                    f"The columns of {name} differ: {one} in partition {first}, "
+                    f"and {other} in partition {i}"
+                )
+    return ours.shape
+
+
+def _settle_classes(
+    model: Any, survey: Survey, classes: Array | None, reading: Reading, n_samples: int
+) -> tuple[Array, Reading]:
+    found, totals = survey.classes, survey.totals
+    factors = class_factors(model.class_weight, found, totals) if model.class_weight else None
+    is_kept = (totals > 0) & (True if factors is None else factors > 0)
+    if classes is None:
+        classes = found[is_kept]
+        check_classes(classes, len(found), n_samples)
+    codes = codes_among(classes, Labels(found[is_kept], (is_kept.cumsum() - 1) * is_kept))
+    n_outputs = outputs_for(classes)
+    return classes, reading._replace(n_outputs=n_outputs, found=found, codes=codes, factors=factors)
+
+
+def _read_y(reading: Reading, y: Any) -> Labels:
+    """Real targets stand in the place of the codes."""
+    if not reading.is_classifier:
+        return Labels(np.zeros(0), read_targets(y))
+    if getattr(y, "shape", ())[1:] == (1,):
+        y = y.iloc[:, 0] if hasattr(y, "iloc") else np.asanyarray(y)[:, 0]
+    return encode_labels(y)
+
+
+def _survey(reading: Reading, index: int, parts: Parts) -> Survey:
+    X, labels = read_block(parts["X"], reading.names), _read_y(reading, parts["y"])
+    weight = read_weights(parts, reading.scalar_weight)
+    if is_sparse(X):
+        as_matrix(X)  # checks what SciPy would trust
+    y_shape = getattr(parts["y"], "shape", ()) if reading.is_classifier else labels.codes.shape
+    seen = Seen(
+        X.shape[0],
+        X.nnz if is_sparse(X) else X.size,
+        (X.shape[1], y_shape[1:]),
+        X.dtype,
+        is_sparse(X),
+        weight is None or bool(weight.any()),
+        None if reading.is_held else fingerprint(X, labels.codes),
+    )
+    if not reading.is_classifier:
+        return Survey({index: seen}, labels.classes, np.zeros(0))
+    is_counted = reading.counts_classes or weight is not None  # or each has some weight
+    totals = class_totals(labels, weight) if is_counted else np.ones(len(labels.classes))
+    return Survey({index: seen}, labels.classes, totals)
+
+
+def _join(first: Survey, second: Survey) -> Survey:
+    partitions = first.partitions | second.partitions
+    if not len(first.classes):
+        return first._replace(partitions=partitions)
+    both = first.classes, second.classes
+    # NumPy would spell numbers as text, to join them with text.
+    is_mixed = len({"f" if each.dtype.kind in "biu" else each.dtype.kind for each in both}) > 1
+    labels = encode_labels(np.concatenate(both, dtype=object if is_mixed else None))
+    totals = np.concatenate((first.totals, second.totals))
+    return Survey(partitions, labels.classes, class_totals(labels, totals))
+
+
+def _read_beside_X(
+    reading: Reading, index: int, parts: Parts, labels: Labels | None = None
+) -> tuple[Any, ...]:
+    """y, the weights, the offset and the groups, as the solvers take them."""
+    labels = labels or _read_y(reading, parts["y"])
+    y, weight = labels.codes, read_weights(parts, reading.scalar_weight)
+    if reading.is_classifier:
+        places = codes_among(reading.found, Labels(labels.classes, np.arange(len(labels.classes))))
+        if reading.factors is not None:
+            weight = row_weights(reading.factors[places], y, weight, reading.dtype == np.float32)
+        y = recode(y, reading.codes[places])
+    offset = read_offset(parts.get("offset"), len(y), reading.n_outputs)
+    groups = np.asarray(parts["groups"]) if "groups" in parts else None
+    return squeezed(y), weight, offset, groups
+
+
+def _read_samples(reading: Reading, seen: Seen, parts: Parts) -> Samples:
+    if parts["X"].shape[0] != seen.n_rows:
+        raise ValueError(ROWS_CHANGED)
+    X, labels = read_block(parts["X"], reading.names), None
+    if seen.mark is not None:
+        labels = _read_y(reading, parts["y"])
+        if fingerprint(X, labels.codes) != seen.mark:
+            raise ValueError(ROWS_CHANGED)
+    y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, 0, parts, labels)
+    if reading.is_sparse and not is_sparse(X):
+        X = scipy.sparse.csr_array(X, dtype=np.result_type(X, np.float32))
+    if X.dtype != reading.dtype:
+        X = X.astype(reading.dtype)
+    return Samples(X, y, weight, offset, reading.n_threads, groups, weight_unit=1.0)

@@ -1,0 +1,106 @@
+"""Reads an estimator's penalty factors and bounds: numbers, arrays, or mappings by column."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..solvers.settings import Penalty
+from .inputs import Array, as_real, is_instance
+from .training import Training
+
+
+def read_penalty(model: Any, strength: float, training: Training) -> Penalty:
+    if strength == math.inf:
+        raise ValueError(f"The penalty of {model!r} overflows float64")
+    factors = lower = upper = None
+    if model.penalty_factor is not None:
+        factors = _read_factors(model.penalty_factor, training)
+    if model.positive or model.lower_bounds is not None or model.upper_bounds is not None:
+        lower, upper = _read_bounds(model, training)
+    return Penalty(strength, float(model.l1_ratio), factors, bool(model.standardize), lower, upper)
+
+
+def _read_factors(given: Any, training: Training) -> Array:
+    factors = _per_feature(given, "penalty_factor", 1.0, training)
+    if (is_bad := ~(np.isfinite(factors) & (factors >= 0))).any():
+        raise ValueError(
+            "penalty_factor must hold finite numbers >= 0, "
+            f"got {factors[is_bad][0]} for {_first_column(is_bad, training)}"
+        )
+    return factors
+
+
+def _read_bounds(model: Any, training: Training) -> tuple[Array | None, Array | None]:
+    lower = _read_bound(model.lower_bounds, "lower_bounds", -math.inf, training)
+    upper = _read_bound(model.upper_bounds, "upper_bounds", math.inf, training)
+    if model.positive:
+        lower = np.maximum(lower, 0.0)
+    lowest, highest = np.broadcast_arrays(lower, upper)
+    if (is_bad := lowest > highest).any():
+        raise ValueError(
+            f"The bounds of {_first_column(is_bad, training)} contradict each other: "
+            f"lower_bounds{' with positive=True' * bool(model.positive)} is {lowest[is_bad][0]}, "
+            f"above upper_bounds, {highest[is_bad][0]}"
+        )
+    return (
+        lower if np.isfinite(lower).any() else None,
+        upper if np.isfinite(upper).any() else None,
+    )
+
+
+def _read_bound(given: Any, name: str, unbounded: float, training: Training) -> Array:
+    given = unbounded if given is None else given
+    bound = _per_feature(given, name, unbounded, training, training.n_outputs)
+    if (is_bad := np.isnan(bound) | (bound == -unbounded)).any():
+        raise ValueError(
+            f"{name} is {bound[is_bad][0]} for {_first_column(is_bad, training)}; "
+            f"give a finite number, or {unbounded} for no bound"
+        )
+    return bound
+
+
+def _per_feature(
+    given: Any, name: str, default: float, training: Training, n_outputs: int | None = None
+) -> Array:
+    """A float64 copy, (n_features,) or, if `n_outputs` allows it, (n_outputs, n_features)."""
+    n_features = training.rows.n_features
+    if isinstance(given, Mapping) or (
+        is_instance(given, "pandas", "Series") and given.index.inferred_type == "string"
+    ):
+        return _by_column(list(given.items()), name, default, training)
+    if is_instance(given, "pandas", "DataFrame") and given.columns.inferred_type == "string":
+        given = [_per_feature(row, name, default, training) for _, row in given.iterrows()]
+    values = as_real(given, name)
+    shapes = [(n_features,)] if n_outputs is None else [(n_features,), (n_outputs, n_features)]
+    if not values.ndim:
+        return np.full(n_features, values, np.float64)
+    if values.shape not in shapes:
+        raise ValueError(
+            f"{name} has shape {values.shape}, but X has {n_features} features, "
+            f"so it must be a number or have shape {' or '.join(map(str, shapes))}"
+        )
+    return np.array(values, np.float64, order="C")
+
+
+def _by_column(
+    entries: list[tuple[Any, Any]], name: str, default: float, training: Training
+) -> Array:
+    values = np.full(training.rows.n_features, default)
+    position_of = {column: j for j, column in enumerate(training.names or ())}
+    for key, value in entries:
+        is_position = isinstance(key, Integral) and 0 <= int(key) < len(values)
+        if not is_position and key not in position_of:
+            hint = "; X has no column names" * (isinstance(key, str) and not position_of)
+            raise ValueError(f"{name} has the key {key!r}, which is not a column of X{hint}")
+        if as_real(value, name).ndim:
+            raise ValueError(f"{name} must hold one number for each column, got {value!r}")
+        values[key if is_position else position_of[key]] = value
+    return values
+
+
+def _first_column(is_bad: Array, training: Training) -> str:
+    column = int(np.nonzero(is_bad)[-1][0])
+    return f"column {training.names[column] if training.names else column!r}"
