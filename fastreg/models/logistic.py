@@ -1,5 +1,6 @@
 """Logistic and softmax regression as a scikit-learn classifier."""
 
+import math
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -9,11 +10,13 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..data.rows import Rows
+from ..solvers.firth import fit_firth
 from ..solvers.fitting import fit_model
 from ..solvers.settings import Fit
 from .base import OFFSET_REQUEST, LinearModel
 from .inputs import Array
 from .parameters import MAX_ITER, SHARED_CONSTRAINTS, check_parameters
+from .record import record_of
 from .reporting import progress
 from .training import Training, read_training
 from .weights import ClassWeight
@@ -101,6 +104,9 @@ class LogisticRegression(LinearClassifier):
         keyed by column name.
     lower_bounds, upper_bounds : like `penalty_factor`, or of the shape of `coef_`, default=None
         Limits on `coef_`, in X's units. They may be infinite.
+    firth : bool, default=False
+        Firth's bias reduction, whose coefficients are finite even for separated classes. It needs
+        `C=np.inf`, two classes and no bounds.
 
     Attributes
     ----------
@@ -121,6 +127,7 @@ class LogisticRegression(LinearClassifier):
     _penalty_name = "C"
     _parameter_constraints: ClassVar = LinearClassifier._parameter_constraints | {
         "C": [Interval(Real, 0, None, closed="right")],
+        "firth": ["boolean"],
     }
 
     def __init__(
@@ -141,6 +148,7 @@ class LogisticRegression(LinearClassifier):
         penalty_factor: Any = None,
         lower_bounds: Any = None,
         upper_bounds: Any = None,
+        firth: bool = False,
     ) -> None:
         self.C = C
         self.l1_ratio = l1_ratio
@@ -157,6 +165,7 @@ class LogisticRegression(LinearClassifier):
         self.penalty_factor = penalty_factor
         self.lower_bounds = lower_bounds
         self.upper_bounds = upper_bounds
+        self.firth = firth
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit to X, of shape (n_samples, n_features), and one label a row.
@@ -168,9 +177,25 @@ class LogisticRegression(LinearClassifier):
         strength = self._strength(float(self.C), training.rows)
         with progress(type(self).__name__, self.verbose) as on_step:
             settings = self._settings(strength, training, on_step)
-            fit = fit_model(training.rows, training.n_classes, settings, self._start(training))
-        self._keep(fit, training)
+            if self.firth:
+                self._check_firth(training.n_classes)
+                fit = fit_firth(training.rows, settings, self._start(training))
+            else:
+                fit = fit_model(training.rows, training.n_classes, settings, self._start(training))
+        self._keep(fit, training, _record=record_of(fit, training, settings))
         return self
+
+    def _check_firth(self, n_classes: int) -> None:
+        if math.inf != self.C:
+            raise ValueError(
+                f"firth=True takes the place of the penalty, so it needs C=np.inf; got C={self.C}"
+            )
+        if n_classes > 2:
+            raise ValueError(
+                f"firth=True needs two classes, but y has {n_classes}; use a finite C instead"
+            )
+        if self.lower_bounds is not None or self.upper_bounds is not None:
+            raise ValueError("firth=True cannot be combined with lower_bounds or upper_bounds")
 
     def _strength(self, penalty: Any, rows: Rows) -> Any:
         return 1 / penalty

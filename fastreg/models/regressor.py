@@ -16,6 +16,7 @@ from ..solvers.settings import Fit, Settings
 from .base import LinearModel
 from .inputs import Array
 from .parameters import SHARED_CONSTRAINTS, check_parameters
+from .record import record_of
 from .reporting import progress, worst_of
 from .training import Training, read_training, squeezed
 
@@ -71,7 +72,7 @@ class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc
                 fit = fit_model(training.rows, 0, settings, self._start(training))
             else:
                 fit = _fit_each_strength(training.rows, settings, strengths)
-        self._keep(fit, training)
+        self._keep(fit, training, _record=record_of(fit, training, settings))
         return self
 
 

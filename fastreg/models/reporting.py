@@ -64,7 +64,8 @@ def warn_of_trouble(title: str, fit: Fit, max_iter: int, names: list[str] | None
         warn(
             f"The classes are separated by {_list_columns(fit.separating_columns, names)}, so the "
             "likelihood has no maximum and the size of the coefficients is arbitrary. "
-            "Use a finite C, such as C=1.0, and no penalty_factor of 0 for those columns.",
+            "Use a finite C, such as C=1.0, and no penalty_factor of 0 for those columns; "
+            "or for two classes, C=np.inf with firth=True.",
             SeparationWarning,
         )
     elif not fit.converged:

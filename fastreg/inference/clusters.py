@@ -1,0 +1,70 @@
+"""Numbers the clusters, whatever the type of their labels."""
+
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..data.rows import Array, Rows
+from ..data.samples import Samples
+from .null_model import without_features
+
+
+def read_groups(groups: Any) -> Any:
+    """One label a row. A Dask collection is read later, with X's partitions."""
+    if groups is None or hasattr(groups, "__dask_graph__"):
+        return groups
+    if np.ma.is_masked(groups):
+        raise _missing()
+    # NumPy would spell 1 and "1" alike, and make a table of tuples.
+    labels = np.fromiter(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
+    return _one_each(labels)
+
+
+def _one_each(labels: Array) -> Array:
+    if labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):
+        raise ValueError(f"groups must hold one label for each row, got shape {labels.shape}")
+    return labels.reshape(-1)
+
+
+def _missing() -> ValueError:
+    return ValueError("groups has a missing label (NaN or None); drop such rows or label them")
+
+
+def numbered(rows: Rows) -> tuple[Rows, int]:
+    """The rows with groups from 0, and the number of those that have any weight."""
+    parts = without_features(rows).reduce(lambda block: [_distinct(block)], operator.add, 2)
+    n_clusters, codes_of = _numbering(np.concatenate(parts))
+    if n_clusters < 2:
+        raise ValueError('cov_type="cluster" needs at least 2 clusters, but groups has only one')
+    return rows.mapped(lambda part: part.replacing(groups=codes_of(part.groups))), n_clusters
+
+
+def _distinct(block: Samples) -> Array:
+    assert block.groups is not None
+    labels = _one_each(block.groups)
+    if labels.dtype.kind not in "OT":
+        if (labels != labels).any():
+            raise _missing()
+        return np.unique(labels)
+    try:
+        distinct = dict.fromkeys(labels)
+    except TypeError as error:
+        raise ValueError(f"groups must hold one label for each row ({error})") from error
+    pandas = sys.modules.get("pandas")
+    if any(each is None or (pandas and each is pandas.NA) or each != each for each in distinct):
+        raise _missing()
+    return np.fromiter(distinct, object)
+
+
+def _numbering(labels: Array) -> tuple[int, Callable[[Any], Array]]:
+    """A label that only rows without weight have gets any number."""
+    if labels.dtype != object:
+        ordered = np.unique(labels)
+        return len(ordered), lambda groups: np.searchsorted(ordered, groups.reshape(-1))
+    code_of = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    return len(code_of), lambda groups: np.fromiter(
+        (code_of.get(label, 0) for label in groups.reshape(-1)), np.intp, len(groups)
+    )

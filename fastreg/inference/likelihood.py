@@ -1,0 +1,228 @@
+"""Newton's steps from a logistic or softmax fit to its maximum likelihood, and the Hessian there.
+
+The steps end when one barely changes any score, as the Hessian then cannot change either. Under
+separation they drive the separated rows' probabilities to 0 and 1, which leaves the model of the
+other rows: what those rows identify is finite, and the rest is not.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.centred import Centred
+from ..data.rows import Array, Rows
+from ..data.samples import Samples
+from ..solvers.factor import GRAM_ERROR, Factor
+from ..solvers.fitting import fit_model
+from ..solvers.settings import Model, Penalty, Settings
+from ..solvers.whitened import (
+    TOLERATED_ERROR,
+    Whitened,
+    centred_rows,
+    curved_grams,
+    is_cheap,
+    loss_and_gradient,
+    roots_of,
+    softmax_hessian,
+    uncentred,
+    uncentred_basis,
+)
+from .optimum import Information, Optimum, collinear_parameters, information_from, moved, pivoted
+
+# The largest change of a score that the last step may make: twice what standard errors can be off.
+CHEAP_CHANGE, TOLERATED_CHANGE = 1e-9, 2e-5
+# A step with a smaller change is sure to descend. One along an exponential tail changes about 1.
+SAFE_CHANGE = 0.5
+# In rows' worth of loss. Beyond the first the solver's cheaper steps take over, and below the
+# second a step with a large change is in a tail, where it is stretched.
+FAR_DECREMENT, TAIL_DECREMENT, TAIL_STRETCH = 1.0, 1e-2, 16.0
+# A row with less loss, or a direction with less mean curvature, has no say in the fit.
+LOST = 1e-13
+# A column whose spread is about this share of its mean may be a constant, rounded.
+ROUNDED_SPREAD = 1e-9
+PLAIN_STEPS, MAX_STEPS, MAX_HALVINGS = 6, 200, 40
+
+
+class Step(NamedTuple):
+    loss: float
+    information: Information
+    direction: Array  # centred, with a row for each output
+    decrement: float
+    change: float
+
+
+class Likelihood:
+    def __init__(self, rows: Rows, fit_intercept: bool, free: Array) -> None:
+        """`free` lists the outputs whose parameters move: all but softmax's reference class."""
+        self.rows, self.fit_intercept, self.free = rows, fit_intercept, free
+        self.loss, self.n_outputs = (
+            ("logistic", 1) if len(free) == 1 else ("softmax", len(free) + 1)
+        )
+        self.row_weight = rows.total_weight / rows.n_samples
+        self.last_change = CHEAP_CHANGE if is_cheap(rows, len(self.free)) else TOLERATED_CHANGE
+        self.data = self._centred(rows)
+
+    def _centred(self, rows: Rows) -> Centred:
+        data = Centred(rows, self.fit_intercept, rows_saturate=True)
+        data.use_float64()
+        return data
+
+    def maximise(self, model: Model) -> Optimum:
+        first_loss, gradient = self._gradient(self.data, model)
+        loss, may_refit = first_loss, True
+        for _ in range(PLAIN_STEPS):
+            step = self._plain_step(model, loss, gradient)
+            if step and step.change <= self.last_change:
+                none = np.zeros((len(self.free), gradient.shape[1]), bool)
+                return self._optimum(model, step, first_loss, none.size, none, none)
+            if step and step.change < SAFE_CHANGE:
+                model = moved(model, step.direction, self.data.centre)
+            elif may_refit and self._is_far(step, loss, gradient):
+                settings = Settings(Penalty(0.0), self.fit_intercept)
+                fit = fit_model(self.rows, max(self.n_outputs, 2), settings, model)
+                model, may_refit = (fit.coef, fit.intercept), False
+            else:
+                break
+            loss, gradient = self._gradient(self.data, model)
+        return self._maximise_with_care(model, loss, first_loss)
+
+    def _gradient(self, data: Centred, model: Model) -> tuple[float, Array]:
+        return loss_and_gradient(data, self.loss, centred_rows(model, data))
+
+    def _is_far(self, step: Step | None, loss: float, gradient: Array) -> bool:
+        if step:
+            return step.decrement > FAR_DECREMENT * self.row_weight
+        # What one column alone is sure to gain, even where saturated rows have no curvature.
+        squares = self.rows.column_sums("curved_squares", None).for_coef[0]
+        squares = np.append(squares, 2 * self.rows.total_weight)[: gradient.shape[1]]
+        gains = gradient**2 / np.where(squares, squares, np.inf)
+        return bool(loss == np.inf or gains.max() > FAR_DECREMENT * self.row_weight)
+
+    def _hessian(self, grams: Array) -> Array:
+        if self.n_outputs == 1:
+            return np.asarray(grams[0])
+        size = grams.shape[-1]
+        kept = (self.free[:, None] * size + np.arange(size)).ravel()
+        return softmax_hessian(grams, self.n_outputs)[np.ix_(kept, kept)]
+
+    def _plain_step(self, model: Model, loss: float, gradient: Array) -> Step | None:
+        """From one pass for the Hessian; None unless that is well conditioned."""
+        if loss == np.inf:
+            return None
+        data = self.data
+        hessian = self._hessian(curved_grams(data, self.loss, centred_rows(model, data)))
+        squares = hessian.diagonal().reshape(len(self.free), -1).copy()
+        if self.fit_intercept:
+            squares[:, :-1] += squares[:, -1:] * (ROUNDED_SPREAD * data.centre) ** 2
+        if not squares.min() > 1e-290:
+            return None
+        factor = pivoted(
+            hessian, np.sqrt(squares).ravel(), GRAM_ERROR[np.float64] / TOLERATED_ERROR
+        )
+        if factor.rank < len(hessian):
+            return None
+        coordinates, root = roots_of(factor)
+        return self._step(Information(data, root, coordinates, factor.error, False), loss, gradient)
+
+    def _step(self, information: Information, loss: float, gradient: Array) -> Step:
+        slope = gradient[self.free].ravel() @ information.root
+        direction = np.zeros(gradient.shape)
+        direction[self.free] = -(information.root @ slope).reshape(len(self.free), -1)
+        model = uncentred(direction, information.data.centre)
+
+        def largest_change(block: Samples) -> float:
+            return float(np.abs(block.predict(*model, "scores", with_offset=False)).max())
+
+        change = information.data.samples.reduce(largest_change, max, _row_cells(model))
+        return Step(loss, information, direction, float(slope @ slope) / 2, change)
+
+    def _optimum(
+        self, model: Model, step: Step, first_loss: float, rank: int, *flags: Array
+    ) -> Optimum:
+        model = moved(model, step.direction, step.information.data.centre)
+        loss = max(step.loss - step.decrement, 0.0)
+        return Optimum(model, loss, first_loss - loss, step.information, rank, *flags)
+
+    def _maximise_with_care(self, model: Model, loss: float, first_loss: float) -> Optimum:
+        """For collinear, ill-conditioned or separated data: in whitened coordinates, on the rows
+        that still have a say."""
+        start, whole, n_free = model, Whitened(self.data), len(self.free)
+        rank, last_change = n_free * whole.factor.rank, np.inf
+        is_collinear = np.tile(collinear_parameters(whole), (n_free, 1))
+        for _ in range(MAX_STEPS):
+            rows = _unsaturated(self.rows, model)
+            whitened = whole
+            if 0 < rows.total_weight < self.rows.total_weight:
+                whitened = Whitened(self._centred(rows))
+            width = whitened.factor.rank
+            hessian = np.zeros((n_free * width, n_free * width))
+            if rows.total_weight and width:
+                hessian = self._hessian(
+                    whitened.grams(self.loss, centred_rows(model, whitened.data))
+                )
+            lost = min(max(LOST, whitened.error), TOLERATED_ERROR)
+            factor = pivoted(hessian, np.ones(len(hessian)), lost)
+            information = information_from(whitened, factor, n_free)
+            step = self._step(information, loss, self._gradient(whitened.data, model)[1])
+            is_rounding = last_change / 2 < step.change < 1e-3
+            if step.change <= self.last_change or is_rounding:
+                break
+            (model, loss), last_change = self._search(model, step), step.change
+        else:
+            raise RuntimeError(
+                f"The likelihood's maximum was not reached in {MAX_STEPS} Newton steps; "
+                "look for extreme values in X or the offset"
+            )
+        is_lost = collinear_parameters(whitened) | _lost_parameters(whitened, factor, n_free, lost)
+        is_separated = is_lost & ~is_collinear & (factor.rank < rank)
+        optimum = self._optimum(model, step, first_loss, rank, is_collinear, is_separated)
+        # The steps leave collinear columns alone, which would not keep the least norm.
+        change = centred_rows(optimum.model, self.data) - centred_rows(start, self.data)
+        change = whole.factor.with_least_norm(change, self.rows.n_features)
+        return optimum._replace(model=moved(start, change, self.data.centre))
+
+    def _search(self, model: Model, step: Step) -> tuple[Model, float]:
+        """Halve the step until the loss of all rows does not rise."""
+        is_in_tail = step.change > SAFE_CHANGE and step.decrement < TAIL_DECREMENT * self.row_weight
+        length = TAIL_STRETCH if is_in_tail else 1.0
+        for _ in range(MAX_HALVINGS):
+            trial = moved(model, length * step.direction, step.information.data.centre)
+            loss = self._gradient(self.data, trial)[0]
+            rounding = step.information.error if length * step.change < SAFE_CHANGE else 1e-14
+            if loss <= step.loss * (1 + rounding):
+                break
+            length /= 2
+        return trial, loss
+
+
+def _row_cells(model: Model) -> int:
+    """For work on scores, where a block is a view of X unless it is sparse or some weights are 0."""
+    n_outputs, n_features = model[0].shape
+    return int(n_outputs + n_features // 16)
+
+
+def _unsaturated(rows: Rows, model: Model) -> Rows:
+    """With weight 0 for the rows whose own class has all the probability."""
+
+    def has_say(block: Samples) -> Array:
+        own = np.arange(block.n_samples), block.y.astype(np.intp)
+        return np.asarray(block.predict(*model, "log_proba")[own] < -LOST)
+
+    def reweighted(part: Samples) -> Samples:
+        is_kept = np.ones(part.n_samples, bool) if part.weight is None else part.weight > 0
+        if is_kept.any():
+            is_kept[is_kept] = np.concatenate([*map(has_say, part.blocks(_row_cells(model) + 1))])
+        return part.replacing(weight=is_kept if part.weight is None else is_kept * part.weight)
+
+    return rows.mapped(reweighted)
+
+
+def _lost_parameters(whitened: Whitened, factor: Factor, n_free: int, lost: float) -> Array:
+    """Which uncentred parameters take part in a direction that has lost its curvature."""
+    size, width = whitened.basis.shape
+    if factor.rank == n_free * width:
+        return np.zeros((n_free, size), bool)
+    null = np.linalg.qr(factor.null_space().T)[0].reshape(n_free, width, -1)
+    basis = uncentred_basis(whitened.basis, whitened.data.centre)
+    parts = np.linalg.norm(basis @ null, axis=2)
+    return np.asarray(parts > np.sqrt(lost) * np.linalg.norm(basis, axis=1))

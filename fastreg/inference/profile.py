@@ -1,0 +1,102 @@
+"""Firth's penalised likelihood-ratio tests and profile intervals, from constrained fits."""
+
+import numpy as np
+import scipy.linalg
+
+from ..data.blas import serial_blas
+from ..data.rows import Array
+from ..solvers.firth import Minimum, PenalisedLoss, Point
+from ..solvers.whitened import is_cheap, loss_and_gradient, uncentred_basis
+from .optimum import MAX_FIRTH_STEPS
+
+# In standard errors: the last step of a search is this short, and errs by about its square.
+CHEAP_STEP, TOLERATED_STEP = 1e-7, 3e-3
+MAX_TRIALS = 100
+
+
+class Profile:
+    """Parameters are uncentred, with the intercept last. It keeps the rows, and no copy of them."""
+
+    def __init__(self, objective: PenalisedLoss, optimum: Point) -> None:
+        self.objective, self.optimum = objective, optimum
+        self.rows = objective.data.samples
+        self.parameters = uncentred_basis(objective.whitened.basis, objective.data.centre)
+        self.last_step = CHEAP_STEP if is_cheap(self.rows) else TOLERATED_STEP
+        self.anchor = None if is_cheap(self.rows) else optimum
+
+    def null_statistic(self) -> float:
+        """Twice the penalised log-likelihood that is lost without the slopes."""
+        intercept = self.objective.whitened.coordinates[:, self.rows.n_features :]
+        slopes = np.linalg.qr(intercept, mode="complete")[0][:, intercept.shape[1] :].T
+        if not len(slopes):
+            return 0.0
+        return self._root(self._fit(self.optimum, slopes, np.zeros(len(slopes)))) ** 2
+
+    def signed_roots(self, is_wanted: Array) -> Array:
+        """Of each parameter's likelihood ratio against 0, which compare to a standard normal."""
+        self._check_rows()
+        roots = np.full(len(self.parameters), np.nan)
+        with serial_blas(self.rows, 1):
+            for j in np.flatnonzero(is_wanted):
+                row = self.parameters[j]
+                root = self._root(self._fit(self.optimum, row[None], np.zeros(1)))
+                roots[j] = np.copysign(root, row @ self.optimum.theta)
+        return roots
+
+    def intervals(self, is_wanted: Array, quantile: float) -> Array:
+        self._check_rows()
+        ends = np.full((len(self.parameters), 2), np.nan)
+        with serial_blas(self.rows, 1):
+            for j in np.flatnonzero(is_wanted):
+                ends[j] = [
+                    self._end(side * self.parameters[j], quantile) * side for side in (-1, 1)
+                ]
+        return ends
+
+    def _check_rows(self) -> None:
+        objective = self.objective
+        loss, _ = loss_and_gradient(
+            objective.data, "logistic", objective.centred(self.optimum.theta)
+        )
+        if not np.isclose(loss * objective.unit, self.optimum.loss, rtol=1e-12, atol=0):
+            raise ValueError(
+                "The data has changed since summary was called, and profile likelihoods are "
+                "computed from it on first use; call summary again"
+            )
+
+    def _root(self, minimum: Minimum) -> float:
+        return float(np.sqrt(2 * max(minimum.value - self.optimum.value, 0)))
+
+    def _fit(self, start: Point, constraints: Array, targets: Array) -> Minimum:
+        def is_near(minimum: Minimum) -> bool:
+            return 2 * minimum.decrement < (self.last_step * max(1, self._root(minimum))) ** 2
+
+        def is_done(minimum: Minimum) -> bool:
+            return is_near(minimum) or minimum.n_iter >= MAX_FIRTH_STEPS
+
+        minimum = self.objective.minimise(start, is_done, constraints, targets, self.anchor)
+        is_found = minimum.decrement < TOLERATED_STEP**2 * (1 + minimum.value - self.optimum.value)
+        return minimum if is_found else minimum._replace(value=np.nan)
+
+    def _end(self, row: Array, quantile: float) -> float:
+        """The largest `row @ theta` whose root is `quantile`: by Newton's method on the root, which
+        is nearly linear, kept within a bracket."""
+        estimate = row @ self.optimum.theta
+        std_err = np.sqrt(row @ scipy.linalg.solve(self.optimum.information, row, assume_a="pos"))
+        inside, outside, distance, start = 0.0, np.inf, quantile * std_err, self.optimum
+        for _ in range(MAX_TRIALS):
+            minimum = self._fit(start, row[None], np.array([estimate + distance]))
+            root, slope = self._root(minimum), minimum.multipliers[0]
+            if root < quantile:
+                inside, start = distance, minimum.point
+            else:
+                outside = distance
+            change = (quantile - root) * root / slope if slope > 0 else np.nan
+            if abs(change) < self.last_step * std_err:
+                return float(estimate + distance + change)
+            if outside - inside < self.last_step**2 * std_err * 100:
+                return float(estimate + distance) if np.isfinite(root) else np.nan
+            distance += change
+            if not inside < distance < min(outside, 3 * inside + 3 * std_err):
+                distance = min((inside + outside) / 2, 2 * inside + std_err)
+        return np.nan

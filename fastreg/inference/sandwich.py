@@ -1,0 +1,150 @@
+"""The meat of a robust covariance: summed outer products of the rows' or clusters' gradients.
+
+It is returned in the coordinates of the information's root, where the bread is the identity.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from scipy.special import expit
+
+from ..data.rows import Array, add_each
+from ..data.samples import Samples
+from ..solvers.settings import Model
+from .optimum import Information
+
+# Clusters are summed in as many passes as keep their sums within this share of X, within limits.
+CLUSTER_SHARE, CLUSTER_CELLS = 1 / 64, (1 << 19, 1 << 24)
+
+ClusterSums = tuple[Array, Any]  # the clusters' codes, and a dense or sparse row for each
+
+
+class RowGradients(NamedTuple):
+    """Each row's gradient is its residuals times its design, [X - shift, 1]. Sparse X has only the
+    columns shifted that are mostly stored anyway, and `root` makes up for the rest."""
+
+    model: Model
+    loss: str
+    free: Array  # the outputs that have parameters
+    shift: Array
+    root: Array
+    is_delicate: bool
+
+    def design(self, block: Samples) -> Any:
+        size = len(self.root) // len(self.free)
+        if not block.is_sparse:
+            design = np.ones((block.n_samples, size))
+            np.subtract(block.matrix, self.shift, out=design[:, : block.n_features])
+            return design
+        ones = scipy.sparse.csr_array(np.ones((block.n_samples, 1)))
+        shifted = block.matrix - ones @ scipy.sparse.csr_array(self.shift[None])
+        return scipy.sparse.hstack((shifted, ones), "csr") if size > block.n_features else shifted
+
+    def derivatives(self, block: Samples) -> tuple[Array, Any]:
+        """The residuals, one row for each free output, and for one output the curvature."""
+        if self.loss == "softmax":
+            proba = block.predict(*self.model, "proba")
+            return proba.T[self.free] - (block.y == self.free[:, None]), None
+        scores = block.predict(*self.model, "scores")
+        if self.loss == "squared":
+            return 2 * (scores - block.y)[None], 2.0
+        above, below = expit(scores), expit(-scores)
+        return np.where(block.y, -below, above)[None], above * below
+
+    def of(self, design: Any, residuals: Array) -> Any:
+        if scipy.sparse.issparse(design):
+            parts = [scipy.sparse.diags_array(each) @ design for each in residuals]
+            return scipy.sparse.hstack(parts, "csr")
+        return (residuals.T[:, :, None] * design[:, None]).reshape(len(design), -1)
+
+    def outer(self, gradients: Any) -> Array:
+        """Sums of these go through `whitened`."""
+        gradients = gradients @ self.root if self.is_delicate else gradients
+        product = gradients.T @ gradients
+        return np.asarray(product.toarray() if scipy.sparse.issparse(product) else product)
+
+    def whitened(self, total: Array) -> Array:
+        return total if self.is_delicate else self.root.T @ total @ self.root
+
+
+def row_gradients(information: Information, model: Model, loss: str, free: Array) -> RowGradients:
+    data, shift, root = information.data, information.data.centre, information.root
+    if data.samples.is_sparse and data.fit_intercept:
+        shift = np.where(data.centre**2 > data.variance, data.centre, 0)
+        by_output = root.reshape(len(free), len(shift) + 1, root.shape[1]).copy()
+        by_output[:, -1] -= (data.centre - shift) @ by_output[:, :-1]
+        root = by_output.reshape(root.shape)
+    return RowGradients(model, loss, free, shift, root, information.is_delicate)
+
+
+def row_meat(information: Information, gradients: RowGradients, power: int) -> tuple[Array, Array]:
+    """Each row's share is divided by (1 - leverage) ** power. Also returns the projection onto the
+    directions that rest on rows of leverage 1, whose variance no residual shows."""
+    rows, (n_parameters, rank) = information.data.samples, gradients.root.shape
+    unit, rounding = rows.weight_unit, max(10 * information.error, 1e-12)
+
+    def of_block(block: Samples) -> tuple[Array, Any]:
+        design, (residuals, curvature) = gradients.design(block), gradients.derivatives(block)
+        weight = np.ones(block.n_samples) if block.weight is None else block.weight.astype(float)
+        blind: Any = 0.0
+        if power:
+            spread = design @ gradients.root
+            lengths = np.einsum("ij,ij->i", spread, spread)
+            room = 1 - curvature * lengths / unit  # for one of the copies that a weight stands for
+            if room.min() < -rounding:
+                raise ValueError(
+                    "HC2 and HC3 read sample_weight as counts of repeated rows, and weights below "
+                    f"1 give a row a leverage of {1 - room.min():.3g}; use counts, or HC0"
+                )
+            if (is_full := room <= rounding).any():
+                blind = spread[is_full].T @ (spread[is_full] / lengths[is_full, None])
+            weight /= np.where(is_full, np.inf, room) ** power
+        return gradients.outer(gradients.of(design, residuals * np.sqrt(weight))), blind
+
+    total, blind = rows.reduce(of_block, add_each, n_parameters, n_parameters)
+    return gradients.whitened(total) / unit, np.zeros((rank, rank)) + blind
+
+
+def cluster_meat(information: Information, gradients: RowGradients, n_clusters: int) -> Array:
+    rows, n_parameters = information.data.samples, len(gradients.root)
+    row_cells = len(gradients.free) * (rows.n_values // rows.n_samples + 2)
+    n_cells = min(n_clusters * n_parameters, rows.n_samples * row_cells)
+    allowed = int(np.clip(CLUSTER_SHARE * rows.n_values, *CLUSTER_CELLS))
+    n_passes = -(-n_cells // allowed)
+
+    def gathered(first: list[ClusterSums], second: list[ClusterSums]) -> list[ClusterSums]:
+        parts = first + second
+        is_large = sum(sums.size for _, sums in parts[1:]) > allowed
+        return [_merged(parts)] if is_large else parts
+
+    def share_of(turn: int) -> Any:
+        def of_block(block: Samples) -> list[ClusterSums]:
+            assert block.groups is not None
+            weight = (block.groups % n_passes == turn) * (
+                1.0 if block.weight is None else block.weight
+            )
+            part = block.replacing(weight=weight).weighted_rows()
+            if part is None:
+                return []
+            residuals = gradients.derivatives(part)[0] * part.weight
+            return [_by_cluster(part.groups, gradients.of(gradients.design(part), residuals))]
+
+        parts = rows.reduce(of_block, gathered, row_cells // min(n_passes, 4))
+        return gradients.outer(_merged(parts)[1]) if parts else 0.0
+
+    return gradients.whitened(sum(map(share_of, range(n_passes))))
+
+
+def _by_cluster(codes: Any, gradients: Any) -> ClusterSums:
+    clusters, places = np.unique(codes, return_inverse=True)
+    members = scipy.sparse.csr_array((np.ones(len(codes)), (places, np.arange(len(codes)))))
+    return clusters, members @ gradients
+
+
+def _merged(parts: list[ClusterSums]) -> ClusterSums:
+    codes, sums = zip(*parts, strict=True)
+    stacked = (
+        scipy.sparse.vstack(sums, "csr") if scipy.sparse.issparse(sums[0]) else np.vstack(sums)
+    )
+    return _by_cluster(np.concatenate(codes), stacked)

@@ -1,0 +1,179 @@
+"""`summary`: from a fitted model and its training data to the table."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from ..data.blas import serial_blas
+from ..data.rows import Array, Rows
+from ..models.record import loss_name
+from ..models.training import read_training
+from ..solvers.firth import PenalisedLoss
+from ..solvers.settings import Model
+from . import refusals
+from .clusters import numbered, read_groups
+from .covariance import Covariance, plain_covariance, robust_covariance
+from .display import COLLINEAR, ONE_ROW, SEPARATED
+from .likelihood import Likelihood
+from .null_model import class_weights, null_loss
+from .optimum import Optimum, firth_optimum, least_squares_optimum
+from .profile import Profile
+from .table import NullTest, Summary
+
+# A perfect fit has no loss, so its gap is relative to at least this share of the null model's.
+LOSS_FLOOR = 1e-8
+
+
+def summary(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    cov_type: str = "nonrobust",
+    groups: Any = None,
+    reference: Any = None,
+    profile: bool = True,
+) -> Summary:
+    """Standard errors, tests and measures of fit for an unpenalised model.
+
+    Parameters
+    ----------
+    model : fitted LinearRegression, or LogisticRegression with C=np.inf
+        It is not changed. The table is that of the exact optimum, whatever `tol` the fit had.
+    X, y, sample_weight, offset
+        What `fit` had, in any order of rows and any format. Weights count repeated rows.
+    cov_type : "nonrobust", "HC0", "HC1", "HC2", "HC3" or "cluster"
+    groups : a label for each row, for "cluster"
+    reference : a class, default the first
+        For more than two classes: the one that the others are compared with.
+    profile : bool, default=True
+        For `firth=True`: tests and intervals from the penalised likelihood, or if False Wald's.
+    """
+    refusals.check_model(model)
+    refusals.check_cov_type(model, cov_type, groups)
+    classes, fit_intercept = getattr(model, "classes_", None), bool(model.fit_intercept)
+    base = _reference_index(classes, reference)
+    groups = read_groups(groups)
+    training = read_training(model, X, y, sample_weight, offset, classes=classes, groups=groups)
+    rows, n_classes, n_clusters = training.rows, training.n_classes, 0
+    refusals.check_shapes(model, training)
+    penalty = refusals.checked_penalty(model, training)
+    coef = np.array(model.coef_, np.float64, ndmin=2)
+    fitted = coef, np.full(len(coef), model.intercept_ if fit_intercept else 0, np.float64)
+    free = np.delete(np.arange(n_classes), base) if n_classes > 2 else np.arange(1)
+
+    with serial_blas(rows, len(coef)), np.errstate(over="ignore", invalid="ignore"):
+        if groups is not None:
+            if isinstance(groups, np.ndarray) and len(groups) != rows.n_samples:
+                raise ValueError(f"groups has {len(groups)} labels, and X {rows.n_samples} rows")
+            rows, n_clusters = numbered(rows)
+        refusals.check_record(model, training, fitted)
+        totals = class_weights(rows, n_classes) if n_classes else np.zeros(0)
+        if not totals.all():
+            raise refusals.other_data(
+                f"y lacks the class {model.classes_.tolist()[totals.argmin()]!r}"
+            )
+        optimum, firth = _optimum(model, rows, fitted, free)
+        null = null_loss(rows, fit_intercept, totals)
+        refusals.check_optimum(model, penalty, fitted, optimum, optimum.loss + LOSS_FLOOR * null)
+
+        n_samples = rows.total_weight * rows.weight_unit
+        deviance, null_deviance = (
+            each * rows.weight_unit * (2 if n_classes else 1) for each in (optimum.loss, null)
+        )
+        df_model, df_resid = optimum.rank - fit_intercept * len(free), n_samples - optimum.rank
+        variance = deviance / df_resid if df_resid > 0 else math.nan
+        if cov_type == "nonrobust":  # the squared loss has curvature 2
+            covariance = plain_covariance(optimum, 1 if n_classes else 2 * variance)
+            gain = firth.null_statistic() if firth else max(null_deviance - deviance, 0)
+            with np.errstate(divide="ignore"):
+                chi_squared = gain if n_classes else np.divide(gain, variance)
+        else:
+            covariance = robust_covariance(
+                optimum, loss_name(n_classes), free, cov_type, n_samples, n_clusters
+            )
+            chi_squared = covariance.wald_statistic
+
+    df_t = None if n_classes else n_clusters - 1 if n_clusters else df_resid
+    name = "Penalised likelihood ratio" if firth else "Likelihood ratio" if n_classes else "F"
+    if cov_type != "nonrobust":
+        name = "Wald chi-squared" if n_classes else "Wald F"
+    names = getattr(model, "feature_names_in_", training.names)
+    names = [f"x{j}" for j in range(rows.n_features)] if names is None else list(names)
+    return Summary(
+        terms=["intercept"] * fit_intercept + names,
+        classes=classes,
+        reference=None if classes is None else classes.tolist()[base],
+        **_by_term(optimum, covariance, free, fit_intercept),
+        cov_type=cov_type,
+        n_samples=n_samples,
+        n_clusters=n_clusters or None,
+        rank=optimum.rank,
+        df_model=df_model,
+        df_resid=df_resid,
+        deviance=deviance,
+        null_deviance=null_deviance,
+        null_test=_null_test(name, float(chi_squared), df_model, df_t),
+        penalized_log_likelihood=-firth.optimum.value if firth else None,
+        _df_t=df_t,
+        _profile=firth if profile else None,
+    )
+
+
+def _reference_index(classes: Array | None, reference: Any) -> int:
+    if reference is None:
+        return 0
+    labels = [] if classes is None else classes.tolist()
+    matches = [k for k, label in enumerate(labels) if reference in (label, np.asarray(classes)[k])]
+    if len(labels) < 3 and matches != [0]:
+        raise ValueError("reference chooses among more than two classes, which this model lacks")
+    if not matches:
+        raise ValueError(f"reference is {reference!r}, but the model's classes are {labels}")
+    return matches[0]
+
+
+def _optimum(model: Any, rows: Rows, fitted: Model, free: Array) -> tuple[Optimum, Profile | None]:
+    fit_intercept = bool(model.fit_intercept)
+    if not model._is_classifier:
+        return least_squares_optimum(rows, fit_intercept, fitted), None
+    if not model.firth:
+        return Likelihood(rows, fit_intercept, free).maximise(fitted), None
+    model._check_firth(len(model.classes_))
+    objective = PenalisedLoss(rows, fit_intercept)
+    optimum, point = firth_optimum(objective, fitted)
+    return optimum, Profile(objective, point)
+
+
+def _by_term(
+    optimum: Optimum, covariance: Covariance, free: Array, fit_intercept: bool
+) -> dict[str, Any]:
+    """With each intercept first, and for softmax as differences from the reference class."""
+    shape = optimum.is_collinear.shape
+    coef = np.column_stack(optimum.model)[:, : shape[1]]
+    if len(coef) > 1:
+        coef = coef[free] - np.delete(coef, free, axis=0)
+    notes = np.select(
+        [optimum.is_collinear, optimum.is_separated, covariance.rests_on_one_row.reshape(shape)],
+        [COLLINEAR, SEPARATED, ONE_ROW],
+        "",
+    )
+    places = np.roll(np.arange(coef.size).reshape(shape), int(fit_intercept), axis=1)
+    order, places = places.ravel(), places[0] if len(free) == 1 else places
+    matrix, is_lacking = covariance.matrix[np.ix_(order, order)], notes.ravel()[order] != ""
+    matrix[is_lacking] = matrix[:, is_lacking] = np.nan
+    return {"coef": coef.ravel()[places], "notes": notes.ravel()[places], "covariance": matrix}
+
+
+def _null_test(name: str, chi_squared: float, df: int, df_resid: float | None) -> NullTest:
+    """An F test if there are residual degrees of freedom."""
+    if not df:
+        return NullTest(name, math.nan, df, df_resid, math.nan)
+    if df_resid is None:
+        return NullTest(name, chi_squared, df, None, float(chdtrc(df, chi_squared)))
+    return NullTest(
+        name, chi_squared / df, df, df_resid, float(fdtrc(df, df_resid, chi_squared / df))
+    )

@@ -1,0 +1,178 @@
+"""The result of `summary`, and the measures that follow from its few stored ones."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from ..data.rows import Array
+from .display import COLLINEAR, SEPARATED, as_html, as_text
+from .profile import Profile
+
+
+class NullTest(NamedTuple):
+    """Of the hypothesis that all coefficients but the intercepts are 0."""
+
+    name: str
+    statistic: float
+    df: int
+    df_resid: float | None  # for an F test
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Summary:
+    """Coefficients with their standard errors and tests, and measures of the whole fit.
+
+    Arrays by term have the intercept first. For softmax they have one row for each class but the
+    reference. Where `notes` gives a reason, there is no standard error, test or interval: NaN.
+    """
+
+    __module__ = "fastreg"
+
+    terms: list[str]
+    classes: Array | None
+    reference: Any
+    coef: Array
+    notes: Array
+    covariance: Array  # of coef.ravel()
+    cov_type: str
+    n_samples: float  # the sum of the weights
+    n_clusters: int | None
+    rank: int
+    df_model: int
+    df_resid: float
+    deviance: float  # for least squares, the sum of squared residuals
+    null_deviance: float
+    null_test: NullTest
+    penalized_log_likelihood: float | None
+    _df_t: float | None  # None for z statistics
+    _profile: Profile | None
+    _intervals: dict[float, Array] = field(default_factory=dict)
+
+    @cached_property
+    def std_err(self) -> Array:
+        return np.sqrt(np.maximum(self.covariance.diagonal(), 0)).reshape(self.coef.shape)
+
+    @cached_property
+    def statistic(self) -> Array:
+        """t or z; for Firth the signed root of the penalised likelihood ratio."""
+        if self._profile:
+            return self._intercept_first(self._profile.signed_roots(self._is_profiled))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(self.coef / self.std_err)
+
+    @cached_property
+    def p_value(self) -> Array:
+        """Two-sided."""
+        below = -np.abs(self.statistic)
+        return np.asarray(2 * (ndtr(below) if self._df_t is None else stdtr(self._df_t, below)))
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """The lower and upper ends, along a last axis."""
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}")
+        tail = (1 - level) / 2
+        quantile = -float(ndtri(tail) if self._df_t is None else stdtrit(self._df_t, tail))
+        if not self._profile:
+            return self.coef[..., None] + self.std_err[..., None] * [-quantile, quantile]
+        if level not in self._intervals:
+            ends = self._profile.intervals(self._is_profiled, quantile)
+            self._intervals[level] = self._intercept_first(ends)
+        return self._intervals[level].copy()
+
+    @property
+    def _n_intercepts(self) -> int:
+        return self.rank - self.df_model
+
+    @property
+    def _is_profiled(self) -> Array:
+        return np.roll(self.notes == "", -self._n_intercepts)
+
+    def _intercept_first(self, values: Array) -> Array:
+        return np.roll(values, self._n_intercepts, axis=0)
+
+    @property
+    def odds_ratio(self) -> Array:
+        """exp(coef), and NaN for a coefficient of arbitrary size."""
+        if self.classes is None:
+            raise AttributeError("A least-squares summary has no odds_ratio")
+        with np.errstate(over="ignore"):
+            return np.where(np.isin(self.notes, [COLLINEAR, SEPARATED]), np.nan, np.exp(self.coef))
+
+    def _log_likelihood(self, deviance: float) -> float:
+        if self.classes is not None:
+            return -deviance / 2
+        if not deviance:
+            return math.inf
+        return -self.n_samples / 2 * (math.log(2 * math.pi * deviance / self.n_samples) + 1)
+
+    @property
+    def log_likelihood(self) -> float:
+        return self._log_likelihood(self.deviance)
+
+    @property
+    def null_log_likelihood(self) -> float:
+        return self._log_likelihood(self.null_deviance)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.rank - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.n_samples) * self.rank - 2 * self.log_likelihood
+
+    @property
+    def r_squared(self) -> float:
+        """1 - deviance / null_deviance, which for classes is McFadden's pseudo R²."""
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
+
+    @property
+    def adj_r_squared(self) -> float | None:
+        """For least squares."""
+        if self.classes is not None:
+            return None
+        ratio = (self.df_resid + self.df_model) / self.df_resid if self.df_resid > 0 else math.nan
+        return 1 - (1 - self.r_squared) * ratio
+
+    @property
+    def residual_sd(self) -> float | None:
+        """For least squares."""
+        if self.classes is not None:
+            return None
+        return math.sqrt(self.deviance / self.df_resid) if self.df_resid > 0 else math.nan
+
+    @property
+    def compared_classes(self) -> list[Any]:
+        """The class of each row of the arrays, or the one whose log odds are modelled."""
+        labels = [] if self.classes is None else self.classes.tolist()
+        return [label for label in labels if label != self.reference]
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """A pandas DataFrame, indexed by term, or for softmax by class and term."""
+        import pandas
+
+        columns = {
+            name: getattr(self, name) for name in ("coef", "std_err", "statistic", "p_value")
+        }
+        columns["ci_low"], columns["ci_high"] = np.moveaxis(self.conf_int(level), -1, 0)
+        if self.classes is not None:
+            columns["odds_ratio"] = self.odds_ratio
+        if (self.notes != "").any():
+            columns["note"] = self.notes
+        index: Any = pandas.Index(self.terms, name="term")
+        if self.coef.ndim == 2:
+            levels = [self.compared_classes, self.terms]
+            index = pandas.MultiIndex.from_product(levels, names=["class", "term"])
+        return pandas.DataFrame({name: each.ravel() for name, each in columns.items()}, index)
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)

@@ -1,0 +1,34 @@
+"""What a fit keeps of its training data, so that `summary` can tell other data from it.
+
+A fit at its optimum needs little, since on other data it would not be at one. Any other fit that
+`summary` would take pays for a pass: sums over the rows, which hold no row and depend on no order.
+"""
+
+from typing import Any
+
+from ..data.rows import Array, Rows
+from ..solvers.settings import Fit, Model, Penalty, Settings
+from .training import Training
+
+
+def loss_name(n_classes: int) -> str:
+    return "squared" if not n_classes else "logistic" if n_classes == 2 else "softmax"
+
+
+def is_penalised(penalty: Penalty) -> bool:
+    return bool(penalty.strength and (penalty.factors is None or penalty.factors.any()))
+
+
+def mean_sums(rows: Rows, n_classes: int, model: Model) -> tuple[float, Array]:
+    """The mean loss, and its gradient in coef."""
+    sums = rows.sum("gradient", loss_name(n_classes), *model)
+    return sums.loss / sums.weight, sums.for_coef / sums.weight
+
+
+def record_of(fit: Fit, training: Training, settings: Settings) -> dict[str, Any]:
+    rows = training.rows
+    record: dict[str, Any] = {"total_weight": rows.total_weight * rows.weight_unit}
+    is_at_optimum = fit.converged and settings.tol is None
+    if not (is_at_optimum or is_penalised(settings.penalty) or rows.n_targets > 1):
+        record["sums"] = mean_sums(rows, training.n_classes, (fit.coef, fit.intercept))
+    return record

@@ -1,0 +1,220 @@
+"""What `summary` refuses, and the near misses that it must accept."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import sklearn.linear_model
+from inference_problems import (
+    assert_same_table,
+    each_family,
+    fit_quietly,
+    problem,
+    table_of,
+    unpenalised,
+)
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+import fastreg
+from fastreg import summary
+
+FITS = [
+    ("linear", {}),
+    ("linear", {"tol": 0.1}),
+    *[
+        (family, parameters)
+        for family in ("logistic", "softmax", "firth")
+        for parameters in ({}, {"tol": 0.1}, {"max_iter": 0}, {"max_iter": 1})
+    ],
+]
+
+
+def without_record(model):
+    """As an earlier fastreg would have pickled it."""
+    state = model.__getstate__()
+    for newer in ("_record", "firth"):
+        state.pop(newer, None)
+    old = type(model).__new__(type(model))
+    old.__setstate__(state)
+    return old
+
+
+def other_data(X, y):
+    changed = X.copy()
+    changed[5, 0] += 1
+    yield X[:, [1, 0, 2]], y, None
+    yield X, y[::-1], None
+    yield X[1:], y[1:], None
+    yield changed, y, None
+    yield X * 100, y, None
+    yield X, y, np.linspace(0.5, 1.5, len(y))
+
+
+@pytest.mark.parametrize(("family", "parameters"), FITS)
+def test_other_data_is_refused_however_loose_the_fit(family, parameters):
+    X, y = problem(family)
+    model = pickle.loads(pickle.dumps(fit_quietly(unpenalised(family, **parameters), X, y)))
+    for X_given, y_given, weight in [*other_data(X, y), (X, y, 2)]:
+        with pytest.raises(ValueError, match="not fitted on this data"):
+            summary(model, X_given, y_given, sample_weight=weight)
+
+
+@pytest.mark.parametrize(("family", "parameters"), FITS)
+def test_the_same_rows_in_any_order_or_format_are_accepted(family, parameters):
+    X, y = problem(family)
+    X = (X * [1000, 1, 1] + [1.7e9, 0, 0]).astype(np.float32)
+    counts = np.arange(len(y)) % 3
+    repeated = np.repeat(X, counts, axis=0), np.repeat(y, counts)
+    model = fit_quietly(unpenalised(family, **parameters), *repeated)
+    before, wanted = pickle.dumps(model), summary(model, *repeated)
+    for held_as in (np.asfortranarray, scipy.sparse.coo_array, pd.DataFrame, np.ndarray.tolist):
+        table = summary(model, held_as(X[::-1]), y[::-1], sample_weight=counts[::-1])
+        assert_same_table(table, wanted)
+    assert pickle.dumps(model) == before
+
+
+@each_family
+@pytest.mark.parametrize("tol", [None, 1e-6])
+def test_a_pickle_without_a_record(family, tol):
+    X, y = problem(family)
+    model = without_record(unpenalised(family, tol=tol).fit(X, y))
+    assert_same_table(summary(model, X, y), table_of(family, X, y))
+    for X_given, y_given, weight in other_data(X, y) if tol is None else [(X, y[::-1], None)]:
+        with pytest.raises(ValueError, match="not fitted on this data"):
+            summary(model, X_given, y_given, sample_weight=weight)
+
+
+def test_an_old_pickle_that_is_separated_or_too_loose_to_tell():
+    X, y = problem("logistic")
+    separated = without_record(fit_quietly(unpenalised("logistic"), X, X[:, 0] > 0))
+    assert (summary(separated, X, X[:, 0] > 0).notes == "separated").all()
+    with pytest.raises(ValueError, match="not fitted on this data"):
+        summary(separated, X, X[:, 1] > 0)
+    loose = without_record(fit_quietly(unpenalised("logistic", max_iter=0), X, y))
+    with pytest.raises(ValueError, match="too loosely to tell: then fit it again"):
+        summary(loose, X, y)
+
+
+@each_family
+def test_a_forgotten_or_wrong_offset(family):
+    X, y = problem(family)
+    offset = np.random.default_rng(1).normal(size=(len(y), 3) if family == "softmax" else len(y))
+    model = unpenalised(family).fit(X, y, offset=offset)
+    with pytest.raises(ValueError, match="it had an offset"):
+        summary(model, X, y)
+    with pytest.raises(ValueError, match="not the optimum here"):
+        summary(model, X, y, offset=-offset)
+    with pytest.raises(ValueError, match="it had no offset"):
+        summary(unpenalised(family).fit(X, y), X, y, offset=offset)
+
+
+def test_other_columns_classes_and_bad_cells_are_named():
+    X, y = problem("softmax")
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = unpenalised("softmax").fit(frame, y)
+    assert summary(model, X, y).terms == ["intercept", "a", "b", "c"]
+    for X_given, y_given, message in [
+        (frame[["b", "a", "c"]], y, "column 'b' where it had 'a'"),
+        (X[:, :2], y, "2 columns, and it had 3"),
+        (X, y + 1, "y holds 3"),
+        (X, y % 2, "lacks the class 2"),
+        (np.where(X[7, 1] == X, np.nan, X), y, "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            summary(model, X_given, y_given)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "message"),
+    [
+        ("LogisticRegression", {}, r"penalised \(C=1.0\).*C=np.inf"),
+        ("LogisticRegression", {"penalty_factor": [0, 0, 1]}, "penalised"),
+        ("LogisticRegression", {"C": np.inf, "class_weight": "balanced"}, "class_weight"),
+        ("LogisticRegression", {"C": np.inf, "lower_bounds": 0}, "bound is active on column 1"),
+        ("LinearRegression", {"positive": True}, "bound is active on column 1"),
+        ("Ridge", {}, "penalised.*LinearRegression"),
+        ("Lasso", {"alpha": 0.01}, r"penalised \(alpha=0.01\)"),
+        ("LogisticRegressionCV", {}, "chosen from the same data.*C=np.inf"),
+        ("ElasticNetCV", {}, "chosen from the same data"),
+    ],
+)
+def test_models_without_standard_errors(name, parameters, message):
+    X, y = problem("logistic")
+    with pytest.raises(ValueError, match=message):
+        summary(getattr(fastreg, name)(**parameters).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "parameters"),
+    [
+        ("linear", "Ridge", {"alpha": 0}),
+        ("linear", "Lasso", {"alpha": 0}),
+        ("linear", "LinearRegression", {"lower_bounds": -5, "tol": 1e-2}),
+        ("logistic", "LogisticRegression", {"penalty_factor": 0}),
+        ("logistic", "LogisticRegression", {"C": np.inf, "upper_bounds": 5}),
+        ("softmax", "LogisticRegression", {"C": np.inf, "lower_bounds": 0}),
+    ],
+)
+def test_a_penalty_or_bound_that_does_nothing(family, name, parameters):
+    X, y = problem(family)
+    model = getattr(fastreg, name)(**parameters).fit(X, y)
+    assert_same_table(summary(model, X, y), table_of(family, X, y))
+
+
+def test_a_penalty_removed_after_the_fit():
+    X, y = problem("logistic")
+    with pytest.raises(ValueError, match="fit again after changing a parameter"):
+        summary(fastreg.LogisticRegression().fit(X, y).set_params(C=np.inf), X, y)
+
+
+def test_what_is_not_one_fitted_model_of_one_target():
+    X, y = problem("linear")
+    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
+        summary(make_pipeline(fastreg.LinearRegression()).fit(X, y), X, y)
+    with pytest.raises(TypeError, match="got sklearn"):
+        summary(sklearn.linear_model.LinearRegression().fit(X, y), X, y)
+    with pytest.raises(NotFittedError):
+        summary(fastreg.LinearRegression(), X, y)
+    with pytest.raises(ValueError, match="one target"):
+        table_of("linear", X, np.column_stack((y, y)))
+    assert_same_table(table_of("linear", X, y[:, None]), table_of("linear", X, y))
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "message"),
+    [
+        ("linear", {"cov_type": "hc0"}, "cov_type must be one of"),
+        ("linear", {"cov_type": "cluster"}, "needs groups"),
+        ("linear", {"groups": np.arange(300)}, "only with"),
+        ("linear", {"cov_type": "cluster", "groups": np.ones(300)}, "at least 2 clusters"),
+        ("linear", {"cov_type": "cluster", "groups": np.arange(299)}, "299 labels"),
+        ("linear", {"cov_type": "cluster", "groups": np.eye(300, 2)}, "one label for each row"),
+        ("linear", {"cov_type": "cluster", "groups": [[1, 2]] * 300}, "one label for each row"),
+        ("linear", {"cov_type": "cluster", "groups": ["a", "b", None] * 100}, "missing label"),
+        ("linear", {"cov_type": "cluster", "groups": np.tile([1, 2, np.nan], 100)}, "missing"),
+        ("softmax", {"cov_type": "HC2"}, "not supported for more than two classes"),
+        ("softmax", {"cov_type": "HC3"}, "not supported for more than two classes"),
+        ("firth", {"cov_type": "HC0"}, "not supported with firth"),
+        ("softmax", {"reference": "z"}, "classes are"),
+        ("logistic", {"reference": 1}, "more than two classes"),
+    ],
+)
+def test_options_that_are_not_supported(family, options, message):
+    with pytest.raises(ValueError, match=message):
+        table_of(family, *problem(family), **options)
+
+
+def test_a_covariance_too_large_is_refused_before_it_is_allocated():
+    X = scipy.sparse.random_array((30, 100_000), density=1e-4, format="csr", rng=0)
+    model = fit_quietly(fastreg.LinearRegression(max_iter=1), X, np.arange(30.0))
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=r"100,001 parameters would take 80\.0 GB.*8,192"):
+            summary(model, X, np.arange(30.0))
+        assert tracemalloc.get_traced_memory()[1] < 1e7
+    finally:
+        tracemalloc.stop()
