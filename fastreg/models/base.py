@@ -10,7 +10,7 @@ from ..data.rows import Rows
 from ..kernels._reductions import predict
 from ..solvers.settings import Fit, Settings
 from . import pickling
-from .inputs import Array, read_features, read_offset
+from .inputs import Array, any_dask, is_dask, read_features, read_offset
 from .parameters import MAX_ITER, thread_count
 from .penalties import read_penalty
 from .reporting import OnStep, warn_of_trouble
@@ -125,6 +125,10 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, offset: Any, kind: Any) -> Array:
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
+        if is_dask(X):
+            from .dask_prediction import predict_lazily
+
+            return predict_lazily(self, X, offset, kind)  # type: ignore[no-any-return]
         matrix, names = read_features(X, self)
         if not self._has_features(matrix.shape[1], names):
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -135,6 +139,14 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         if offset is not None or getattr(self, "requires_offset_", False):
             offset = self._read_offset(offset, matrix.shape[0], len(coef))
         return predict(matrix, coef, intercept, kind, offset, thread_count(self.n_jobs))
+
+    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        if any_dask(X, y, sample_weight, offset):
+            from .dask_prediction import score_on_dask
+
+            check_is_fitted(self, "coef_")
+            return score_on_dask(self, X, y, sample_weight, offset)
+        return float(metric(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     def _read_offset(self, offset: Any, n_samples: int, n_outputs: int) -> Array | None:
         title = type(self).__name__

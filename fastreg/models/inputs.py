@@ -22,6 +22,24 @@ def is_instance(data: object, module: str, name: str) -> bool:
     return library is not None and isinstance(data, getattr(library, name))
 
 
+def is_dask(data: object) -> bool:
+    if type(data) is np.ndarray or (dask := sys.modules.get("dask")) is None:
+        return False
+    return hasattr(type(data), "__dask_graph__") and bool(dask.is_dask_collection(data))
+
+
+def any_dask(*arguments: object) -> bool:
+    return "dask" in sys.modules and any(map(is_dask, arguments))
+
+
+def refuse_dask(X: object, model: object) -> None:
+    if is_dask(X):
+        raise TypeError(
+            f"{type(model).__name__} does not take X as a Dask collection; "
+            "if X fits in memory, pass X.compute()"
+        )
+
+
 def as_real(data: Any, name: str) -> Array:
     is_plain = type(data) is np.ndarray and data.dtype.kind in "biuf"
     return data if is_plain else as_array(data, name)
@@ -39,6 +57,7 @@ def read_features(X: Any, model: object) -> tuple[Any, list[str] | None]:
             check_array(np.broadcast_to(0.0, X.shape), ensure_all_finite=False, estimator=model)
         return X, None
     else:
+        refuse_dask(X, model)  # scikit-learn would collect it
         X, names = _unwrap(X)
     if type(X) is not np.ndarray or X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
         X = check_array(

@@ -55,7 +55,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """The most probable class of each row."""
         codes = self._predict(X, offset, "class")
-        return self.classes_[codes]
+        if isinstance(codes, np.ndarray):
+            return self.classes_[codes]
+        return codes.map_blocks(self.classes_.copy().take, meta=self.classes_[:0])  # on Dask
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """The probabilities, (n_samples, n_classes), in the order of `classes_`."""
@@ -67,7 +69,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy."""
-        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        return self._score(accuracy_score, X, y, sample_weight, offset)
 
 
 class LogisticRegression(LinearClassifier):

@@ -48,7 +48,7 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R², averaged over the targets."""
-        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        return self._score(r2_score, X, y, sample_weight, offset)
 
 
 class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]

@@ -6,7 +6,15 @@ import numpy as np
 
 from ..data.rows import Rows
 from ..data.samples import Samples
-from .inputs import Array, check_length, read_features, read_offset, read_targets, require_y
+from .inputs import (
+    Array,
+    any_dask,
+    check_length,
+    read_features,
+    read_offset,
+    read_targets,
+    require_y,
+)
 from .labels import Labels, encode_labels, recode
 from .parameters import thread_count
 from .reporting import warn
@@ -47,6 +55,10 @@ def read_training(
 ) -> Training:
     """With `classes`, those of a fitted model, y is encoded against them. `groups` is carried."""
     require_y(y, model)
+    if any_dask(X, y, sample_weight, offset, groups):
+        from .dask_training import read_dask_training
+
+        return read_dask_training(model, X, y, sample_weight, offset, classes, groups)
     X, names = read_features(X, model)
     n_samples = X.shape[0]
     y_ndim = 1

@@ -36,28 +36,30 @@ def weigh_classes(
     if weight is None and not class_weight:
         return labels, None
     classes, codes = labels
-    totals = _class_totals(labels, weight)
+    totals = class_totals(labels, weight)
     is_kept = totals > 0
     if class_weight:
-        factors = (
-            _listed_factors(class_weight, classes)
-            if isinstance(class_weight, dict)
-            else _balancing_factors(totals)
-        )
+        factors = class_factors(class_weight, classes, totals)
         is_kept &= factors > 0
-        weight = _row_weights(factors, codes, weight, is_float32)
+        weight = row_weights(factors, codes, weight, is_float32)
     if is_kept.all():
         return labels, weight
     return Labels(classes[is_kept], recode(codes, (is_kept.cumsum() - 1) * is_kept)), weight
 
 
-def _class_totals(labels: Labels, weight: Array | None) -> Array:
+def class_totals(labels: Labels, weight: Array | None) -> Array:
     totals = np.zeros(len(labels.classes))
     with np.errstate(over="ignore"):  # an infinite total is still a positive one
         for rows in slabs(len(labels.codes)):
             part = None if weight is None else weight[rows].astype(np.float64, copy=False)
             totals += np.bincount(labels.codes[rows], part, len(totals))
     return totals
+
+
+def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:
+    if isinstance(class_weight, dict):
+        return _listed_factors(class_weight, classes)
+    return _balancing_factors(totals)
 
 
 def _balancing_factors(totals: Array) -> Array:
@@ -84,7 +86,7 @@ def _listed_factors(class_weight: dict[Any, float], classes: Array) -> Array:
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
 
 
-def _row_weights(factors: Array, codes: Array, weight: Array | None, is_float32: bool) -> Array:
+def row_weights(factors: Array, codes: Array, weight: Array | None, is_float32: bool) -> Array:
     def products(dtype: type) -> Array:
         result: Array = np.empty(len(codes), dtype)
         for rows in slabs(len(codes)):

@@ -1,0 +1,251 @@
+"""Pairs each partition of X with the same rows of y, the weights and so on, by position."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from dask.base import is_dask_collection
+from dask.typing import Key
+from dask.utils import is_dataframe_like, is_series_like
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import _num_samples
+
+from .blas import one_blas_thread
+from .dask_graph import Graph, Job, is_dask_array
+
+Parts = dict[str, Any]  # one partition of each argument, by the argument's name
+Work = Callable[[int, Parts], Any]  # takes the partition's number too
+SMALL_RESULT = 1 << 10  # bytes
+HELD = "held"  # the name of the part that `hold` makes
+
+
+class UnpairedError(ValueError):
+    """The partitions of two arguments do not hold the same rows."""
+
+
+class Piece(NamedTuple):
+    keys: tuple[Key, ...]  # blocks that lie side by side
+    rows: slice | None = None
+
+
+def is_frame(data: Any) -> bool:
+    """A pandas or Dask DataFrame or Series."""
+    return bool(is_dataframe_like(data) or is_series_like(data))
+
+
+class Pairing:
+    """`pieces[i][name]` are the pieces, one below another, of an argument's partition i."""
+
+    def __init__(self, X: Any, others: dict[str, Any], n_threads: int | None) -> None:
+        self.graph = Graph(n_threads)
+        self._given = {name: each for name, each in ({"X": X} | others).items() if each is not None}
+        self._blocks: dict[str, list[Piece]] = {}
+        self._lengths: dict[str, list[int]] = {}
+        lazy = {name: each for name, each in self._given.items() if is_dask_collection(each)}
+        for name, each in self._given.items():
+            if name not in lazy:
+                self._lengths[name] = [_num_samples(each)]
+            elif not (is_frame(each) or is_dask_array(each)):
+                raise TypeError(
+                    f"{name} is a {type(each).__name__}; of Dask's collections only arrays, "
+                    "DataFrames and Series are supported"
+                )
+        for of_frames in (True, False):
+            self._add({name: each for name, each in lazy.items() if is_frame(each) == of_frames})
+
+        n_partitions = len(self._blocks["X"])
+        is_alike = all(len(self._blocks.get(name, ())) == n_partitions for name in self._given)
+        # To count the rows takes a round, so as many partitions are at first taken to match.
+        self._is_guess = is_alike and len(self._lengths) < len(self._given)
+        names = list(self._given) if self._is_guess else ["X"]
+        self.pieces = {
+            i: {name: [self._blocks[name][i]] for name in names} for i in range(n_partitions)
+        }
+        if not self._is_guess:
+            self._cut_to_match()
+
+    def _add(self, collections: dict[str, Any]) -> None:
+        if not collections:
+            return
+        all_keys = self.graph.add(list(collections.values()))
+        for (name, each), keys in zip(collections.items(), all_keys, strict=True):
+            if each.ndim not in (1, 2):
+                raise ValueError(f"{name} must have 1 or 2 dimensions, got shape {each.shape}")
+            if not is_frame(each):
+                keys = each.__dask_keys__()
+                if not np.isnan(each.shape[0]):
+                    self._lengths[name] = list(each.chunks[0])
+            lines = (line if isinstance(line, list) else [line] for line in keys)
+            self._blocks[name] = [Piece(tuple(map(self.graph.resolved, line))) for line in lines]
+
+    @property
+    def lengths(self) -> list[int] | None:
+        """Of X's partitions, if they are known."""
+        return self._lengths.get("X")
+
+    def _cut_to_match(self) -> None:
+        if unknown := [name for name in self._given if name not in self._lengths]:
+            self._count_rows(unknown)
+        n_samples, ends = sum(self._lengths["X"]), np.cumsum(self._lengths["X"]).tolist()
+        spans = list(zip([0, *ends], ends, strict=False))
+        for name, data in list(self._given.items())[1:]:
+            if (n_rows := sum(self._lengths[name])) != n_samples:
+                raise ValueError(
+                    "Found input variables with inconsistent numbers of samples: "
+                    f"X has {n_samples} rows and {name} has {n_rows}"
+                )
+            their_ends = np.cumsum(self._lengths[name])
+            for pieces, (start, end) in zip(self.pieces.values(), spans, strict=True):
+                if name in self._blocks:
+                    pieces[name] = list(_pieces_of(self._blocks[name], their_ends, start, end))
+                else:
+                    rows = _safe_indexing(data, slice(start, end))
+                    pieces[name] = [Piece((self.graph.add_data(rows),))]
+        self._is_guess = False
+
+    def _count_rows(self, names: list[str]) -> None:
+        # In order of partitions, so that arguments which share a read need not hold it for long.
+        order = sorted((i, name) for name in names for i in range(len(self._blocks[name])))
+        jobs = [Job(_length_in_list, self._blocks[name][i].keys[:1]) for i, name in order]
+        for (_, name), length in zip(
+            order, self.graph.reduce(jobs, add, SMALL_RESULT), strict=True
+        ):
+            self._lengths.setdefault(name, []).append(length)
+
+    def jobs(self, work: Callable[[int], Work], is_tentative: bool = False) -> list[Job]:
+        """`work(i)` is what partition i does with its parts."""
+        return [
+            Job(partial(_run, work(i), i, pieces, is_tentative), _keys_of(pieces))
+            for i, pieces in self.pieces.items()
+        ]
+
+    def survey(self, work: Work, combine: Callable[[Any, Any], Any]) -> Any:
+        """A first round, on the partitions that have rows; None if none has. It also finds out
+        whether the arguments' partitions match, and cuts them anew if they do not."""
+        jobs = self.jobs(lambda i: partial(_if_any_rows, work), self._is_guess)
+        result = self.graph.reduce(jobs, partial(_combine_surveys, combine), SMALL_RESULT)
+        if not isinstance(result, UnpairedError):
+            return result
+        self._cut_to_match()
+        return self.survey(work, combine)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether X is in memory, here or on the workers."""
+        keys = (key for pieces in self.pieces.values() for key in pieces["X"][0].keys)
+        return all(map(self.graph.is_held, keys))
+
+    def hold(self, work: Work) -> None:
+        """Replace all arguments but X by the result of `work`, which is done once."""
+        keys = self.graph.hold(self.jobs(lambda i: work))
+        for (i, pieces), key in zip(self.pieces.items(), keys, strict=True):
+            self.pieces[i] = {"X": pieces["X"], HELD: [Piece((key,))]}
+
+
+def _pieces_of(blocks: list[Piece], ends: Any, start: int, end: int) -> Iterator[Piece]:
+    """Rows `start` to `end` of blocks that end at `ends`; an empty piece if there are none."""
+    first = min(int(np.searchsorted(ends, start, side="right")), len(blocks) - 1)
+    for k in range(first, max(first, int(np.searchsorted(ends, end))) + 1):
+        top = int(ends[k - 1]) if k else 0
+        is_whole = start <= top and ends[k] <= end
+        yield Piece(blocks[k].keys, None if is_whole else slice(max(start - top, 0), end - top))
+
+
+def _length_in_list(block: Any) -> list[int]:
+    return [block.shape[0]]
+
+
+def _keys_of(pieces: dict[str, list[Piece]]) -> list[Key]:
+    return [key for column in pieces.values() for piece in column for key in piece.keys]
+
+
+def _if_any_rows(work: Work, index: int, parts: Parts) -> Any:
+    return work(index, parts) if parts["X"].shape[0] else None
+
+
+def _combine_surveys(combine: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    if second is None or isinstance(first, UnpairedError):
+        return first
+    return second if first is None or isinstance(second, UnpairedError) else combine(first, second)
+
+
+def _run(
+    work: Work, index: int, pieces: dict[str, list[Piece]], is_tentative: bool, *blocks: Any
+) -> Any:
+    try:
+        parts = _assemble(pieces, dict(zip(_keys_of(pieces), blocks, strict=True)))
+        with one_blas_thread():
+            return work(index, parts)
+    except (TypeError, ValueError) as error:
+        if is_tentative and isinstance(error, UnpairedError):
+            return error
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"In partition {index}: {error}") from error
+
+
+def _assemble(pieces: dict[str, list[Piece]], blocks: dict[Key, Any]) -> Parts:
+    def read(piece: Piece) -> Any:
+        block = _side_by_side([blocks[key] for key in piece.keys])
+        return block if piece.rows is None else _safe_indexing(block, piece.rows)
+
+    X = read(pieces["X"][0])
+    parts = {"X": X}
+    for name in list(pieces)[1:]:
+        column = [read(piece) for piece in pieces[name]]
+        if name != HELD:
+            check_rows(X, name, column)
+        parts[name] = column[0] if len(column) == 1 else _stacked(column)
+    return parts
+
+
+def _side_by_side(blocks: list[Any]) -> Any:
+    # The sparse package's arrays are the other kind of sparse block that Dask knows.
+    blocks = [
+        each.tocsr() if type(each).__module__.startswith("sparse.") else each for each in blocks
+    ]
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(map(scipy.sparse.issparse, blocks)):
+        return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, blocks)), format="csr")
+    return _library_for(blocks).hstack(blocks)
+
+
+def _stacked(blocks: list[Any]) -> Any:
+    blocks = [each for each in blocks if len(each)]
+    if is_frame(blocks[0]):
+        return sys.modules["pandas"].concat(blocks)
+    return _library_for(blocks).concatenate(blocks)
+
+
+def _library_for(blocks: list[Any]) -> Any:
+    """NumPy itself would drop the masks."""
+    return np.ma if any(map(np.ma.is_masked, blocks)) else np
+
+
+def check_rows(X: Any, name: str, column: list[Any]) -> None:
+    lengths = [_num_samples(each) for each in column]
+    if sum(lengths) != X.shape[0]:
+        raise UnpairedError(
+            f"X has {X.shape[0]} rows and {name} has {sum(lengths)}. Give them the same "
+            "partitions, and persist data whose rows change from one read to the next"
+        )
+    if not (is_frame(X) and is_frame(column[0])):
+        return
+    for each, end in zip(column, np.cumsum(lengths), strict=True):
+        ours, theirs = X.index[end - len(each) : end], each.index
+        if len(each) and not (ours.equals(theirs) or (_only_counts(ours) and _only_counts(theirs))):
+            raise UnpairedError(
+                f"X and {name} have different indexes, so their rows may be in different orders "
+                "(dask.dataframe.from_pandas sorts by index). Take both from one frame, or pass "
+                f"{name} as an array to pair the rows by position"
+            )
+
+
+def _only_counts(index: Any) -> bool:
+    """Whether an index just numbers the rows, as that of each file which is read does."""
+    numbers = np.asarray(index)
+    return numbers.dtype.kind in "iu" and bool(((np.diff(numbers) == 1) | (numbers[1:] == 0)).all())

@@ -1,0 +1,162 @@
+"""Fits on a LocalCluster of worker processes."""
+
+import os
+import signal
+import threading
+import time
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import wait
+from large_problems import assert_same_fit, cluster_client, frame_of, make_problem, split
+
+from fastreg import LinearRegression, LogisticRegression
+from fastreg.data import partitions
+from fastreg.data.dask_graph import Graph
+from fastreg.models.training import read_training
+
+
+@pytest.fixture(scope="module")
+def shared_client():
+    with cluster_client() as client:
+        yield client
+
+
+@pytest.fixture
+def client(shared_client):
+    with dask.config.set(scheduler=shared_client), shared_client.as_current():
+        yield shared_client
+
+
+@pytest.fixture(scope="module")
+def problem():
+    """X and y in 10 partitions, and their fit on local threads."""
+    X, y = make_problem(60_000, 8)
+    data = da.from_array(X, (6000, -1)) + 0, da.from_array(y, 6000) + 0
+    with dask.config.set(scheduler="threads"):
+        return *data, LogisticRegression().fit(*data)
+
+
+def before_round(monkeypatch, number, action):
+    reduce, calls = Graph.reduce, []
+
+    def counted(*arguments):
+        calls.append(1)
+        if len(calls) == number:
+            action()
+        return reduce(*arguments)
+
+    monkeypatch.setattr(Graph, "reduce", counted)
+    return calls
+
+
+@pytest.mark.parametrize("form", ["lazy", "persisted", "X persisted", "y in memory"])
+def test_the_bits_are_those_of_local_threads(client, problem, form):
+    X, y, expected = problem
+    X = X if form == "lazy" else X.persist()
+    y = y.persist() if form == "persisted" else y.compute() if form == "y in memory" else y
+    model = LogisticRegression().fit(X, y)
+    assert np.array_equal(model.coef_, expected.coef_)
+    assert model.score(X, y) == (model.predict(X) == y).mean().compute()
+
+
+def test_frames_and_closures(client):
+    X, y = make_problem()
+    X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]  # this takes a QR factor, and a rotation
+    table = frame_of(X, y=y)
+    frame = dd.from_pandas(table, 3)
+    data = dask.persist(frame.drop(columns="y"), frame.y)
+    for model in (LogisticRegression(C=np.inf), LinearRegression()):
+        assert_same_fit(model, data, (table.drop(columns="y"), y), rtol=1e-5)
+
+
+def test_a_prediction_keeps_its_persisted_input(client, problem):
+    X, _, model = problem
+    lazy = model.decision_function((X + 1).persist()[:, ::-1])
+    time.sleep(0.05)  # for the release of any future that was dropped
+    np.testing.assert_allclose(lazy.compute(), model.decision_function(X.compute()[:, ::-1] + 1))
+
+
+def test_x_stays_where_it_is_and_nothing_is_left(client, problem, monkeypatch):
+    first, second = client.nthreads()
+    X = client.persist(problem[0] * 1, workers=[first], optimize_graph=False)
+    y = client.persist(problem[1] * 1, workers=[second], optimize_graph=False)
+    wait([X, y])
+    rounds = before_round(monkeypatch, 0, None)
+    LogisticRegression().fit(X, y)
+    assert len(rounds) <= 8
+    moved = client.run(lambda dask_worker: [t["keys"] for t in dask_worker.transfer_incoming_log])
+    assert X.name not in str(moved)
+    deadline = time.monotonic() + 10
+    while "fastreg" in str(dict(client.who_has())):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_bad_cell(client):
+    X, y = make_problem(60_000)
+    X[50_017, 2] = np.nan
+    with pytest.raises(ValueError, match="partition 1: X contains NaN at row 17, column 2"):
+        LogisticRegression().fit(split(X, (50_000, 10_000)).persist(), y)
+
+
+def test_tasks_use_one_thread_of_a_worker_s_own(client, problem):
+    def threads(block):
+        import threadpoolctl
+
+        blas = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+        limits = block.n_threads, *(each["num_threads"] for each in blas)
+        return {(os.getpid(), threading.current_thread().name, max(limits))}
+
+    rows = read_training(LogisticRegression(n_jobs=8), *dask.persist(*problem[:2])).rows
+    found = rows.reduce(threads, set.union, 1)
+    assert len(found) <= 2
+    for pid, name, limit in found:
+        assert (pid != os.getpid(), "Dask-Default-Threads" in name, limit) == (True, True, 1)
+
+
+def test_local_threads_are_shared_out(problem):
+    for n_partitions, expected in ((1, 4), (2, 2), (10, 1)):
+        X = problem[0].rechunk((60_000 // n_partitions, -1))
+        rows = read_training(LogisticRegression(n_jobs=4), X, problem[1]).rows
+        assert rows.reduce(lambda block: {block.n_threads}, set.union, 1) == {expected}
+
+
+def test_the_sample_is_bounded(problem, monkeypatch):
+    monkeypatch.setattr(partitions, "SAMPLE_VALUES", 8000)
+    rows = read_training(LogisticRegression(), *problem[:2]).rows
+    assert 900 < rows.spread_rows(60_000).n_samples < 1100
+
+
+def test_a_fit_inside_a_task(client, problem):
+    def fit():
+        X = da.random.default_rng(0).normal(size=(3000, 3), chunks=(500, -1)).persist()
+        return LinearRegression().fit(X, X[:, 1]).coef_
+
+    np.testing.assert_allclose(client.submit(fit).result(30), [0, 1, 0], atol=1e-9)
+
+
+def test_ctrl_c(client, problem, monkeypatch):
+    X, y = dask.persist(*problem[:2])
+    model = LogisticRegression()
+    timer = threading.Timer(0.001, os.kill, (os.getpid(), signal.SIGINT))
+    before_round(monkeypatch, 3, timer.start)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert not hasattr(model, "coef_")
+    assert np.array_equal(model.fit(X, y).coef_, problem[2].coef_)
+
+
+def test_a_worker_is_killed_in_mid_fit(client, problem, monkeypatch):
+    X, y = problem[0].persist(), problem[1].compute()
+    wait(X)
+    held = client.has_what()
+    pid = client.run(os.getpid)[max(held, key=lambda worker: len(held[worker]))]
+    rounds = before_round(monkeypatch, 4, lambda: os.kill(pid, signal.SIGKILL))
+    assert np.array_equal(LogisticRegression().fit(X, y).coef_, problem[2].coef_)
+    assert len(rounds) > 4
+    client.wait_for_workers(2)
+    assert pid not in client.run(os.getpid).values()
