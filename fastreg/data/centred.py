@@ -103,7 +103,8 @@ class Centred:
         counts = np.maximum(self.value_shares * self.samples.n_values, 1)
         by_count = np.sqrt(self.mean_square * self.samples.n_samples / counts)
         by_mean = self.mean_square / (np.sqrt(self.mean_square - self.variance) + 1e-300)
-        return np.where(by_count < by_mean, by_count, by_mean)
+        sizes: Array = np.minimum(by_count, by_mean)
+        return sizes
 
     def _sum(
         self, summand: str, loss: str, coef: Array, intercept: Array, thinning: int = 1

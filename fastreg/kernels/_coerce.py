@@ -66,6 +66,11 @@ def as_matrix(X: Any) -> NDArray[Any] | Csr:
     """Return X as a 2-D array, or as CSR."""
     if isinstance(X, Csr):
         return X
+    if (dask := sys.modules.get("dask")) and dask.is_dask_collection(X):
+        raise TypeError(
+            "X is a Dask collection, which only the estimators take; "
+            "if it fits in memory, pass X.compute()"
+        )
     is_sparse_frame = hasattr(X, "columns") and hasattr(X, "sparse") and X.shape[1]  # of pandas
     if is_sparse_frame and all(dtype.fill_value == 0 for dtype in X.dtypes):
         X = X.sparse.to_coo()

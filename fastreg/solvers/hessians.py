@@ -58,13 +58,15 @@ def whole_hessian(objective: Objective, theta: Array, thinning: int) -> Array:
     """In the order of `diagonal_rows`."""
     n_outputs = objective.n_outputs
     matrices, _ = grams(objective, theta, thinning, by_pairs=n_outputs > 1)
-    if n_outputs == 1:
-        return np.asarray(matrices[0])
-    # Block (k, l) is minus that pair's Gram matrix, and each row of blocks sums to 0.
-    size = matrices.shape[-1]
+    return matrices[0] if n_outputs == 1 else softmax_hessian(matrices, n_outputs)
+
+
+def softmax_hessian(pair_grams: Array, n_outputs: int) -> Array:
+    """Block (k, l) is minus that pair's Gram matrix, and each row of blocks sums to 0."""
+    size = pair_grams.shape[-1]
     hessian = np.zeros((n_outputs, size, n_outputs, size))
     later, earlier = np.tril_indices(n_outputs, -1)
-    hessian[later, :, earlier] = hessian[earlier, :, later] = -matrices
+    hessian[later, :, earlier] = hessian[earlier, :, later] = -pair_grams
     classes = np.arange(n_outputs)
     hessian[classes, :, classes] = -hessian.sum(axis=2)
     return hessian.reshape(n_outputs * size, -1)

@@ -61,6 +61,8 @@ class Subproblem:
         self.is_stuck, self.took_partial_step = False, False
         if not hasattr(self, "model"):
             self._build(self.curvature.plan(spent), earlier)
+            if earlier and not (earlier.plan.thinning or self.plan.thinning):
+                self.progress = earlier.progress  # what it knows of the model's shortfall holds
         self._aim(self.target)
 
     @property
