@@ -18,11 +18,15 @@ cdef inline const Term *terms_in(cnp.ndarray table, Py_ssize_t size) except NULL
     return <const Term *>doubles(table, 4 * size)
 
 
+cdef inline double clip(double x, double low, double high) noexcept nogil:
+    x = x if x > low else low  # in this form each line is one instruction, and no branch
+    return x if x < high else high
+
+
 cdef inline double best_value(const Term *t, double x, double slope, double bend) noexcept nogil:
     """Where the term is least, plus a parabola with this slope and second derivative at x."""
     cdef double inverse = 1 / (bend + t.l2), free = x - (slope + t.l2 * x) * inverse
-    cdef double shrunk = max(free - t.l1 * inverse, 0) + min(free + t.l1 * inverse, 0)
-    return min(max(shrunk, t.lower), t.upper)
+    return clip(free - clip(free, -t.l1 * inverse, t.l1 * inverse), t.lower, t.upper)
 
 
 cdef inline bint is_free(const Term *t, double x) noexcept nogil:
@@ -31,11 +35,8 @@ cdef inline bint is_free(const Term *t, double x) noexcept nogil:
 
 
 cdef inline double rise(const Term *t, double start, double end, double slope) noexcept nogil:
-    """Of the term plus a line with this slope. The slopes cancel before the product."""
-    slope += t.l2 * (start + end) / 2
-    if start * end > 0:
-        return (slope + (t.l1 if end > 0 else -t.l1)) * (end - start)
-    return slope * (end - start) + t.l1 * (fabs(end) - fabs(start))
+    """Of the term plus a line with this slope."""
+    return (slope + t.l2 * (start + end) / 2) * (end - start) + t.l1 * (fabs(end) - fabs(start))
 
 
 cdef inline double least_slope(const Term *t, double x, double slope) noexcept nogil:

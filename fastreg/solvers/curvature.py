@@ -94,7 +94,9 @@ class Curvature:
             dense if seconds <= budget and self.working_set.size <= LARGEST_FACTOR else self.rough
         )
 
-    def build(self, plan: Plan, values: Array, slopes: Array | None) -> DenseModel | LowRankModel:
+    def build(
+        self, plan: Plan, values: Array, value: float, slopes: Array | None
+    ) -> DenseModel | LowRankModel:
         if not plan.thinning:
             diagonal = self._positive(self._diagonal(values))
             if slopes is not None and not self.is_constant:
@@ -102,7 +104,7 @@ class Curvature:
                 sizes = self.working_set.whole.objective.data.value_sizes[features]
                 own = diagonal[: len(features)]
                 np.maximum(own, np.abs(slopes[: len(features)]) * sizes / LONGEST_MOVE, out=own)
-            return LowRankModel(diagonal)
+            return LowRankModel(diagonal, value)
         view = self.working_set.curved
         objective, theta, places = view.objective, view.theta(values), _places_in_rows(view)
         if not self._is_whole:

@@ -11,78 +11,91 @@ from scipy.linalg.lapack import dgesv
 
 from fastreg.data.rows import Array
 
-from ._separable import linear_rise, shrink
+from ._separable import shrink
 
 N_PAIRS = 8
 MAX_ROUNDS = 8
-# The model is rough, so a round that adds less than this share of the decrease is the last.
+# The model is rough, so the search ends once a round could add only this share of the decrease.
 ENOUGH = 0.02
 
 
 class LowRankModel:
     smallest_pivot = 0.0  # unknown
 
-    def __init__(self, diagonal: Array) -> None:
-        self.diagonal, self.roots = diagonal, np.sqrt(diagonal)
-        self.vectors = np.empty((2 * N_PAIRS, len(diagonal)))  # a step, then its change
+    def __init__(self, diagonal: Array, unit: float) -> None:
+        """`unit` is about the objective's value: in it, float32 has the range for V."""
+        self.unit, self.roots = unit, np.sqrt(diagonal / unit)
+        self.vectors = np.empty((2 * N_PAIRS, len(diagonal)), np.float32)  # a step, then its change
         self.products = np.zeros((2 * N_PAIRS, 2 * N_PAIRS))
-        self.ages = np.zeros(N_PAIRS)
-        self.n_updates, self.scale, self.multiply_adds = 0, 1.0, 0.0
+        self.n_updates, self.scale = 0, 1.0
 
     def update(self, step: Array, change: Array) -> None:
-        if not ddot(step, change) > 0:
+        step, change = step * self.roots, change / (self.roots * self.unit)
+        length, curvature = np.sqrt(ddot(step, step)), ddot(step, change)
+        if not 0 < 1e-12 * length**2 < curvature < 1e12 * length**2:
             return
-        slot = self.n_updates % N_PAIRS
-        self.ages[slot] = self.n_updates = self.n_updates + 1
-        pair, size = slice(2 * slot, 2 * slot + 2), 2 * min(self.n_updates, N_PAIRS)
-        step = step * self.roots
-        unit = 1 / np.sqrt(ddot(step, step))  # steps shrink fast, which would unbalance N
-        np.multiply(step, unit, out=self.vectors[2 * slot])
-        np.divide(change * unit, self.roots, out=self.vectors[2 * slot + 1])
-        products = self.vectors[pair] @ self.vectors[:size].T
-        self.products[pair, :size], self.products[:size, pair] = products, products.T
-        self.scale = products[1, 2 * slot + 1] / products[0, 2 * slot + 1]
+        row, self.n_updates = 2 * (self.n_updates % N_PAIRS), self.n_updates + 1
+        vectors = self.vectors[: 2 * self.n_updates]
+        for at, vector in enumerate((step, change), row):  # steps shrink, which would unbalance N
+            np.multiply(vector, 1 / length, out=vectors[at], casting="same_kind")
+        for at in (row, row + 1):
+            self.products[at, : len(vectors)] = self.products[: len(vectors), at] = (
+                vectors @ vectors[at]
+            )
+        self.scale = ddot(change, change) / curvature
 
-    def pairs(self) -> list[tuple[Array, Array]]:
-        """Oldest first."""
-        slots = np.argsort(self.ages[: min(self.n_updates, N_PAIRS)])
-        return [
-            (self.vectors[2 * i] / self.roots, self.vectors[2 * i + 1] * self.roots) for i in slots
-        ]
+    def inherit(self, earlier: "LowRankModel", places: Array) -> None:
+        """Take its corrections. `places` gives each coordinate's place there, or -1."""
+        n_pairs, is_shared = min(earlier.n_updates, N_PAIRS), places >= 0
+        ratios = earlier.roots[places] / self.roots
+        vectors = earlier.vectors[: 2 * n_pairs].take(places, axis=1)
+        vectors[::2] *= (is_shared / ratios).astype(np.float32)
+        vectors[1::2] *= (is_shared * ratios * (earlier.unit / self.unit)).astype(np.float32)
+        products = vectors @ vectors.T
+        if n_pairs and np.isfinite(products).all() and (products[::2, 1::2].diagonal() > 0).all():
+            self.vectors[: 2 * n_pairs], self.products[: 2 * n_pairs, : 2 * n_pairs] = (
+                vectors,
+                products,
+            )
+            self.n_updates, last = earlier.n_updates, 2 * ((earlier.n_updates - 1) % N_PAIRS)
+            self.scale = float(products[last + 1, last + 1] / products[last, last + 1])
 
     def minimise(
         self, terms: Array, point: Array, gradient: Array, guess: Array, negligible: float
     ) -> tuple[Array, float]:
-        diagonal, vectors = self.scale * self.diagonal, self.vectors[: 2 * self.n_updates]
-        middle = self._middle(len(vectors))
-        shares, slopes, best, most = np.zeros(len(vectors)), gradient, point, 0.0
+        vectors, unit = self.vectors[: 2 * self.n_updates], self.unit
+        size, best, most = len(vectors), point, 0.0
+        middle, products = self._middle(size), self.products[:size, :size]
+        shares, correction = np.zeros(size), np.zeros(len(point), np.float32)
+        step, give = out = np.empty((2, len(point)), np.float32)
         for n_rounds in range(MAX_ROUNDS):
-            minimum, derivative = shrink(terms, point, slopes, diagonal)
-            step = (minimum - point) * self.roots
-            decrease = -linear_rise(terms, point, minimum, gradient)
-            decrease -= self.scale / 2 * ddot(step, step)
-            if not len(vectors):
+            minimum, decrease = shrink(
+                terms, point, gradient, self.roots, unit, self.scale, correction, out
+            )
+            if not size:
                 return minimum, decrease
-            along = vectors @ step
-            decrease += ddot(along, dgesv(middle, along)[2]) / 2
-            self.multiply_adds += 4 * vectors.size
+            along = (vectors @ step).astype(float)
+            decrease += unit * ddot(along, dgesv(middle, along)[2]) / 2
             if decrease > most:
-                best, most, gain = minimum, decrease, decrease - most
-                if n_rounds and gain < ENOUGH * most:
-                    break
-            elif n_rounds > 1 and decrease > (1 - ENOUGH) * most:
-                break
+                best, most = minimum, decrease
             if n_rounds % 3 == 0:
-                jacobian = middle - (vectors * (derivative * self.diagonal)) @ vectors.T
-            shares = shares - dgesv(jacobian, middle @ shares + along)[2]
-            slopes = gradient + (shares @ vectors) * self.roots
+                free = vectors * give
+                jacobian = middle - free @ free.T
+            change = dgesv(jacobian, middle @ shares + along)[2]
+            if unit * (change @ products @ change) < 2 * ENOUGH * self.scale * most:
+                break
+            shares -= change
+            correction = shares.astype(np.float32) @ vectors
         if most > 0:
             return best, most
         self.n_updates = 0  # without the corrections, the first round is exact
         return self.minimise(terms, point, gradient, guess, negligible)
 
     def _middle(self, size: int) -> Array:
-        products, ages = self.products[:size, :size], self.ages[: size // 2]
+        products, ages = (
+            self.products[:size, :size],
+            (np.arange(size // 2) - self.n_updates) % N_PAIRS,
+        )
         middle = products / self.scale
         later = middle[::2, 1::2] * (ages[:, None] > ages)
         middle[::2, 1::2], middle[1::2, ::2] = later, later.T

@@ -28,6 +28,8 @@ FLAT_VIOLATION, CROWDED_FLAT_VIOLATION = 1e-2, 1e-3
 NOISY_DECREMENT = {np.float32: 1e-11, np.float64: 1e-24}
 CONFIRMING_COST, RESCUING_COST = 2, 50
 MAX_RESTARTS = 4
+# Until the objective has fallen by this share, the curvature is much the same.
+STALE_GAIN = 3e-3
 # However few the rows, a larger set is not cheap to polish to rounding level.
 POLISHED_SIZE = 256
 
@@ -44,6 +46,7 @@ class Subproblem:
         self.point, places = start, working_set.whole.places
         self.values, self.gradient = start.theta[places], start.gradient[places]
         self.target = self.values
+        self.last_end: tuple[Array, Array] | None = None
 
     def open(
         self,
@@ -63,6 +66,9 @@ class Subproblem:
             self._build(self.curvature.plan(spent), earlier)
             if earlier and not (earlier.plan.thinning or self.plan.thinning):
                 self.progress = earlier.progress  # what it knows of the model's shortfall holds
+        elif self.last_end and not self._is_exact:  # the path goes on much as it came
+            self.model.update(self.values - self.last_end[0], self.gradient - self.last_end[1])
+        self.last_end = self.values, self.gradient
         self._aim(self.target)
 
     @property
@@ -81,20 +87,16 @@ class Subproblem:
     def _build(self, plan: Plan, earlier: "Subproblem | None" = None) -> None:
         self.plan, self.since_build, self.is_fresh = plan, 0.0, True
         self.spent += plan.build_seconds
-        is_carried = earlier and not plan.thinning
-        old_model = earlier.model if earlier and is_carried else None
-        pairs = old_model.pairs() if isinstance(old_model, LowRankModel) else []
-        slopes = (
-            violations(self.table, self.values, self.gradient)
-            if not plan.thinning and not self.progress.n_restarts
-            else None
-        )
-        self.model = self.curvature.build(plan, self.values, slopes)
-        if earlier and pairs:
-            old, new = earlier.working_set.whole.places, self.working_set.whole.places
-            at = np.minimum(np.searchsorted(old, new), len(old) - 1)
-            for step, change in pairs:
-                self.model.update(step[at] * (old[at] == new), change[at] * (old[at] == new))
+        self.gained = 0.0
+        old_model = earlier.model if earlier and not plan.thinning else None
+        is_damped = not (plan.thinning or self.progress.n_restarts)
+        slopes = violations(self.table, self.values, self.gradient) if is_damped else None
+        value = max(self.value, self.value_floor)
+        self.model = self.curvature.build(plan, self.values, value, slopes)
+        if earlier and isinstance(old_model, LowRankModel) and isinstance(self.model, LowRankModel):
+            places = np.full(self.working_set.whole.objective.size, -1, np.int32)
+            places[earlier.working_set.whole.places] = np.arange(earlier.working_set.size)
+            self.model.inherit(old_model, places[self.working_set.whole.places])
 
     def _rebuild(self, plan: Plan) -> None:
         self._build(plan, None if plan.thinning else self)
@@ -180,7 +182,9 @@ class Subproblem:
         """May first take a second look with better curvature."""
         if self.is_stuck or self.gap > self.goal.aim:
             return self.is_stuck
-        if not self.plan.thinning:
+        if not (
+            self.plan.thinning or self.table[:, 0].any()
+        ):  # nothing would show a flat direction
             plan = self.curvature.plan(CONFIRMING_COST * self.spent)
             if plan.thinning:
                 self._rebuild(plan)
@@ -208,7 +212,9 @@ class Subproblem:
         )
         if not plan.thinning:  # a new diagonal saves only a part of the steps
             is_due = self.since_build > max(6 * plan.step_seconds, self.spent / 3)
-            is_due &= not (self.plan.thinning or self.curvature.is_constant)
+            is_due &= self.gained > STALE_GAIN and not (
+                self.plan.thinning or self.curvature.is_constant
+            )
             return plan if is_due and 0.15 * seconds_to_go > plan.build_seconds else None
         is_due = self.since_build >= plan.build_seconds / 2
         return (
@@ -246,6 +252,7 @@ class Subproblem:
         self.point, self.values, self.gradient = point, end, gradient
         self.since_build += n_passes * self.plan.step_seconds
         self.is_fresh, self.took_partial_step = False, length < 1
+        self.gained += decrease / self.reference
         self._aim(end)
         return True
 

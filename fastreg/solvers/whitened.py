@@ -14,14 +14,14 @@ from fastreg.data.samples import Samples
 from .factor import GRAM_ERROR, Factor, factorise
 from .settings import Model
 
-# Up to this many multiply-adds a Hessian, more digits cost nothing that a user would notice.
+# Up to this many multiply-adds, more digits cost nothing that a user would notice.
 CHEAP_PRODUCTS = 1e8
 # Where a Gram matrix would err by more, the rows are whitened before they are summed.
 CHEAP_ERROR, TOLERATED_ERROR = 1e-12, 1e-8
 
 
-def is_cheap(rows: Rows, n_outputs: int = 1) -> bool:
-    return rows.n_samples * (n_outputs * (rows.n_features + 1)) ** 2 <= CHEAP_PRODUCTS
+def is_cheap(rows: Rows, n_grams: int = 1) -> bool:
+    return n_grams * rows.n_samples * (rows.n_features + 1) ** 2 <= CHEAP_PRODUCTS
 
 
 def roots_of(factor: Factor) -> tuple[Array, Array]:
@@ -97,14 +97,18 @@ class Whitened:
         data.use_float64()
         self.data, self.factor = data, factorise(data, 0.0)
         self.coordinates, self.basis = roots_of(self.factor)
-        pivot = np.abs(self.factor.triangle.diagonal()).min(initial=1)
+        pivots = np.abs(self.factor.triangle.diagonal())
+        # Half of what whitening takes from the logarithm of a Hessian's determinant.
+        self.log_volume = np.log(pivots * self.factor.scales[: len(pivots)]).sum()
+        pivot = pivots.min(initial=1)
         error = GRAM_ERROR[np.float64] / pivot**2
         self.is_delicate = error > (CHEAP_ERROR if is_cheap(data.samples) else TOLERATED_ERROR)
         self.error: float = error * pivot if self.is_delicate else error  # of `grams`
 
-    def grams(self, loss: str, rows: Array) -> Array:
-        """`curved_grams`, in whitened coordinates."""
-        data, centre, basis = self.data, self.data.centre, self.basis
+    def grams(self, loss: str, rows: Array, samples: Rows | None = None) -> Array:
+        """`curved_grams`, in whitened coordinates. Other `samples` must have the same X."""
+        data = self.data.on(samples or self.data.samples)
+        centre, basis = data.centre, self.basis
         if not self.is_delicate:
             return np.asarray(basis.T @ curved_grams(data, loss, rows) @ basis)
 
