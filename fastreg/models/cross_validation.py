@@ -1,0 +1,104 @@
+"""What the cross-validating estimators share: a search, a choice and a last fit."""
+
+import copy
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.metrics import get_scorer_names
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from ..solvers.fitting import fit_model
+from ..solvers.settings import Fit
+from .base import OFFSET_REQUEST, LinearModel
+from .choice import Choice, choose, standard_errors
+from .fold_scores import apply_scorer
+from .inputs import Array, any_dask, as_real, refuse_dask
+from .parameters import check_parameters, defaults_of
+from .reporting import warn, warn_of_trouble, worst_of
+from .search import Search
+from .training import Training, read_training
+
+GRID_CONSTRAINT = [Interval(Integral, 1, None, closed="left"), "array-like"]
+RATIOS_CONSTRAINT = [Interval(Real, 0, 1, closed="both"), "array-like"]
+SEARCH_CONSTRAINTS: dict[str, list[Any]] = {
+    "eps": [Interval(Real, 0, 1, closed="neither"), None],
+    "cv": ["cv_object"],
+    "scoring": [StrOptions(set(get_scorer_names())), callable, None],
+    "rule": [StrOptions({"best", "1se"})],
+}
+
+
+class CrossValidated(LinearModel):
+    """An estimator that chooses the penalty of a `_plain_class`."""
+
+    # Folds that ignored the groups would leak, so routing passes them on without being asked.
+    __metadata_request__fit: ClassVar = OFFSET_REQUEST | {"groups": True}
+
+    _plain_class: ClassVar[Any]
+    _own_scoring: ClassVar[str]  # the scorer that `mean_losses` stands in for
+    _grid_name: ClassVar[str]
+
+    eps: float | None
+    cv: Any
+    scoring: Any
+    rule: str
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Training:
+        check_parameters(self)
+        refuse_dask(X, self)
+        return read_training(self, X, y, sample_weight, offset)
+
+    def _plain_models(self, l1_ratios: Any, name: str) -> list[Any]:
+        ratios = np.atleast_1d(as_real(l1_ratios, name))
+        if ratios.ndim > 1 or not len(ratios) or not ((ratios >= 0) & (ratios <= 1)).all():
+            raise ValueError(f"{name} must hold numbers from 0 to 1, got {l1_ratios!r}")
+        names = defaults_of(self._plain_class).keys() & self.get_params(deep=False).keys()
+        shared = {each: getattr(self, each) for each in names}
+        return [self._plain_class(**shared | {"l1_ratio": float(ratio)}) for ratio in ratios]
+
+    def _choose(self, found: Search, strengths: Array) -> Choice:
+        errors = standard_errors(found.scores[found.is_scored]) if self.rule == "1se" else None
+        is_complete = self.eps is None and isinstance(getattr(self, self._grid_name), Integral)
+        return choose(found.scores.mean(axis=0), errors, strengths, is_complete)
+
+    def _refit(self, model: Any, strength: float, training: Training, start: Any) -> Fit:
+        settings = model._settings(float(strength), training)
+        return fit_model(training.rows, training.n_classes, settings, start)
+
+    def _keep_choice(
+        self, fit: Fit, training: Training, found: Search, choice: Choice, **fitted: Any
+    ) -> None:
+        title, given = type(self).__name__, getattr(self, self._grid_name)
+        warn_of_trouble(
+            title, worst_of([fit, found.worst]), self._iteration_limit(), training.names
+        )
+        # A derived grid starts where nearly nothing is left to shrink.
+        is_derived = isinstance(given, Integral)
+        if choice.rising_edge == "weakest" or (
+            choice.rising_edge == "strongest" and not is_derived and fit.coef.any()
+        ):
+            remedy = "Set a smaller eps" if is_derived else f"Extend {self._grid_name}"
+            warn(
+                f"{title} found the {choice.rising_edge} penalty it tried the most suitable, so a "
+                f"better one may lie beyond the edge of the grid. {remedy}."
+            )
+        fitted.update(
+            scores_=found.scores,
+            standard_errors_=standard_errors(found.scores[found.is_scored]),
+            at_grid_edge_=choice.is_at_edge,
+        )
+        self._store(fit, training, fitted)
+
+    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        if self.scoring is None:
+            return super()._score(metric, X, y, sample_weight, offset)
+        check_is_fitted(self, "coef_")
+        if any_dask(X, y, sample_weight, offset):
+            raise TypeError("A scorer would collect Dask data; score it with scoring=None")
+        if offset is not None:
+            offset = self._read_offset(offset, len(y), len(np.atleast_2d(self.coef_)))
+        model = copy.copy(self)
+        model.scoring = None  # a scorer may call `score`
+        return apply_scorer(self.scoring, model, X, y, sample_weight, offset)

@@ -1,0 +1,254 @@
+"""Plots of coefficient paths and of cross-validation scores, in scikit-learn's Display style."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .cross_validation import CrossValidated
+from .inputs import Array
+from .path import RegularizationPath, regularization_path
+
+MAX_LABEL_LENGTH = 40
+# Losses that span more are drawn on a log scale, or the worst would flatten the minimum.
+WIDE_SCORE_RATIO = 10
+N_COLOURS = 10  # in matplotlib's cycle
+LINE_STYLES = ("-", "--", "-.", ":")
+
+
+class CoefficientPathDisplay:
+    """Each coefficient against the penalty. Make one with `from_estimator` or `from_path`.
+
+    Attributes
+    ----------
+    path : RegularizationPath
+    ax_, figure_ : matplotlib Axes and Figure
+    lines_ : list of Line2D
+        Of the named features, in the legend's order.
+    other_lines_ : LineCollection
+        Of the other features that are ever in use, in grey.
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(self, path: RegularizationPath) -> None:
+        self.path = path
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        penalties: Any = 100,
+        eps: float | None = None,
+        **options: Any,
+    ) -> Self:
+        """Compute a `regularization_path`, and plot it with the options of `plot`."""
+        path = regularization_path(
+            estimator, X, y, sample_weight, offset=offset, penalties=penalties, eps=eps
+        )
+        return cls.from_path(path, **options)
+
+    @classmethod
+    def from_path(cls, path: RegularizationPath, **options: Any) -> Self:
+        """Plot a path, with the options of `plot`."""
+        return cls(path).plot(**options)
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        feature_names: Any = None,
+        max_labels: int = N_COLOURS,
+        class_label: Any = None,
+        **line_options: Any,
+    ) -> Self:
+        """Name the `max_labels` features that are first to enter or, among equals, largest.
+
+        With more than two classes, `class_label` picks one; else all are drawn, and a feature's
+        lines share a colour. `line_options` go to the named features' lines.
+        """
+        path = self.path
+        is_drawn = _on_log_axis(path.penalties)
+        penalties = path.penalties[is_drawn]
+        order = np.argsort(penalties)
+        coefs = self._coefs_of(class_label)[np.flatnonzero(is_drawn)[order]]
+        penalties = penalties[order]
+        names = self._names(feature_names)
+        ranked = _by_importance(coefs if path.parameter == "C" else coefs[::-1])
+        named, others = ranked[:max_labels], ranked[max_labels:]
+
+        ax = _axes(ax)
+        from matplotlib.collections import LineCollection
+
+        rest = coefs[:, :, others].reshape(len(penalties), -1).T
+        segments = np.stack(np.broadcast_arrays(penalties, rest[rest.any(axis=1)]), axis=-1)
+        self.other_lines_ = LineCollection(list(segments), colors="0.8", linewidths=0.6, zorder=1)
+        ax.add_collection(self.other_lines_)
+        ax.axhline(0, color="0.3", linewidth=0.6, zorder=1)
+        self.lines_ = []
+        for rank, column in enumerate(named):
+            dashes = LINE_STYLES[rank // N_COLOURS % len(LINE_STYLES)]
+            style = _merged({"color": f"C{rank}", "linestyle": dashes}, line_options)
+            self.lines_.append(ax.plot(penalties, coefs[:, :, column], **style)[0])
+        ax.autoscale_view()
+        of_class = "" if class_label is None else f" of class {class_label}"
+        ax.set_xlabel(path.parameter)
+        ax.set_ylabel(f"Coefficient{of_class}", parse_math=False)
+        handles, labels = list(self.lines_), [names[column] for column in named]
+        if len(others):
+            handles, labels = [*handles, self.other_lines_], [*labels, f"{len(others):,} more"]
+        if len(named):
+            _legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    def _coefs_of(self, class_label: Any) -> Array:
+        """(n_penalties, n_outputs, n_features)."""
+        coefs = self.path.coefs.reshape(len(self.path), -1, self.path.coefs.shape[-1])
+        if class_label is None:
+            return coefs
+        classes = [] if self.path.classes is None else self.path.classes.tolist()
+        if len(classes) < 3:
+            raise ValueError("class_label is for a path with more than two classes")
+        if class_label not in classes:
+            raise ValueError(f"class_label must be one of {classes}, got {class_label!r}")
+        return coefs[:, [classes.index(class_label)]]
+
+    def _names(self, given: Any) -> list[str]:
+        n_features = self.path.coefs.shape[-1]
+        names = self.path.feature_names if given is None else given
+        if names is None:
+            return [f"x{j}" for j in range(n_features)]
+        if len(names) != n_features:
+            raise ValueError(f"feature_names has {len(names)} names for {n_features} features")
+        return list(map(str, names))
+
+
+class CrossValidationDisplay:
+    """The mean held-out score, and its standard error, against the penalty. Make one with
+    `from_estimator`.
+
+    Attributes
+    ----------
+    penalties, mean_scores, standard_errors : arrays of shape (n_l1_ratios, n_penalties)
+        A score whose name starts with "neg_" is shown as the loss that it is.
+    l1_ratios, chosen, parameter, score_name
+    ax_, figure_ : matplotlib Axes and Figure
+    lines_, fill_between_ : lists with an artist for each l1_ratio
+    chosen_line_ : Line2D
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        *,
+        penalties: Array,
+        mean_scores: Array,
+        standard_errors: Array,
+        l1_ratios: Array,
+        chosen: float,
+        parameter: str,
+        score_name: str,
+    ) -> None:
+        self.penalties = penalties
+        self.mean_scores = mean_scores
+        self.standard_errors = standard_errors
+        self.l1_ratios = l1_ratios
+        self.chosen = chosen
+        self.parameter = parameter
+        self.score_name = score_name
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, **options: Any) -> Self:
+        """Plot a fitted `LogisticRegressionCV` or `ElasticNetCV`, with the options of `plot`."""
+        if not isinstance(estimator, CrossValidated):
+            raise TypeError(
+                f"estimator must be a LogisticRegressionCV or an ElasticNetCV, got {estimator!r}"
+            )
+        check_is_fitted(estimator)
+        fitted, parameter = vars(estimator), estimator._plain_class._penalty_name
+        means, scoring = fitted["scores_"].mean(axis=0), estimator.scoring or estimator._own_scoring
+        name = scoring if isinstance(scoring, str) else "score"
+        return cls(
+            penalties=np.broadcast_to(fitted[f"{estimator._grid_name}_"], means.shape),
+            mean_scores=-means if name.startswith("neg_") else means,
+            standard_errors=fitted["standard_errors_"],
+            l1_ratios=fitted["l1_ratios_"],
+            chosen=fitted[f"{parameter}_"],
+            parameter=parameter,
+            score_name=name.removeprefix("neg_").replace("_", " "),
+        ).plot(**options)
+
+    def plot(self, ax: Any = None, **line_options: Any) -> Self:
+        """`line_options` go to the lines of the mean scores."""
+        ax = _axes(ax)
+        self.lines_, self.fill_between_ = [], []
+        for curve in zip(self.penalties, self.mean_scores, self.standard_errors, strict=True):
+            points = np.array(curve)[:, _on_log_axis(curve[0])]
+            penalties, means, errors = points[:, points[0].argsort()]
+            (line,) = ax.plot(penalties, means, **_merged({"marker": "."}, line_options))
+            band = ax.fill_between(
+                penalties, means - errors, means + errors, color=line.get_color(), alpha=0.2, lw=0
+            )
+            self.lines_.append(line)
+            self.fill_between_.append(band)
+        if 0 < WIDE_SCORE_RATIO * self.mean_scores.min() < self.mean_scores.max():
+            ax.set_yscale("log")
+        place = self.chosen if 0 < self.chosen < np.inf else np.nan
+        self.chosen_line_ = ax.axvline(place, color="0.3", linestyle="--", linewidth=1)
+        ax.set_xlabel(self.parameter)
+        ax.set_ylabel(f"Held-out {self.score_name} ± standard error", parse_math=False)
+        labels = [f"l1_ratio = {ratio:g}" for ratio in self.l1_ratios]
+        labels.append(f"chosen: {self.parameter} = {self.chosen:.3g}")
+        _legend(ax, [*self.lines_, self.chosen_line_], labels)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+def _axes(ax: Any) -> Any:
+    if ax is None:
+        try:
+            from matplotlib import pyplot
+        except ImportError as error:
+            raise ImportError("Plots need matplotlib: pip install 'fastreg[plot]'") from error
+        ax = pyplot.subplots(figsize=(8, 4.8), layout="constrained")[1]
+    ax.set_xscale("log")
+    return ax
+
+
+def _on_log_axis(penalties: Array) -> Array:
+    """No penalty at all, alpha = 0 or C = inf, has no place there."""
+    is_drawn = (penalties > 0) & (penalties < np.inf)
+    if not is_drawn.any():
+        raise ValueError("There is no finite penalty above 0 to plot")
+    return is_drawn
+
+
+def _by_importance(coefs: Array) -> Array:
+    """The features ever in use, from coefficients that start at the strongest penalty."""
+    sizes = np.abs(coefs).max(axis=1)
+    ranked = np.lexsort((-sizes.max(axis=0), (sizes > 0).argmax(axis=0)))
+    return np.asarray(ranked[sizes.any(axis=0)[ranked]])
+
+
+def _merged(style: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """matplotlib refuses a property that is given under two of its names."""
+    from matplotlib.cbook import normalize_kwargs
+    from matplotlib.lines import Line2D
+
+    return style | normalize_kwargs(options, Line2D)
+
+
+def _legend(ax: Any, handles: list[Any], labels: list[str], **options: Any) -> None:
+    """Labels stay text: matplotlib would drop one that starts with _, and typeset $...$."""
+    legend = ax.legend(handles, [" "] * len(labels), fontsize="small", **options)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        half = MAX_LABEL_LENGTH // 2  # one-hot names differ at their ends
+        shown = label if len(label) <= MAX_LABEL_LENGTH else f"{label[:half]}…{label[1 - half :]}"
+        text.set(text=shown, parse_math=False, usetex=False)

@@ -1,0 +1,112 @@
+"""The penalties that a path visits: given by the user, or derived from the data."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..data.columns import moments
+from ..data.rows import Rows
+from ..data.samples import Samples
+from ..solvers.path import largest_strength
+from ..solvers.settings import Penalty
+from .inputs import Array, as_real
+from .training import Training
+
+# With L1, the weakest penalty as a share of the strongest. Classes often gain from a weaker one.
+SQUARED_EPS, LOGISTIC_EPS = 1e-3, 1e-4
+# An L2 grid runs from this many times the loss's total curvature, which leaves nearly nothing,
+# down to this share of the largest column's, which changes nearly nothing.
+STRONGEST_L2, WEAKEST_L2 = 10.0, 1e-5
+# Beside L1, the L2 term must fall to this share of the curvature, whatever the unit of y.
+WEAKEST_MIXED_L2 = 1e-2
+# The columns' smallest unit is this quantile, so that a few odd ones among many do not count.
+SMALL_UNIT_QUANTILE = 0.1
+# An L1 grid has room for units within this ratio as it is, and is not stretched beyond the next.
+ALIKE_UNITS, SMALLEST_UNIT = 0.1, 1e-12
+
+
+def penalty_grids(
+    models: list[Any], training: Training, given: Any, eps: float | None, name: str
+) -> Array:
+    """Values of C or alpha: a row for each of the models, which differ only in `l1_ratio`.
+
+    `given` is the values, or their number. A derived grid starts at the strongest penalty.
+    """
+    if not isinstance(given, Integral):
+        return np.tile(_read_values(given, name, models[0]._is_classifier), (len(models), 1))
+    if int(given) < 1:
+        raise ValueError(f"{name} must be at least 1, or a list of values; got {given}")
+    grids = [np.geomspace(*ends, int(given)) for ends in _extents(models, training, eps)]
+    return np.array(models[0]._penalty(np.array(grids), training.rows))
+
+
+def _read_values(given: Any, name: str, is_inverse: bool) -> Array:
+    values = as_real(given, name).astype(np.float64)
+    if values.ndim != 1 or not len(values):
+        raise ValueError(f"{name} must be a whole number or a list of values, got {given!r}")
+    if not (values > 0 if is_inverse else np.isfinite(values) & (values >= 0)).all():
+        rule = "numbers > 0" if is_inverse else "finite numbers >= 0"
+        raise ValueError(f"{name} must hold {rule}, got {given!r}")
+    return values
+
+
+def _extents(models: list[Any], training: Training, eps: float | None) -> list[tuple[float, float]]:
+    """For each model, the strongest and the weakest strength worth a fit."""
+    rows, extents = training.rows, []
+    penalty = models[0]._settings(1.0, training).penalty
+    curvatures = _curvatures(training, penalty)
+    small_unit = _small_unit(rows, penalty) if eps is None else 1.0
+    faintest = float(curvatures.max()) * small_unit**2
+    for model in models:
+        if model.l1_ratio == 0:
+            strongest, weakest = STRONGEST_L2 * float(curvatures.sum()), WEAKEST_L2 * faintest
+        else:
+            strongest = largest_strength(rows, training.n_classes, model._settings(1.0, training))
+            weakest = strongest * (LOGISTIC_EPS if training.n_classes else SQUARED_EPS)
+            weakest *= small_unit if small_unit < ALIKE_UNITS else 1
+            if (excess := weakest * (1 - model.l1_ratio) / (WEAKEST_MIXED_L2 * faintest)) > 1:
+                weakest /= 10.0 ** math.ceil(math.log10(excess))
+        extents.append((strongest, weakest if eps is None else strongest * eps))
+    return extents
+
+
+def _curvatures(training: Training, penalty: Penalty) -> Array:
+    """Roughly the L2 strength that would halve each penalised coefficient, were it alone."""
+    rows = training.rows
+    variances = moments(rows, of_all_rows=True)[1]
+    sizes = _over_factors(np.sign(variances) if penalty.standardize else variances, penalty)
+    return sizes * ((0.25 if training.n_classes else 2.0) * rows.total_weight * rows.weight_unit)
+
+
+def _small_unit(rows: Rows, penalty: Penalty) -> float:
+    """The unit of the small columns over that of the largest.
+
+    The largest sets the strongest penalty, and the small ones enter only that much further on.
+    Ranges tell units better than deviations do, which would make rare columns look small.
+    """
+    ranges = np.ones(rows.n_features)
+    if not penalty.standardize:
+        low, high = rows.reduce(_ends_of_columns, _widest, rows.n_values // rows.n_samples)
+        ranges = high - low
+    units = _over_factors(ranges, penalty)
+    small = np.quantile(units, SMALL_UNIT_QUANTILE, method="lower")
+    return max(float(small / units.max()), SMALLEST_UNIT)
+
+
+def _over_factors(sizes: Array, penalty: Penalty) -> Array:
+    """Of the penalised columns that vary; a single 1 if there are none."""
+    factors = np.ones(len(sizes)) if penalty.factors is None else penalty.factors
+    counts = (factors > 0) & (sizes > 0)
+    return sizes[counts] / factors[counts] if counts.any() else np.ones(1)
+
+
+def _ends_of_columns(block: Samples) -> tuple[Array, ...]:
+    X = block.matrix.tocsc() if block.is_sparse else block.matrix
+    ends = X.min(axis=0), X.max(axis=0)
+    return tuple((end.toarray() if block.is_sparse else end).astype(float).ravel() for end in ends)
+
+
+def _widest(first: tuple[Array, ...], second: tuple[Array, ...]) -> tuple[Array, ...]:
+    return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])

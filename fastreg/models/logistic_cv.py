@@ -1,0 +1,185 @@
+"""Logistic and softmax regression whose penalty is chosen by cross-validation."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Options
+
+from ..solvers.settings import Fit
+from .choice import Choice, choose
+from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
+from .folds import Fold, split_rows
+from .grid import penalty_grids
+from .inputs import Array
+from .logistic import LinearClassifier, LogisticRegression
+from .parameters import MAX_ITER
+from .search import Search, search
+from .trace import Trace
+from .weights import ClassWeight
+
+# The intercept of a class that a fold lacks: finite, yet its exponential is 0.
+ABSENT_INTERCEPT = -1000.0
+
+
+class LogisticRegressionCV(CrossValidated, LinearClassifier):
+    """`LogisticRegression` with the `C` and `l1_ratio` that score best on held-out rows.
+
+    Parameters
+    ----------
+    Cs : int or array, default=30
+        The values of C, or how many to derive from the data.
+    l1_ratios : float, array or None, default=(0.0,)
+        The values of `l1_ratio`; None is 0.
+    eps : float or None, default=None
+        The weakest derived penalty over the strongest. None suits it to the data.
+    cv : int, splitter, iterable of (train, test) or None, default=None
+        A number of stratified folds, 5 if None, which keep any `groups` whole.
+    scoring : str, callable or None, default=None
+        A scikit-learn scorer. None chooses by log-loss, and leaves `score` the accuracy;
+        any other is used by `score` too.
+    rule : "best" or "1se", default="best"
+        "1se" takes the strongest penalty within one standard error of the best score.
+    refit : bool, default=True
+        If False, average the folds' best fits in place of a fit on all rows.
+    fit_intercept, class_weight, tol, max_iter, n_jobs, verbose, standardize, penalty_factor, \
+lower_bounds, upper_bounds
+        As in `LogisticRegression`.
+    solver, random_state, use_legacy_attributes
+        Accepted for code written for scikit-learn, the last only as False. They have no effect.
+
+    Attributes
+    ----------
+    C_, l1_ratio_ : float
+    Cs_, l1_ratios_ : arrays of shape (n_cs,) and (n_l1_ratios,)
+    scores_, n_iter_ : arrays of shape (n_folds, n_l1_ratios, n_cs)
+    standard_errors_ : array of shape (n_l1_ratios, n_cs)
+        Of the mean score.
+    coefs_paths_ : array of shape (n_folds, n_l1_ratios, n_cs, len(coef_), n_features + 1)
+        The last column is the intercept, and is there only with `fit_intercept`.
+    at_grid_edge_ : bool
+    And those of `LogisticRegression`.
+    """
+
+    __module__ = "fastreg"  # pickles name the public path
+
+    _plain_class = LogisticRegression
+    _own_scoring = "neg_log_loss"
+    _grid_name = "Cs"
+    _parameter_constraints: ClassVar = {
+        **LinearClassifier._parameter_constraints,
+        **SEARCH_CONSTRAINTS,
+        "Cs": GRID_CONSTRAINT,
+        "l1_ratios": [*RATIOS_CONSTRAINT, None],
+        "refit": ["boolean"],
+        "use_legacy_attributes": [Options(bool, {False})],
+    }
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = 30,
+        l1_ratios: Any = (0.0,),
+        eps: float | None = None,
+        cv: Any = None,
+        scoring: Any = None,
+        rule: str = "best",
+        refit: bool = True,
+        fit_intercept: bool = True,
+        class_weight: ClassWeight = None,
+        tol: float | None = None,
+        max_iter: int = MAX_ITER,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        solver: str = "auto",
+        random_state: Any = None,
+        use_legacy_attributes: bool = False,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.eps = eps
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.refit = refit
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.standardize = standardize
+        self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.solver = solver
+        self.random_state = random_state
+        self.use_legacy_attributes = use_legacy_attributes
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """As `LogisticRegression.fit`. `groups`, one label a row, goes to the splitter."""
+        training = self._read(X, y, sample_weight, offset)
+        models = self._plain_models(0.0 if self.l1_ratios is None else self.l1_ratios, "l1_ratios")
+        ratios = np.array([model.l1_ratio for model in models])
+        splits = split_rows(self.cv, training, X, y, groups)
+        grids = penalty_grids(models, training, self.Cs, self.eps, "Cs")
+        if isinstance(self.Cs, Integral) and len(models) > 1:  # one grid has to serve them all
+            grids[:] = np.geomspace(grids.min(), grids.max(), int(self.Cs))
+        n_features = training.rows.n_features
+        paths = np.zeros((len(splits), *grids.shape, training.n_outputs, n_features + 1))
+
+        def on_trace(i: int, j: int, fold: Fold, trace: Trace) -> None:
+            _write_path(paths[i, j], trace, fold.present)
+
+        found = search(self, models, grids, training, splits, X, on_trace)
+        choice = self._choose(found, 1 / grids)
+        points = self._points_to_average(found, choice, 1 / grids)
+        start = None
+        if len(points):
+            mean = paths[*points.T].mean(axis=0)
+            start = mean[:, :-1].copy(), mean[:, -1].copy()
+        C, ratio = grids[0, choice.point], ratios[choice.ratio]
+        if self.refit:
+            fit = self._refit(models[choice.ratio], 1 / C, training, start)
+        elif start is None:
+            raise ValueError("No fold was trained on every class, so refit=False has no model")
+        else:
+            C, ratio = grids[0, points[:, 2]].mean(), ratios[points[:, 1]].mean()
+            fit = Fit(*start, 0, found.worst.gap, found.worst.converged)
+        self._keep_choice(
+            fit,
+            training,
+            found,
+            choice,
+            C_=float(C),
+            l1_ratio_=float(ratio),
+            Cs_=grids[0],
+            l1_ratios_=ratios,
+            coefs_paths_=paths[..., : n_features + bool(self.fit_intercept)],
+            n_iter_=found.n_iter,
+        )
+        return self
+
+    def _points_to_average(self, found: Search, choice: Choice, strengths: Array) -> Array:
+        """Rows of (fold, l1_ratio, C). Without a refit each fold has its own best, as in
+        scikit-learn, unless the rule needs all folds."""
+        folds = np.flatnonzero(found.is_whole).tolist()
+        if self.refit or self.rule != "best":
+            return np.array([(i, *choice[:2]) for i in folds])
+        return np.array([(i, *choose(found.scores[i], None, strengths)[:2]) for i in folds])
+
+
+def _write_path(path: Array, trace: Trace, present: Array) -> None:
+    """Into (n_cs, n_outputs, n_features + 1). Two classes out of more fill the second's row."""
+    outputs = np.arange(1)
+    if path.shape[1] > 1:
+        path[:, np.setdiff1d(np.arange(path.shape[1]), present), -1] = ABSENT_INTERCEPT
+        outputs = present[1:] if len(present) == 2 else present
+    path[:, outputs[:, None], trace.columns] = trace.coefs
+    path[:, outputs, -1] = trace.intercepts

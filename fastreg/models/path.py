@@ -1,0 +1,132 @@
+"""A model's fits over a grid of penalties."""
+
+import copy
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .grid import penalty_grids
+from .inputs import Array
+from .parameters import check_parameters
+from .reporting import counting_fits, warn_of_trouble, worst_of
+from .trace import trace_path
+from .training import read_training
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegularizationPath:
+    """The result of `regularization_path`. Arrays have one entry for each penalty.
+
+    Attributes
+    ----------
+    parameter : "C" or "alpha"
+    penalties : array of shape (n_penalties,)
+        The values of that parameter.
+    coefs, intercepts, n_iter, gaps, converged : arrays
+        The estimator's `coef_`, `intercept_`, `n_iter_`, `gap_` and `converged_`, stacked.
+    classes, feature_names : array or None
+    """
+
+    __module__ = "fastreg"  # pickles name the public path
+
+    parameter: str
+    penalties: Array
+    coefs: Array
+    intercepts: Array
+    n_iter: Array
+    gaps: Array
+    converged: Array
+    classes: Array | None
+    feature_names: Array | None
+    _model: Any  # fitted, for all that the penalties share
+
+    @property
+    def n_nonzero(self) -> Array:
+        """The number of features in use at each penalty."""
+        by_output = self.coefs.reshape(len(self), -1, self.coefs.shape[-1])
+        return np.asarray(by_output.any(axis=1).sum(axis=1))
+
+    def model_at(self, index: int) -> Any:
+        """The fitted estimator for `penalties[index]`."""
+        model = copy.deepcopy(self._model)
+        model.set_params(**{self.parameter: float(self.penalties[index])})
+        model.coef_, model.intercept_ = self.coefs[index].copy(), self.intercepts[index].copy()
+        n_iter = int(self.n_iter[index])
+        model.n_iter_ = np.array([n_iter], np.int32) if np.ndim(model.n_iter_) else n_iter
+        model.gap_, model.converged_ = float(self.gaps[index]), bool(self.converged[index])
+        return model
+
+    def __len__(self) -> int:
+        return len(self.penalties)
+
+    def __repr__(self) -> str:
+        first, last = self.penalties[[0, -1]]
+        return (
+            f"<RegularizationPath of {type(self._model).__name__}: "
+            f"{len(self)} values of {self.parameter} from {first:.3g} to {last:.3g}>"
+        )
+
+
+def regularization_path(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    offset: Any = None,
+    penalties: Any = 100,
+    eps: float | None = None,
+) -> RegularizationPath:
+    """Fit `model` at each of many penalties, each from the last. `model` is left as it is.
+
+    Parameters
+    ----------
+    model : LogisticRegression, Ridge, Lasso or ElasticNet
+        Gives every setting but its `C` or `alpha`.
+    X, y, sample_weight, offset
+        As in `model.fit`, with one target.
+    penalties : int or array, default=100
+        Values of `C` or `alpha`, which keep their order; or how many to derive from the data,
+        from the strongest penalty to the weakest.
+    eps : float or None, default=None
+        The weakest derived penalty over the strongest. None suits it to the data.
+    """
+    if not hasattr(model, "_penalty_name") or isinstance(model, type):
+        raise TypeError(
+            "model must be an instance of fastreg's LogisticRegression, Ridge, Lasso or "
+            f"ElasticNet, got {model!r}"
+        )
+    if getattr(model, "firth", False):
+        raise ValueError("A model with firth=True has no penalty to vary")
+    if not (eps is None or (isinstance(eps, Real) and 0 < float(eps) < 1)):
+        raise ValueError(f"eps must be None or lie between 0 and 1, got {eps!r}")
+    model = clone(model)
+    check_parameters(model)
+    training = read_training(model, X, y, sample_weight, offset)
+    if training.rows.n_targets > 1:
+        raise ValueError(f"A path takes one target, but y has {training.rows.n_targets}")
+    training = training._replace(y_ndim=1)
+    (grid,) = penalty_grids([model], training, penalties, eps, "penalties")
+    title = f"The path of {type(model).__name__}"
+    with counting_fits(title, model.verbose, len(grid)) as on_fit:
+        trace = trace_path(model, training, model._settings(1.0, training), grid, on_fit)
+    warn_of_trouble(title, worst_of(trace.reports), model._iteration_limit(), training.names)
+
+    model._store(trace.fit(0), training, {})
+    coefs = np.zeros((*trace.coefs.shape[:2], trace.n_features))
+    coefs[:, :, trace.columns] = trace.coefs
+    return RegularizationPath(
+        parameter=model._penalty_name,
+        penalties=grid,
+        coefs=coefs.reshape(len(grid), *model.coef_.shape),
+        intercepts=trace.intercepts.reshape(len(grid), *np.shape(model.intercept_)),
+        n_iter=np.array([report.n_iter for report in trace.reports], np.int32),
+        gaps=np.array([report.gap for report in trace.reports]),
+        converged=np.array([report.converged for report in trace.reports]),
+        classes=training.classes,
+        feature_names=getattr(model, "feature_names_in_", None),
+        _model=model,
+    )

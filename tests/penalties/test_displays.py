@@ -1,0 +1,93 @@
+"""The plots show the fits' numbers, and users' names as text."""
+
+import re
+import sys
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from penalty_problems import each_kind, grid_of, make_cv, make_model, problem
+from sklearn.exceptions import NotFittedError
+
+from fastreg import CoefficientPathDisplay, CrossValidationDisplay, Lasso, regularization_path
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def legend_of(display):
+    display.figure_.canvas.draw()
+    return [text.get_text() for text in display.ax_.get_legend().get_texts()]
+
+
+def test_names_stay_text():
+    X, y = problem("squared", n_features=3)
+    names = ["_hidden", r"from $1 to \frac$2", "x" * 60 + "_end"]
+    display = CoefficientPathDisplay.from_estimator(Lasso(), pd.DataFrame(X, columns=names), y)
+    assert set(legend_of(display)) == {*names[:2], "x" * 20 + "…" + "x" * 15 + "_end"}
+
+
+def test_many_features_name_the_first_to_enter():
+    path = regularization_path(Lasso(), *problem("squared", n_features=60), penalties=20)
+    display = CoefficientPathDisplay.from_path(path, max_labels=3, ls=":")
+    assert legend_of(display) == ["x0", "x1", "x2", "57 more"]
+    np.testing.assert_array_equal(display.lines_[1].get_ydata(), path.coefs[::-1, 1])
+    assert len(display.other_lines_.get_segments()) == 57
+
+
+def test_one_class_on_given_axes_without_the_unpenalised_point():
+    path = regularization_path(
+        make_model("softmax"), *problem("softmax"), penalties=[np.inf, 1, 0.1]
+    )
+    ax = pyplot.subplots()[1]
+    display = CoefficientPathDisplay(path).plot(ax, class_label=2, feature_names=list("abcdef"))
+    column = "abcdef".index(legend_of(display)[0])
+    assert display.ax_ is ax
+    assert display.lines_[0].get_xydata().tolist() == [
+        [0.1, path.coefs[2, 2, column]],
+        [1, path.coefs[1, 2, column]],
+    ]
+    with pytest.raises(ValueError, match="one of"):
+        display.plot(class_label=7)
+    with pytest.raises(ValueError, match="2 names for 6"):
+        display.plot(feature_names=["a", "b"])
+
+
+def test_a_path_of_zeros():
+    display = CoefficientPathDisplay.from_estimator(Lasso(), *problem("squared"), penalties=[9, 99])
+    display.figure_.canvas.draw()
+    assert display.lines_ == []
+
+
+@each_kind
+def test_scores_are_shown_as_losses(kind):
+    model = make_cv(kind, [0, 1]).fit(*problem(kind))
+    display = CrossValidationDisplay.from_estimator(model)
+    assert legend_of(display)[:2] == ["l1_ratio = 0", "l1_ratio = 1"]
+    order = np.argsort(np.atleast_2d(grid_of(model))[-1])
+    np.testing.assert_allclose(display.lines_[1].get_ydata(), -model.scores_.mean(0)[1, order])
+
+
+def test_what_cannot_be_plotted(monkeypatch):
+    with pytest.raises(NotFittedError):
+        CrossValidationDisplay.from_estimator(make_cv("binary"))
+    with pytest.raises(TypeError, match="ElasticNetCV"):
+        CrossValidationDisplay.from_estimator(Lasso())
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"fastreg\[plot\]"):
+        CoefficientPathDisplay.from_estimator(Lasso(), *problem("squared"), penalties=2)
+
+
+def test_the_manuals_examples_run():
+    page = (Path(__file__).parents[2] / "docs" / "penalties.md").read_text(encoding="utf-8")
+    names = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert 0 < np.count_nonzero(names["search"].coef_) < 30
