@@ -43,7 +43,11 @@ def test_a_pickle_names_only_the_public_class(Model):
 
 
 def test_the_warning_pickles_by_its_public_name():
-    assert classes_in(pickle.dumps(SeparationWarning("x"))) == {"fastreg.SeparationWarning"}
+    names = classes_in(pickle.dumps(SeparationWarning("x")))
+    # Once Dask is imported, tblib takes part in pickling every exception.
+    assert {name for name in names if not name.startswith("tblib.")} == {
+        "fastreg.SeparationWarning"
+    }
 
 
 @each_model
