@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from . import reference
     from .inference.summarise import summary
     from .inference.table import Summary
-    from .models.cross_validation import ElasticNetCV, LogisticRegressionCV
     from .models.displays import CoefficientPathDisplay, CrossValidationDisplay
     from .models.elastic_net import ElasticNet, Lasso
+    from .models.elastic_net_cv import ElasticNetCV
     from .models.least_squares import LinearRegression, Ridge
     from .models.logistic import LogisticRegression
+    from .models.logistic_cv import LogisticRegressionCV
     from .models.path import RegularizationPath, regularization_path
     from .models.reporting import SeparationWarning
 
@@ -64,11 +65,11 @@ _LAZY_MODULE_OF = {
     "CoefficientPathDisplay": ".models.displays",
     "CrossValidationDisplay": ".models.displays",
     "ElasticNet": ".models.elastic_net",
-    "ElasticNetCV": ".models.cross_validation",
+    "ElasticNetCV": ".models.elastic_net_cv",
     "Lasso": ".models.elastic_net",
     "LinearRegression": ".models.least_squares",
     "LogisticRegression": ".models.logistic",
-    "LogisticRegressionCV": ".models.cross_validation",
+    "LogisticRegressionCV": ".models.logistic_cv",
     "RegularizationPath": ".models.path",
     "Ridge": ".models.least_squares",
     "SeparationWarning": ".models.reporting",
