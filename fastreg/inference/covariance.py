@@ -57,7 +57,7 @@ def robust_covariance(
 
 
 def _wald_statistic(optimum: Optimum, free: Array, meat: Array) -> float:
-    """That only the intercepts move the scores; NaN if the meat is singular, as with few clusters."""
+    """That only the intercepts move the scores; NaN for a singular meat, as of few clusters."""
     data, coordinates = optimum.information.data, optimum.information.coordinates
     rows = centred_rows(optimum.model, data)
     if len(rows) > 1:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 COLLINEAR, SEPARATED, ONE_ROW = "not identified", "separated", "leverage 1"
 EXPLANATIONS = {
-    COLLINEAR: "the column is a combination of others, so the data cannot tell their effects apart.",
+    COLLINEAR: "the column is a combination of others, so their effects cannot be told apart.",
     SEPARATED: "the likelihood keeps rising as the coefficient, or others with it, go to infinity. "
     "For two classes, firth=True gives finite estimates.",
     ONE_ROW: "the coefficient rests on a row that is fitted exactly, whose variance HC2 and HC3 "

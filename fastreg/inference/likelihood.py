@@ -12,7 +12,8 @@ import numpy as np
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
-from ..solvers.factor import GRAM_ERROR, Factor
+from ..models.record import loss_name
+from ..solvers.factor import GRAM_ERROR
 from ..solvers.fitting import fit_model
 from ..solvers.settings import Model, Penalty, Settings
 from ..solvers.whitened import (
@@ -23,21 +24,30 @@ from ..solvers.whitened import (
     is_cheap,
     loss_and_gradient,
     roots_of,
-    softmax_hessian,
     uncentred,
-    uncentred_basis,
 )
 from .optimum import Information, Optimum, collinear_parameters, information_from, moved, pivoted
+from .saturation import (
+    LOST,
+    curved_factor,
+    flat_parameters,
+    free_hessian,
+    score_cells,
+    unbounded_parameters,
+    unsaturated,
+)
 
 # The largest change of a score that the last step may make: twice what standard errors can be off.
 CHEAP_CHANGE, TOLERATED_CHANGE = 1e-9, 2e-5
 # A step with a smaller change is sure to descend. One along an exponential tail changes about 1.
 SAFE_CHANGE = 0.5
+# A smaller change that has stopped shrinking is rounding error.
+ROUNDED_CHANGE = 1e-3
 # In rows' worth of loss. Beyond the first the solver's cheaper steps take over, and below the
 # second a step with a large change is in a tail, where it is stretched.
 FAR_DECREMENT, TAIL_DECREMENT, TAIL_STRETCH = 1.0, 1e-2, 16.0
-# A row with less loss, or a direction with less mean curvature, has no say in the fit.
-LOST = 1e-13
+# Below this, a step that saturated rows cut short has nothing left to gain.
+JAMMED_DECREMENT = 1e-10
 # A column whose spread is about this share of its mean may be a constant, rounded.
 ROUNDED_SPREAD = 1e-9
 PLAIN_STEPS, MAX_STEPS, MAX_HALVINGS = 6, 200, 40
@@ -55,17 +65,12 @@ class Likelihood:
     def __init__(self, rows: Rows, fit_intercept: bool, free: Array) -> None:
         """`free` lists the outputs whose parameters move: all but softmax's reference class."""
         self.rows, self.fit_intercept, self.free = rows, fit_intercept, free
-        self.loss, self.n_outputs = (
-            ("logistic", 1) if len(free) == 1 else ("softmax", len(free) + 1)
-        )
+        self.n_classes = len(free) + 1
+        self.loss = loss_name(self.n_classes)
         self.row_weight = rows.total_weight / rows.n_samples
-        self.last_change = CHEAP_CHANGE if is_cheap(rows, len(self.free)) else TOLERATED_CHANGE
-        self.data = self._centred(rows)
-
-    def _centred(self, rows: Rows) -> Centred:
-        data = Centred(rows, self.fit_intercept, rows_saturate=True)
-        data.use_float64()
-        return data
+        self.last_change = CHEAP_CHANGE if is_cheap(rows, len(free) ** 2) else TOLERATED_CHANGE
+        self.data = Centred(rows, fit_intercept, rows_saturate=True)
+        self.data.use_float64()
 
     def maximise(self, model: Model) -> Optimum:
         first_loss, gradient = self._gradient(self.data, model)
@@ -79,7 +84,7 @@ class Likelihood:
                 model = moved(model, step.direction, self.data.centre)
             elif may_refit and self._is_far(step, loss, gradient):
                 settings = Settings(Penalty(0.0), self.fit_intercept)
-                fit = fit_model(self.rows, max(self.n_outputs, 2), settings, model)
+                fit = fit_model(self.rows, self.n_classes, settings, model)
                 model, may_refit = (fit.coef, fit.intercept), False
             else:
                 break
@@ -98,19 +103,12 @@ class Likelihood:
         gains = gradient**2 / np.where(squares, squares, np.inf)
         return bool(loss == np.inf or gains.max() > FAR_DECREMENT * self.row_weight)
 
-    def _hessian(self, grams: Array) -> Array:
-        if self.n_outputs == 1:
-            return np.asarray(grams[0])
-        size = grams.shape[-1]
-        kept = (self.free[:, None] * size + np.arange(size)).ravel()
-        return softmax_hessian(grams, self.n_outputs)[np.ix_(kept, kept)]
-
     def _plain_step(self, model: Model, loss: float, gradient: Array) -> Step | None:
         """From one pass for the Hessian; None unless that is well conditioned."""
         if loss == np.inf:
             return None
         data = self.data
-        hessian = self._hessian(curved_grams(data, self.loss, centred_rows(model, data)))
+        hessian = free_hessian(curved_grams(data, self.loss, centred_rows(model, data)), self.free)
         squares = hessian.diagonal().reshape(len(self.free), -1).copy()
         if self.fit_intercept:
             squares[:, :-1] += squares[:, -1:] * (ROUNDED_SPREAD * data.centre) ** 2
@@ -133,7 +131,7 @@ class Likelihood:
         def largest_change(block: Samples) -> float:
             return float(np.abs(block.predict(*model, "scores", with_offset=False)).max())
 
-        change = information.data.samples.reduce(largest_change, max, _row_cells(model))
+        change = information.data.samples.reduce(largest_change, max, score_cells(model))
         return Step(loss, information, direction, float(slope @ slope) / 2, change)
 
     def _optimum(
@@ -146,43 +144,38 @@ class Likelihood:
     def _maximise_with_care(self, model: Model, loss: float, first_loss: float) -> Optimum:
         """For collinear, ill-conditioned or separated data: in whitened coordinates, on the rows
         that still have a say."""
-        start, whole, n_free = model, Whitened(self.data), len(self.free)
-        rank, last_change = n_free * whole.factor.rank, np.inf
-        is_collinear = np.tile(collinear_parameters(whole), (n_free, 1))
+        start, whole, n_free, last_change = model, Whitened(self.data), len(self.free), np.inf
         for _ in range(MAX_STEPS):
-            rows = _unsaturated(self.rows, model)
-            whitened = whole
-            if 0 < rows.total_weight < self.rows.total_weight:
-                whitened = Whitened(self._centred(rows))
-            width = whitened.factor.rank
-            hessian = np.zeros((n_free * width, n_free * width))
-            if rows.total_weight and width:
-                hessian = self._hessian(
-                    whitened.grams(self.loss, centred_rows(model, whitened.data))
-                )
-            lost = min(max(LOST, whitened.error), TOLERATED_ERROR)
-            factor = pivoted(hessian, np.ones(len(hessian)), lost)
+            whitened = unsaturated(whole, model, LOST) or whole
+            data = whitened.data
+            parameters = centred_rows(model, data)
+            factor = curved_factor(whitened, data.samples, self.loss, parameters, self.free)
             information = information_from(whitened, factor, n_free)
-            step = self._step(information, loss, self._gradient(whitened.data, model)[1])
-            is_rounding = last_change / 2 < step.change < 1e-3
-            if step.change <= self.last_change or is_rounding:
+            step = self._step(information, loss, self._gradient(data, model)[1])
+            if step.change <= self.last_change or last_change / 2 < step.change < ROUNDED_CHANGE:
                 break
-            (model, loss), last_change = self._search(model, step), step.change
+            model, loss, length = self._search(model, step)
+            if length < 1 and step.decrement < JAMMED_DECREMENT * self.row_weight:
+                step = step._replace(loss=loss, direction=0 * step.direction, decrement=0)
+                break
+            last_change = step.change
         else:
             raise RuntimeError(
                 f"The likelihood's maximum was not reached in {MAX_STEPS} Newton steps; "
                 "look for extreme values in X or the offset"
             )
-        is_lost = collinear_parameters(whitened) | _lost_parameters(whitened, factor, n_free, lost)
-        is_separated = is_lost & ~is_collinear & (factor.rank < rank)
-        optimum = self._optimum(model, step, first_loss, rank, is_collinear, is_separated)
+        is_separated, n_bounded = unbounded_parameters(whole, model, self.free)
+        if factor.rank < n_bounded:  # so nearly separated that the Hessian cannot tell
+            is_separated |= flat_parameters(whitened, factor, n_free)
+        flags = np.tile(collinear_parameters(whole), (n_free, 1)), is_separated
+        optimum = self._optimum(model, step, first_loss, n_free * whole.factor.rank, *flags)
         # The steps leave collinear columns alone, which would not keep the least norm.
         change = centred_rows(optimum.model, self.data) - centred_rows(start, self.data)
         change = whole.factor.with_least_norm(change, self.rows.n_features)
         return optimum._replace(model=moved(start, change, self.data.centre))
 
-    def _search(self, model: Model, step: Step) -> tuple[Model, float]:
-        """Halve the step until the loss of all rows does not rise."""
+    def _search(self, model: Model, step: Step) -> tuple[Model, float, float]:
+        """Halve the step until the loss of all rows does not rise; also return its length."""
         is_in_tail = step.change > SAFE_CHANGE and step.decrement < TAIL_DECREMENT * self.row_weight
         length = TAIL_STRETCH if is_in_tail else 1.0
         for _ in range(MAX_HALVINGS):
@@ -190,39 +183,6 @@ class Likelihood:
             loss = self._gradient(self.data, trial)[0]
             rounding = step.information.error if length * step.change < SAFE_CHANGE else 1e-14
             if loss <= step.loss * (1 + rounding):
-                break
+                return trial, loss, length
             length /= 2
-        return trial, loss
-
-
-def _row_cells(model: Model) -> int:
-    """For work on scores, where a block is a view of X unless it is sparse or some weights are 0."""
-    n_outputs, n_features = model[0].shape
-    return int(n_outputs + n_features // 16)
-
-
-def _unsaturated(rows: Rows, model: Model) -> Rows:
-    """With weight 0 for the rows whose own class has all the probability."""
-
-    def has_say(block: Samples) -> Array:
-        own = np.arange(block.n_samples), block.y.astype(np.intp)
-        return np.asarray(block.predict(*model, "log_proba")[own] < -LOST)
-
-    def reweighted(part: Samples) -> Samples:
-        is_kept = np.ones(part.n_samples, bool) if part.weight is None else part.weight > 0
-        if is_kept.any():
-            is_kept[is_kept] = np.concatenate([*map(has_say, part.blocks(_row_cells(model) + 1))])
-        return part.replacing(weight=is_kept if part.weight is None else is_kept * part.weight)
-
-    return rows.mapped(reweighted)
-
-
-def _lost_parameters(whitened: Whitened, factor: Factor, n_free: int, lost: float) -> Array:
-    """Which uncentred parameters take part in a direction that has lost its curvature."""
-    size, width = whitened.basis.shape
-    if factor.rank == n_free * width:
-        return np.zeros((n_free, size), bool)
-    null = np.linalg.qr(factor.null_space().T)[0].reshape(n_free, width, -1)
-    basis = uncentred_basis(whitened.basis, whitened.data.centre)
-    parts = np.linalg.norm(basis @ null, axis=2)
-    return np.asarray(parts > np.sqrt(lost) * np.linalg.norm(basis, axis=1))
+        return model, step.loss, 0.0

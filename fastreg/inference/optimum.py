@@ -8,7 +8,8 @@ from scipy.linalg.lapack import dpstrf
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..solvers.factor import GRAM_ERROR, MEAN_SHARE, Factor
-from ..solvers.firth import PenalisedLoss, Point
+from ..solvers.firth import Minimum, minimise
+from ..solvers.firth_loss import PenalisedLoss, Point
 from ..solvers.settings import Model
 from ..solvers.whitened import Whitened, centred_rows, loss_and_gradient, roots_of, uncentred
 
@@ -126,17 +127,18 @@ def least_squares_optimum(rows: Rows, fit_intercept: bool, model: Model) -> Opti
 
 def firth_optimum(objective: PenalisedLoss, model: Model) -> tuple[Optimum, Point]:
     """The loss and the information are the unpenalised ones, at Firth's estimate."""
-    start = objective.at_model(model)
-    minimum = objective.minimise(
-        start or objective.first_point(),
-        lambda minimum: minimum.decrement < 1e-16 or minimum.n_iter >= MAX_FIRTH_STEPS,
-    )
+
+    def is_done(minimum: Minimum) -> bool:
+        return minimum.decrement < 1e-16 or minimum.n_iter >= MAX_FIRTH_STEPS
+
+    start = objective.start_at(model)
+    minimum = minimise(objective, start or objective.first_point(), is_done)
     point, whitened, unit = minimum.point, objective.whitened, objective.unit
     rank, is_collinear = whitened.factor.rank, collinear_parameters(whitened)[None]
     optimum = Optimum(
         objective.model(minimum.theta),
         point.loss / unit,
-        (start.value - minimum.value) / unit if start else np.inf,
+        max(start.value - minimum.value, minimum.decrement) / unit if start else np.inf,
         information_from(whitened, pivoted(point.information / unit, np.ones(rank), 0.0)),
         rank,
         is_collinear,

@@ -1,17 +1,18 @@
 """Firth's penalised likelihood-ratio tests and profile intervals, from constrained fits."""
 
 import numpy as np
-import scipy.linalg
 
 from ..data.blas import serial_blas
 from ..data.rows import Array
-from ..solvers.firth import Minimum, PenalisedLoss, Point
+from ..solvers.firth import Minimum, lowest, minimise
+from ..solvers.firth_loss import PenalisedLoss, Point
 from ..solvers.whitened import is_cheap, loss_and_gradient, uncentred_basis
 from .optimum import MAX_FIRTH_STEPS
 
 # In standard errors: the last step of a search is this short, and errs by about its square.
 CHEAP_STEP, TOLERATED_STEP = 1e-7, 3e-3
-MAX_TRIALS = 100
+NARROWEST_BRACKET = 1e-10  # the root jumps there, from one local maximum to another
+MAX_TRIALS, GRAMS_PER_PARAMETER = 100, 30
 
 
 class Profile:
@@ -21,8 +22,9 @@ class Profile:
         self.objective, self.optimum = objective, optimum
         self.rows = objective.data.samples
         self.parameters = uncentred_basis(objective.whitened.basis, objective.data.centre)
-        self.last_step = CHEAP_STEP if is_cheap(self.rows) else TOLERATED_STEP
-        self.anchor = None if is_cheap(self.rows) else optimum
+        is_small = is_cheap(self.rows, GRAMS_PER_PARAMETER * len(self.parameters))
+        self.last_step = CHEAP_STEP if is_small else TOLERATED_STEP
+        self.anchor = None if is_small else optimum
 
     def null_statistic(self) -> float:
         """Twice the penalised log-likelihood that is lost without the slopes."""
@@ -30,7 +32,7 @@ class Profile:
         slopes = np.linalg.qr(intercept, mode="complete")[0][:, intercept.shape[1] :].T
         if not len(slopes):
             return 0.0
-        return self._root(self._fit(self.optimum, slopes, np.zeros(len(slopes)))) ** 2
+        return self._root_at_zero(slopes) ** 2
 
     def signed_roots(self, is_wanted: Array) -> Array:
         """Of each parameter's likelihood ratio against 0, which compare to a standard normal."""
@@ -39,8 +41,7 @@ class Profile:
         with serial_blas(self.rows, 1):
             for j in np.flatnonzero(is_wanted):
                 row = self.parameters[j]
-                root = self._root(self._fit(self.optimum, row[None], np.zeros(1)))
-                roots[j] = np.copysign(root, row @ self.optimum.theta)
+                roots[j] = np.copysign(self._root_at_zero(row[None]), row @ self.optimum.theta)
         return roots
 
     def intervals(self, is_wanted: Array, quantile: float) -> Array:
@@ -67,25 +68,33 @@ class Profile:
     def _root(self, minimum: Minimum) -> float:
         return float(np.sqrt(2 * max(minimum.value - self.optimum.value, 0)))
 
+    def _is_done(self, minimum: Minimum) -> bool:
+        is_near = 2 * minimum.decrement < (self.last_step * max(1, self._root(minimum))) ** 2
+        return is_near or minimum.n_iter >= MAX_FIRTH_STEPS
+
     def _fit(self, start: Point, constraints: Array, targets: Array) -> Minimum:
-        def is_near(minimum: Minimum) -> bool:
-            return 2 * minimum.decrement < (self.last_step * max(1, self._root(minimum))) ** 2
-
-        def is_done(minimum: Minimum) -> bool:
-            return is_near(minimum) or minimum.n_iter >= MAX_FIRTH_STEPS
-
-        minimum = self.objective.minimise(start, is_done, constraints, targets, self.anchor)
+        """Its value is NaN if it was not found."""
+        minimum = minimise(self.objective, start, self._is_done, constraints, targets, self.anchor)
         is_found = minimum.decrement < TOLERATED_STEP**2 * (1 + minimum.value - self.optimum.value)
         return minimum if is_found else minimum._replace(value=np.nan)
+
+    def _root_at_zero(self, constraints: Array) -> float:
+        zeros = np.zeros(len(constraints))
+        minimum = self._fit(self.optimum, constraints, zeros)
+        return self._root(lowest(self.objective, minimum, self._is_done, constraints, zeros))
 
     def _end(self, row: Array, quantile: float) -> float:
         """The largest `row @ theta` whose root is `quantile`: by Newton's method on the root, which
         is nearly linear, kept within a bracket."""
         estimate = row @ self.optimum.theta
-        std_err = np.sqrt(row @ scipy.linalg.solve(self.optimum.information, row, assume_a="pos"))
+        std_err = float(np.sqrt(row @ np.linalg.solve(self.optimum.information, row)))
         inside, outside, distance, start = 0.0, np.inf, quantile * std_err, self.optimum
         for _ in range(MAX_TRIALS):
-            minimum = self._fit(start, row[None], np.array([estimate + distance]))
+            target = np.array([estimate + distance])
+            minimum = self._fit(start, row[None], target)
+            if abs(self._root(minimum) - quantile) < self.last_step**0.5:  # the end is near
+                other = lowest(self.objective, minimum, self._is_done, row[None], target)
+                minimum, outside = other, outside if other is minimum else np.inf
             root, slope = self._root(minimum), minimum.multipliers[0]
             if root < quantile:
                 inside, start = distance, minimum.point
@@ -94,7 +103,7 @@ class Profile:
             change = (quantile - root) * root / slope if slope > 0 else np.nan
             if abs(change) < self.last_step * std_err:
                 return float(estimate + distance + change)
-            if outside - inside < self.last_step**2 * std_err * 100:
+            if outside - inside < NARROWEST_BRACKET * std_err:
                 return float(estimate + distance) if np.isfinite(root) else np.nan
             distance += change
             if not inside < distance < min(outside, 3 * inside + 3 * std_err):

@@ -53,7 +53,7 @@ class RowGradients(NamedTuple):
         return np.where(block.y, -below, above)[None], above * below
 
     def of(self, design: Any, residuals: Array) -> Any:
-        if scipy.sparse.issparse(design):
+        if not isinstance(design, np.ndarray):
             parts = [scipy.sparse.diags_array(each) @ design for each in residuals]
             return scipy.sparse.hstack(parts, "csr")
         return (residuals.T[:, :, None] * design[:, None]).reshape(len(design), -1)
@@ -62,7 +62,7 @@ class RowGradients(NamedTuple):
         """Sums of these go through `whitened`."""
         gradients = gradients @ self.root if self.is_delicate else gradients
         product = gradients.T @ gradients
-        return np.asarray(product.toarray() if scipy.sparse.issparse(product) else product)
+        return product if isinstance(product, np.ndarray) else np.asarray(product.toarray())
 
     def whitened(self, total: Array) -> Array:
         return total if self.is_delicate else self.root.T @ total @ self.root

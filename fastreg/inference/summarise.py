@@ -10,8 +10,9 @@ from ..data.blas import serial_blas
 from ..data.rows import Array, Rows
 from ..models.record import loss_name
 from ..models.training import read_training
-from ..solvers.firth import PenalisedLoss
-from ..solvers.settings import Model
+from ..solvers.firth import fit_firth
+from ..solvers.firth_loss import PenalisedLoss
+from ..solvers.settings import Model, Penalty, Settings
 from . import refusals
 from .clusters import numbered, read_groups
 from .covariance import Covariance, plain_covariance, robust_covariance
@@ -143,6 +144,8 @@ def _optimum(model: Any, rows: Rows, fitted: Model, free: Array) -> tuple[Optimu
     if not model.firth:
         return Likelihood(rows, fit_intercept, free).maximise(fitted), None
     model._check_firth(len(model.classes_))
+    if model.tol is not None or not model.converged_:  # it may be nearest to a lower maximum
+        fitted = fit_firth(rows, Settings(Penalty(0.0), fit_intercept))[:2]
     objective = PenalisedLoss(rows, fit_intercept)
     optimum, point = firth_optimum(objective, fitted)
     return optimum, Profile(objective, point)

@@ -79,7 +79,8 @@ class Summary:
         tail = (1 - level) / 2
         quantile = -float(ndtri(tail) if self._df_t is None else stdtrit(self._df_t, tail))
         if not self._profile:
-            return self.coef[..., None] + self.std_err[..., None] * [-quantile, quantile]
+            half_width = quantile * self.std_err
+            return np.stack((self.coef - half_width, self.coef + half_width), -1)
         if level not in self._intervals:
             ends = self._profile.intervals(self._is_profiled, quantile)
             self._intervals[level] = self._intercept_first(ends)
@@ -91,7 +92,7 @@ class Summary:
 
     @property
     def _is_profiled(self) -> Array:
-        return np.roll(self.notes == "", -self._n_intercepts)
+        return np.roll(np.asarray(self.notes == ""), -self._n_intercepts)
 
     def _intercept_first(self, values: Array) -> Array:
         return np.roll(values, self._n_intercepts, axis=0)
@@ -155,7 +156,7 @@ class Summary:
 
     def to_frame(self, level: float = 0.95) -> Any:
         """A pandas DataFrame, indexed by term, or for softmax by class and term."""
-        import pandas
+        import pandas  # type: ignore[import-untyped, unused-ignore]
 
         columns = {
             name: getattr(self, name) for name in ("coef", "std_err", "statistic", "p_value")

@@ -66,17 +66,6 @@ def curved_grams(data: Centred, loss: str, rows: Array) -> Array:
     return grams[:, : rows.shape[1], : rows.shape[1]]
 
 
-def softmax_hessian(pair_grams: Array, n_classes: int) -> Array:
-    """Block (k, l) is minus that pair's Gram matrix, and each row of blocks sums to 0."""
-    size = pair_grams.shape[-1]
-    hessian = np.zeros((n_classes, size, n_classes, size))
-    later, earlier = np.tril_indices(n_classes, -1)
-    hessian[later, :, earlier] = hessian[earlier, :, later] = -pair_grams
-    classes = np.arange(n_classes)
-    hessian[classes, :, classes] = -hessian.sum(axis=2)
-    return hessian.reshape(n_classes * size, -1)
-
-
 def projected(block: Samples, centre: Array, basis: Array) -> Array:
     """[X - centre, 1] @ basis, or without the 1."""
     coef, intercept = basis[: len(centre)], basis[len(centre) :].sum(axis=0)

@@ -127,6 +127,27 @@ def test_raw_powers_and_an_offset_that_a_column_cancels():
     assert_close(fitted(X, y, offset=500 * X[:, 0]) + np.array([0, 500, 0, 0]), fitted(X, y))
 
 
+@pytest.mark.parametrize("outlier", [1e3, 1e6, 1e10])
+def test_an_outlier_does_not_hold_the_fit_at_a_lower_maximum(outlier):
+    X, y = problem("firth")
+    X[0, 0], y[0] = outlier, 1
+    table, wanted = table_of("firth", X, y), table_of("firth", X[1:], y[1:])
+    assert_close(table.coef, wanted.coef)
+    assert_close(table.conf_int(), wanted.conf_int(), 1e-7)
+
+
+def test_the_highest_of_several_local_maxima_is_kept():
+    n_with_several = 0
+    for seed in range(25):
+        X = np.random.default_rng(seed).standard_t(2, (20, 2))
+        y = X[:, 0] + X[:, 1] > 0
+        data, theta = (np.column_stack((np.ones(20), X)), y, 0), fitted(X, y)
+        others = [least_with({}, scale * theta, *data) for scale in (0, 0.5, 1, 1.5)]
+        n_with_several += max(others) - min(others) > 1e-3
+        assert penalised_loss(theta, *data)[0] < min(others) + 1e-8
+    assert n_with_several
+
+
 def test_max_iter_and_warm_starts():
     X, y = problem("firth")
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):

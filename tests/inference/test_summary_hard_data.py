@@ -5,6 +5,8 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
+import scipy.optimize
 import scipy.special
 from inference_problems import (
     assert_close,
@@ -179,6 +181,33 @@ def test_a_level_that_lacks_one_of_three_classes():
     offset = np.outer(level, [0, 0, -1000.0])
     limit = table_of("softmax", np.column_stack((X, level)), y, offset=offset)
     assert_close(table.std_err, limit.std_err)
+
+
+def unbounded_by_linear_programming(X, y):
+    """The directions that no margin feels, among the margins that no separation can raise."""
+    design, classes = np.column_stack((np.ones(len(X)), X)), np.eye(y.max() + 1)[:, 1:]
+    margins = np.array(
+        [np.kron(classes[k] - each, x) for x, k in zip(design, y, strict=True) for each in classes]
+    )
+    n_margins, size = margins.shape
+    raised = scipy.optimize.linprog(
+        np.repeat([0, -1], [size, n_margins]),
+        np.hstack((-margins, np.eye(n_margins))),
+        np.zeros(n_margins),
+        bounds=[(None, None)] * size + [(0, 1)] * n_margins,
+    ).x[size:]
+    return (np.abs(scipy.linalg.null_space(margins[raised < 0.5])) > 1e-8).any(axis=1)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_separation_against_linear_programming(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack((rng.standard_normal((40, 2)), rng.random((40, 3)) < [0.1, 0.5, 0.9]))
+    n_classes = 2 + seed % 3
+    y = (X @ rng.standard_normal((5, n_classes)) + rng.gumbel(size=(40, n_classes))).argmax(axis=1)
+    y[:n_classes] = np.arange(n_classes)
+    table = table_of("logistic", X * 2.0 ** rng.integers(-20, 20, 5), y)
+    assert (np.isnan(table.std_err).ravel() == unbounded_by_linear_programming(X, y)).all()
 
 
 @pytest.mark.parametrize("outlier", [1e4, 1e9, -1e9])

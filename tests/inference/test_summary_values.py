@@ -15,8 +15,12 @@ from inference_problems import (
     options_for,
     problem,
     table_of,
+    unpenalised,
 )
 from scipy.special import expit, softmax
+
+import fastreg
+from fastreg.data.samples import Samples
 
 
 def sandwich_keywords(cov_type, groups):
@@ -187,6 +191,21 @@ def test_a_chosen_reference_class():
 def test_a_loose_fit_gives_the_same_table(family, parameters):
     X, y = problem(family)
     assert_same_table(table_of(family, X, y, parameters=parameters), table_of(family, X, y))
+
+
+@each_family
+def test_a_converged_fit_takes_one_gradient_and_one_hessian(family, monkeypatch):
+    X, y = problem(family)
+    model, passes, plain_sum = unpenalised(family).fit(X, y), [], Samples.sum
+
+    def counted(samples, summand, *arguments):
+        passes.extend([summand] * (samples.n_features > 1))
+        return plain_sum(samples, summand, *arguments)
+
+    monkeypatch.setattr(Samples, "sum", counted)
+    monkeypatch.setattr("fastreg.solvers.whitened.CHEAP_PRODUCTS", 0)  # small data gets more digits
+    fastreg.summary(model, X, y)
+    assert passes.count("gradient") == passes.count("gram") + passes.count("pair_grams") == 1
 
 
 @pytest.mark.parametrize("parameters", [{}, {"tol": 1e-3}])
