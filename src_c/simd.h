@@ -19,23 +19,26 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 #if FR_REAL_BITS == 32
-typedef float real;
+typedef float aligned_real;
 typedef uint32_t real_bits;
 #define MANTISSA_BITS 23
 #define EXPONENT_BIAS 127
 #define X86_TYPE _ps
 #else
-typedef double real;
+typedef double aligned_real;
 typedef uint64_t real_bits;
 #define MANTISSA_BITS 52
 #define EXPONENT_BIAS 1023
 #define X86_TYPE _pd
 #endif
 
+/* Data that came over a socket can lie at any address. */
+typedef aligned_real real __attribute__((aligned(1)));
+
 #define LANES (FR_VECTOR_BITS / FR_REAL_BITS)
 #define DOUBLE_LANES (FR_VECTOR_BITS / 64)
 #define VECTOR_OF(type) type __attribute__((vector_size(FR_VECTOR_BITS / 8)))
-typedef VECTOR_OF(real) vec;
+typedef VECTOR_OF(aligned_real) vec;
 typedef VECTOR_OF(real_bits) vec_bits;
 typedef VECTOR_OF(double) double_vec;
 
@@ -92,7 +95,7 @@ INLINE vec in_register(vec v) {
 }
 
 INLINE double_vec load_doubles(const real *p) {
-    real __attribute__((vector_size(DOUBLE_LANES * sizeof(real)))) v;
+    aligned_real __attribute__((vector_size(DOUBLE_LANES * sizeof(real)))) v;
     memcpy(&v, p, sizeof v);
     return __builtin_convertvector(v, double_vec);
 }
@@ -192,7 +195,7 @@ INLINE vec times_power_of_two(vec x, vec n) {
 /* Shuffles of a pair of vectors, each a rule for where lane t comes from. A group is the lanes
  * of 128 bits: shuffles within groups, or of whole groups, take one instruction everywhere. */
 #define GROUP (128 / FR_REAL_BITS)
-typedef real group __attribute__((vector_size(16), aligned(sizeof(real)), may_alias));
+typedef aligned_real group __attribute__((vector_size(16), aligned(1), may_alias));
 #define HALF (LANES / 2)
 #define INTERLEAVED(t, h) \
     ((t) % 2 * LANES + (t) / GROUP * GROUP + (t) % GROUP / 2 + (h) * GROUP / 2)

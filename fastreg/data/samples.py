@@ -110,7 +110,7 @@ class Samples(Rows):
         thinning: int = 1,
     ) -> Sums:
         data: tuple[Any, Any, Any, Any] = self.X, self.y, self.weight, self.offset
-        if loss == "squared" and summand != "gradient":  # the same for any scores, and each target
+        if loss == "squared" and "gradient" not in summand:  # the same for any scores and target
             data = self.X, None, self.weight, None
         sums = sum_over_rows(
             summand, loss, *data, coef, intercept, centre, thinning, self.n_threads, self._scratch

@@ -1,7 +1,7 @@
 """Hands out blocks of an array's rows as the kernels read them, in place wherever possible."""
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int64_t
 
 from ._native cimport (
     FR_BOOL,
@@ -101,7 +101,7 @@ cdef inline void open_feed(Feed *feed, const fr_kernels *kernels, cnp.ndarray ar
         source.type == kernels.type
         and source.element_step == kernels.real_size
         and not source.swapped
-        and (<uintptr_t>source.data | source.line_step) & (kernels.real_size - 1) == 0
+        and source.line_step & (kernels.real_size - 1) == 0
     )
 
 

@@ -9,6 +9,7 @@ cdef enum Summand:
     CURVED_SQUARES  # the same with X squared: the Hessian's diagonal
     GRAM  # of [X 1], weighted by the sum of the outputs' curvatures
     PAIR_GRAMS  # the same for each pair of classes l < k, weighted by p_k p_l
+    GRAM_AND_GRADIENT  # of one output, in float64: coef's gradient is one more row of the matrix
 
 
 cdef enum Prediction:

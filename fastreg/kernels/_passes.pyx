@@ -101,6 +101,19 @@ cdef inline void add_curvature(const Pass *job, fr_block *block) noexcept nogil:
     kernels.backward[<int>job.plan.backward](block)
 
 
+cdef inline bint add_gram_and_gradient(const Pass *job, fr_block *block) noexcept nogil:
+    cdef fr_block curved = block[0]
+    cdef double *grams = <double *>block.gradient.data
+    # The gradient alone counts the weight and the intercept's sum; these go to the spare line.
+    curved.weight_lanes = curved.intercept_lanes = <double *>block.scores.data + block.scores.stride
+    add_curvature(job, &curved)
+    block.ahead = curved.ahead
+    block.gradient.data = grams + (block.n_features + 1) * block.gradient.stride
+    cdef bint valid = add_gradient(job, block)
+    block.gradient.data = grams
+    return valid
+
+
 cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
     cdef Pass *job = <Pass *>context
     cdef Worker *worker = worker_of(&job.scratch, slot)
@@ -112,10 +125,12 @@ cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
     while start < end:
         if not load_block(worker, job.problem, &job.plan, start, end):
             return False
-        if job.summand != GRADIENT:
+        if job.summand == GRADIENT:
+            worker.trouble |= 0 if add_gradient(job, block) else SUSPECT
+        elif job.summand == GRAM_AND_GRADIENT:
+            worker.trouble |= 0 if add_gram_and_gradient(job, block) else SUSPECT
+        else:
             add_curvature(job, block)
-        elif not add_gradient(job, block):
-            worker.trouble |= SUSPECT
         start += block.n_samples
         until_fold -= 1
         if until_fold == 0 or start == end:
@@ -183,7 +198,9 @@ cdef int write_sums(const Pass *job, bint mean, Gradient *out) noexcept nogil:
     cdef bint finite = isfinite(out.loss) != 0
     finite &= p.kernels.scale(total + 2, factor, out.intercept, p.n_outputs)
     if job.n_grams:
-        finite &= write_grams(&job.sums, job.n_grams, <double *>out.coef)
+        finite &= write_grams(
+            &job.sums, job.n_grams, job.summand == GRAM_AND_GRADIENT, <double *>out.coef
+        )
     else:
         finite &= write_gradient(&job.sums, factor, out.coef)
     cdef bint weights_fit = p.n_samples * SMALLEST_MEAN_WEIGHT < out.weight < INFINITY
@@ -217,7 +234,9 @@ cdef int sum_pass(
     cdef fr_job work
     cdef int loss_cost = FR_SQUARED_COST if loss == FR_SQUARED else FR_EXP_LOG_COST
     job.problem, job.loss, job.summand = p, loss, summand
-    job.n_grams = p.n_outputs * (p.n_outputs - 1) // 2 if summand == PAIR_GRAMS else summand == GRAM
+    job.n_grams = summand in (GRAM, GRAM_AND_GRADIENT)
+    if summand == PAIR_GRAMS:
+        job.n_grams = p.n_outputs * (p.n_outputs - 1) // 2
     if summand == CURVED_SQUARES and p.centre == NULL:
         p.X.in_place = False
     make_plan(&job.plan, p, loss_cost, True, job.n_grams)

@@ -12,6 +12,7 @@ from ._passes cimport (
     CURVED_X,
     GRADIENT,
     GRAM,
+    GRAM_AND_GRADIENT,
     LOG_PROBA,
     PAIR_GRAMS,
     PROBA,
@@ -38,6 +39,7 @@ cdef dict SUMMANDS = {
     "curved_squares": CURVED_SQUARES,
     "gram": GRAM,
     "pair_grams": PAIR_GRAMS,
+    "gram_and_gradient": GRAM_AND_GRADIENT,
 }
 
 
@@ -59,13 +61,17 @@ def sum_over_rows(
     cdef cnp.npy_intp n_outputs = coef.shape[0], size = coef.shape[1] + 1
     cdef cnp.npy_intp[3] grams = [1, size, size]
     cdef cnp.ndarray for_coef
+    cdef bint has_grams = summand in (GRAM, PAIR_GRAMS, GRAM_AND_GRADIENT)
     assert thinning >= 1 and (summand != PAIR_GRAMS or n_outputs > 1)
-    if summand == GRADIENT:
+    if summand == GRAM_AND_GRADIENT:
+        assert n_outputs == 1 and arguments.dtype == cnp.NPY_DOUBLE
+        grams[1] += 1
+    if summand in (GRADIENT, GRAM_AND_GRADIENT):
         arguments.set_labels(y, weight)
     elif weight is not None:
         arguments.weight = arguments.per_sample(weight, "sample_weight", True, False)
     arguments.bind(arguments.dtype)
-    if centre is None and summand in (GRAM, PAIR_GRAMS) and not arguments.problem.sparse:
+    if centre is None and has_grams and not arguments.problem.sparse:
         centre = np.zeros(size - 1, coef.dtype)
     if centre is not None:
         assert cnp.PyArray_TYPE(centre) == arguments.dtype and cnp.PyArray_SIZE(centre) == size - 1
@@ -76,7 +82,7 @@ def sum_over_rows(
 
     if summand == PAIR_GRAMS:
         grams[0] = n_outputs * (n_outputs - 1) // 2
-    if summand in (GRAM, PAIR_GRAMS):
+    if has_grams:
         for_coef = cnp.PyArray_SimpleNew(3, grams, cnp.NPY_DOUBLE)
     else:
         for_coef = cnp.PyArray_SimpleNew(2, coef.shape, arguments.dtype)

@@ -41,7 +41,7 @@ cdef inline void lay_out_sums(
     s.problem, s.plan, s.scratch = p, plan, scratch
     s.stride = round_up(p.n_features + (n_grams > 0), p.kernels.lanes)
     if n_grams:
-        n_lines = n_grams * (p.n_features + 1)
+        n_lines = n_grams * (p.n_features + 1) + 1  # the last is for a gradient
     elif plan.backward == FR_SPARSE_BY_FEATURE:
         n_lines, s.stride = p.n_features, scratch.coef_room.stride
     s.n_lanes = (2 + p.n_outputs) * p.kernels.lanes
@@ -131,7 +131,9 @@ cdef inline bint write_gradient(const Sums *s, double factor, void *out) noexcep
     return finite
 
 
-cdef inline bint write_grams(const Sums *s, int64_t n_grams, double *out) noexcept nogil:
+cdef inline bint write_grams(
+    const Sums *s, int64_t n_grams, bint has_gradient, double *out
+) noexcept nogil:
     """Write them as doubles, with both triangles, and say whether they are finite."""
     cdef int64_t size = s.problem.n_features + 1, _gram, band, row, column
     cdef const double *lines = sums_of(s, 0, 0) + s.n_lanes
@@ -149,4 +151,6 @@ cdef inline bint write_grams(const Sums *s, int64_t n_grams, double *out) noexce
             finite &= isfinite(out[row * size + row]) != 0
         lines += size * s.stride
         out += size * size
+    if has_gradient:
+        finite &= s.problem.kernels.scale(lines, 1, out, size)
     return finite

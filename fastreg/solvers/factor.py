@@ -92,11 +92,12 @@ class Factor(NamedTuple):
         return values
 
 
-def factorise(data: Centred, l2: Strength) -> Factor:
+def factorise(data: Centred, l2: Strength, gram: Array | None = None) -> Factor:
     """By Cholesky if the Gram matrix has the digits for it, and otherwise by QR."""
     n_features = data.samples.n_features
     size = n_features + data.fit_intercept
-    (gram,), _ = data.grams("squared", np.zeros((1, n_features)), np.zeros(1))
+    if gram is None:
+        gram = data.grams("squared", np.zeros((1, n_features)), np.zeros(1))[0][0]
     hessian = gram[:size, :size]
     squares = np.maximum(hessian.diagonal(), 0)
     if not np.isfinite(squares).all() and data.use_float64():

@@ -9,22 +9,28 @@ from fastreg.data.blas import serial_blas
 from fastreg.data.derived import picked
 from fastreg.data.rows import Array, Rows
 
+from ._newton import Newton
 from .least_squares import fit_least_squares, joined, one_target
 from .logistic import fit_logistic
 from .penalty import Terms, is_absent, is_on_all, unit_terms
 from .proximal import ProximalSolver
-from .settings import Fit, Model, Settings
+from .schedule import gram_seconds
+from .settings import Fit, Model, Settings, goal_for, loss_and_outputs
 
 # The steps after which a fit with unpenalised columns asks whether those separate the classes.
 STEPS_BEFORE_SEPARATION = 60
+# Up to here a Hessian at every step costs less than the Python around the descent's few.
+NEWTON_SIZE, NEWTON_GRAM_SECONDS = 100, 4e-5
 
 
 def outputs_of(n_classes: int) -> int:
-    return n_classes if n_classes > 2 else 1
+    return loss_and_outputs(n_classes)[1]
 
 
 def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | None = None) -> Fit:
     """Least squares if there are no classes."""
+    if fit := _fit_if_small(rows, n_classes, settings, start):
+        return fit
     with serial_blas(rows, outputs_of(n_classes)), np.errstate(over="ignore", invalid="ignore"):
         terms = unit_terms(rows, settings.penalty).times(float(settings.penalty.strength))
         if n_classes:
@@ -33,6 +39,36 @@ def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | Non
         if terms.is_smooth:
             return fit_least_squares(rows, terms.l2, settings)
         return joined([_fit_target(rows, k, terms, settings, start) for k in range(rows.n_targets)])
+
+
+def _fit_if_small(
+    rows: Rows, n_classes: int, settings: Settings, start: Model | None
+) -> Fit | None:
+    loss, n_outputs = loss_and_outputs(n_classes)
+    n_grams, size = n_outputs * (n_outputs - 1) // 2 or 1, n_outputs * (rows.n_features + 1)
+    if not (
+        settings.penalty.is_plain_l2
+        and rows.n_targets == 1
+        and size <= min(NEWTON_SIZE, rows.n_samples)
+        and n_grams * gram_seconds(rows) <= NEWTON_GRAM_SECONDS
+        and not rows.is_sparse
+        and rows.in_memory(0)
+    ):
+        return None
+    centre, y, offset = rows.row()
+    coef, intercept = np.zeros((n_outputs, rows.n_features)), np.zeros(n_outputs)
+    if not settings.fit_intercept:
+        centre[:] = 0
+    elif not n_classes and offset is None and abs(y) < np.inf:
+        intercept[0] = y
+    if start and np.isfinite(start[0]).all() and np.isfinite(start[1]).all() and n_classes:
+        coef[:], intercept[:] = start[0], start[1] + start[0] @ centre
+    l2 = float(settings.penalty.strength) / rows.weight_unit
+    newton = Newton(rows, loss, l2, settings.fit_intercept, centre, coef, intercept)
+    if not (result := newton.run(*goal_for(rows, n_outputs, settings), settings.on_step)):
+        return None
+    intercept -= coef @ centre
+    return Fit(coef, intercept - intercept.mean() if n_outputs > 1 else intercept, *result, True)
 
 
 def _fit_classes(

@@ -63,11 +63,10 @@ def whole_hessian(objective: Objective, theta: Array, thinning: int) -> Array:
 
 def softmax_hessian(pair_grams: Array, n_outputs: int) -> Array:
     """Block (k, l) is minus that pair's Gram matrix, and each row of blocks sums to 0."""
-    size = pair_grams.shape[-1]
+    size, classes = pair_grams.shape[-1], np.arange(n_outputs)
     hessian = np.zeros((n_outputs, size, n_outputs, size))
-    later, earlier = np.tril_indices(n_outputs, -1)
+    later, earlier = np.nonzero(classes[:, None] > classes)
     hessian[later, :, earlier] = hessian[earlier, :, later] = -pair_grams
-    classes = np.arange(n_outputs)
     hessian[classes, :, classes] = -hessian.sum(axis=2)
     return hessian.reshape(n_outputs * size, -1)
 

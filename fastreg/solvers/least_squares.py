@@ -84,20 +84,23 @@ def first_guess(data: Centred) -> Array:
 
 def _solve_directly(data: Centred, n_targets: int, l2: Strength, goal: Goal) -> Fit:
     samples, n_features = data.samples, data.samples.n_features
-    factor = factorise(data, l2)
+    # The intercept is the uncentred one, or its digits would be lost in uncentring.
+    coef, intercept = np.zeros((n_targets, n_features)), first_guess(data)
+    sums = gram = None
+    if n_targets == 1 and data.dtype is np.float64:
+        sums, gram = data.gradient_and_gram("squared", coef, intercept)
+    factor = factorise(data, l2, gram)
     is_float64 = not data.use_float64()
     size, centre = len(factor.order), data.centre
     is_exact = samples.n_values * n_targets <= EXACT_PRODUCTS
     is_exact |= is_float64 and factor.error > EXACT_ERROR
-    # The intercept is the uncentred one, or its digits would be lost in uncentring.
-    coef, intercept = np.zeros((n_targets, n_features)), first_guess(data)
     first_loss, last_decrement, gap = 0.0, np.inf, np.inf
     for n_iter in range(1, MAX_REFINEMENTS + 1):
         if is_exact and n_iter > 1:
             loss, gradient = _exact_gradient(data, coef, intercept)
         else:
-            loss, _, *parts = data.gradient("squared", coef, intercept + coef @ centre)
-            gradient = np.column_stack(parts)
+            loss, _, *parts = sums or data.gradient("squared", coef, intercept + coef @ centre)
+            gradient, sums = np.column_stack(parts), None
         check_loss(loss, "squared")
         gradient[:, :-1] += l2 * coef
         steps = factor.solve(gradient[:, :size])

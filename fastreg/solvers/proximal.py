@@ -13,7 +13,7 @@ from .least_squares import first_guess
 from .objective import Objective, Point, check_loss
 from .penalty import Terms, is_on_all
 from .schedule import CALL_SECONDS, LARGEST_FACTOR, pass_seconds
-from .settings import VALUE_FLOOR, Fit, Goal, Model, Settings, goal_for
+from .settings import VALUE_FLOOR, Fit, Goal, Model, Settings, goal_for, loss_and_outputs
 from .subproblem import Subproblem
 from .working_set import WorkingSet, choose, outside_gain
 
@@ -32,9 +32,7 @@ class ProximalSolver:
     """Each solve starts where the last one ended, with the curvature that it had found."""
 
     def __init__(self, rows: Rows, n_classes: int, settings: Settings, n_solves: int = 1) -> None:
-        loss, n_outputs = (
-            ("softmax", n_classes) if n_classes > 2 else ("logistic" if n_classes else "squared", 1)
-        )
+        loss, n_outputs = loss_and_outputs(n_classes)
         self.settings, self.n_solves = settings, n_solves
         self.goal = goal_for(rows, n_outputs, settings)
         data = Centred(rows, settings.fit_intercept, rows_saturate=loss != "squared")

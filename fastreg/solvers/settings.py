@@ -26,6 +26,11 @@ class Penalty(NamedTuple):
     lower: Array | None = None
     upper: Array | None = None
 
+    @property
+    def is_plain_l2(self) -> bool:
+        is_shaped = self.l1_ratio or self.standardize or self.factors is not None
+        return self.strength > 0 and not is_shaped and self.lower is None and self.upper is None
+
 
 class Settings(NamedTuple):
     """The objective is sum(weight * loss) + penalty."""
@@ -54,6 +59,13 @@ class Goal(NamedTuple):
     aim: float
     tol: float
     max_iter: int
+
+
+def loss_and_outputs(n_classes: int) -> tuple[str, int]:
+    """No classes stand for least squares, on one target."""
+    if n_classes > 2:
+        return "softmax", n_classes
+    return "logistic" if n_classes else "squared", 1
 
 
 def goal_for(samples: Rows, n_outputs: int, settings: Settings) -> Goal:
