@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.linear_model import ElasticNet, LogisticRegression
 
-import fastreg
 from bench.environment import n_cores
 from bench.fits import entrant, generators
 from bench.fits.__main__ import main
-from bench.fits.cases import GENERATORS, Case, make_cases, make_data
-from bench.fits.contenders import PEERS, Rank, Solver
+from bench.fits.cases import GENERATORS, Case, make_cases, make_data, make_task
+from bench.fits.contenders import PEERS, Rank, Solver, with_fastreg
 from bench.fits.race import Race
 from bench.fits.report import cells
 from bench.fits.results import (
@@ -28,11 +28,16 @@ from bench.fits.results import (
 )
 from bench.fits.search import Search, finalists, with_slack
 from bench.fits.targets import verdicts
-from bench.fits.task import MAX_GAP, Model, Task, objective
+from bench.fits.task import MAX_GAP, N_FOLDS, Model, Task, objective, table_error
 from bench.worker import Worker
 from fastreg.reference import vectorized
 
 SMALL = Case("logistic", "logistic", "table", 300, 8, 2)
+L1 = replace(SMALL, group="l1", l1_ratio=1.0, share=0.05)
+NET = replace(L1, model="squares", source="text", n_classes=0, l1_ratio=0.5)
+PATH = replace(L1, group="path", method="path", share=0.0, source="survey")
+CV = replace(L1, group="cv", method="cv")
+SUMMARY = Case("summary", "logistic", "survey", 2000, 3, 2, method="summary")
 
 
 def dense(X):
@@ -86,8 +91,50 @@ def test_objective_is_the_reference_loss_plus_the_penalty(model, n_classes, loss
     coef = np.random.default_rng(0).standard_normal((3, 4) if n_classes == 3 else 4)
     intercept = coef.sum(axis=-1)
     summed = getattr(vectorized, f"{loss}_loss_grad")(X, y, coef, intercept, reduction="sum").loss
-    actual = objective(Task.of(model, X, y), X, y, Model(coef, intercept))
+    (actual,) = objective(Task.of(model, X, y), X, y, Model(coef, intercept))
     assert actual == pytest.approx(factor * summed + np.sum(coef**2) / 2, rel=1e-12)
+
+
+@pytest.mark.parametrize("case", [L1, replace(L1, n_classes=3), NET], ids=lambda case: case.name)
+def test_the_largest_strength_is_the_least_that_zeroes_all_coefficients(case):
+    X, y = make_data(case)
+    task = make_task(case, X, y)
+    assert task.strength == pytest.approx(case.share * task.largest_strength)
+    for factor in (0.98, 1.02):
+        strength = factor * task.largest_strength
+        model = ElasticNet(strength / len(y))
+        if task.is_logistic:
+            model = LogisticRegression(C=1 / strength, solver="saga", max_iter=10_000)
+        model.set_params(l1_ratio=case.l1_ratio, tol=1e-9, random_state=0)
+        assert model.fit(X, y).coef_.any() == (factor < 1)
+
+
+def test_each_fold_is_judged_on_its_training_rows():
+    X, y = make_data(CV)
+    task = make_task(CV, X, y)
+    shape = (N_FOLDS, len(task.strengths))
+    values = objective(task, X, y, Model(np.zeros((*shape, 8)), np.zeros(shape)))
+    assert values == pytest.approx([0.8 * len(y) * math.log(2)] * math.prod(shape))
+
+
+def test_the_gap_of_a_path_is_that_of_its_worst_point():
+    result = FitResult(PATH)
+    result.add(Attempt(Setup("fastreg"), 1, [1000.0, 1.01]))
+    result.add(Attempt(Setup("peer"), 9, [1001.0, 1.0]))
+    assert [result.gap(one) for one in result.attempts] == pytest.approx([1e-2, 1e-3])
+    assert math.isnan(result.speedup())
+
+
+def test_a_table_is_judged_by_its_coefficients_and_its_standard_errors():
+    # In a 2 x 2 table they are the log odds and the roots of summed reciprocal counts.
+    counts = [30, 10, 20, 40]
+    X, y = np.repeat([0.0, 0, 1, 1], counts)[:, None], np.repeat([0, 1, 0, 1], counts)
+    task = Task.of("logistic", X, y, "summary")
+    std_err = np.sqrt([1 / 30 + 1 / 10, np.reciprocal(counts, dtype=float).sum()])
+    exact = Model(np.log([6.0]), np.log(1 / 3), std_err=std_err)
+    assert table_error(task, X, y, exact) < 1e-12
+    for wrong in [{"std_err": 1.01 * std_err}, {"coef": exact.coef + 0.01 * std_err[1]}]:
+        assert table_error(task, X, y, exact._replace(**wrong)) == pytest.approx(0.01, rel=0.01)
 
 
 def search(behaviours, budget=100.0, case=SMALL):
@@ -175,6 +222,30 @@ def test_replay_reports_losing_cases(tmp_path):
     assert (tmp_path / "fits.png").stat().st_size > 0
 
 
+def test_each_suite_has_its_own_report_and_targets(tmp_path):
+    allowed = MemoryResult(replace(L1, group="selection memory"), 100, 110, 1.2)
+    run = Run({}, fits=[raced(1, 6, L1), raced(1, 6, PATH), raced(1, 6, CV)], memory=[allowed])
+    met = [verdict(run, words).met for words in ("L1", "path", "cross", "summary", "memory")]
+    assert met == [True, True, False, None, True]
+    run.save(tmp_path / "saved.json")
+    main(["--replay", str(tmp_path / "saved.json"), "--out", str(tmp_path)])
+    written = {path.name for path in tmp_path.iterdir()}
+    assert written == {"saved.json", "selection.md", "selection.png"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "groups"),
+    [
+        (["--cases", "golub"], {"[logistic]"}),
+        (["--cases", "golub", "--suite", "selection"], {"[l1]", "[path]", "[cv]"}),
+        (["--cases", r"\[(path|summary)\]"], {"[path]", "[summary]"}),
+    ],
+)
+def test_a_run_keeps_to_one_suite(arguments, groups, capsys):
+    main([*arguments, "--list"])
+    assert {line.split()[0] for line in capsys.readouterr().out.splitlines()} == groups
+
+
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="the fits run in forked processes")
 
 
@@ -191,23 +262,25 @@ def test_a_fit_is_stopped_at_its_limit_and_the_worker_lives_on(tmp_path):
 
 
 @needs_fork
+@pytest.mark.filterwarnings("ignore:.*edge of the grid")
 @pytest.mark.parametrize("peer", PEERS, ids=lambda peer: peer.library)
 def test_each_peer_solves_the_same_problems_as_fastreg(peer, tmp_path):
     if not peer.version():
         pytest.skip(f"{peer.name} is not installed")
     cases = [SMALL, replace(SMALL, n_classes=3), Case("squares", "ridge", "text", 300, 50)]
+    cases += [L1, NET, PATH, replace(PATH, n_classes=3), CV, replace(CV, l1_ratio=0, n_classes=3)]
+    cases += [SUMMARY, replace(SUMMARY, n_classes=3)]
     gaps = []
     with Worker(peer.variables) as worker:
-        for case in cases:
+        for case in (case for case in cases if case.job in peer.jobs):
             X, y = make_data(case)
-            task, data = Task.of(case.model, X, y), tmp_path / case.name
+            task, data = make_task(case, X, y), tmp_path / case.name
             data.write_bytes(pickle.dumps((X, y)))
-            ours = (fastreg.LogisticRegression if task.is_logistic else fastreg.Ridge)().fit(X, y)
-            best = objective(task, X, y, Model(ours.coef_, ours.intercept_))
+            best = objective(task, X, y, with_fastreg.prepare(task, X, y)("", None, 0))
             for solver in worker.call(entrant.solvers, peer.library, task)[:1]:
                 setup = Setup(peer.name, solver.name, solver.tol * 1e-5, 1)
                 model = worker.call(entrant.fit, peer.library, task, data, setup, 60, 0).model
-                gaps.append(objective(task, X, y, model) / best - 1)
+                gaps.extend(np.divide(objective(task, X, y, model), best) - 1)
     assert gaps
     assert np.abs(gaps).max() < MAX_GAP
 
@@ -215,7 +288,32 @@ def test_each_peer_solves_the_same_problems_as_fastreg(peer, tmp_path):
 @needs_fork
 def test_fastreg_alone_reports_its_gap():
     with Race([]) as race:
-        result = race.run(SMALL, budget=1)
-    assert result.is_polished
-    assert result.reaches(result.ours)
-    assert result.winner is None
+        results = [
+            race.run(case, budget=1)
+            for case in (SMALL, L1, PATH, CV, replace(SUMMARY, n_classes=3))
+        ]
+    for result in results:
+        assert result.is_polished
+        assert result.reaches(result.ours)
+        assert result.winner is None
+    assert 0 < results[1].n_nonzero < L1.n_features
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's socket counters")
+def test_traffic_counts_rounds_and_the_bytes_each_way():
+    distributed = pytest.importorskip("distributed")
+    from bench.fits.on_dask import persisted
+    from bench.fits.traffic import measure_traffic
+
+    def call():
+        client.submit(bytes, 3_000_000).result()
+        client.submit(len, client.scatter(np.random.default_rng(0).bytes(1_000_000))).result()
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    with distributed.Client(n_workers=1, threads_per_worker=1, **loopback) as client:
+        assert measure_traffic(client, call) == pytest.approx((0, 3e6, 1e6), rel=0.05)
+        X, y = make_data(SMALL)
+        fit = with_fastreg.prepare(
+            make_task(SMALL, X, y), *(persisted(client, array, 2) for array in (X, y))
+        )
+        assert measure_traffic(client, lambda: fit("", None, 0)).n_rounds > 1

@@ -1,4 +1,7 @@
-"""Time the estimators against their peers, to a 1e-6 gap; write fits.{json,md,png}.
+"""Time the estimators against their peers, to a 1e-6 gap; write <suite>.{json,md,png}.
+
+The suite "fits" has L2 fits and prediction; "selection" has L1 fits, paths, cross-validation and
+summaries. For Dask there is `python -m bench.fits.on_dask`.
 
 The peers come from `pip install ".[fit-peers]"` and R's glmnet; those that are missing are
 skipped. The real problems need FASTREG_DATA.
@@ -17,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from bench import datasets, environment
 from bench.entrant import PEAK_MEMORY_RESET
-from bench.fits.cases import FIT_GROUPS, Case, make_cases
+from bench.fits.cases import FIT_GROUPS, MEMORY_GROUPS, PREDICTION_GROUPS, Case, make_cases
 from bench.fits.contenders import PEERS, SKLEARN, Contender
 from bench.fits.race import Race
 from bench.fits.report import HEADERS, cells, summary, write_report
@@ -32,6 +35,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     libraries = [peer.library for peer in PEERS]
     parser = argparse.ArgumentParser(prog="python -m bench.fits", description=__doc__)
     add = parser.add_argument
+    add("--suite", choices=["fits", "selection"], help="default: the first that --cases matches")
     add("--cases", default="", metavar="REGEX", help='only the cases whose "[group] name" matches')
     add("--peers", nargs="*", choices=[*libraries, "none"], default=libraries, help="none: alone")
     add("--seed", type=int, default=0, help="other than 0: other data, in nearby shapes")
@@ -56,7 +60,7 @@ def label(case: Case) -> str:
 def reason_to_skip(case: Case) -> str | None:
     if case.is_real and not datasets.are_available():
         return "The real problems are skipped: FASTREG_DATA is not set."
-    if case.group == "memory" and not PEAK_MEMORY_RESET.exists():
+    if case.group in MEMORY_GROUPS and not PEAK_MEMORY_RESET.exists():
         return "Memory is not measured: it needs Linux."
     return None
 
@@ -79,15 +83,21 @@ def race_fits(cases: list[Case], peers: list[Contender], deadline: float) -> Ite
             yield announced(race.run(waiting.pop(0), max(budget, 1.0)))
 
 
+def describe(command: str, packages: list[str]) -> dict[str, str]:
+    escaped = command.replace("|", r"\|")  # A bar would end the table cell.
+    return {"Command": f"`{escaped}`", **environment.describe(packages)}
+
+
 def measure(cases: list[Case], options: argparse.Namespace, command: str) -> Run:
     from bench.fits.memory import measure_memory  # These load the estimators; a replay need not.
     from bench.fits.prediction import time_prediction
 
     deadline = time.perf_counter() + 60 * options.minutes
-    versions = {peer: peer.version() for peer in PEERS if peer.library in options.peers}
+    jobs = {case.job for case in cases}
+    invited = [peer for peer in PEERS if peer.library in options.peers and jobs & set(peer.jobs)]
+    versions = {peer: peer.version() for peer in invited}
     peers = [peer for peer, version in versions.items() if version]
-    described = {"Command": f"`{command}`".replace("|", r"\|")}  # A bar would end the table cell.
-    described |= environment.describe(["scipy", "scikit-learn"])
+    described = describe(command, ["scipy", "scikit-learn"])
     if peers and (warning := environment.blas_warning()):
         print(warning, file=sys.stderr)
     described["Peers"] = ", ".join(f"{peer.name} {versions[peer]}" for peer in peers) or "none"
@@ -99,9 +109,9 @@ def measure(cases: list[Case], options: argparse.Namespace, command: str) -> Run
 
     with Worker(WORKER_VARIABLES) as worker:
         # Memory first: its cases fork the worker, which must not have started threads by then.
-        for case in (case for case in cases if case.group == "memory"):
+        for case in (case for case in cases if case.group in MEMORY_GROUPS):
             run.memory.append(announced(worker.call(measure_memory, case)))
-        for case in (case for case in cases if case.method != "fit"):
+        for case in (case for case in cases if case.group in PREDICTION_GROUPS):
             run.predictions.append(announced(worker.call(time_prediction, case, SKLEARN in peers)))
     if fit_cases := [case for case in cases if case.group in FIT_GROUPS]:
         results = race_fits(fit_cases, peers, deadline)
@@ -109,9 +119,14 @@ def measure(cases: list[Case], options: argparse.Namespace, command: str) -> Run
     return run
 
 
+def publish(run: Run, folder: Path) -> None:
+    print(summary(run), *run.notes, f"Report: {write_report(run, folder)}", sep="\n\n")
+
+
 def main(argv: list[str]) -> None:
     options = parse_arguments(argv)
     cases = [case for case in make_cases(options.seed) if re.search(options.cases, label(case))]
+    cases = [case for case in cases if case.suite == (options.suite or cases[0].suite)]
     if not cases:
         raise SystemExit("no case matches; --list prints their names")
     if options.list:
@@ -121,9 +136,8 @@ def main(argv: list[str]) -> None:
         run = Run.load(options.replay)
     else:
         run = measure(cases, options, shlex.join(["python", "-m", "bench.fits", *argv]))
-        run.save(options.out / "fits.json")
-    write_report(run, options.out)
-    print(summary(run), *run.notes, f"Report: {options.out / 'fits.md'}", sep="\n\n")
+        run.save(options.out / f"{run.suite}.json")
+    publish(run, options.out)
 
 
 if __name__ == "__main__":

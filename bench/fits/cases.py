@@ -2,6 +2,8 @@
 
 import random
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,20 +11,37 @@ from scipy import sparse
 from bench import datasets
 from bench.cases import JITTER
 from bench.fits import generators
+from bench.fits.task import Task, steepest_slope, total_curvature
 from bench.problems import DENSE_FORMATS, LAYOUT_NAMES
 
-TITLES = {
-    "logistic": "Logistic and softmax with L2",
-    "tiny": "Tiny problems",
-    "squares": "Least squares and ridge",
-    "batch": "Prediction on batches",
-    "row": "Prediction on one row",
-    "memory": "Extra peak memory of a fit",
+# Each suite has its own report, of this name, with these groups and their titles.
+SUITES = {
+    "fits": {
+        "logistic": "Logistic and softmax with L2",
+        "tiny": "Tiny problems",
+        "squares": "Least squares and ridge",
+        "batch": "Prediction on batches",
+        "row": "Prediction on one row",
+        "memory": "Extra peak memory of a fit",
+    },
+    "selection": {
+        "l1": "One L1 or elastic-net fit",
+        "path": "A 100-point path",
+        "cv": "5-fold cross-validation",
+        "summary": "Fit plus summary",
+        "selection memory": "Extra peak memory",
+    },
+    "dask": {"dask": "Against dask-glm", "dask overhead": "Against fastreg in memory"},
 }
-FIT_GROUPS = ("logistic", "tiny", "squares")
+TITLES = {group: title for groups in SUITES.values() for group, title in groups.items()}
+FIT_GROUPS = ("logistic", "tiny", "squares", "l1", "path", "cv", "summary", "dask")
+PREDICTION_GROUPS = ("batch", "row")
+MEMORY_GROUPS = ("memory", "selection memory")
+N_CV_STRENGTHS = 10
 GENERATORS = {
     "table": generators.table,
     "raw table": generators.raw_table,
+    "survey": generators.survey,
     "embeddings": generators.embeddings,
     "text": generators.text,
 }
@@ -33,7 +52,11 @@ EFFORTS = {"letter": 3, "shuttle": 3, "mnist_5k": 5, "diamonds_cut": 2}
 
 @dataclass(frozen=True)
 class Case:
-    """`model` is "logistic" (C = 1), "ridge" (alpha = 1) or "linear". A real set has no shape."""
+    """`model` is "logistic", "ridge", "linear" or, with an L1 term, "squares".
+
+    The penalty's strength is 1, or else `share` of the largest (see `Task`). Cross-validation
+    steps down to it, and a path has fastreg's default grid. A real set has no shape.
+    """
 
     group: str
     model: str
@@ -46,6 +69,19 @@ class Case:
     method: str = "fit"
     seed: int = 0
     effort: int = 1
+    l1_ratio: float = 0.0
+    share: float = 0.0
+
+    @property
+    def suite(self) -> str:
+        return next(suite for suite, groups in SUITES.items() if self.group in groups)
+
+    @property
+    def job(self) -> str:
+        """As in `Task`."""
+        if self.method in ("path", "cv", "summary"):
+            return self.method
+        return "l1" if self.l1_ratio else "l2"
 
     @property
     def is_real(self) -> bool:
@@ -54,6 +90,10 @@ class Case:
     @property
     def name(self) -> str:
         words = [f"{self.model}.{self.method}".removesuffix(".fit"), self.source]
+        if self.l1_ratio or self.share:
+            penalty = {0.0: "L2", 1.0: "L1"}.get(self.l1_ratio, "elastic net")
+            reach = {"fit": f" at {self.share or 'C = 1'}", "cv": f" down to {self.share}"}
+            words.insert(1, penalty + reach.get(self.method, ""))
         if not self.is_real:
             n_samples = 1 if self.group == "row" else self.n_samples
             layout = "CSR" if self.source == "text" else LAYOUT_NAMES[self.layout]
@@ -74,10 +114,27 @@ def make_data(case: Case) -> generators.Problem:
     return np.asarray(X, dtype=case.dtype, order=case.layout), y
 
 
+def make_task(case: Case, X: Any, y: Any) -> Task:
+    task = Task.of(case.model, X, y, case.job, case.l1_ratio)
+    if case.job == "path":
+        from bench.fits.contenders.with_fastreg import default_strengths  # Peers never load it.
+
+        return replace(task, strengths=default_strengths(task, X, y))
+    if not (case.l1_ratio or case.share):
+        return task
+    largest = steepest_slope(task, X, y) / case.l1_ratio if case.l1_ratio else total_curvature(X)
+    weakest = case.share * largest or task.strength
+    # The grid leaves out the largest: SAGA stops there before it has fitted the intercept.
+    n_steps = N_CV_STRENGTHS if case.job == "cv" else 1
+    strengths = np.geomspace(largest, weakest, n_steps + 1)[1:]
+    return replace(task, strengths=tuple(strengths.tolist()), largest_strength=largest)
+
+
 def make_cases(seed: int) -> list[Case]:
     """Seed 0 gives the shapes below. Any other moves them, and draws other data."""
     cases = [*logistic_cases(), *tiny_cases(), *squares_cases(), *prediction_cases()]
-    cases += memory_cases()
+    cases += [*memory_cases(), *l1_cases(), *path_cases(), *cv_cases(), *summary_cases()]
+    cases += selection_memory_cases()
     rng = random.Random(seed)
     return [jitter(case, seed, rng) for case in cases] if seed else cases
 
@@ -154,3 +211,68 @@ def memory_cases() -> list[Case]:
         sparse_model = model.replace("linear", "ridge")
         cases.append(Case("memory", sparse_model, "text", 150_000, 5000, n_classes))
     return cases
+
+
+def l1_cases() -> list[Case]:
+    """The share is 0.05, but not in raw units, where the largest unit alone sets the scale."""
+    lasso = partial(Case, "l1", l1_ratio=1.0, share=0.05, effort=3)
+    net = partial(lasso, l1_ratio=0.5)
+    return [
+        lasso("logistic", "table", 102_000, 96, 2),
+        net("logistic", "raw table", 102_000, 96, 2, layout="F", share=1e-4),
+        lasso("logistic", "text", 100_000, 60_000, 2, share=0.0, effort=4),
+        lasso("logistic", "text", 15_000, 30_000, 8, effort=5),
+        lasso("logistic", "embeddings", 10_000, 128, 5, "float32", effort=4),
+        lasso("squares", "table", 410_000, 48),
+        lasso("squares", "table", 500, 20_000),
+        net("squares", "text", 100_000, 60_000),
+        lasso("logistic", "golub", effort=1),
+        lasso("logistic", "adult", share=0.0),
+        lasso("logistic", "spambase", share=1e-4, effort=1),
+        lasso("logistic", "w8a", effort=1),
+        lasso("logistic", "letter", effort=5),
+        lasso("squares", "we8there_rating", effort=1),
+    ]
+
+
+def path_cases() -> list[Case]:
+    path = partial(Case, "path", method="path", l1_ratio=1.0, effort=5)
+    return [
+        path("logistic", "table", 20_000, 96, 2),
+        path("squares", "table", 200_000, 48, effort=3),
+        path("logistic", "golub", effort=1),
+        path("logistic", "text", 5000, 10_000, 2, effort=8),
+        path("logistic", "table", 5000, 32, 5),
+    ]
+
+
+def cv_cases() -> list[Case]:
+    """Small, so that scikit-learn ends within seconds on most."""
+    l2 = partial(Case, "cv", "logistic", method="cv", share=1e-5, effort=4)
+    l1 = partial(l2, l1_ratio=1.0, share=0.01, effort=5)
+    problems = [("table", 50_000, 48, 2), ("golub",), ("text", 10_000, 20_000, 2)]
+    problems.append(("table", 10_000, 32, 5))
+    return [penalised(*problem) for penalised in (l2, l1) for problem in problems]
+
+
+def summary_cases() -> list[Case]:
+    shapes = [(500_000, 50, 2), (50_000, 20, 5)]
+    kind = ("summary", "logistic", "survey")
+    return [Case(*kind, *shape, method="summary", effort=5) for shape in shapes]
+
+
+def selection_memory_cases() -> list[Case]:
+    """The penalties are strong, so that the working set is a small part of X."""
+    group = "selection memory"
+    l1 = partial(Case, group, l1_ratio=1.0, share=0.3)
+    cases = []
+    for problem in [("table", 200_000, 96), ("text", 150_000, 5000)]:
+        cases += [
+            l1("logistic", *problem, 2),
+            l1("squares", *problem),
+            l1("logistic", *problem, 2, method="cv"),
+            l1("logistic", *problem, 2, method="cv", l1_ratio=0.0, share=1e-5),
+        ]
+    cases.append(l1("logistic", "table", 200_000, 96, 5))
+    summary = partial(Case, group, "logistic", "survey", method="summary")
+    return [*cases, summary(500_000, 50, 2), summary(500_000, 20, 5)]

@@ -6,11 +6,13 @@ itself starts no thread pool, since OpenMP's and TBB's do not survive a fork.
 
 import importlib
 import multiprocessing
+import os
 import pickle
 import signal
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -31,20 +33,24 @@ WARM_UP_TOL = 1e-2
 
 
 def solvers(library: str, task: Task) -> list[Solver]:
-    return _module(library).solvers(task)
+    """They are compiled now, if need be, so that the search does not spend its time on that."""
+    module = _module(library)
+    found = module.solvers(task)
+    if getattr(module, "COMPILES_ON_FIRST_USE", False):
+        with _thread_pools(library).limit(limits=1), warnings.catch_warnings(action="ignore"):
+            for solver in found:
+                small_fitter(library, task, task.dtype)(solver.name, WARM_UP_TOL, 1)
+    return found
 
 
 def fit(library: str, task: Task, data: Path, setup: Setup, limit: float, budget: float) -> Outcome:
     """Fit once within `limit` seconds; then repeat for `budget` seconds, if one fit is shorter."""
     warnings.simplefilter("ignore")
     module = _module(library)
-    fitter, small_fitter = _fitters(library, task, data, setup.widened)
+    fitter, warm_up = _fitters(library, task, data, setup.widened)
     if hasattr(module, "timed_fit"):
-        return module.timed_fit(setup, limit, budget)
+        return module.timed_fit(fitter, setup, limit, budget)
     pools = _thread_pools(library)
-
-    def warm_up() -> None:
-        small_fitter(setup.solver, setup.tol and WARM_UP_TOL, setup.n_threads)
 
     def call() -> Any:
         return fitter(setup.solver, setup.tol, setup.n_threads)
@@ -54,7 +60,7 @@ def fit(library: str, task: Task, data: Path, setup: Setup, limit: float, budget
             pools.limit(limits=setup.n_threads)
         # By default the alarm ends the process, even in the middle of compiled code.
         signal.setitimer(signal.ITIMER_REAL, WARM_UP_SECONDS)
-        warm_up()
+        warm_up(setup.solver, setup.tol and WARM_UP_TOL, setup.n_threads)
         signal.setitimer(signal.ITIMER_REAL, limit)
         start = time.perf_counter()
         model = call()
@@ -65,9 +71,6 @@ def fit(library: str, task: Task, data: Path, setup: Setup, limit: float, budget
         return Outcome(seconds, model)
 
     try:
-        if getattr(module, "COMPILES_ON_FIRST_USE", False):
-            with pools.limit(limits=1):
-                warm_up()
         return in_child(timed)
     except TimeoutError:
         return Outcome(limit, failure=TIMED_OUT)
@@ -76,11 +79,12 @@ def fit(library: str, task: Task, data: Path, setup: Setup, limit: float, budget
 
 
 def in_child(function: Callable[[], Any]) -> Any:
-    """Call a function in a fork of this process."""
+    """Call a function in a fork of this process. Processes that it starts end with it."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
     def reply() -> None:
+        os.setpgrp()
         try:
             sender.send((function(), None))
         except Exception as error:
@@ -97,17 +101,20 @@ def in_child(function: Callable[[], Any]) -> Any:
             raise TimeoutError from None
         raise RuntimeError(f"it crashed with status {child.exitcode}") from None
     finally:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGTERM)
         child.join()
     if error:
         raise RuntimeError(error)
     return value
 
 
-def small_problem(task: Task, dtype: Any) -> generators.Problem:
-    """A problem that takes the same code paths in no time."""
+def small_fitter(library: str, task: Task, dtype: Any) -> Fitter:
+    """For a problem that takes the same code paths in no time."""
     X, y = generators.table(100, 4, min(task.n_classes, 3))
-    X = X.astype(dtype)
-    return sparse.csr_matrix(X) if task.is_sparse else X, y if task.n_classes else y.astype(dtype)
+    X, y = X.astype(dtype), y if task.n_classes else y.astype(dtype)
+    X = sparse.csr_matrix(X) if task.is_sparse else X
+    return _module(library).prepare(Task.of(task.model, X, y, task.job, task.l1_ratio), X, y)
 
 
 @lru_cache(maxsize=1)
@@ -117,10 +124,8 @@ def _fitters(library: str, task: Task, data: Path, widened: bool) -> tuple[Fitte
         X, y = pickle.load(file)
     if widened:
         X, y = X.astype(np.float64), y if task.is_logistic else y.astype(np.float64)
-    small = small_problem(task, X.dtype)
-    prepare = _module(library).prepare
-    small_fitter = prepare(Task.of(task.model, *small), *small)
-    return prepare(task, X, y), small_fitter
+    small = small_fitter(library, task, X.dtype)
+    return _module(library).prepare(task, X, y), small
 
 
 def _module(library: str) -> ModuleType:

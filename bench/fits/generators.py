@@ -19,7 +19,9 @@ TOPICAL_SHARE = 0.3
 COMMON_WORDS = 100  # No topic changes how often these occur.
 
 
-def table(n_samples: int, n_features: int, n_classes: int, seed: int = 0) -> Problem:
+def table(
+    n_samples: int, n_features: int, n_classes: int, seed: int = 0, rarest: float = 0.001
+) -> Problem:
     """Standardised columns on shared factors: half normal, a quarter skewed, a quarter binary."""
     rng = np.random.default_rng(seed)
     loadings = rng.standard_normal((n_features, N_FACTORS))
@@ -28,13 +30,18 @@ def table(n_samples: int, n_features: int, n_classes: int, seed: int = 0) -> Pro
     columns += rng.standard_normal(columns.shape, dtype=np.float32)
     skewed, binary = _skewed_and_binary(n_features)
     columns[skewed] = np.exp(columns[skewed] / 2)
-    shares = np.geomspace(0.3, max(0.001, 5 / n_samples), len(columns[binary]))
+    shares = np.geomspace(0.3, max(rarest, 5 / n_samples), len(columns[binary]))
     for column, share in zip(columns[binary], shares, strict=True):
         column[:] = column > np.quantile(column[:20_000], 1 - share)
     columns -= columns.mean(axis=1, keepdims=True)
     columns /= np.sqrt(np.einsum("ij,ij->i", columns, columns) / n_samples)[:, None]
     X = np.ascontiguousarray(columns.T)
     return X, _respond(X, n_classes, rng)
+
+
+def survey(n_samples: int, n_features: int, n_classes: int, seed: int = 0) -> Problem:
+    """A table without columns so rare that they separate a class: it needs no penalty."""
+    return table(n_samples, n_features, n_classes, seed, rarest=0.1)
 
 
 def raw_table(n_samples: int, n_features: int, n_classes: int, seed: int = 0) -> Problem:

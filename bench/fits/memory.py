@@ -1,13 +1,16 @@
 """The bytes by which a fit raises resident memory at its peak. Linux only."""
 
-from scipy import sparse
+import warnings
+from typing import Any
 
 from bench.entrant import peak_rise
-from bench.fits.cases import Case, make_data
-from bench.fits.contenders.with_fastreg import ESTIMATORS
-from bench.fits.entrant import in_child, small_problem
-from bench.fits.results import MemoryResult
-from bench.fits.task import Task
+from bench.fits.cases import Case, make_data, make_task
+from bench.fits.contenders.with_fastreg import prepare
+from bench.fits.entrant import in_child, small_fitter
+from bench.fits.results import MAX_MEMORY_SHARE, MemoryResult
+from bench.fits.task import Model, Task, weakest_coef
+
+DEFAULTS = ("", None, 0)
 
 
 def measure_memory(case: Case) -> MemoryResult:
@@ -16,9 +19,22 @@ def measure_memory(case: Case) -> MemoryResult:
 
 
 def _measure(case: Case) -> MemoryResult:
+    warnings.simplefilter("ignore")
     X, y = make_data(case)
-    estimator = ESTIMATORS[case.model]
-    estimator().fit(*small_problem(Task.of(case.model, X, y), X.dtype))  # Loads the code.
-    extra_bytes = peak_rise(lambda: estimator().fit(X, y))
-    arrays = (X.data, X.indices, X.indptr) if sparse.issparse(X) else (X,)
-    return MemoryResult(case, sum(array.nbytes for array in arrays), extra_bytes)
+    task = make_task(case, X, y)
+    small_fitter("fastreg", task, X.dtype)(*DEFAULTS)  # Loads the code.
+    fit, models = prepare(task, X, y), []
+    extra_bytes = peak_rise(lambda: models.append(fit(*DEFAULTS)))
+    arrays = (X.data, X.indices, X.indptr) if task.is_sparse else (X,)
+    x_bytes = sum(array.nbytes for array in arrays)
+    return MemoryResult(case, x_bytes, extra_bytes, _allowed_share(task, X, *models))
+
+
+def _allowed_share(task: Task, X: Any, model: Model) -> float:
+    """An L1 solver may also hold its working set, and a sparse X by columns."""
+    if not task.l1_ratio:
+        return MAX_MEMORY_SHARE
+    is_used = weakest_coef(task, model).any(axis=0)
+    return MAX_MEMORY_SHARE + float(
+        1 + is_used[X.indices].mean() if task.is_sparse else is_used.mean()
+    )

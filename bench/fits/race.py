@@ -5,14 +5,16 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from bench.fits import entrant
-from bench.fits.cases import Case, make_data
-from bench.fits.contenders import FASTREG, Contender, Solver
+from bench.fits.cases import Case, make_data, make_task
+from bench.fits.contenders import FASTREG, Contender, Outcome, Solver
 from bench.fits.results import Attempt, FitResult, Setup
 from bench.fits.search import Search, finalists, with_slack
-from bench.fits.task import Task, objective
+from bench.fits.task import Task, objective, weakest_coef
 from bench.race import WORKER_VARIABLES
 from bench.worker import Worker
 
@@ -21,6 +23,13 @@ POLISHED = Setup("fastreg", tol=1e-12, widened=True)  # The first best known obj
 FASTREG_LIMIT_SECONDS = 30.0
 SEARCH_TURN_SECONDS = 0.02
 FINAL_TURN_SECONDS = 0.3
+
+
+def judged(task: Task, X: Any, y: Any, setup: Setup, outcome: Outcome) -> Attempt:
+    seconds, model, failure = outcome
+    if model is None:
+        return Attempt(setup, seconds, failure=failure)
+    return Attempt(setup, seconds, objective(task, X, y, model), model.n_iter)
 
 
 class Race:
@@ -41,23 +50,27 @@ class Race:
     def run(self, case: Case, budget: float) -> FitResult:
         """The search among the peers starts no new solver after `budget` seconds."""
         X, y = make_data(case)
-        task = Task.of(case.model, X, y)
+        task = make_task(case, X, y)
         with tempfile.NamedTemporaryFile(prefix="fastreg-bench-") as file:
             pickle.dump((X, y), file, protocol=5)
             file.flush()
             X = X.astype(float, copy=False)
 
-            def attempt(setup: Setup, limit: float, turn: float = SEARCH_TURN_SECONDS) -> Attempt:
+            def fit(setup: Setup, limit: float, turn: float) -> Outcome:
                 contender, worker = self._lanes[setup.contender]
-                seconds, model, failure = worker.call(
+                return worker.call(
                     entrant.fit, contender.library, task, Path(file.name), setup, limit, turn
                 )
-                if model is None:
-                    return Attempt(setup, seconds, failure=failure)
-                return Attempt(setup, seconds, objective(task, X, y, model), model.n_iter)
 
-            polished = attempt(POLISHED, FASTREG_LIMIT_SECONDS, 0)
-            result = FitResult(case, polished.objective, is_polished=not polished.failure)
+            def attempt(setup: Setup, limit: float, turn: float = SEARCH_TURN_SECONDS) -> Attempt:
+                return judged(task, X, y, setup, fit(setup, limit, turn))
+
+            polished = fit(POLISHED, FASTREG_LIMIT_SECONDS, 0).model
+            result = FitResult(case, is_polished=polished is not None)
+            if polished is not None:
+                result.best_objective = objective(task, X, y, polished)
+            if polished is not None and task.l1_ratio:
+                result.n_nonzero = int(np.count_nonzero(weakest_coef(task, polished)))
             result.add(attempt(DEFAULTS, FASTREG_LIMIT_SECONDS, FINAL_TURN_SECONDS))
             if not self._peers or result.ours.failure:
                 return result
@@ -70,7 +83,7 @@ class Race:
         return result
 
     def _solvers(self, task: Task) -> list[tuple[str, Solver]]:
-        lanes = [self._lanes[peer.name] for peer in self._peers]
+        lanes = [self._lanes[peer.name] for peer in self._peers if task.job in peer.jobs]
         for peer, worker in lanes:
             worker.submit(entrant.solvers, peer.library, task)
         return [(peer.name, solver) for peer, worker in lanes for solver in worker.result()]

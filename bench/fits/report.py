@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from bench import markdown, plotting
-from bench.fits.cases import FIT_GROUPS, TITLES
+from bench.fits.cases import FIT_GROUPS, SUITES, TITLES
 from bench.fits.results import (
     TIMED_OUT,
     Attempt,
@@ -19,13 +19,35 @@ from bench.fits.targets import verdicts
 from bench.markdown import duration, percent
 from bench.targets import verdict_table
 
+HEADINGS = {
+    "fits": "Estimators against their peers",
+    "selection": "L1, paths, cross-validation and summaries against their peers",
+    "dask": "A fit on Dask against its peers",
+}
+PROBLEMS = {
+    "fits": "Logistic fits have C = 1 and ridge fits alpha = 1.",
+    "selection": (
+        "A penalty *at 0.05* is that share of the least one that zeroes all coefficients; "
+        "elastic nets have l1_ratio = 0.5. A path has fastreg's default grid. Cross-validation has "
+        "10 geometric steps from that least penalty (for L2, from the trace of the loss's "
+        "Hessian) *down to* a share of it, the same folds for both, and log-loss as its score. "
+        "The gap of either is that of its worst fit. The gap of a summary is the square of the "
+        "worst error in its coefficients and standard errors, measured in standard errors. The "
+        "memory *allowed* is 15% of X; with L1, also the columns whose coefficients are not "
+        "zero, and one copy of a sparse X."
+    ),
+    "dask": (
+        "The fit has C = 1, on data persisted on worker processes of one thread each. dask-glm "
+        "gets its column of ones beforehand and does not standardise. fastreg in memory uses "
+        "all cores."
+    ),
+}
 LEGEND = (
-    "Logistic fits have C = 1 and ridge fits alpha = 1. The *gap* is objective / best known "
-    "objective - 1, recomputed in float64; the best known is the lowest of all fits, among them "
-    "one by fastreg at tol = 1e-12. fastreg runs on its defaults. A peer's time is its fastest "
-    "over solvers, tolerances and 1 or all threads that reaches a gap of 1e-6, with the data "
-    "already in its own format. Where no peer does, the time at which they were stopped gives a "
-    "lower bound (>). Below 1x, in bold, fastreg loses."
+    "The *gap* is objective / best known objective - 1, recomputed in float64; the best known is "
+    "the lowest of all fits, among them one by fastreg at tol = 1e-12. fastreg runs on its "
+    "defaults. A peer's time is its fastest over solvers, tolerances and 1 or all threads that "
+    "reaches a gap of 1e-6, with the data already in its own format. Where no peer does, the "
+    "time at which they were stopped gives a lower bound (>). Below 1x, in bold, fastreg loses."
 )
 PEER_LEGEND = (
     "A fit is stopped (>) soon after it is slower than the fastest so far. *Gap* marks a peer "
@@ -38,22 +60,29 @@ COLORS = {
     "squares": plotting.GREEN,
     "batch": plotting.ORANGE,
     "row": "grey",
+    "l1": plotting.BLUE,
+    "path": plotting.GREEN,
+    "cv": plotting.ORANGE,
+    "summary": plotting.PINK,
 }
 BAR_INCHES = 0.22
 
 
-def write_report(run: Run, folder: Path) -> None:
-    blocks = ["# Estimators against their peers", summary(run), *(f"- {n}" for n in run.notes)]
-    if _plot(run, folder / "fits.png"):
-        blocks.append("![Speed-up on each case](fits.png)")
-    blocks += [markdown.environment_section(run.environment), LEGEND]
-    for name, title in TITLES.items():
+def write_report(run: Run, folder: Path) -> Path:
+    suite = run.suite
+    blocks = [f"# {HEADINGS[suite]}", summary(run), *(f"- {note}" for note in run.notes)]
+    if _plot(run, folder / f"{suite}.png"):
+        blocks.append(f"![Speed-up on each case]({suite}.png)")
+    blocks += [markdown.environment_section(run.environment), f"{PROBLEMS[suite]} {LEGEND}"]
+    for name, title in SUITES[suite].items():
         if results := run.group(name):
             header = HEADERS[type(results[0])]
             blocks += [f"## {title}", markdown.table(header, map(cells, results))]
-    if any(result.peer_attempts for result in run.fits):
-        blocks += ["## Every peer", PEER_LEGEND, _peer_table(run.fits), *_gaps_in_search(run.fits)]
-    markdown.write(folder / "fits.md", blocks)
+    raced = [result for result in run.fits if result.case.group in FIT_GROUPS]
+    if any(result.peer_attempts for result in raced):
+        blocks += ["## Every peer", PEER_LEGEND, _peer_table(raced), *_gaps_in_search(raced)]
+    markdown.write(folder / f"{suite}.md", blocks)
+    return folder / f"{suite}.md"
 
 
 def summary(run: Run) -> str:
@@ -63,7 +92,7 @@ def summary(run: Run) -> str:
 HEADERS = {
     FitResult: ["case", "fastreg", "iterations", "gap", "fastest peer", "its time", "speed-up"],
     PredictionResult: ["case", "fastreg", "scikit-learn", "speed-up"],
-    MemoryResult: ["case", "X", "rise in peak resident memory", "share of X"],
+    MemoryResult: ["case", "X", "rise in peak resident memory", "share of X", "allowed"],
 }
 
 
@@ -72,12 +101,14 @@ def cells(result: FitResult | PredictionResult | MemoryResult) -> list[str]:
     name = result.case.name
     if isinstance(result, MemoryResult):
         sizes = (f"{size / 2**20:.1f} MiB" for size in (result.x_bytes, result.extra_bytes))
-        return [name, *sizes, percent(result.share)]
+        return [name, *sizes, percent(result.share), percent(result.allowed_share)]
     peer = ["", ""]
     if not math.isnan(result.peer_seconds):
         peer = [duration(result.peer_seconds), markdown.speedup_cell(result.speedup())]
     if isinstance(result, PredictionResult):
         return [name, duration(result.seconds), *peer]
+    if result.case.l1_ratio:
+        name += f" ({result.n_nonzero} not zero)"
     ours = result.ours
     if ours.failure:
         return [name, f"**failed**: {ours.failure}", "", "", "", "", ""]
@@ -87,7 +118,7 @@ def cells(result: FitResult | PredictionResult | MemoryResult) -> list[str]:
         verdict = "none reaches the gap" if result.peer_attempts else ""
         peer = [verdict, *(cell and f"> {cell}" for cell in peer)]
     gap = f"{result.gap(ours):.0e}" + ("" if result.is_polished else " (the tighter fit failed)")
-    return [name, duration(ours.seconds), str(ours.n_iter), gap, *peer]
+    return [name, duration(ours.seconds), str(ours.n_iter or ""), gap, *peer]
 
 
 def _describe(setup: Setup) -> str:

@@ -6,10 +6,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bench.fits.cases import Case
 from bench.fits.task import MAX_GAP
 
 TIMED_OUT = "out of time"
+MAX_MEMORY_SHARE = 0.15
+
+Objective = float | list[float]  # A path or a cross-validation has one for each of its fits.
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Setup:
 
     @property
     def label(self) -> str:
-        return f"{self.contender} {self.solver}"
+        return f"{self.contender} {self.solver}".strip()
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Attempt:
 
     setup: Setup
     seconds: float
-    objective: float = math.inf
+    objective: Objective = math.inf
     n_iter: int = 0
     failure: str = ""
 
@@ -41,19 +46,21 @@ class Attempt:
 @dataclass
 class FitResult:
     case: Case
-    best_objective: float = math.inf
+    best_objective: Objective = math.inf
     attempts: list[Attempt] = field(default_factory=list)
     untried: list[str] = field(default_factory=list)
     is_polished: bool = True  # Whether fastreg's tightest fit ran, to give a best known objective.
+    n_nonzero: int = 0  # Of that fit's coefficients, at the weakest penalty.
 
     def add(self, attempt: Attempt) -> None:
         self.attempts.append(attempt)
-        self.best_objective = min(self.best_objective, attempt.objective)
+        self.best_objective = np.minimum(self.best_objective, attempt.objective).tolist()
 
     def gap(self, attempt: Attempt) -> float:
-        if attempt.objective == math.inf:
+        """That of its worst fit."""
+        if np.isinf(attempt.objective).any():
             return math.inf
-        return attempt.objective / self.best_objective - 1
+        return float(np.max(np.divide(attempt.objective, self.best_objective))) - 1
 
     def reaches(self, attempt: Attempt) -> bool:
         return self.gap(attempt) <= MAX_GAP
@@ -100,6 +107,7 @@ class MemoryResult:
     case: Case
     x_bytes: int
     extra_bytes: int
+    allowed_share: float = MAX_MEMORY_SHARE
 
     @property
     def share(self) -> float:
@@ -114,9 +122,16 @@ class Run:
     predictions: list[PredictionResult] = field(default_factory=list)
     memory: list[MemoryResult] = field(default_factory=list)
 
+    @property
+    def results(self) -> list[Any]:
+        return [*self.fits, *self.predictions, *self.memory]
+
+    @property
+    def suite(self) -> str:
+        return self.results[0].case.suite if self.results else "fits"
+
     def group(self, name: str) -> list[Any]:
-        results = [*self.fits, *self.predictions, *self.memory]
-        return [result for result in results if result.case.group == name]
+        return [result for result in self.results if result.case.group == name]
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 
-from bench.fits.results import FitResult, MemoryResult, PredictionResult, Run
+from bench.fits.results import MAX_MEMORY_SHARE, FitResult, MemoryResult, PredictionResult, Run
 from bench.markdown import percent
 from bench.targets import Verdict, judge
 
 DEFAULT_GAPS = {"float64": 1e-8, "float32": 1e-6}
-MAX_MEMORY_SHARE = 0.15
 
 
 def verdicts(run: Run) -> list[Verdict]:
+    of_suite = {"fits": _l2_verdicts, "selection": _selection_verdicts, "dask": _dask_verdicts}
+    return [*of_suite[run.suite](run), _accuracy_verdict(run.fits)]
+
+
+def _l2_verdicts(run: Run) -> list[Verdict]:
     logistic = "logistic and softmax with L2, against the fastest peer"
     speedup = PredictionResult.speedup
     batches = "prediction on batches, against scikit-learn"
@@ -21,8 +25,26 @@ def verdicts(run: Run) -> list[Verdict]:
         _judge_fits("least squares and ridge", run.group("squares"), 3),
         judge(batches, run.group("batch"), speedup, 3, on_average=True),
         judge("prediction on one row, against scikit-learn", run.group("row"), speedup, 5),
-        _memory_verdict(run.memory),
-        _accuracy_verdict(run.fits),
+        _memory_verdict(run.memory, f"under {percent(MAX_MEMORY_SHARE)} of X"),
+    ]
+
+
+def _selection_verdicts(run: Run) -> list[Verdict]:
+    l1 = "one L1 or elastic-net fit, against the fastest peer"
+    return [
+        _judge_fits(l1, run.group("l1"), 5, on_average=True),
+        _judge_fits("the same, case by case", run.group("l1"), 2),
+        _judge_fits("a 100-point path, against glmnet", run.group("path"), 3),
+        _judge_fits("5-fold cross-validation, against scikit-learn", run.group("cv"), 10),
+        _judge_fits("fit plus summary, against statsmodels", run.group("summary"), 10),
+        _memory_verdict(run.memory, "under what each case is allowed"),
+    ]
+
+
+def _dask_verdicts(run: Run) -> list[Verdict]:
+    return [
+        _judge_fits("on Dask, against dask-glm", run.group("dask"), 10),
+        _judge_fits("on Dask, against fastreg in memory", run.group("dask overhead"), 0.5),
     ]
 
 
@@ -36,12 +58,12 @@ def _judge_fits(
     return verdict
 
 
-def _memory_verdict(results: list[MemoryResult]) -> Verdict:
-    subject, target = "extra peak memory", f"under {percent(MAX_MEMORY_SHARE)} of X"
+def _memory_verdict(results: list[MemoryResult], target: str) -> Verdict:
+    subject = "extra peak memory"
     if not results:
         return Verdict(subject, target)
-    worst = max(results, key=lambda result: result.share)
-    n_met = sum(result.share < MAX_MEMORY_SHARE for result in results)
+    worst = max(results, key=lambda result: result.share / result.allowed_share)
+    n_met = sum(result.share < result.allowed_share for result in results)
     measured = f"{n_met} of {len(results)} are"
     worst_case = f"{percent(worst.share)}: {worst.case.name}"
     return Verdict(subject, target, measured, n_met == len(results), worst_case)

@@ -1,38 +1,56 @@
 """The objective that every contender minimises, and what they need to know about it."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
+from sklearn.model_selection import StratifiedKFold
 
 MAX_GAP = 1e-6
+N_FOLDS = 5
 
 
 class Model(NamedTuple):
-    """coef is (n_outputs, n_features), or a vector for one output."""
+    """coef is (n_outputs, n_features), or a vector for one output.
+
+    A path has an axis of strengths in front, and cross-validation one of folds in front of that.
+    A summary has no row for the first class, and `std_err` has the intercept's first in each row.
+    """
 
     coef: Any
     intercept: Any
     n_iter: int = 0
+    std_err: Any = None
 
 
 @dataclass(frozen=True)
 class Task:
+    """`job` is "l2" or "l1" for one fit, or "path", "cv" or "summary".
+
+    A strength is 1 / C, Ridge's alpha, or n_samples times ElasticNet's alpha.
+    `largest_strength` is the least that zeroes all coefficients, or for L2 the total curvature.
+    """
+
     model: str
     n_samples: int
     n_features: int
     n_classes: int
     is_sparse: bool
     dtype: str
+    job: str = "l2"
+    l1_ratio: float = 0.0
+    strengths: tuple[float, ...] = (1.0,)
+    largest_strength: float = 1.0
 
     @staticmethod
-    def of(model: str, X: Any, y: NDArray[Any]) -> "Task":
+    def of(model: str, X: Any, y: NDArray[Any], job: str = "l2", l1_ratio: float = 0.0) -> "Task":
         n_classes = int(y.max()) + 1 if model == "logistic" else 0
-        return Task(model, *X.shape, n_classes, sparse.issparse(X), X.dtype.name)
+        strength = 0.0 if model == "linear" or job == "summary" else 1.0
+        form = (sparse.issparse(X), X.dtype.name)
+        return Task(model, *X.shape, n_classes, *form, job, l1_ratio, (strength,))
 
     @property
     def is_logistic(self) -> bool:
@@ -47,21 +65,76 @@ class Task:
         return self.n_features * (self.n_classes if self.is_softmax else 1)
 
     @property
-    def l2(self) -> float:
-        """Both 1 / C and alpha."""
-        return 0.0 if self.model == "linear" else 1.0
+    def strength(self) -> float:
+        """That of a single fit."""
+        return self.strengths[-1]
 
 
-def objective(task: Task, X: Any, y: NDArray[Any], model: Model) -> float:
-    """The summed loss plus l2 / 2 * ||coef||^2 in float64; the squared loss is halved."""
-    coef = np.asarray(model.coef, dtype=float).reshape(-1, task.n_features)
+def steepest_slope(task: Task, X: Any, y: NDArray[Any]) -> float:
+    """The loss's largest derivative at coef = 0: the least L1 strength that keeps it there."""
+    targets = np.eye(task.n_classes)[y] if task.is_logistic else y.astype(float)
+    return float(np.abs(X.T @ (targets - targets.mean(axis=0))).max())
+
+
+def total_curvature(X: Any) -> float:
+    """The trace of the logistic loss's Hessian at 0: an L2 strength that leaves little."""
+    return float(np.linalg.norm(X.data if sparse.issparse(X) else X)) ** 2 / 4
+
+
+def weakest_coef(task: Task, model: Model) -> NDArray[Any]:
+    """The last fit's coefficients, as (n_outputs, n_features)."""
+    return np.reshape(model.coef, (-1, task.n_parameters))[-1].reshape(-1, task.n_features)
+
+
+def objective(task: Task, X: Any, y: NDArray[Any], model: Model) -> list[float]:
+    """The summed loss plus the penalty of each of the task's fits, in float64.
+
+    The squared loss is halved, and the penalty is
+    strength * (l1_ratio * |coef| + (1 - l1_ratio) / 2 * coef^2).
+    """
+    if task.job == "summary":
+        # A likelihood near its best says nothing of standard errors. Gaps go as errors squared.
+        return [1 + table_error(task, X, y, model) ** 2]
+    folds = _training_rows(y) if task.job == "cv" else [slice(None)]
+    shape = (len(folds), len(task.strengths), -1)
+    coefs = np.asarray(model.coef, dtype=float).reshape(*shape, task.n_features)
+    intercepts = np.reshape(model.intercept, shape)
+    values = np.empty(shape[:2])
     with np.errstate(all="ignore"):
-        scores = X @ coef.T + np.ravel(model.intercept)
-        if task.is_softmax:
-            losses = logsumexp(scores - scores[np.arange(len(y)), y, None], axis=1)
-        elif task.is_logistic:
-            losses = np.logaddexp(0, np.where(y, -scores[:, 0], scores[:, 0]))
-        else:
-            losses = (scores[:, 0] - y) ** 2 / 2
-        value = float(losses.sum() + task.l2 / 2 * np.sum(coef**2))
-    return value if math.isfinite(value) else math.inf
+        for fold, point in np.ndindex(values.shape):
+            coef = coefs[fold, point]
+            losses = _losses(task, X @ coef.T + intercepts[fold, point], y)
+            size = task.l1_ratio * np.abs(coef).sum() + (1 - task.l1_ratio) / 2 * np.sum(coef**2)
+            values[fold, point] = losses[folds[fold]].sum() + task.strengths[point] * size
+    return np.where(np.isfinite(values), values, np.inf).ravel().tolist()
+
+
+def table_error(task: Task, X: Any, y: NDArray[Any], model: Model) -> float:
+    """The worst error, in standard errors, of a coefficient or of a standard error.
+
+    A Newton step measures how far each coefficient is from the likelihood's maximum.
+    """
+    design = np.column_stack([np.ones(len(y)), X])
+    scores = X @ np.atleast_2d(model.coef).T + model.intercept
+    proba = softmax(np.column_stack([np.zeros(len(y)), scores]), axis=1)
+    classes = range(1, task.n_classes)
+    gradient = np.concatenate([(proba[:, k] - (y == k)) @ design for k in classes])
+    curvatures = [[proba[:, j] * ((j == k) - proba[:, k]) for k in classes] for j in classes]
+    hessian = np.block([[(design.T * one) @ design for one in row] for row in curvatures])
+    covariance = np.linalg.inv(hessian)
+    std_err = np.sqrt(np.diag(covariance))
+    errors = np.array([covariance @ gradient, np.ravel(model.std_err) - std_err]) / std_err
+    return float(np.abs(errors).max()) if np.isfinite(errors).all() else np.inf
+
+
+def _losses(task: Task, scores: NDArray[np.float64], y: NDArray[Any]) -> NDArray[np.float64]:
+    if task.is_softmax:
+        return logsumexp(scores - scores[np.arange(len(y)), y, None], axis=1)
+    if task.is_logistic:
+        return np.logaddexp(0, np.where(y, -scores[:, 0], scores[:, 0]))
+    return (scores[:, 0] - y) ** 2 / 2
+
+
+def _training_rows(y: NDArray[Any]) -> list[Any]:
+    """The folds that `cv=N_FOLDS` gives a classifier."""
+    return [train for train, _ in StratifiedKFold(N_FOLDS).split(y, y)]

@@ -2,7 +2,7 @@
 
 `prepare` converts the data to the library's own format, which is not timed, and returns a
 `Fitter` that minimises `bench.fits.task.objective`. A contender that runs outside Python keeps
-the data, and offers `timed_fit(setup, limit, budget)` instead.
+the data, and offers `timed_fit(prepared, setup, limit, budget)` instead.
 """
 
 import shutil
@@ -52,6 +52,7 @@ class Contender:
     name: str
     library: str
     package: str
+    jobs: tuple[str, ...] = ("l2", "l1")  # Those that it is a peer for: see `Task`.
     variables: dict[str, str] = field(default_factory=dict, compare=False)
 
     def version(self) -> str | None:
@@ -65,18 +66,25 @@ class Contender:
 
 
 FASTREG = Contender("fastreg", "fastreg", "fastreg")
-SKLEARN = Contender("scikit-learn", "sklearn", "scikit-learn")
+# joblib would announce that it clears up after each fit's processes.
+QUIET_JOBLIB = {"PYTHONWARNINGS": "ignore:resource_tracker"}
+SKLEARN = Contender("scikit-learn", "sklearn", "scikit-learn", ("l2", "l1", "cv"), QUIET_JOBLIB)
 PEERS = (
     SKLEARN,
     # Its own newton-cg is a preview feature.
     Contender(
-        "scikit-learn-intelex", "sklearnex", "scikit-learn-intelex", {"SKLEARNEX_PREVIEW": "1"}
+        "scikit-learn-intelex",
+        "sklearnex",
+        "scikit-learn-intelex",
+        ("l2",),
+        {"SKLEARNEX_PREVIEW": "1"},
     ),
     Contender("LIBLINEAR", "liblinear", "liblinear-official"),
     Contender("glum", "glum", "glum"),
-    Contender("glmnet", "glmnet", "glmnet"),
-    Contender("cyanure", "cyanure", "cyanure"),
+    Contender("glmnet", "glmnet", "glmnet", ("l2", "l1", "path")),
+    Contender("cyanure", "cyanure", "cyanure", ("l2",)),
     Contender("skglm", "skglm", "skglm"),
+    Contender("statsmodels", "statsmodels", "statsmodels", ("summary",)),
 )
 
 
@@ -85,6 +93,12 @@ def model_of(estimator: Any) -> Model:
     return Model(
         estimator.coef_, estimator.intercept_, 0 if n_iter is None else int(np.max(n_iter))
     )
+
+
+def fold_models_of(estimator: Any) -> Model:
+    """Those of a LogisticRegressionCV with one l1_ratio."""
+    paths = estimator.coefs_paths_[:, 0]
+    return Model(paths[..., :-1], paths[..., -1])
 
 
 def _r_package_version(package: str) -> str | None:

@@ -1,10 +1,11 @@
 # Answers with_glmnet.py: one tab-separated request a line, one line in reply, arrays in files.
 suppressMessages({ library(glmnet); library(parallel) })
 options(warn = -1)
+glmnet.control(fdev = 0, devmax = 1)  # A path must not end early.
 
 FORK_SECONDS <- 0.03
 
-read_problem <- function(path, family, lambda, n, d, n_stored) {
+read_problem <- function(path, family, alpha, n, d, n_stored) {
   input <- file(path, "rb")
   on.exit(close(input))
   take <- function(count) readBin(input, "double", count)
@@ -16,29 +17,37 @@ read_problem <- function(path, family, lambda, n, d, n_stored) {
     rows <- take(n_stored)
     x <- sparseMatrix(i = rows, p = starts, x = take(n_stored), dims = c(n, d), index1 = FALSE)
   }
-  list(x = x, y = if (family == "gaussian") y else factor(y), family = family, lambda = lambda)
+  list(x = x, y = if (family == "gaussian") y else factor(y), family = family, alpha = alpha)
 }
 
-fit <- function(problem, thresh) {
-  glmnet(problem$x, problem$y, family = problem$family, alpha = 0, lambda = problem$lambda,
-         standardize = FALSE, thresh = thresh, maxit = 1e8)
+fit <- function(problem, request) {
+  with_type <- function(...) {
+    glmnet(problem$x, problem$y, family = problem$family, alpha = problem$alpha,
+           lambda = request$lambda, standardize = FALSE, thresh = request$thresh, maxit = 1e8, ...)
+  }
+  switch(request$kind,
+         covariance = , naive = with_type(type.gaussian = request$kind),
+         modified.Newton = with_type(type.logistic = request$kind),
+         with_type())
 }
 
-# The best time within the budget, the number of outputs, then each one's intercept and coef.
-timed_fit <- function(problem, thresh, budget) {
+# The best time within the budget, then by output and kept lambda the intercept and coef.
+timed_fit <- function(problem, request, budget) {
   times <- c()
   while (sum(times) <= budget) {
     start <- Sys.time()
-    model <- fit(problem, thresh)
+    model <- fit(problem, request)
     times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
   }
+  if (model$jerr != 0) stop("it gave up with code ", model$jerr)
   outputs <- if (is.list(model$beta)) coef(model) else list(coef(model))
-  c(min(times), length(outputs), unlist(lapply(outputs, as.numeric), use.names = FALSE))
+  kept <- tail(seq_along(request$lambda), request$n_kept)
+  c(min(times), unlist(lapply(outputs, function(one) as.numeric(one[, kept])), use.names = FALSE))
 }
 
 # In a fork, because compiled code cannot be interrupted.
-fit_within <- function(problem, path, thresh, limit, budget) {
-  job <- mcparallel(timed_fit(problem, thresh, budget), silent = TRUE)
+fit_within <- function(problem, path, request, limit, budget) {
+  job <- mcparallel(timed_fit(problem, request, budget), silent = TRUE)
   reply <- mccollect(job, wait = FALSE, timeout = limit + 2 * budget + FORK_SECONDS)
   if (is.null(reply)) {
     tools::pskill(job$pid, tools::SIGKILL)
@@ -57,10 +66,14 @@ while (length(line <- readLines(requests, 1))) {
   if (words[1] == "load") {
     problem <- read_problem(words[2], words[3], numbers[4], numbers[5], numbers[6], numbers[7])
     # The small problem that precedes each real one loads the code, for every later fork.
-    if (nrow(problem$x) <= 100 && ncol(problem$x) <= 10) timed_fit(problem, 1e-2, 0)
+    if (nrow(problem$x) <= 100 && ncol(problem$x) <= 10) {
+      timed_fit(problem, list(kind = "", thresh = 1e-2, n_kept = 1, lambda = 0.01), 0)
+    }
     reply <- "done"
   } else {
-    reply <- fit_within(problem, words[2], numbers[3], numbers[4], numbers[5])
+    request <- list(kind = words[3], thresh = numbers[4], n_kept = numbers[7],
+                    lambda = numbers[-(1:7)])
+    reply <- fit_within(problem, words[2], request, numbers[5], numbers[6])
   }
   cat(reply, "\n", sep = "")
   flush(stdout())

@@ -15,7 +15,7 @@ logging.disable(logging.INFO)  # It announces every softmax fit.
 
 
 def solvers(task: Task) -> list[Solver]:
-    if not task.l2:
+    if not task.strength:
         return []
     return [
         Solver("auto", 1e-3, Rank.POSSIBLE),
@@ -29,7 +29,7 @@ def prepare(task: Task, X: Any, y: Any) -> Fitter:
 
     def fit(solver: str, tol: float | None, n_threads: int) -> Model:
         settings = {
-            "lambda_1": task.l2 / task.n_samples,
+            "lambda_1": task.strength / task.n_samples,
             "solver": solver,
             "tol": tol,
             "max_iter": MAX_EPOCHS,

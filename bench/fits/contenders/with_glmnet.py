@@ -4,21 +4,45 @@ import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.fits.contenders import Outcome, Rank, Solver
+from bench.fits.contenders import MAX_HESSIAN_SIZE, Outcome, Rank, Solver
 from bench.fits.results import TIMED_OUT, Setup
 from bench.fits.task import Model, Task
+
+# Its manual advises a sequence of penalties, each warm-starting the next, even for one fit.
+SEQUENCE_RANKS = {5: Rank.FAVOURITE, 1: Rank.LIKELY, 20: Rank.POSSIBLE}
+
+
+class Prepared(NamedTuple):
+    """glmnet's lambda is `scale` times a strength."""
+
+    task: Task
+    scale: float
 
 
 def solvers(task: Task) -> list[Solver]:
     _r()  # Starts while the other peers are being imported.
-    return [Solver("coordinate descent", 1e-7, Rank.POSSIBLE, is_threaded=False)]
+    if not task.l1_ratio:
+        return [Solver("coordinate descent", 1e-7, Rank.POSSIBLE, is_threaded=False)]
+    if task.is_logistic:
+        kinds = ["Newton", "modified.Newton"]
+    else:
+        kinds = ["covariance", "naive"] if task.n_features <= MAX_HESSIAN_SIZE else ["naive"]
+    if task.job == "path":
+        # Wide data's objective falls far below the null deviance, by which `thresh` is scaled.
+        tol = 1e-11 if task.n_features > task.n_samples else 1e-8
+        return [Solver(kind, tol, Rank.LIKELY, is_threaded=False) for kind in kinds]
+    return [
+        Solver(f"{kind} on a path of {length}", 1e-6, rank, is_threaded=False)
+        for length, rank in SEQUENCE_RANKS.items()
+        for kind in kinds
+    ]
 
 
-def prepare(task: Task, X: Any, y: Any) -> None:
+def prepare(task: Task, X: Any, y: Any) -> Prepared:
     """Hand the problem to R, in place of the one before."""
     if task.is_sparse:
         X = X.tocsc()
@@ -27,23 +51,31 @@ def prepare(task: Task, X: Any, y: Any) -> None:
         arrays = [y, X.ravel(order="F")]
     family = "multinomial" if task.is_softmax else "binomial" if task.is_logistic else "gaussian"
     # For least squares glmnet scales y to unit variance, and with it the ridge penalty.
-    penalty = task.l2 / task.n_samples * (1 if task.is_logistic else float(y.std()))
+    l1, l2 = task.l1_ratio, (1 - task.l1_ratio) * (1 if task.is_logistic else float(y.std()))
     n_stored = X.nnz if task.is_sparse else -1
     with tempfile.NamedTemporaryFile() as file:
         for array in arrays:
             file.write(np.ascontiguousarray(array, dtype=float).data)
         file.flush()
-        _ask("load", file.name, family, penalty, *X.shape, n_stored)
+        _ask("load", file.name, family, l1 / (l1 + l2), *X.shape, n_stored)
+    return Prepared(task, (l1 + l2) / task.n_samples)
 
 
-def timed_fit(setup: Setup, limit: float, budget: float) -> Outcome:
+def timed_fit(prepared: Prepared, setup: Setup, limit: float, budget: float) -> Outcome:
+    task, scale = prepared
+    kind, _, length = setup.solver.partition(" on a path of ")
+    strengths = task.strengths
+    if length:  # Its first step would be wasted on the largest strength, where nothing moves.
+        strengths = np.geomspace(task.largest_strength, task.strength, int(length) + 1)[1:]
+    lambdas = scale * np.array(strengths)
     with tempfile.NamedTemporaryFile() as file:
-        reply = _ask("fit", file.name, setup.tol, limit, budget)
+        n_kept = len(task.strengths)
+        reply = _ask("fit", file.name, kind, setup.tol, limit, budget, n_kept, *lambdas)
         if reply != "done":
             return Outcome(limit, failure=TIMED_OUT if reply == "stopped" else reply)
         values = np.fromfile(file.name)
-    table = values[2:].reshape(int(values[1]), -1)
-    return Outcome(float(values[0]), Model(table[:, 1:], table[:, 0]))
+    table = values[1:].reshape(-1, n_kept, 1 + task.n_features).swapaxes(0, 1)
+    return Outcome(float(values[0]), Model(table[..., 1:], table[..., 0]))
 
 
 def _ask(*words: object) -> str:

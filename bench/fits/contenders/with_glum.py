@@ -6,13 +6,25 @@ import numpy as np
 import tabmat
 from glum import GeneralizedLinearRegressor
 
-from bench.fits.contenders import MAX_HESSIAN_SIZE, MAX_ITER, Fitter, Rank, Solver, model_of
+from bench.fits.contenders import (
+    MAX_HESSIAN_SIZE,
+    MAX_ITER,
+    SMALL_HESSIAN_SIZE,
+    Fitter,
+    Rank,
+    Solver,
+    model_of,
+)
 from bench.fits.task import Model, Task
 
 
 def solvers(task: Task) -> list[Solver]:
     if task.is_softmax:
         return []
+    if task.l1_ratio:
+        is_narrow = task.n_parameters <= MAX_HESSIAN_SIZE
+        rank = Rank.FAVOURITE if task.n_parameters <= SMALL_HESSIAN_SIZE else Rank.POSSIBLE
+        return [Solver("irls-cd", 1e-3, rank)] if is_narrow else []
     found = [Solver("lbfgs", 1e-4, Rank.POSSIBLE)]
     if task.n_parameters <= MAX_HESSIAN_SIZE:
         found += [Solver("irls-ls", 1e-3, Rank.LIKELY), Solver("irls-cd", 1e-3, Rank.POSSIBLE)]
@@ -28,8 +40,8 @@ def prepare(task: Task, X: Any, y: Any) -> Fitter:
     def fit(solver: str, tol: float | None, n_threads: int) -> Model:
         estimator = GeneralizedLinearRegressor(
             family="binomial" if task.is_logistic else "normal",
-            alpha=task.l2 / task.n_samples,
-            l1_ratio=0,
+            alpha=task.strength / task.n_samples,
+            l1_ratio=task.l1_ratio,
             solver=solver,
             gradient_tol=tol,
             max_iter=MAX_ITER,

@@ -12,10 +12,11 @@ COMPILES_ON_FIRST_USE = True
 
 
 def solvers(task: Task) -> list[Solver]:
-    if task.is_softmax or not task.l2:
+    if task.is_softmax or not task.strength:
         return []
     name = "prox-newton" if task.is_logistic else "anderson-cd"
-    return [Solver(name, 1e-4, Rank.UNLIKELY, is_threaded=False)]
+    rank = Rank.LIKELY if task.l1_ratio else Rank.UNLIKELY
+    return [Solver(name, 1e-4, rank, is_threaded=False)]
 
 
 def prepare(task: Task, X: Any, y: Any) -> Fitter:
@@ -24,7 +25,7 @@ def prepare(task: Task, X: Any, y: Any) -> Fitter:
     estimator = SparseLogisticRegression if task.is_logistic else ElasticNet
 
     def fit(solver: str, tol: float | None, n_threads: int) -> Model:
-        alpha = task.l2 / task.n_samples
-        return model_of(estimator(alpha, l1_ratio=0.0, tol=tol, max_iter=MAX_ITER).fit(X, y))
+        alpha = task.strength / task.n_samples
+        return model_of(estimator(alpha, task.l1_ratio, tol=tol, max_iter=MAX_ITER).fit(X, y))
 
     return fit

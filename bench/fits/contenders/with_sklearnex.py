@@ -23,7 +23,7 @@ def prepare(task: Task, X: Any, y: Any) -> Fitter:
         if task.is_logistic:
             estimator = LogisticRegression(solver=solver, tol=tol, max_iter=MAX_ITER)
         else:
-            estimator = Ridge(task.l2) if task.l2 else LinearRegression()
+            estimator = Ridge(task.strength) if task.strength else LinearRegression()
         estimator.n_jobs = n_threads
         return model_of(estimator.fit(X, y))
 
