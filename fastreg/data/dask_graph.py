@@ -5,6 +5,7 @@ depends on the number of partitions alone.
 """
 
 import functools
+import threading
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -29,6 +30,9 @@ FAN_IN = 8
 DIRECT_PARTITIONS, DIRECT_BYTES = 512, 1 << 24
 # Data of this size in a graph goes to a cluster once, not with each round.
 UPLOADED_BYTES = 1 << 10
+
+# Dask's configuration is global, and concurrent fits would restore each other's changes.
+_config_lock = threading.Lock()
 
 
 class Job(NamedTuple):
@@ -71,7 +75,7 @@ class Graph:
     def add(self, collections: list[Any]) -> list[Any]:
         """Return the keys of each. They are optimised together, so that they share their reads."""
         # Tuning would merge small Parquet files into partitions that the caller does not know.
-        with dask.config.set({"optimization.tune.active": False}):
+        with _config_lock, dask.config.set({"optimization.tune.active": False}):
             together: Any = collections_to_expr(collections).optimize()
             graph = dict(together.__dask_graph__())
         # Optimising an array's graph may drop the futures in it, though it still refers to them.
@@ -96,8 +100,8 @@ class Graph:
 
     @functools.cached_property
     def _get(self) -> Any:
-        for future in self.futures.values():
-            return future.client.get
+        if self.futures:  # their client need not be the default one
+            return next(iter(self.futures.values())).client.get
         return get_scheduler() or dask.threaded.get  # type: ignore[no-untyped-call]
 
     @property
@@ -158,8 +162,7 @@ class Graph:
         if not all(job.keys[0] in self.futures for job in jobs):
             return {}
         futures = [self.futures[key] for job in jobs for key in job.keys if key in self.futures]
-        who_has = self._client.who_has(futures)
-        return dict(who_has)
+        return dict(self._client.who_has(futures))
 
     def _upload(self) -> None:
         """As tasks, which unlike scattered data outlive the worker that holds them."""
@@ -169,7 +172,10 @@ class Graph:
             if isinstance(task, DataNode) and sizeof(task.value) >= UPLOADED_BYTES
         }
         if data:
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            with (
+                _config_lock,
+                dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}),
+            ):
                 futures = self._client.get(data, list(data), sync=False)
             self.futures |= zip(data, futures, strict=True)
             self.tasks = {key: task for key, task in self.tasks.items() if key not in data}

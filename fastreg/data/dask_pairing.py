@@ -205,7 +205,8 @@ def _assemble(pieces: dict[str, list[Piece]], blocks: dict[Key, Any]) -> Parts:
 def _side_by_side(blocks: list[Any]) -> Any:
     # The sparse package's arrays are the other kind of sparse block that Dask knows.
     blocks = [
-        each.tocsr() if type(each).__module__.startswith("sparse.") else each for each in blocks
+        each.asformat("coo").tocsr() if type(each).__module__.startswith("sparse.") else each
+        for each in blocks
     ]
     if len(blocks) == 1:
         return blocks[0]

@@ -57,7 +57,8 @@ class Partitions(Rows):
         self.n_samples, self.n_values, self.n_threads = n_samples, n_values, n_threads
         self._n_weighted = n_samples
         n_rows = max(min(_rows_for(n_parameters), n_samples // SAMPLE_THINNING), FIRST_SAMPLE_ROWS)
-        self._draw(n_rows)
+        with np.errstate(over="ignore"):  # it is this round that finds the weights' size
+            self._draw(n_rows)
         if not 1 / WEIGHT_RANGE < self._top_weight < WEIGHT_RANGE:
             self._changes = (partial(_in_unit, self._top_weight),)
             self._draw(n_rows)
@@ -69,7 +70,7 @@ class Partitions(Rows):
             own = partial(work, i) if by_index else work
             return partial(_on_partition, self._readers[i], self._changes, own, errors)
 
-        errors = np.geterr() | {"over": "ignore"}  # weights are summed before they are rescaled
+        errors = np.geterr()
         return self._pairing.graph.reduce(self._pairing.jobs(work_of), combine, n_bytes)
 
     @property
@@ -115,8 +116,8 @@ class Partitions(Rows):
         n_rows = min(self.n_samples // thinning, _rows_for(coef.size + len(coef)))
         if thinning >= SAMPLE_THINNING and n_rows <= self._most_sample_rows:
             return of_part(1, self._sample_of(n_rows))
-        n_cells = {"gram": (self.n_features + 1) ** 2, "pair_grams": coef.size**2 // 2}
-        n_bytes = SMALL_RESULT + 8 * n_cells.get(summand, coef.size)
+        side = coef.size if summand == "pair_grams" else self.n_features
+        n_bytes = SMALL_RESULT + 8 * (side**2 if "gram" in summand else coef.size)
         return Sums(*self._round(partial(of_part, thinning), add_each, n_bytes))
 
     def reduce(
@@ -169,15 +170,16 @@ def _on_partition(
     index: int,
     parts: Parts,
 ) -> Any:
-    with np.errstate(**errors):
+    with np.errstate(over="ignore"):  # the weights are summed before they are rescaled
         given = part = read(parts)
-        try:
+    try:
+        with np.errstate(**errors):
             for change in changes:
                 part = change(part)
             return work(part)
-        except ValueError:
-            _check_cells(given)  # a block or a sample has row numbers of its own
-            raise
+    except ValueError:
+        _check_cells(given)  # a block or a sample has row numbers of its own
+        raise
 
 
 def _check_cells(part: Samples) -> None:
@@ -242,7 +244,10 @@ def _draw_from(share: float, index: int, part: Samples) -> Draw:
     if n_rows:
         given = {name: getattr(part, name) for name in ("y", "weight", "offset", "groups")}
         drawn = {name: each[rows] for name, each in given.items() if each is not None}
-        blocks.append(part.replacing(X=part.matrix[rows], **drawn))
+        X = part.matrix[rows]
+        if part.is_sparse and not part.is_float32:  # `matrix` holds small integers as float32
+            X = X.astype(np.float64)
+        blocks.append(part.replacing(X=X, **drawn))
         _check_cells(blocks[0])
     top = 1.0 if part.weight is None else float(part.weight.max())
     return Draw(blocks, n_weighted, part.total_weight, top)

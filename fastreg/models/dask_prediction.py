@@ -54,6 +54,7 @@ def _prepare(model: Any, X: Any, kind: str, offset: Any, **others: Any) -> tuple
 def predict_lazily(model: Any, X: Any, offset: Any, kind: str) -> Any:
     """A Dask array with X's partitions."""
     predictor, pairing = _prepare(model, X, kind, offset)
+    predictor = predictor._replace(n_threads=1)  # any scheduler may come to compute it
     name, columns = new_name("predict"), predictor.no_rows.shape[1:]
     graph = pairing.graph.tasks | pairing.graph.futures
     for i, job in enumerate(pairing.jobs(lambda i: predictor)):

@@ -11,7 +11,7 @@ from ..data.dask_pairing import HELD, Parts
 from ..data.partitions import Partitions
 from ..data.samples import Samples
 from ..kernels._coerce import as_matrix, is_sparse
-from ..kernels._diagnose import check_weights
+from ..kernels._diagnose import check_matrix, check_weights
 from .dask_inputs import (
     collected,
     feature_names,
@@ -148,7 +148,7 @@ def _read_y(reading: Reading, y: Any) -> Labels:
     """Real targets stand in the place of the codes."""
     if not reading.is_classifier:
         return Labels(np.zeros(0), read_targets(y))
-    if getattr(y, "shape", ())[1:] == (1,):
+    if getattr(y, "shape", ())[1:] == (1,) and not is_sparse(y):
         y = y.iloc[:, 0] if hasattr(y, "iloc") else np.asanyarray(y)[:, 0]
     return encode_labels(y)
 
@@ -157,7 +157,7 @@ def _survey(reading: Reading, index: int, parts: Parts) -> Survey:
     X, labels = read_block(parts["X"], reading.names), _read_y(reading, parts["y"])
     weight = read_weights(parts, reading.scalar_weight)
     if is_sparse(X):
-        as_matrix(X)  # checks what SciPy would trust
+        check_matrix(as_matrix(X))  # SciPy trusts the indices
     y_shape = getattr(parts["y"], "shape", ()) if reading.is_classifier else labels.codes.shape
     seen = Seen(
         X.shape[0],
@@ -213,7 +213,7 @@ def _read_samples(reading: Reading, seen: Seen, parts: Parts) -> Samples:
             raise ValueError(ROWS_CHANGED)
     y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, 0, parts, labels)
     if reading.is_sparse and not is_sparse(X):
-        X = scipy.sparse.csr_array(X, dtype=np.result_type(X, np.float32))
-    if X.dtype != reading.dtype:
-        X = X.astype(reading.dtype)
+        X = scipy.sparse.csr_array(X, dtype=np.promote_types(reading.dtype, np.float32))
+    elif X.dtype != reading.dtype:
+        X = X.astype(np.promote_types(reading.dtype, np.float32))
     return Samples(X, y, weight, offset, reading.n_threads, groups, weight_unit=1.0)

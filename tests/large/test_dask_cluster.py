@@ -13,7 +13,7 @@ import pytest
 from distributed import wait
 from large_problems import assert_same_fit, cluster_client, frame_of, make_problem, split
 
-from fastreg import LinearRegression, LogisticRegression
+from fastreg import LinearRegression, LogisticRegression, summary
 from fastreg.data import partitions
 from fastreg.data.dask_graph import Graph
 from fastreg.models.training import read_training
@@ -71,6 +71,17 @@ def test_frames_and_closures(client):
     data = dask.persist(frame.drop(columns="y"), frame.y)
     for model in (LogisticRegression(C=np.inf), LinearRegression()):
         assert_same_fit(model, data, (table.drop(columns="y"), y), rtol=1e-5)
+
+
+def test_l1_and_a_summary(client, problem):
+    X, y = dask.persist(*problem[:2])
+    plain, groups = dask.compute(X, y), np.arange(60_000) % 41
+    assert_same_fit(LogisticRegression(C=1e-3, l1_ratio=1.0), (X, y), plain, rtol=1e-3)
+    model = LogisticRegression(C=np.inf).fit(X, y)
+    ours, expected = (
+        summary(model, *data, cov_type="cluster", groups=groups) for data in ((X, y), plain)
+    )
+    np.testing.assert_allclose(ours.std_err, expected.std_err, rtol=1e-6)
 
 
 def test_a_prediction_keeps_its_persisted_input(client, problem):
@@ -158,5 +169,5 @@ def test_a_worker_is_killed_in_mid_fit(client, problem, monkeypatch):
     rounds = before_round(monkeypatch, 4, lambda: os.kill(pid, signal.SIGKILL))
     assert np.array_equal(LogisticRegression().fit(X, y).coef_, problem[2].coef_)
     assert len(rounds) > 4
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=30)
     assert pid not in client.run(os.getpid).values()

@@ -11,6 +11,7 @@ from large_problems import UNEVEN, assert_same_fit, make_problem, of_blocks, spl
 
 import fastreg
 from fastreg import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge
+from fastreg.models.training import read_training
 
 MODELS = [
     (LogisticRegression(), 2),
@@ -133,6 +134,12 @@ def test_blocks_of_mixed_formats_and_dtypes():
     ]
     ours = assert_same_fit(LogisticRegression(), (of_blocks(blocks), y), (X, y))
     np.testing.assert_allclose(ours.decision_function(of_blocks(blocks)), ours.decision_function(X))
+
+
+def test_small_integers_in_sparse_blocks_get_float64_arithmetic():
+    X, y = make_problem()
+    lazy = split(scipy.sparse.csr_array(X.astype(np.int8)))
+    assert not read_training(LogisticRegression(), lazy, y).rows.is_float32
 
 
 def test_sparse_blocks_side_by_side():

@@ -1,0 +1,104 @@
+"""Dask DataFrames: names, dtypes, labels, Parquet, and rows that must stay paired."""
+
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from large_problems import assert_same_fit, frame_of, make_problem
+
+from fastreg import LogisticRegression, Ridge
+
+FEATURES = [f"x{j}" for j in range(5)]
+
+
+@pytest.fixture
+def table():
+    X, y = make_problem(n_classes=3)
+    return frame_of(X, label=np.array(["c", "a", "b"])[y], weight=np.abs(X[:, 0]))
+
+
+def test_parquet_with_a_filter(table, tmp_path):
+    table = table.sort_values("label", ignore_index=True).assign(unused=1.0)
+    dd.from_pandas(table, 7).to_parquet(tmp_path, write_index=False)
+    frame, kept = dd.read_parquet(tmp_path), table[table.x1 > 0]
+    frame = frame[frame.x1 > 0]
+    data, plain = (
+        (each[FEATURES], each.label, {"sample_weight": each.weight}) for each in (frame, kept)
+    )
+    model = assert_same_fit(LogisticRegression(), data, plain)
+    assert model.feature_names_in_.tolist() == FEATURES
+    predicted = frame.assign(predicted=model.predict(frame[FEATURES])).compute().predicted
+    assert predicted.tolist() == model.predict(kept[FEATURES]).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["category", "string", object])
+@pytest.mark.parametrize("y_partitions", [4, 3])
+def test_labels(table, dtype, y_partitions):
+    table = table.sort_values("label", ignore_index=True)
+    y = dd.from_pandas(table.label, y_partitions).astype(dtype)  # each finds its own categories
+    X = dd.from_pandas(table[FEATURES], 4)
+    assert_same_fit(LogisticRegression(), (X, y), (table[FEATURES], table.label))
+
+
+@pytest.mark.parametrize("persisted", [False, True])
+def test_nullable_arrow_and_mixed_columns(table, persisted):
+    table = table.assign(x0=table.x0.round(), x1=table.x1 > 0, y=table.label == "a")
+    dtypes = {"x0": "Int32", "x1": "boolean", "x2": "double[pyarrow]", "y": "boolean"}
+    frame = dd.from_pandas(table.astype(dtypes), 4)
+    data = [each.persist() if persisted else each for each in (frame[FEATURES], frame.y)]
+    for model in (LogisticRegression(), Ridge()):
+        assert_same_fit(model, data, (table[FEATURES], table.y))
+
+
+def test_a_missing_value_is_reported_with_its_partition(table):
+    table = table.astype({"x2": "Float64"})
+    table.loc[2003, "x2"] = pd.NA
+    frame = dd.from_pandas(table, 3)
+    with pytest.raises(ValueError, match="partition 2: X contains NaN at row 3, column 2"):
+        LogisticRegression().fit(frame[FEATURES], frame.label)
+    with pytest.raises(ValueError, match=r"partition \d: .*(string|text)"):
+        Ridge().fit(frame[["x0", "label"]], frame.weight)
+
+
+def test_frames_arrays_and_lists_mix(table):
+    frame, plain = dd.from_pandas(table, 4), (table[FEATURES], table.label)
+    for y in (table.label, table.label.tolist(), table.label.to_numpy()):
+        assert_same_fit(LogisticRegression(), (frame[FEATURES], y), plain)
+    assert_same_fit(LogisticRegression(), (frame[FEATURES].values, frame.label), plain)
+    assert_same_fit(LogisticRegression(), (plain[0], frame.label.astype("category")), plain)
+    targets = ["weight", "x0"]
+    assert_same_fit(Ridge(), (frame[FEATURES], frame[targets]), (plain[0], table[targets]))
+
+
+def test_rows_that_were_sorted_apart_are_refused(table):
+    table = table.sample(frac=1, random_state=0)
+    X = dd.from_pandas(table[FEATURES], 4)
+    for y in (table.label, dd.from_pandas(table.label, 4, sort=False)):
+        with pytest.raises(ValueError, match="X and y have different indexes"):
+            LogisticRegression().fit(X, y)
+    with pytest.raises(ValueError, match="X and y have different indexes"):
+        LogisticRegression().fit(table[FEATURES], dd.from_pandas(table.label, 4))
+
+
+def test_a_merge_keeps_its_rows_paired(table):
+    table = table.reset_index(names="key")
+    left, right = (dd.from_pandas(table[["key", *names]], 3) for names in (FEATURES, ["label"]))
+    frame = left.merge(right, on="key")
+    plain = table[FEATURES], table.label
+    assert_same_fit(LogisticRegression(), (frame[FEATURES], frame.label), plain)
+
+
+def test_predictions_check_the_names_at_once(table):
+    model = LogisticRegression().fit(table[FEATURES], table.label)
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(dd.from_pandas(table[FEATURES[::-1]], 2))
+
+
+def test_the_example(run_python):
+    example = Path(__file__).parents[2] / "examples" / "dask_parquet.py"
+    output = run_python(f"import runpy; runpy.run_path({str(example)!r}, run_name='__main__')")
+    coefficients = output.splitlines()[0].split()[1:]
+    assert list(map(float, coefficients)) == pytest.approx([-1, 0.5, 0.25], abs=0.02)
+    assert output.endswith("the same on a cluster: True\nmean risk 0.50")
