@@ -16,6 +16,8 @@ from .training import Training
 
 # With L1, the weakest penalty as a share of the strongest. Classes often gain from a weaker one.
 SQUARED_EPS, LOGISTIC_EPS = 1e-3, 1e-4
+# With more features than rows, a weaker one than this only interpolates them, and slowly.
+WIDE_EPS = 1e-2
 # An L2 grid runs from this many times the loss's total curvature, which leaves nearly nothing,
 # down to this share of the largest column's, which changes nearly nothing.
 STRONGEST_L2, WEAKEST_L2 = 10.0, 1e-5
@@ -66,6 +68,8 @@ def _extents(models: list[Any], training: Training, eps: float | None) -> list[t
             strongest = largest_strength(rows, training.n_classes, model._settings(1.0, training))
             weakest = strongest * (LOGISTIC_EPS if training.n_classes else SQUARED_EPS)
             weakest *= small_unit if small_unit < ALIKE_UNITS else 1
+            if rows.n_features > rows.n_samples:
+                weakest = strongest * WIDE_EPS
             if (excess := weakest * (1 - model.l1_ratio) / (WEAKEST_MIXED_L2 * faintest)) > 1:
                 weakest /= 10.0 ** math.ceil(math.log10(excess))
         extents.append((strongest, weakest if eps is None else strongest * eps))

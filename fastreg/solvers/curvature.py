@@ -24,7 +24,7 @@ from .schedule import (
 from .working_set import View, WorkingSet
 
 # The steps that the diagonal model needs at least, on dense and on sparse X.
-ROUGH_STEPS = {False: 150, True: 20}
+ROUGH_STEPS = {False: 100, True: 25}
 DENSE_MODEL_STEPS = 5
 # A Hessian is thinned until it costs this many steps. That of least squares is needed only once.
 HESSIAN_STEPS, CONSTANT_HESSIAN_STEPS = 2, 12
@@ -39,6 +39,14 @@ class Plan(NamedTuple):
     thinning: int  # 0 for the diagonal model
     build_seconds: float
     step_seconds: float
+
+
+class Effort(NamedTuple):
+    seconds: float = 0.0
+    rough_steps: float = 0.0  # the most that the diagonal model has needed in one solve
+
+    def times(self, factor: float) -> "Effort":
+        return Effort(factor * self.seconds, factor * self.rough_steps)
 
 
 class Curvature:
@@ -81,18 +89,19 @@ class Curvature:
         seconds = self._fixed + self._hessian / thinning + (thinning > 1) * self._pass
         return Plan(thinning, seconds, self._dense_step)
 
-    def plan(self, spent: float) -> Plan:
-        """The best model for a solve that has taken this long, or is expected to."""
+    def plan(self, effort: Effort) -> Plan:
+        """The best model for a solve that has taken this much."""
         steps = CONSTANT_HESSIAN_STEPS + 2 * self.n_solves if self.is_constant else HESSIAN_STEPS
-        dense = self.dense_within(max(steps * self._dense_step, spent / 2))
+        dense = self.dense_within(max(steps * self._dense_step, effort.seconds / 2))
         is_sparse = self.working_set.whole.objective.data.samples.is_sparse
         rough_steps = ROUGH_STEPS[is_sparse] * (1 + 4 * self.crowding**2)
-        budget = max(rough_steps * self.rough.step_seconds, spent)
-        builds = 1 / self.n_solves if self.is_constant else 2 if self.n_solves == 1 else 0.5
-        seconds = builds * dense.build_seconds + DENSE_MODEL_STEPS * dense.step_seconds
-        return (
-            dense if seconds <= budget and self.working_set.size <= LARGEST_FACTOR else self.rough
-        )
+        if self.is_constant and self.working_set.is_everything:
+            seconds = dense.build_seconds / self.n_solves + dense.step_seconds
+        else:  # a new working set needs a new Hessian
+            builds = 3 if self.n_solves == 1 or not self.working_set.is_everything else 0.5
+            seconds = builds * dense.build_seconds + DENSE_MODEL_STEPS * dense.step_seconds
+        is_cheaper = seconds <= max(rough_steps, effort.rough_steps) * self.rough.step_seconds
+        return dense if is_cheaper and self.working_set.size <= LARGEST_FACTOR else self.rough
 
     def build(
         self, plan: Plan, values: Array, value: float, slopes: Array | None

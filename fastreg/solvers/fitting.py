@@ -1,6 +1,7 @@
 """From rows and settings to a fit, by the solver that the penalty calls for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -23,15 +24,21 @@ STEPS_BEFORE_SEPARATION = 60
 NEWTON_SIZE, NEWTON_GRAM_SECONDS = 100, 4e-5
 
 
-def outputs_of(n_classes: int) -> int:
-    return loss_and_outputs(n_classes)[1]
+@contextmanager
+def quiet_and_serial(rows: Rows, n_classes: int) -> Iterator[None]:
+    """The solvers look for overflow themselves."""
+    with (
+        serial_blas(rows, loss_and_outputs(n_classes)[1]),
+        np.errstate(over="ignore", invalid="ignore"),
+    ):
+        yield
 
 
 def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | None = None) -> Fit:
     """Least squares if there are no classes."""
     if fit := _fit_if_small(rows, n_classes, settings, start):
         return fit
-    with serial_blas(rows, outputs_of(n_classes)), np.errstate(over="ignore", invalid="ignore"):
+    with quiet_and_serial(rows, n_classes):
         terms = unit_terms(rows, settings.penalty).times(float(settings.penalty.strength))
         if n_classes:
             solve = partial(_fit_classes, rows, n_classes, terms)
@@ -75,7 +82,7 @@ def _fit_classes(
     rows: Rows, n_classes: int, terms: Terms, settings: Settings, start: Model | None
 ) -> Fit:
     if terms.is_smooth:
-        return fit_logistic(rows, outputs_of(n_classes), terms.l2, settings, start)
+        return fit_logistic(rows, loss_and_outputs(n_classes)[1], terms.l2, settings, start)
     return ProximalSolver(rows, n_classes, settings).start_from(terms, start).solve(terms)
 
 

@@ -15,7 +15,7 @@ from .objective import Objective, check_loss
 from .penalty import Strength, is_absent, is_on_all
 from .quasi_newton import Descent, State
 from .schedule import CALL_SECONDS, LARGEST_FACTOR, cholesky_seconds, gram_seconds, pass_seconds
-from .settings import VALUE_FLOOR, Fit, Goal, Settings, goal_for
+from .settings import VALUE_FLOOR, Fit, Goal, Model, Settings, goal_for
 from .span import at_hand_if_dense, on_span, reduce_to_span
 
 # Ridge iterates where a factor would cost more passes than this for each target.
@@ -30,22 +30,30 @@ SPARE_DIGITS = 1e-6
 SINGULAR_FEATURES = 256
 
 
-def fit_least_squares(samples: Rows, l2: Strength, settings: Settings) -> Fit:
+def fit_least_squares(
+    samples: Rows,
+    l2: Strength,
+    settings: Settings,
+    start: Model | None = None,
+    data: Centred | None = None,
+) -> Fit:
+    """`start` is for one target. `data` is the rows centred, if they have been."""
     n_targets, is_free = samples.n_targets, is_absent(l2)
     goal = goal_for(samples, n_targets, settings)
     is_wide = samples.n_samples < min(samples.n_features, LARGEST_FACTOR)
     wide = at_hand_if_dense(samples, is_free) if is_wide and (is_free or is_on_all(l2)) else None
-    data = Centred(wide or samples, settings.fit_intercept)
+    if wide or not data:
+        data = Centred(wide or samples, settings.fit_intercept)
     if is_free:
         check_not_tiny(data.samples, data.mean_square)
     if wide:
         span = reduce_to_span(wide, data, l2)
         reduced = Centred(span.samples, settings.fit_intercept)
-        fit = _fit_centred(reduced, n_targets, on_span(l2), goal, settings)
+        fit = _fit_centred(reduced, n_targets, on_span(l2), goal, settings, None)
         coef, intercept = span.expand(fit.coef, fit.intercept)
         fit = fit._replace(coef=coef, intercept=intercept)
     else:
-        fit = _fit_centred(data, n_targets, l2, goal, settings)
+        fit = _fit_centred(data, n_targets, l2, goal, settings, start)
     if fit.singular is not None:
         singular = np.zeros(min(samples.n_samples, samples.n_features))
         singular[: fit.rank] = fit.singular[: fit.rank] * np.sqrt(samples.weight_unit)
@@ -54,7 +62,7 @@ def fit_least_squares(samples: Rows, l2: Strength, settings: Settings) -> Fit:
 
 
 def _fit_centred(
-    data: Centred, n_targets: int, l2: Strength, goal: Goal, settings: Settings
+    data: Centred, n_targets: int, l2: Strength, goal: Goal, settings: Settings, start: Model | None
 ) -> Fit:
     samples = data.samples
     factor_seconds = gram_seconds(samples) + cholesky_seconds(samples.n_features)
@@ -64,7 +72,9 @@ def _fit_centred(
         if settings.on_step:
             settings.on_step(fit.n_iter, fit.gap)
         return fit
-    return joined([_iterate(data, target, l2, goal, settings) for target in range(n_targets)])
+    return joined(
+        [_iterate(data, target, l2, goal, settings, start) for target in range(n_targets)]
+    )
 
 
 def joined(fits: list[Fit]) -> Fit:
@@ -171,14 +181,17 @@ def one_target(target: int, part: Samples) -> Samples:
     return part.replacing(y=y, offset=offset)
 
 
-def _iterate(data: Centred, target: int, l2: Strength, goal: Goal, settings: Settings) -> Fit:
+def _iterate(
+    data: Centred, target: int, l2: Strength, goal: Goal, settings: Settings, warm: Model | None
+) -> Fit:
     """For one target."""
     samples = data.samples
     if samples.n_targets > 1:
         data = data.on(samples.mapped(partial(one_target, target)))
     data.use_float64()  # y may have a mean that float32 would round its spread away with
     objective = Objective(data, "squared", 1, l2)
-    start = objective.at(np.append(np.zeros(samples.n_features), first_guess(data)))
+    cold = np.append(np.zeros(samples.n_features), first_guess(data))
+    start = objective.at(objective.centred(*warm) if warm and not is_absent(l2) else cold)
     check_loss(start.value, "squared")
 
     def report(state: State) -> bool:

@@ -1,54 +1,57 @@
 """Fits for a sequence of penalties, each of which starts from the last."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from fastreg.data.blas import serial_blas
+from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
+from fastreg.data.samples import Samples
 
-from .fitting import finish_classes, outputs_of
+from .fitting import finish_classes, quiet_and_serial
 from .least_squares import fit_least_squares
-from .logistic import fit_logistic
+from .logistic import SPAN_ROWS, fit_logistic
 from .penalty import Terms, is_on_all, unit_terms
 from .proximal import ProximalSolver
-from .settings import Fit, Model, Settings
+from .settings import POLISHED_GAP, Fit, Model, Settings, goal_for, loss_and_outputs
+from .span import at_hand_if_dense, on_span, reduce_to_span
+from .spectral import Spectrum, is_worth_a_spectrum
 from .working_set import pulls
 
 # No L2 penalty gives zeros, so its grid starts where this share of L1 would.
 SMALLEST_L1_RATIO = 1e-3
 # The first penalty is this much stronger than needed, which rounding cannot undo.
 MARGIN = 1 + 1e-9
+# A smaller slope, as a share of the most that its column could have, is rounding error.
+NOISY_SLOPE = 1e-12
+NULL_STEPS = 100
+# An eigendecomposition costs about as much as this many Cholesky factors.
+SPECTRAL_PENALTIES = 8
+# Smooth fits are extrapolated to a penalty within this factor of the last.
+EXTRAPOLATED_RATIO = 2.0
 
 
 def largest_strength(rows: Rows, n_classes: int, settings: Settings) -> float:
     """The least strength that holds every penalised coefficient at 0, or at its nearest bound."""
-    penalty = settings.penalty
-    with serial_blas(rows, outputs_of(n_classes)), np.errstate(over="ignore", invalid="ignore"):
-        terms = unit_terms(
-            rows, penalty._replace(l1_ratio=max(penalty.l1_ratio, SMALLEST_L1_RATIO))
-        )
-        solver = ProximalSolver(
-            rows, n_classes, Settings(penalty, settings.fit_intercept, 1e-15, 100)
-        )
-        solver.objective.data.use_float64()
-        lower, upper = terms.bounds((outputs_of(n_classes), rows.n_features))
-        is_penalised, rest = (
-            np.broadcast_to(terms.l1, rows.n_features) > 0,
-            np.clip(0, lower, upper),
-        )
-        held = Terms(
-            0.0, 0.0, np.where(is_penalised, rest, lower), np.where(is_penalised, rest, upper)
-        )
+    penalty = settings.penalty._replace(l1_ratio=max(settings.penalty.l1_ratio, SMALLEST_L1_RATIO))
+    with quiet_and_serial(rows, n_classes):
+        terms = unit_terms(rows, penalty)
+        exact = Settings(penalty, settings.fit_intercept, POLISHED_GAP, NULL_STEPS)
+        solver = ProximalSolver(rows, n_classes, exact)
+        objective = solver.objective
+        objective.data.use_float64()
+        lower, upper = terms.bounds((objective.n_outputs, rows.n_features))
+        is_penalised = np.broadcast_to(terms.l1, rows.n_features) > 0
+        rest = np.clip(0, lower, upper)
+        held = Terms(0.0, 0.0, *(np.where(is_penalised, rest, bound) for bound in (lower, upper)))
         null = solver.start_from(held, None).solve(held)
-        point = solver.objective.at(solver.objective.centred(*null[:2]))
-        pull = np.maximum(pulls(solver.objective, point, terms).max(axis=0), 0)
-        # A slope that is only rounding, as for a constant target, sets no scale.
-        is_real = pull > 1e-12 * solver.objective.data.spreads * np.sqrt(
-            solver.null_loss * rows.total_weight
-        )
-        needed = np.divide(pull, terms.l1, out=np.zeros(len(pull)), where=is_penalised & is_real)
+        point = objective.at(objective.centred(null.coef, null.intercept))
+        pull = pulls(objective, point, terms).max(axis=0)
+        most = objective.data.spreads * np.sqrt(solver.null_loss * rows.total_weight)
+        counts = is_penalised & (pull > NOISY_SLOPE * most)
+        needed = np.divide(pull, terms.l1, out=np.zeros(len(pull)), where=counts)
     return float(needed.max()) * MARGIN or 1.0
 
 
@@ -56,32 +59,90 @@ def fit_path(
     rows: Rows, n_classes: int, settings: Settings, strengths: Sequence[float] | Array
 ) -> Iterator[Fit]:
     """For one target. It is quickest from the strongest penalty down."""
-    unit, solver, last = unit_terms(rows, settings.penalty), None, None
-    for strength in strengths:
-        with serial_blas(rows, outputs_of(n_classes)), np.errstate(over="ignore", invalid="ignore"):
-            terms = unit.times(float(strength))
-            solver = solver or ProximalSolver(rows, n_classes, settings, len(strengths)).start_from(
-                terms, None
-            )
+    unit = unit_terms(rows, settings.penalty)
+    is_wide = rows.n_samples < rows.n_features and rows.n_samples <= SPAN_ROWS
+    may_reduce = is_wide and unit.is_smooth and is_on_all(unit.l2) and min(strengths) > 0
+    if may_reduce and (wide := at_hand_if_dense(rows, may_densify=False)):
+        return _follow_in_span(wide, n_classes, settings, unit, strengths)
+    return _follow(rows, n_classes, settings, unit, strengths)
+
+
+def _follow_in_span(
+    wide: Samples,
+    n_classes: int,
+    settings: Settings,
+    unit: Terms,
+    strengths: Sequence[float] | Array,
+) -> Iterator[Fit]:
+    n_outputs = loss_and_outputs(n_classes)[1]
+    if settings.tol is None:  # the span's size would call for polishing
+        settings = settings._replace(
+            tol=max(goal_for(wide, n_outputs, settings).aim / 100, POLISHED_GAP)
+        )
+    with quiet_and_serial(wide, n_classes):
+        span = reduce_to_span(wide, Centred(wide, settings.fit_intercept, n_classes > 0), unit.l2)
+        terms = Terms(0.0, on_span(unit.l2))
+        fits = list(_follow(span.samples, n_classes, settings, terms, strengths))
+        coefs, intercepts, *_ = zip(*fits, strict=True)
+        coef, intercept = span.expand(np.vstack(coefs), np.hstack(intercepts))  # in one pass
+    intercept = intercept.reshape(len(fits), n_outputs)
+    intercept -= intercept.mean(axis=1, keepdims=True) * (n_outputs > 1)
+    for fit, *model in zip(fits, np.split(coef, len(fits)), intercept, strict=True):
+        yield fit._replace(coef=model[0], intercept=model[1])
+
+
+def _follow(
+    rows: Rows, n_classes: int, settings: Settings, unit: Terms, strengths: Sequence[float] | Array
+) -> Iterator[Fit]:
+    solver = spectrum = None
+    is_ridge = not n_classes and unit.is_smooth and is_on_all(unit.l2)
+    if is_ridge and len(strengths) >= SPECTRAL_PENALTIES and is_worth_a_spectrum(rows):
+        with quiet_and_serial(rows, n_classes):
+            spectrum = Spectrum(rows, unit.l2, settings)
+    recent: deque[tuple[float, Model]] = deque(maxlen=3)
+    for strength in map(float, strengths):
+        if spectrum and (fit := spectrum.fit(strength)):
+            yield fit
+            continue
+        with quiet_and_serial(rows, n_classes):
+            terms = unit.times(strength)
+            if solver is None:
+                solver = ProximalSolver(rows, n_classes, settings, len(strengths))
+                solver.start_from(terms, None)
             solve = partial(_solve, solver, n_classes, terms)
-            fit = (
-                finish_classes(rows, terms, settings, solve, last)
-                if n_classes
-                else solve(settings, last)
-            )
-        last = fit.coef.copy(), fit.intercept.copy()
+            start = _extrapolated(recent, strength) if terms.is_smooth and recent else None
+            if n_classes:
+                fit = finish_classes(rows, terms, settings, solve, start)
+            else:
+                fit = solve(settings, start)
+        if unit.is_smooth:
+            recent.append((strength, (fit.coef.copy(), fit.intercept.copy())))
         yield fit
+
+
+def _extrapolated(recent: deque[tuple[float, Model]], strength: float) -> Model:
+    """By the polynomial in log(strength) through the recent fits, if they are evenly close."""
+    strengths, models = zip(*recent, strict=True)
+    ratios = np.divide(strengths, (*strengths[1:], strength or np.inf))
+    if not (1 < ratios.min() <= ratios.max() < min(EXTRAPOLATED_RATIO, ratios.min() ** 2)):
+        return recent[-1][1]
+    shares = np.linalg.inv(np.vander(np.log(np.divide(strengths, strength))))[-1]
+    coef, intercept = (np.tensordot(shares, parts, 1) for parts in zip(*models, strict=True))
+    return coef, intercept
 
 
 def _solve(
     solver: ProximalSolver, n_classes: int, terms: Terms, settings: Settings, start: Model | None
 ) -> Fit:
-    """With few coefficients the proximal solver serves L2 too, since it keeps its Hessian."""
-    if not terms.is_smooth or (solver.everything and is_on_all(terms.l2)):
+    """The proximal solver serves L2 too where the Hessian that it keeps is worth more."""
+    data = solver.objective.data
+    keeps_hessian = solver.has_cheap_hessian or not (n_classes or data.samples.is_sparse)
+    if not terms.is_smooth or (keeps_hessian and is_on_all(terms.l2)):
         fit = solver.solve(terms, settings.max_iter)
         if fit.converged or not terms.is_smooth:
             return fit
-    rows = solver.objective.data.samples
     if n_classes:
-        return fit_logistic(rows, outputs_of(n_classes), terms.l2, settings, start)
-    return fit_least_squares(rows, terms.l2, settings)
+        return fit_logistic(
+            data.samples, solver.objective.n_outputs, terms.l2, settings, start, data
+        )
+    return fit_least_squares(data.samples, terms.l2, settings, start, data)

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 
-from .curvature import Curvature
+from .curvature import Curvature, Effort
 from .least_squares import first_guess
 from .objective import Objective, Point, check_loss
 from .penalty import Terms, is_on_all
@@ -41,7 +41,7 @@ class ProximalSolver:
         self.objective = Objective(data, loss, n_outputs, 0.0)
         self.pass_seconds = pass_seconds(rows, n_outputs) + CALL_SECONDS
         self.part: Subproblem | None = None
-        self.last_seconds = 0.0
+        self.last_seconds, self.has_cheap_hessian = 0.0, False
 
     def start_from(self, terms: Terms, start: Model | None) -> Self:
         """The caller's start, unless that is worse than the intercepts alone."""
@@ -52,7 +52,7 @@ class ProximalSolver:
             intercept[:] = first_guess(objective.data)
         self.point = objective.at(null)
         check_loss(self.point.value, objective.loss)
-        self.null_loss, self.everything = self.point.value, self._everything()
+        self.null_loss, self.everything = self.point.value, self._everything(terms)
         if start and np.isfinite(start[0]).all() and np.isfinite(start[1]).all():
             theta = objective.centred(np.clip(start[0], terms.lower, terms.upper), start[1])
             warm = objective.at(theta)
@@ -79,18 +79,19 @@ class ProximalSolver:
             theta[objective.n_coef :] = np.log(np.maximum(1 - objective.n_outputs * means, 1e-9))
         return objective.at(theta)
 
-    def _everything(self) -> WorkingSet | None:
-        if self.objective.size > LARGEST_FACTOR:
+    def _everything(self, terms: Terms) -> WorkingSet | None:
+        if self.objective.size > LARGEST_FACTOR and not terms.is_smooth:
             return None
         working_set = WorkingSet(self.objective, np.arange(self.objective.n_coef))
         curvature = Curvature(working_set, self.n_solves)
-        plan = curvature.plan(0.0)
+        plan = curvature.plan(Effort())
         steps = 1 if curvature.is_constant else 4
         seconds = plan.build_seconds + steps * self.n_solves * (
             plan.step_seconds - self.pass_seconds
         )
         budget = (EVERYTHING_PASSES + 2 * self.n_solves) * (self.pass_seconds + 3 * CALL_SECONDS)
-        return working_set if plan.thinning and seconds <= budget else None
+        self.has_cheap_hessian = plan.thinning > 0 and seconds <= budget
+        return working_set if self.has_cheap_hessian or terms.is_smooth else None
 
     def solve(self, terms: Terms, max_iter: int | None = None) -> Fit:
         goal = self.goal._replace(max_iter=max_iter or self.settings.max_iter)
@@ -105,7 +106,7 @@ class ProximalSolver:
         floor = 0.0 if is_above_0 else VALUE_FLOOR * self.null_loss
         carried = self.last_seconds / 2
         if part:
-            part.open(terms, goal, floor, carried)
+            part.open(terms, goal, floor, part.effort._replace(seconds=carried))
         while True:
             gain = outside_gain(objective, self.point, terms, part.working_set) if part else np.inf
             is_done = is_outgrown = False
@@ -119,7 +120,9 @@ class ProximalSolver:
                 kept = part.working_set.coef_places if part and n_rounds >= FREE_ROUNDS else None
                 working_set = self.everything or choose(objective, self.point, terms, kept)
                 part = Subproblem(working_set, self.point, self.n_solves)
-                part.open(terms, goal, floor, self.part.spent if self.part else 0.0, self.part)
+                part.open(
+                    terms, goal, floor, self.part.effort if self.part else Effort(), self.part
+                )
                 self.part, n_rounds = part, n_rounds + 1
             self._descend(part, may_grow=gain > 0 and self.n_solves == 1)
             self.point = part.whole_point()

@@ -8,7 +8,7 @@ from fastreg.data.rows import Array
 
 from ._dense_model import DenseModel
 from ._separable import linear_rise, penalty_value, violations
-from .curvature import Curvature, Plan
+from .curvature import Curvature, Effort, Plan
 from .factor import GRAM_ERROR
 from .gap import FAST, Progress
 from .hessians import FLOAT32_PIVOT
@@ -53,17 +53,18 @@ class Subproblem:
         terms: Terms,
         goal: Goal,
         floor: float,
-        spent: float,
+        effort: Effort,
         earlier: "Subproblem | None" = None,
     ) -> None:
-        """`spent` is the work of this solve so far, or that of the solve before."""
+        """`effort` is the work of this solve so far, or that of the solve before."""
         if self.working_set.size > POLISHED_SIZE:
             goal = goal._replace(aim=max(goal.aim, min(goal.tol, 1e-11)))
-        self.goal, self.value_floor, self.spent = goal, max(floor, 1e-300), spent
+        self.goal, self.value_floor, self.spent = goal, max(floor, 1e-300), effort.seconds
+        self.rough_steps = effort.rough_steps
         self.table, self.progress = self.working_set.table(terms), Progress()
         self.is_stuck, self.took_partial_step = False, False
         if not hasattr(self, "model"):
-            self._build(self.curvature.plan(spent), earlier)
+            self._build(self.curvature.plan(effort), earlier)
             if earlier and not (earlier.plan.thinning or self.plan.thinning):
                 self.progress = earlier.progress  # what it knows of the model's shortfall holds
         elif self.last_end and not self._is_exact:  # the path goes on much as it came
@@ -74,6 +75,11 @@ class Subproblem:
     @property
     def value(self) -> float:
         return self.point.value + penalty_value(self.table, self.values)
+
+    @property
+    def effort(self) -> Effort:
+        n_rough = 0 if self.plan.thinning else len(self.progress.decrements)
+        return Effort(self.spent, max(self.rough_steps, n_rough))
 
     def value_at(self, values: Array) -> float:
         return self._evaluate(values)[0].value + penalty_value(self.table, values)
@@ -99,6 +105,7 @@ class Subproblem:
             self.model.inherit(old_model, places[self.working_set.whole.places])
 
     def _rebuild(self, plan: Plan) -> None:
+        self.rough_steps = self.effort.rough_steps
         self._build(plan, None if plan.thinning else self)
         self._aim(self.target if plan.thinning and self.decrement < math.inf else self.values)
 
@@ -185,7 +192,7 @@ class Subproblem:
         if not (
             self.plan.thinning or self.table[:, 0].any()
         ):  # nothing would show a flat direction
-            plan = self.curvature.plan(CONFIRMING_COST * self.spent)
+            plan = self.curvature.plan(self.effort.times(CONFIRMING_COST))
             if plan.thinning:
                 self._rebuild(plan)
         return self.gap <= self.goal.aim and (self.trusts_target or not self.took_partial_step)
@@ -205,7 +212,7 @@ class Subproblem:
     def _better_plan(self) -> Plan | None:
         if self.since_build < self.plan.build_seconds or self._is_exact:
             return None
-        plan = self.curvature.plan(self.spent)
+        plan = self.curvature.plan(self.effort)
         to_gain = max(min(self.gap, 8 * self.decrement / self.reference) / self.goal.aim, 1)
         seconds_to_go = (
             self.progress.steps_to_gain(to_gain, self.decrement) * self.plan.step_seconds
@@ -263,7 +270,7 @@ class Subproblem:
             if self.progress.decrements
             else 2 * abs(self.decrement)
         )
-        plan = self.curvature.plan(RESCUING_COST * self.spent)
+        plan = self.curvature.plan(self.effort.times(RESCUING_COST))
         is_new = plan.thinning != self.plan.thinning or not self.is_fresh
         may_retry = is_new and settled > self.goal.tol * self.reference
         if self._widen() or (may_retry and self.progress.n_restarts < MAX_RESTARTS):
