@@ -5,6 +5,8 @@ import numpy as np
 from .rows import Array, Rows
 
 MOMENT_ROWS = 4096
+# Wide X has too few rows to thin by runs, so single rows are taken.
+MOMENT_CELLS, FEWEST_MOMENT_ROWS = 1 << 20, 64
 # A sparse column whose mean is this many times its spread is shifted as it is read.
 SPARSE_TOLERATED_MEAN = 100.0
 # Columns of a size beyond these, or their inverses, have squares that the dtype cannot sum.
@@ -21,6 +23,10 @@ def moments(samples: Rows, of_all_rows: bool = False) -> tuple[Array, Array, Arr
     if not samples.is_sparse:
         origin = samples.row().x
         thinning = 1 if of_all_rows else samples.thinning_for(MOMENT_ROWS)
+        if not of_all_rows and thinning == 1 and samples.n_values > 4 * MOMENT_CELLS:
+            samples = samples.spread_rows(
+                max(MOMENT_CELLS // samples.n_features, FEWEST_MOMENT_ROWS)
+            )
         return (*_moments_about(samples, origin, thinning), origin)
     mean, variance = _moments_about(samples, None, 1)
     is_offset = mean**2 > SPARSE_TOLERATED_MEAN**2 * variance
@@ -82,8 +88,18 @@ def check_not_tiny(samples: Rows, mean_squares: Array) -> None:
 def typical_scales(samples: Rows, n_rows: int, about_median: bool = True) -> Array:
     """How far a column's values lie from its median, or from 0, when they differ from it. An
     outlier does not change that. It is 0 for a rare column: one where few rows looked at differ."""
-    n_rows = min(n_rows, max(8, SCALE_CELLS // samples.n_features))
-    X = samples.spread_rows(n_rows).dense()
+    row_values = samples.n_values // samples.n_samples + 1
+    some = samples.spread_rows(min(n_rows, max(8, SCALE_CELLS // row_values)))
+    if not some.is_sparse:
+        return _typical_scales_of(some.dense(), about_median)
+    scales = np.zeros(some.n_features)
+    common = np.flatnonzero(np.bincount(some.matrix.indices) >= FEW_ROWS)
+    for part in np.array_split(common, len(common) * some.n_samples // SCALE_CELLS + 1):
+        scales[part] = _typical_scales_of(some.columns(part).dense(), about_median)
+    return scales
+
+
+def _typical_scales_of(X: Array, about_median: bool) -> Array:
     origin = np.sort(X, axis=0)[len(X) // 2] if about_median else 0
     distances = np.sort(np.abs(X - origin), axis=0)
     n_differing = np.count_nonzero(distances, axis=0)

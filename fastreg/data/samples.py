@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from fastreg.kernels._coerce import Csr, as_matrix
+from fastreg.kernels._columns import pick_columns
 from fastreg.kernels._diagnose import check_matrix
 from fastreg.kernels._reductions import predict, sum_over_rows
 
@@ -133,7 +134,13 @@ class Samples(Rows):
 
     def columns(self, indices: Array) -> Self:
         """A copy of those columns, whose indices ascend."""
-        return self.replacing(X=self.matrix[:, indices])
+        X = self.matrix
+        if not self.is_sparse or X.dtype not in (np.float32, np.float64):
+            return self.replacing(X=X[:, indices])
+        places = np.full(self.n_features, -1, X.indices.dtype)
+        places[indices] = np.arange(len(indices))
+        parts = pick_columns(X.data, X.indices, X.indptr, places)
+        return self.replacing(X=Csr(*parts, (self.n_samples, len(indices))))
 
     def weighted_rows(self, rows: slice = slice(None)) -> Self | None:
         """Those of the rows that have a weight; None if none has."""

@@ -10,7 +10,7 @@ from fastreg.data.rows import Array, Rows
 
 from .curvature import Curvature, Effort
 from .least_squares import first_guess
-from .objective import Objective, Point, check_loss
+from .objective import Objective, check_loss
 from .penalty import Terms, is_on_all
 from .schedule import CALL_SECONDS, LARGEST_FACTOR, pass_seconds
 from .settings import VALUE_FLOOR, Fit, Goal, Model, Settings, goal_for, loss_and_outputs
@@ -60,24 +60,7 @@ class ProximalSolver:
                 coef
             ):
                 self.point = warm
-                return self
-        if objective.data.fit_intercept and not self.everything:
-            self.point = min(
-                self.point, self._with_best_intercepts(), key=lambda point: point.value
-            )
         return self
-
-    def _with_best_intercepts(self) -> Point:
-        """Until they fit, their error shows in the slopes that choose the first working set."""
-        objective, theta = self.objective, self.point.theta.copy()
-        means = objective.split(self.point.gradient)[1] / objective.data.samples.total_weight
-        if objective.loss == "squared":
-            theta[-1] -= means[0] / 2
-        elif objective.n_outputs == 1:
-            theta[-1] = 2 * np.arctanh(np.clip(-2 * means[0], -1 + 1e-9, 1 - 1e-9))
-        else:
-            theta[objective.n_coef :] = np.log(np.maximum(1 - objective.n_outputs * means, 1e-9))
-        return objective.at(theta)
 
     def _everything(self, terms: Terms) -> WorkingSet | None:
         if self.objective.size > LARGEST_FACTOR and not terms.is_smooth:

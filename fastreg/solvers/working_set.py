@@ -41,7 +41,9 @@ class WorkingSet:
         self.size = len(self.whole.places)
         self.is_everything = len(coef_places) == whole.n_coef
         samples = whole.data.samples
-        self.columns = self.features if whole.n_outputs == 1 else np.unique(self.features)
+        self.columns = (
+            self.features if whole.n_outputs == 1 else np.flatnonzero(np.bincount(self.features))
+        )
         self.value_share = len(self.columns) / whole.n_features
         if samples.is_sparse and not self.is_everything:
             self.value_share = whole.data.value_shares[self.columns].sum()

@@ -1,0 +1,7 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def pick_columns(
+    values: NDArray[Any], columns: NDArray[Any], indptr: NDArray[Any], places: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
