@@ -27,7 +27,7 @@ class Progress:
     def add(self, decrement: float, decrease: float, length: float, value: float) -> None:
         self.decrements.append(decrement)
         self.decreases.append(decrease)
-        self.took_whole_step = length == 1
+        self.took_whole_step = abs(length - 1) < 0.05
         is_idle = decrement >= self.lowest and decrease < 1e-14 * value
         self.n_idle = self.n_idle + 1 if is_idle else 0
         self.lowest = min(self.lowest, decrement)

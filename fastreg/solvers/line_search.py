@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import ddot
+from scipy.linalg.blas import daxpy, ddot
 
 from fastreg.data.rows import Array
 
@@ -23,6 +23,24 @@ class Step(NamedTuple):
     n_passes: int
 
 
+def _is_safe(end: Point, slope: float, end_slope: float) -> bool:
+    """Far beyond the trial, or near an exact fit, the inferred point would be mostly rounding."""
+    return -3 < end_slope / slope < 0.6 and -slope < end.value
+
+
+def _along_parabola(
+    start: Point, end: Point, direction: Array, slope: float, end_slope: float
+) -> Step:
+    """For squared error one trial gives the minimum, and the gradient there. With them L-BFGS
+    converges as conjugate gradients do."""
+    length = slope / (slope - end_slope)
+    gradient = daxpy(start.gradient, length * end.gradient, a=1 - length)
+    value = end.value + (length - 1) * end_slope / 2
+    return Step(
+        Point(start.theta + length * direction, value, gradient), length, -length * slope / 2, 1
+    )
+
+
 def search(
     objective: Objective, start: Point, direction: Array, slope: float, steepest_end: float
 ) -> Step:
@@ -33,6 +51,8 @@ def search(
     for n_passes in range(1, MAX_TRIALS + 1):
         point = objective.at(start.theta + (direction if length == 1 else length * direction))
         end_slope = ddot(point.gradient, direction) if point.value < np.inf else np.inf
+        if objective.loss == "squared" and n_passes == 1 and _is_safe(point, slope, end_slope):
+            return _along_parabola(start, point, direction, slope, end_slope)
         decrease = start.value - point.value
         if abs(decrease) <= noise:
             decrease = -length * (slope + end_slope) / 2

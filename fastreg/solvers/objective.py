@@ -81,9 +81,12 @@ class Objective:
             for_intercept[:] = 0
         gradient = np.concatenate((for_coef.ravel(), for_intercept))
         if not is_absent(self.l2):
-            pull = (self.l2 * coef).ravel()
-            value += ddot(pull, theta, self.n_coef) / 2
-            daxpy(pull, gradient, self.n_coef)
+            # One strength for all needs no temporary, whose fresh pages can cost half a pass.
+            l2, pull = (
+                (self.l2, theta) if isinstance(self.l2, float) else (1.0, (self.l2 * coef).ravel())
+            )
+            value += l2 / 2 * ddot(pull, theta, self.n_coef)
+            daxpy(pull, gradient, self.n_coef, l2)
         return Point(theta, value, gradient)
 
     def gains_behind_outliers(self, point: Point, with_rare: bool = False) -> Array:
