@@ -2,6 +2,8 @@ from collections.abc import Callable
 
 from fastreg.data.rows import Array, Rows
 
+from .settings import Goal
+
 class Newton:
     def __init__(
         self,
@@ -14,5 +16,5 @@ class Newton:
         intercept: Array,
     ) -> None: ...
     def run(
-        self, aim: float, tol: float, max_iter: int, on_step: Callable[[int, float], object] | None
+        self, goal: Goal, on_step: Callable[[int, float], object] | None
     ) -> tuple[int, float] | None: ...

@@ -11,8 +11,8 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels._native cimport FR_FLOAT64
 from fastreg.kernels._runtime cimport kernels_for
 
+from ._arrays cimport doubles
 from ._face cimport Face, append, row_of, solve
-from ._separable cimport doubles
 
 import numpy as np
 
@@ -54,10 +54,11 @@ cdef class Newton:
         self.face.members = <Py_ssize_t *>cnp.PyArray_DATA(self.members)
         self.face.kernels = kernels_for(FR_FLOAT64)
 
-    def run(self, double aim, double tol, Py_ssize_t max_iter, on_step):
+    def run(self, goal, on_step):
         """Return the steps and the gap, or None."""
         cdef double decrement, last = 0, contraction = INFINITY, gap, before, length, fast = FAST
-        cdef Py_ssize_t n_iter = 0, n_passes = 0
+        cdef double aim = goal.aim, tol = goal.tol
+        cdef Py_ssize_t max_iter = min(goal.max_iter, MAX_PASSES), n_iter = 0, n_passes = 0
         cdef bint is_constant = self.loss == "squared"
         self.evaluate()
         while self.value < INFINITY and n_iter < max_iter:

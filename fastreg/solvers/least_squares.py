@@ -199,14 +199,15 @@ def _iterate(
             settings.on_step(state.n_iter, state.gap)
         return False
 
-    floor = VALUE_FLOOR * start.value * is_absent(l2)
-    result = Descent(objective, start, goal, floor).run(report)
+    if not is_on_all(l2):
+        goal = goal._replace(floor=max(VALUE_FLOOR * start.value, goal.floor))
+    result = Descent(objective, start, goal).run(report)
     if is_absent(l2):  # unpreconditioned steps end at the least norm, if they get there at all
         value = objective.at(result.theta).value
         objective.keeps_to_span = True
         limited = goal._replace(max_iter=min(goal.max_iter, 20 * result.n_iter + 500))
-        shortest = Descent(objective, start, limited, floor).run(report)
-        excess = (objective.at(shortest.theta).value - value) / max(value, floor, 1e-300)
+        shortest = Descent(objective, start, limited).run(report)
+        excess = (objective.at(shortest.theta).value - value) / max(value, goal.floor)
         if (gap := result.gap + max(excess, 0)) <= 2 * goal.tol:
             result = shortest._replace(gap=min(gap, max(shortest.gap, result.gap)))
     coef, intercept = objective.uncentred(result.theta)

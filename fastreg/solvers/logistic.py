@@ -97,8 +97,9 @@ def _fit_centred(
 
     should_stop = after_step if watch or settings.on_step else None
     # Free columns beside penalised ones may separate the classes, and bring the objective to 0.
-    floor = 0.0 if watch or objective.is_penalised else VALUE_FLOOR * samples.total_weight
-    descent = Descent(objective, point, goal, floor, first_fit)
+    if not (watch or objective.is_penalised):
+        goal = goal._replace(floor=VALUE_FLOOR * samples.total_weight)
+    descent = Descent(objective, point, goal, first_fit)
     result = descent.run(should_stop, pause_at=STEPS_BEFORE_RANK)
     factor = None
     may_be_collinear = result.preconditioner.smallest_pivot < COLLINEAR_PIVOT or (

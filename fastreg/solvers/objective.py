@@ -11,9 +11,6 @@ from fastreg.data.rows import Array
 from .factor import Factor
 from .penalty import Strength, is_absent, is_on_all
 
-# A column without outliers seldom has this many times the curvature of its typical values.
-HEAVY_TAILS = 30
-
 
 class Point(NamedTuple):
     """`theta` is coef, flattened, and then the intercepts. The gradient has the same form."""
@@ -88,19 +85,6 @@ class Objective:
             value += l2 / 2 * ddot(pull, theta, self.n_coef)
             daxpy(pull, gradient, self.n_coef, l2)
         return Point(theta, value, gradient)
-
-    def gains_behind_outliers(self, point: Point, with_rare: bool = False) -> Array:
-        """What each coefficient would gain, were all its column's values typical. An outlier's
-        curvature can dwarf the other rows' and then vanish a few steps on.
-
-        A rare column's typical value is unknown, so `with_rare` gives it the penalty's bound.
-        """
-        scales = self.data.typical_scales
-        typical = HEAVY_TAILS * min(point.value, self.data.samples.total_weight) * scales**2
-        of_rare = 0 if with_rare and self.is_penalised else np.inf
-        curvature = np.where(scales, typical, of_rare) + 2 * self.l2
-        gains: Array = self.split(point.gradient)[0] ** 2 / curvature
-        return gains
 
     def gap_bound(self, point: Point) -> float:
         """What the penalty's convexity alone proves of the gap in coef."""

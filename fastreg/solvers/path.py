@@ -10,15 +10,16 @@ from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 
-from .fitting import finish_classes, quiet_and_serial
+from .fitting import quiet_and_serial
+from .free_columns import finish_classes
 from .least_squares import fit_least_squares
 from .logistic import SPAN_ROWS, fit_logistic
 from .penalty import Terms, is_on_all, unit_terms
-from .proximal import ProximalSolver
+from .proximal.screening import pulls
+from .proximal.solver import ProximalSolver
 from .settings import POLISHED_GAP, Fit, Model, Settings, goal_for, loss_and_outputs
 from .span import at_hand_if_dense, on_span, reduce_to_span
 from .spectral import Spectrum, is_worth_a_spectrum
-from .working_set import pulls
 
 # No L2 penalty gives zeros, so its grid starts where this share of L1 would.
 SMALLEST_L1_RATIO = 1e-3

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 from scipy.linalg.blas import ddot
 
 from fastreg.data.rows import Array
@@ -13,6 +12,7 @@ from .gap import FAST, SAFETY, Progress
 from .history import History
 from .line_search import FLAT_ENOUGH, search
 from .objective import Objective, Point
+from .outliers import LEAPING_DECREMENT, gains_behind_outliers, leap
 from .preconditioners import Preconditioner, diagonal, full, identity
 from .schedule import Recipe, Schedule
 from .settings import POLISHED_GAP, Goal
@@ -22,8 +22,6 @@ NEWTON_STEEPEST_END = 0.2
 # How many times the work so far a better preconditioner may cost, to confirm or rescue a fit.
 CONFIRMING_COST, RESCUING_COST = 4, 50
 MAX_RESTARTS = 4
-# Outliers that still hide a gap at this decrement are huge, and so tiny a step saturates them.
-LEAPING_DECREMENT, LEAP = 1e-13, 1e-9
 
 
 class State(NamedTuple):
@@ -46,18 +44,16 @@ class Result(NamedTuple):
 
 
 class Descent:
-    """One run. `value_floor` keeps the relative gap meaningful where the optimum may be 0."""
+    """One run, which may pause and go on."""
 
     def __init__(
         self,
         objective: Objective,
         start: Point,
         goal: Goal,
-        value_floor: float = 0.0,
         inherited: Result | None = None,
     ) -> None:
         self.objective, self.point, self.goal = objective, start, goal
-        self.value_floor = max(value_floor, 1e-300)
         self.schedule, self.progress = Schedule(objective), Progress()
         # A pair costs four sweeps over the parameters; together they may cost about a pass.
         self.history = History(
@@ -125,7 +121,7 @@ class Descent:
         )
 
     def _reference(self) -> float:
-        return max(self.point.value, self.value_floor)
+        return max(self.point.value, self.goal.floor)
 
     def _is_near(self, relative_decrement: float) -> bool:
         return self.decrement <= relative_decrement * self._reference()
@@ -180,28 +176,17 @@ class Descent:
 
     def _hidden_gap(self, with_rare: bool = False) -> float:
         """0, unless an outlier may be hiding more than the tolerance."""
-        allowed = max(self.goal.aim, min(self.goal.tol, 1e-8)) * self._reference()
+        allowed = self.goal.hideable * self._reference()
         if self.objective.loss == "squared" or self.objective.gap_bound(self.point) <= allowed:
             return 0.0
-        hidden = float(self.objective.gains_behind_outliers(self.point, with_rare).max())
+        hidden = float(gains_behind_outliers(self.objective, self.point, with_rare).max())
         return hidden / self._reference() if hidden > allowed else 0.0
 
     def _leap(self) -> bool:
-        """Saturate outliers by a step that typical rows barely feel: Newton's takes too many."""
-        objective, scales = self.objective, self.objective.data.typical_scales
-        gains = objective.gains_behind_outliers(self.point)
-        is_hidden = gains > self.goal.tol * self._reference()
-        leap = np.zeros(objective.size)
-        coef, slopes = objective.split(leap)[0], objective.split(self.point.gradient)[0]
-        np.divide(-LEAP * np.sign(slopes), scales, out=coef, where=is_hidden)
-        if objective.n_outputs > 1:
-            coef -= coef.mean(axis=0)
-        landing = objective.at(self.point.theta + leap)
-        if not (leap.any() and landing.value <= self.point.value * (1 + LEAP)):
-            return False
-        self.point = landing
-        self._restart()
-        return True
+        if landing := leap(self.objective, self.point, self.goal.tol * self._reference()):
+            self.point = landing
+            self._restart()
+        return landing is not None
 
     def _confirm(self) -> bool:
         """An estimate from a rough preconditioner can miss a flat direction. Unless the penalty

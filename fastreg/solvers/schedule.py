@@ -20,6 +20,8 @@ LARGEST_FACTOR = 4096
 FIRST_BUDGET_PASSES = 8
 # A Hessian from fewer rows than this for each parameter is too noisy to help.
 ROWS_PER_PARAMETER = 8
+# Rough curvature needs some steps before its rate shows. Built anew, it saves a share of the rest.
+SETTLING_STEPS, ROUGH_SAVING = 6, 0.15
 
 CALL_SECONDS = 3e-5
 BYTE_SECONDS = 2e-11
@@ -112,16 +114,14 @@ class Schedule:
             return False
         else:
             recipe = self.best_within(max(self.spent, FIRST_BUDGET_PASSES * self.step_seconds))
-        # A rough preconditioner, built anew, saves only a part of the passes to go.
-        saved_share = 1.0 if recipe.build is full else 0.15
+        saved_share = 1.0 if recipe.build is full else ROUGH_SAVING
         if saved_share * (passes_to_go - 2) * self.step_seconds < recipe.seconds:
             return False
         self.recipe = recipe
         return True
 
     def _settling_seconds(self) -> float:
-        """A rough preconditioner needs a few steps before its rate shows."""
-        return (1 if self.recipe.build is full else 6) * self.step_seconds
+        return (1 if self.recipe.build is full else SETTLING_STEPS) * self.step_seconds
 
     def upgrade(self, factor: float) -> bool:
         """Move to a better kind, if one costs at most `factor` times the work so far."""

@@ -54,11 +54,18 @@ class Fit(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """Relative gaps: the solver tries for `aim`, and has converged within `tol`."""
+    """Relative gaps: the solver tries for `aim`, and has converged within `tol`. They are
+    relative to at least `floor`, which keeps them meaningful where the optimum may be 0."""
 
     aim: float
     tol: float
     max_iter: int
+    floor: float = 1e-300
+
+    @property
+    def hideable(self) -> float:
+        """Bounds on what an estimate may have missed are too loose to be held to a tighter aim."""
+        return max(self.aim, min(self.tol, 1e-8))
 
 
 def loss_and_outputs(n_classes: int) -> tuple[str, int]:

@@ -13,8 +13,9 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels._native cimport FR_FLOAT64, fr_kernels
 from fastreg.kernels._runtime cimport kernels_for
 
-from ._face cimport Face, append, remove, row_of, solve
-from ._separable cimport Term, best_value, doubles, is_free, least_slope, rise, terms_in
+from .._arrays cimport doubles
+from .._face cimport Face, append, remove, row_of, solve
+from ._separable cimport Term, best_value, is_free, least_slope, rise, terms_in
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
@@ -31,7 +32,6 @@ cdef enum:
 cdef class DenseModel:
     cdef readonly cnp.ndarray hessian
     cdef readonly double smallest_pivot  # as a share of its diagonal, in the last Newton's step
-    cdef readonly double multiply_adds  # so far
     cdef cnp.ndarray triangle, members, work
     cdef const fr_kernels *kernels
     cdef Py_ssize_t n
@@ -73,7 +73,6 @@ cdef class DenseModel:
             self.kernels.add_scaled(y[j] / real, y, self.H + j * n, n)
             self.kernels.add_scaled(-promised[j] / expected, promised, self.H + j * n, n)
             self.H[j * n + j] = max(self.H[j * n + j], 1e-12 * diagonal)
-        self.multiply_adds += 2 * n * n
         self.forget_factor()
 
     def damp(self, cnp.ndarray amounts):
@@ -123,7 +122,6 @@ cdef class DenseModel:
     cdef inline void add_row(self, Py_ssize_t j, double factor, double *to) noexcept:
         if factor:
             self.kernels.add_scaled(factor, self.H + j * self.n, to, self.n)
-            self.multiply_adds += self.n
 
     cdef inline void move(self, Py_ssize_t j, double value) noexcept:
         self.add_row(j, value - self.x[j], self.slope)
@@ -163,7 +161,6 @@ cdef class DenseModel:
     cdef void leave(self, Py_ssize_t row) noexcept:
         self.factored_l2[self.face.members[row]] = -1
         remove(&self.face, row)
-        self.multiply_adds += self.face.size ** 2
 
     cdef int factorise_face(self) except -1:
         """Bring the factor up to date: by rows if few coordinates changed, and otherwise anew."""
@@ -188,7 +185,6 @@ cdef class DenseModel:
                 PyErr_CheckSignals()
                 append(f, j, self.H + j * n, self.H[j * n + j] + self.terms[j].l2, self.step)
                 self.factored_l2[j] = self.terms[j].l2
-                self.multiply_adds += f.size ** 2 / 2
         return 0
 
     cdef int factorise_by_lapack(self) except -1:
@@ -208,7 +204,6 @@ cdef class DenseModel:
                 cells[row * size + column] = self.H[j * self.n + f.members[column]]
             cells[row * size + row] += self.terms[j].l2
         failed = dpotrf(matrix.T, lower=1, clean=0, overwrite_a=1)[1]
-        self.multiply_adds += size ** 3 / 32
         f.size = 0 if failed else size
         for row in range(f.size):
             memcpy(row_of(f, row) + row, cells + row * size + row, (size - row) * sizeof(double))
@@ -233,7 +228,6 @@ cdef class DenseModel:
             for row in range(f.size):
                 self.step[row] = pull[f.members[row]]
             solve(f, self.step)
-            self.multiply_adds += f.size ** 2
             length, blocked = 1, -1
             for row in range(f.size):
                 j, t = f.members[row], &self.terms[f.members[row]]

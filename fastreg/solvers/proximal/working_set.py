@@ -1,4 +1,4 @@
-"""Chooses the coefficients that may move, and narrows the passes to their columns."""
+"""The coefficients that may move, and passes narrowed to their columns."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -7,12 +7,9 @@ import numpy as np
 
 from fastreg.data.rows import Array
 
-from .objective import Objective, Point
-from .penalty import Terms
+from ..objective import Objective, Point
+from ..penalty import Terms
 
-# A coefficient at 0 is a candidate if its slope is within this share of making it move.
-NEARLY = 0.3
-FEWEST_CANDIDATES, DENSE_CANDIDATES = 32, 256
 # Columns are copied if they hold at most this share of X's values, dense or sparse.
 COPIED_SHARE = {False: 0.25, True: 0.5}
 # Beyond this share of the columns, a Hessian on all of them is cheaper than picking.
@@ -31,6 +28,14 @@ class View(NamedTuple):
         return theta
 
 
+class Iterate(NamedTuple):
+    """A working set's values, the loss's gradient in them, and the pass that gave it."""
+
+    values: Array
+    gradient: Array
+    point: Point
+
+
 class WorkingSet:
     def __init__(self, whole: Objective, coef_places: Array) -> None:
         """`coef_places` ascend. The intercepts are always in."""
@@ -40,7 +45,9 @@ class WorkingSet:
         self.whole = self.passes = View(whole, self._with_intercepts(whole, coef_places))
         self.size = len(self.whole.places)
         self.is_everything = len(coef_places) == whole.n_coef
-        samples = whole.data.samples
+        self.is_quadratic, samples = whole.loss == "squared", whole.data.samples
+        # With as many coefficients as rows, some directions are flat.
+        self.crowding = min(self.size / samples.n_samples, 1)
         self.columns = (
             self.features if whole.n_outputs == 1 else np.flatnonzero(np.bincount(self.features))
         )
@@ -79,11 +86,32 @@ class WorkingSet:
         return np.concatenate((of_features, np.ones(self.n_intercepts)))
 
     @cached_property
-    def typical_squares(self) -> Array:
-        """Of each coefficient's column; infinite for a column too rare to have a typical value."""
+    def typical_scales(self) -> Array:
+        """Of each coefficient's column."""
         objective, places = self.passes
-        scales = objective.data.typical_scales[places[: len(self.features)] % objective.n_features]
-        return np.where(scales, scales * scales, np.inf)
+        return objective.data.typical_scales.take(
+            places[: len(self.features)] % objective.n_features
+        )
+
+    @property
+    def dtype(self) -> type[np.floating]:
+        return self.passes.objective.data.dtype
+
+    def evaluate(self, values: Array) -> Iterate:
+        point = self.passes.objective.at(self.passes.theta(values))
+        return Iterate(values, point.gradient[self.passes.places], point)
+
+    def whole_point(self, at: Iterate) -> Point:
+        """With the slopes of all coefficients, which takes a pass if its own was narrow."""
+        objective = self.whole.objective
+        is_whole = len(at.point.theta) == objective.size
+        return at.point if is_whole else objective.at(self.whole.theta(at.values))
+
+    def places_in(self, other: "WorkingSet") -> Array:
+        """Where each coordinate lies in the other set, or -1."""
+        places = np.full(self.whole.objective.size, -1, np.int32)
+        places[other.whole.places] = np.arange(other.size)
+        return places.take(self.whole.places)
 
     def use_float64(self) -> bool:
         views = self.passes, self.whole, self.curved if "curved" in vars(self) else self.whole
@@ -101,52 +129,3 @@ class WorkingSet:
             else:
                 column[:] = default if part is None else part
         return table
-
-
-def pulls(objective: Objective, point: Point, terms: Terms) -> Array:
-    """How steeply the loss falls as each coefficient leaves 0 in a direction that it may take."""
-    slopes = objective.split(point.gradient)[0]
-    if terms.lower is None and terms.upper is None:
-        return np.asarray(np.abs(slopes))
-    coef = objective.split(point.theta)[0]
-    up = -slopes if terms.upper is None else np.where(coef < terms.upper, -slopes, -np.inf)
-    down = slopes if terms.lower is None else np.where(coef > terms.lower, slopes, -np.inf)
-    return np.asarray(np.maximum(up, down))
-
-
-def outside_gain(objective: Objective, point: Point, terms: Terms, inside: WorkingSet) -> float:
-    """Roughly what the coefficients outside have to gain; 0 only if all are optimal."""
-    if inside.is_everything:
-        return 0.0
-    excess = (pulls(objective, point, terms) - terms.l1).ravel()
-    excess[inside.coef_places] = 0
-    if not excess.max() > 0:
-        return 0.0
-    places = np.flatnonzero(excess > 0)
-    scaled = excess[places] / objective.data.spreads[places % objective.n_features]
-    weight = objective.data.samples.total_weight
-    curvature = 2 * weight if objective.loss == "squared" else point.value / 3 / objective.n_outputs
-    return max(float(scaled @ scaled) / (2 * curvature + 1e-300), 1e-300)
-
-
-def choose(objective: Objective, point: Point, terms: Terms, kept: Array | None) -> WorkingSet:
-    """The coefficients that are not 0, those `kept`, and the likeliest of the others."""
-    samples, pull = objective.data.samples, pulls(objective, point, terms)
-    is_in = point.theta[: objective.n_coef] != 0
-    if kept is not None:
-        is_in[kept] = True
-    n_inside = int(np.count_nonzero(is_in))
-    places = np.flatnonzero((pull > (1 - NEARLY) * terms.l1).ravel() & ~is_in)
-    columns = places % objective.n_features
-    excess = pull.ravel()[places] - (terms.l1 if isinstance(terms.l1, float) else terms.l1[columns])
-    scores = excess / objective.data.spreads[columns]
-    # A Hessian grows with the square of the set, but a sparse pass hardly at all.
-    at_once = samples.n_samples // 4
-    at_once = at_once * objective.n_outputs if samples.is_sparse else min(at_once, DENSE_CANDIDATES)
-    wanted = int(1.5 * np.count_nonzero(excess > 0)) + n_inside // 4
-    count = FEWEST_CANDIDATES + min(wanted, max(n_inside, at_once))
-    if count < len(places):
-        places = places[np.argpartition(-scores, count)[:count]]
-    is_in[places] = True
-    is_in[0] |= not (n_inside or len(places))  # a pass needs a column
-    return WorkingSet(objective, np.flatnonzero(is_in))

@@ -3,15 +3,11 @@
 cimport numpy as cnp
 from libc.math cimport fabs
 
+from .._arrays cimport doubles
+
 
 cdef struct Term:
     double l1, l2, lower, upper
-
-
-cdef inline double *doubles(cnp.ndarray array, Py_ssize_t size) except NULL:
-    assert cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array)
-    assert cnp.PyArray_SIZE(array) == size
-    return <double *>cnp.PyArray_DATA(array)
 
 
 cdef inline const Term *terms_in(cnp.ndarray table, Py_ssize_t size) except NULL:

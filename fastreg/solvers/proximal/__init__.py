@@ -1,0 +1,1 @@
+"""The solver for L1 penalties and bounds."""

@@ -1,0 +1,68 @@
+"""Builds a working set's quadratic models from passes over X."""
+
+import numpy as np
+
+from fastreg.data.rows import Array
+
+from ..hessians import JITTER, cover_missed_rows, diagonal_rows, softmax_hessian_on, whole_hessian
+from ._dense_model import DenseModel
+from .low_rank_model import LowRankModel
+from .working_set import View, WorkingSet
+
+# No coordinate's curvature counts as less than this share of what its column could give it.
+LEAST_CURVATURE = 1e-30
+# A rare column whose rows are all wrong has no curvature. Its step may move their scores this far.
+LONGEST_MOVE = 2.0
+
+
+def low_rank_model(
+    working_set: WorkingSet, values: Array, value: float, slopes: Array | None
+) -> LowRankModel:
+    """With the objective's `slopes`, long steps are held back."""
+    diagonal = _positive(working_set, _diagonal(working_set, values))
+    if slopes is not None and not working_set.is_quadratic:
+        sizes = working_set.whole.objective.data.value_sizes[working_set.features]
+        of_coef = diagonal[: len(sizes)]
+        np.maximum(of_coef, np.abs(slopes[: len(sizes)]) * sizes / LONGEST_MOVE, out=of_coef)
+    return LowRankModel(diagonal, value)
+
+
+def dense_model(
+    working_set: WorkingSet, values: Array, thinning: int, from_grams: bool
+) -> DenseModel:
+    view = working_set.curved
+    objective, theta, places = view.objective, view.theta(values), _places_in_rows(view)
+    if from_grams:
+        hessian = whole_hessian(objective, theta, thinning)
+        if objective.n_outputs > 1 or len(places) < len(hessian):
+            hessian = hessian.take(places, 0).take(places, 1)
+    else:
+        hessian = softmax_hessian_on(objective, theta, places, thinning)
+    diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
+    if thinning > 1:
+        cover_missed_rows(diagonal, _diagonal(working_set, values))
+    diagonal[:] = _positive(working_set, diagonal * (1 + JITTER[objective.data.dtype]))
+    if (n := working_set.n_intercepts) > 1:  # no gradient moves them all alike
+        hessian[-n:, -n:] += diagonal[-n:].min() / n
+    return DenseModel(hessian)
+
+
+def _diagonal(working_set: WorkingSet, values: Array) -> Array:
+    view = working_set.passes
+    return diagonal_rows(view.objective, view.theta(values)).take(_places_in_rows(view))
+
+
+def _positive(working_set: WorkingSet, diagonal: Array) -> Array:
+    weight = working_set.whole.objective.data.samples.total_weight
+    least = LEAST_CURVATURE * weight * working_set.spreads**2 + 1e-300
+    return np.where(diagonal > least, diagonal, least)
+
+
+def _places_in_rows(view: View) -> Array:
+    """From the order of theta to that of the Hessians, where each intercept follows its coef."""
+    places, n_coef, n_features = view.places, view.objective.n_coef, view.objective.n_features
+    if view.objective.n_outputs == 1:
+        return places
+    of_intercepts = (places - n_coef + 1) * (n_features + 1) - 1
+    in_rows: Array = np.where(places < n_coef, places + places // n_features, of_intercepts)
+    return in_rows

@@ -1,0 +1,151 @@
+"""Steps on a working set, and passes that check the coefficients outside it."""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from fastreg.data.centred import Centred
+from fastreg.data.rows import Array, Rows
+
+from ..least_squares import first_guess
+from ..objective import Objective, check_loss
+from ..penalty import Terms, is_on_all
+from ..schedule import CALL_SECONDS, LARGEST_FACTOR, pass_seconds
+from ..settings import VALUE_FLOOR, Fit, Goal, Model, Settings, goal_for, loss_and_outputs
+from ._separable import penalty_value
+from .planning import Effort, Planner
+from .screening import choose, outside_gain
+from .subproblem import Subproblem
+from .working_set import WorkingSet
+
+# After this many working sets in one solve they only grow, so that the solve is sure to end.
+FREE_ROUNDS = 12
+# All coefficients make one working set if that costs this many more passes, and two for each solve.
+EVERYTHING_PASSES = 6
+# A set is replaced once its decrement is this many times what the others have to gain: with a
+# low-rank model, which is cheap to replace, and with a dense one.
+OUTGROWN = {False: 20.0, True: 1.0}
+# Coefficients that change the objective by less than this share of the aim are exactly 0.
+IDLE_SHARE = 1e-4
+
+
+class ProximalSolver:
+    """Each solve starts where the last one ended, with the curvature that it had found."""
+
+    def __init__(self, rows: Rows, n_classes: int, settings: Settings, n_solves: int = 1) -> None:
+        loss, n_outputs = loss_and_outputs(n_classes)
+        self.on_step, self.n_solves = settings.on_step, n_solves
+        self.goal = goal_for(rows, n_outputs, settings)
+        data = Centred(rows, settings.fit_intercept, rows_saturate=n_classes > 0)
+        if not n_classes:  # y may have a mean that float32 would round its spread away with
+            data.use_float64()
+        self.objective = Objective(data, loss, n_outputs, 0.0)
+        self.pass_seconds = pass_seconds(rows, n_outputs) + CALL_SECONDS
+        self.has_cheap_hessian = self.objective.size <= LARGEST_FACTOR and self._is_hessian_cheap()
+        self.part: Subproblem | None = None
+        self.last_seconds = 0.0
+
+    def _everything(self) -> WorkingSet:
+        return WorkingSet(self.objective, np.arange(self.objective.n_coef))
+
+    def _is_hessian_cheap(self) -> bool:
+        plan = Planner(self._everything(), self.n_solves).plan(Effort())
+        n_steps = self.n_solves * (1 if self.objective.loss == "squared" else 4)
+        seconds = plan.build_seconds + n_steps * (plan.step_seconds - self.pass_seconds)
+        budget = (EVERYTHING_PASSES + 2 * self.n_solves) * (self.pass_seconds + 3 * CALL_SECONDS)
+        return plan.is_dense and seconds <= budget
+
+    def start_from(self, terms: Terms, start: Model | None) -> Self:
+        """The caller's start, unless that is worse than no model."""
+        objective, null = self.objective, np.zeros(self.objective.size)
+        coef, intercept = objective.split(null)
+        np.clip(coef, terms.lower, terms.upper, out=coef)
+        if objective.loss == "squared":
+            intercept[:] = first_guess(objective.data)
+        self.point = objective.at(null)
+        self.null_loss = self.point.value
+        check_loss(self.null_loss, objective.loss)
+        if start and np.isfinite(start[0]).all() and np.isfinite(start[1]).all():
+            feasible = np.clip(start[0], terms.lower, terms.upper)
+            warm = objective.at(objective.centred(feasible, start[1]))
+            if warm.value + terms.value(feasible) < self.null_loss + terms.value(coef):
+                self.point = warm
+        return self
+
+    def solve(self, terms: Terms, max_iter: int | None = None) -> Fit:
+        is_above_0 = self.objective.loss != "squared" and is_on_all(terms.l1 + terms.l2)
+        goal = self.goal._replace(
+            max_iter=max_iter or self.goal.max_iter,
+            floor=max(0 if is_above_0 else VALUE_FLOOR * self.null_loss, self.goal.floor),
+        )
+        self.n_iter, carried = 0, self.last_seconds / 2
+        if self.part:
+            self.part.resume(terms, goal, carried)
+        part, gap = self._converge(terms, goal)
+        self.last_seconds = part.effort.seconds - carried
+        theta = part.working_set.whole.theta(self._without_idle(part))
+        return Fit(*self.objective.uncentred(theta), self.n_iter, gap, gap <= goal.tol)
+
+    def _converge(self, terms: Terms, goal: Goal) -> tuple[Subproblem, float]:
+        n_sets, part = 0, self.part
+        if part is None:
+            part = self._replace_set(terms, goal, None)
+            self._descend(part, may_grow=True)
+        while True:
+            gain = outside_gain(self.objective, self.point, terms, part.working_set)
+            is_done = part.is_finished()
+            if is_done and (not gain or part.value <= goal.aim * goal.floor):
+                return part, part.gap
+            if self.n_iter >= goal.max_iter:
+                return part, part.gap + gain / part.reference
+            if gain and (is_done or OUTGROWN[part.plan.is_dense] * gain > part.decrement):
+                n_sets += 1
+                kept = part.working_set.coef_places if n_sets >= FREE_ROUNDS else None
+                part = self._replace_set(terms, goal, kept)
+            self._descend(part, may_grow=gain > 0)
+
+    def _replace_set(self, terms: Terms, goal: Goal, kept: Array | None) -> Subproblem:
+        if self.has_cheap_hessian or terms.is_smooth:
+            working_set = self._everything()
+        else:
+            working_set = choose(self.objective, self.point, terms, kept)
+        part = Subproblem(working_set, self.point, self.n_solves)
+        part.begin(terms, goal, self.part)
+        self.part = part
+        return part
+
+    def _descend(self, part: Subproblem, may_grow: bool) -> None:
+        """Take steps until a look at all the slopes is due. It is free unless passes are narrow."""
+        working_set, enough = part.working_set, part.decrement / 100
+        is_free = working_set.passes is working_set.whole
+        patience = math.inf
+        if may_grow and self.n_solves == 1:
+            patience = part.effort.seconds + 2 * self.pass_seconds
+        while self.n_iter < part.goal.max_iter and not part.is_finished():
+            part.step()
+            self.n_iter += 1
+            if self.on_step:
+                self.on_step(self.n_iter, part.gap)
+            is_due = is_free or (part.decrement < enough and part.effort.seconds > patience)
+            if is_due and not working_set.is_everything:
+                break
+        self.point = working_set.whole_point(part.at)
+
+    def _without_idle(self, part: Subproblem) -> Array:
+        """Rounding decides whether a coefficient at the very penalty where it enters is 0."""
+        values, working_set = part.best_values, part.working_set
+        allowed = min(part.goal.aim, 1e-8) * part.reference
+        largest = math.sqrt(IDLE_SHARE * allowed / self.objective.data.samples.total_weight)
+        is_tiny = np.abs(values * working_set.spreads) < largest
+        if not values[is_tiny].any():
+            return values
+        l1, _, lower, upper = part.table.T
+        zeroed = np.where(is_tiny & (l1 > 0) & (lower <= 0) & (upper >= 0), 0, values)
+        if np.array_equal(zeroed, values):
+            return values
+        before, after = (  # the spreads may have missed an outlier
+            working_set.evaluate(each).point.value + penalty_value(part.table, each)
+            for each in (values, zeroed)
+        )
+        return zeroed if after <= before + max(allowed / 10, 1e-14 * before) else values

@@ -1,0 +1,41 @@
+"""Hands the smallest L2 problems to the compiled Newton's method."""
+
+import numpy as np
+
+from fastreg.data.rows import Rows
+
+from ._newton import Newton
+from .schedule import gram_seconds
+from .settings import Fit, Model, Settings, goal_for, loss_and_outputs
+
+# Up to here a Hessian at every step costs less than the Python around the descent's few.
+NEWTON_SIZE, NEWTON_GRAM_SECONDS = 100, 4e-5
+
+
+def fit_if_small(rows: Rows, n_classes: int, settings: Settings, start: Model | None) -> Fit | None:
+    """None if the problem is not one of them, or needs the descent's guards."""
+    loss, n_outputs = loss_and_outputs(n_classes)
+    n_grams, size = n_outputs * (n_outputs - 1) // 2 or 1, n_outputs * (rows.n_features + 1)
+    if not (
+        settings.penalty.is_plain_l2
+        and rows.n_targets == 1
+        and size <= min(NEWTON_SIZE, rows.n_samples)
+        and n_grams * gram_seconds(rows) <= NEWTON_GRAM_SECONDS
+        and not rows.is_sparse
+        and rows.in_memory(0)
+    ):
+        return None
+    centre, y, offset = rows.row()
+    coef, intercept = np.zeros((n_outputs, rows.n_features)), np.zeros(n_outputs)
+    if not settings.fit_intercept:
+        centre[:] = 0
+    elif not n_classes and offset is None and abs(y) < np.inf:
+        intercept[0] = y
+    if start and np.isfinite(start[0]).all() and np.isfinite(start[1]).all() and n_classes:
+        coef[:], intercept[:] = start[0], start[1] + start[0] @ centre
+    l2 = float(settings.penalty.strength) / rows.weight_unit
+    newton = Newton(rows, loss, l2, settings.fit_intercept, centre, coef, intercept)
+    if not (result := newton.run(goal_for(rows, n_outputs, settings), settings.on_step)):
+        return None
+    intercept -= coef @ centre
+    return Fit(coef, intercept - intercept.mean() if n_outputs > 1 else intercept, *result, True)
