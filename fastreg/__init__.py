@@ -21,14 +21,14 @@ if TYPE_CHECKING:
     from . import reference
     from .inference.summarise import summary
     from .inference.table import Summary
-    from .models.displays import CoefficientPathDisplay, CrossValidationDisplay
     from .models.elastic_net import ElasticNet, Lasso
-    from .models.elastic_net_cv import ElasticNetCV
     from .models.least_squares import LinearRegression, Ridge
     from .models.logistic import LogisticRegression
-    from .models.logistic_cv import LogisticRegressionCV
-    from .models.path import RegularizationPath, regularization_path
     from .models.reporting import SeparationWarning
+    from .models.selection.displays import CoefficientPathDisplay, CrossValidationDisplay
+    from .models.selection.elastic_net_cv import ElasticNetCV
+    from .models.selection.logistic_cv import LogisticRegressionCV
+    from .models.selection.path import RegularizationPath, regularization_path
 
 __all__ = [
     "CoefficientPathDisplay",
@@ -62,19 +62,19 @@ __all__ = [
 
 # These need scikit-learn, which takes about a second to import.
 _LAZY_MODULE_OF = {
-    "CoefficientPathDisplay": ".models.displays",
-    "CrossValidationDisplay": ".models.displays",
+    "CoefficientPathDisplay": ".models.selection.displays",
+    "CrossValidationDisplay": ".models.selection.displays",
     "ElasticNet": ".models.elastic_net",
-    "ElasticNetCV": ".models.elastic_net_cv",
+    "ElasticNetCV": ".models.selection.elastic_net_cv",
     "Lasso": ".models.elastic_net",
     "LinearRegression": ".models.least_squares",
     "LogisticRegression": ".models.logistic",
-    "LogisticRegressionCV": ".models.logistic_cv",
-    "RegularizationPath": ".models.path",
+    "LogisticRegressionCV": ".models.selection.logistic_cv",
+    "RegularizationPath": ".models.selection.path",
     "Ridge": ".models.least_squares",
     "SeparationWarning": ".models.reporting",
     "Summary": ".inference.table",
-    "regularization_path": ".models.path",
+    "regularization_path": ".models.selection.path",
     "summary": ".inference.summarise",
 }
 

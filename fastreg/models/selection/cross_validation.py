@@ -9,16 +9,17 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ..solvers.fitting import fit_model
-from ..solvers.settings import Fit
-from .base import OFFSET_REQUEST, LinearModel
+from fastreg.solvers.fitting import fit_model
+from fastreg.solvers.settings import Fit
+
+from ..base import OFFSET_REQUEST, LinearModel
+from ..inputs import Array, any_dask, as_real, refuse_dask
+from ..parameters import check_parameters, defaults_of
+from ..reporting import warn, warn_of_trouble, worst_of
+from ..training import Training, read_training
 from .choice import Choice, choose, standard_errors
 from .fold_scores import apply_scorer
-from .inputs import Array, any_dask, as_real, refuse_dask
-from .parameters import check_parameters, defaults_of
-from .reporting import warn, warn_of_trouble, worst_of
 from .search import Search
-from .training import Training, read_training
 
 GRID_CONSTRAINT = [Interval(Integral, 1, None, closed="left"), "array-like"]
 RATIOS_CONSTRAINT = [Interval(Real, 0, 1, closed="both"), "array-like"]

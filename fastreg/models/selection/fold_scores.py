@@ -10,10 +10,11 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
-from ..data.blas import serial_blas
-from ..data.samples import Samples
+from fastreg.data.blas import serial_blas
+from fastreg.data.samples import Samples
+
+from ..inputs import Array
 from .folds import Fold
-from .inputs import Array
 from .trace import Trace
 
 # With fewer rows a block, the products would wait for the coefficients.

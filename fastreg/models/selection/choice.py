@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .inputs import Array
+from ..inputs import Array
 
 # A score still rises at the grid's edge if its last decade gains this share of its whole range.
 RISING_SHARE = 0.01

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ..inputs import Array
 from .cross_validation import CrossValidated
-from .inputs import Array
 from .path import RegularizationPath, regularization_path
 
 MAX_LABEL_LENGTH = 40

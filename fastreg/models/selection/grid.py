@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..data.columns import moments
-from ..data.rows import Rows
-from ..data.samples import Samples
-from ..solvers.path import largest_strength
-from ..solvers.settings import Penalty
-from .inputs import Array, as_real
-from .training import Training
+from fastreg.data.columns import moments
+from fastreg.data.rows import Rows
+from fastreg.data.samples import Samples
+from fastreg.solvers.path import largest_strength
+from fastreg.solvers.settings import Penalty
+
+from ..inputs import Array, as_real
+from ..training import Training
 
 # With L1, the weakest penalty as a share of the strongest. Classes often gain from a weaker one.
 SQUARED_EPS, LOGISTIC_EPS = 1e-3, 1e-4

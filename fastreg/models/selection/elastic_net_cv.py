@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from ..elastic_net import ElasticNet
+from ..parameters import MAX_ITER
+from ..regressor import LinearRegressor
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
-from .elastic_net import ElasticNet
 from .folds import Fold, split_rows
 from .grid import penalty_grids
-from .parameters import MAX_ITER
-from .regressor import LinearRegressor
 from .search import search
 from .trace import Trace
 

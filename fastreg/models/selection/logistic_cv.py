@@ -6,17 +6,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Options
 
-from ..solvers.settings import Fit
+from fastreg.solvers.settings import Fit
+
+from ..inputs import Array
+from ..logistic import LinearClassifier, LogisticRegression
+from ..parameters import MAX_ITER
+from ..weights import ClassWeight
 from .choice import Choice, choose
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
 from .folds import Fold, split_rows
 from .grid import penalty_grids
-from .inputs import Array
-from .logistic import LinearClassifier, LogisticRegression
-from .parameters import MAX_ITER
 from .search import Search, search
 from .trace import Trace
-from .weights import ClassWeight
 
 # The intercept of a class that a fold lacks: finite, yet its exponential is 0.
 ABSENT_INTERCEPT = -1000.0

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from ..inputs import Array
+from ..parameters import check_parameters
+from ..reporting import counting_fits, warn_of_trouble, worst_of
+from ..training import read_training
 from .grid import penalty_grids
-from .inputs import Array
-from .parameters import check_parameters
-from .reporting import counting_fits, warn_of_trouble, worst_of
 from .trace import trace_path
-from .training import read_training
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils import indexable
 
-from ..data.samples import Samples
-from ..solvers.settings import Settings
-from .inputs import Array
-from .labels import Labels, recode
-from .training import Training
-from .weights import weigh_classes
+from fastreg.data.samples import Samples
+from fastreg.solvers.settings import Settings
+
+from ..inputs import Array
+from ..labels import Labels, recode
+from ..training import Training
+from ..weights import weigh_classes
 
 Split = tuple[Array, Array]
 

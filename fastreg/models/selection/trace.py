@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..solvers.path import fit_path
-from ..solvers.settings import Fit, Settings
-from .inputs import Array
-from .training import Training
+from fastreg.solvers.path import fit_path
+from fastreg.solvers.settings import Fit, Settings
+
+from ..inputs import Array
+from ..training import Training
 
 
 class Trace(NamedTuple):

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import indexable
 
-from ..solvers.settings import Fit
+from fastreg.solvers.settings import Fit
+
+from ..inputs import Array
+from ..reporting import counting_fits, warn, worst_of
+from ..training import Training
 from .fold_scores import mean_losses, scorer_scores, takes
 from .folds import Fold, Split, make_fold, settings_for
-from .inputs import Array
-from .reporting import counting_fits, warn, worst_of
 from .trace import Trace, trace_path
-from .training import Training
 
 MAX_NAMED_CLASSES = 10
 

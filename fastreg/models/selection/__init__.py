@@ -1,0 +1,1 @@
+"""Choosing a penalty: paths, cross-validation, and their plots."""
