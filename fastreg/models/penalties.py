@@ -1,6 +1,7 @@
 """Reads an estimator's penalty factors and bounds: numbers, arrays, or mappings by column."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 from ..solvers.settings import Penalty
 from .inputs import Array, as_real, is_instance
 from .training import Training
+
+NO_NAMES = '; X has no column names. In a Pipeline, set_output(transform="pandas") passes them on'
 
 
 def read_penalty(model: Any, strength: float, training: Training) -> Penalty:
@@ -68,10 +71,10 @@ def _per_feature(
     """A float64 copy, (n_features,) or, if `n_outputs` allows it, (n_outputs, n_features)."""
     n_features = training.rows.n_features
     if isinstance(given, Mapping) or (
-        is_instance(given, "pandas", "Series") and given.index.inferred_type == "string"
+        is_instance(given, "pandas", "Series") and _is_keyed(given.index)
     ):
         return _by_column(list(given.items()), name, default, training)
-    if is_instance(given, "pandas", "DataFrame") and given.columns.inferred_type == "string":
+    if is_instance(given, "pandas", "DataFrame") and _is_keyed(given.columns):
         given = [_per_feature(row, name, default, training) for _, row in given.iterrows()]
     values = as_real(given, name)
     shapes = [(n_features,)] if n_outputs is None else [(n_features,), (n_outputs, n_features)]
@@ -85,19 +88,27 @@ def _per_feature(
     return np.array(values, np.float64, order="C")
 
 
+def _is_keyed(index: Any) -> bool:
+    return list(index) != list(range(len(index)))
+
+
 def _by_column(
     entries: list[tuple[Any, Any]], name: str, default: float, training: Training
 ) -> Array:
     values = np.full(training.rows.n_features, default)
-    position_of = {column: j for j, column in enumerate(training.names or ())}
+    labels = training.names or ([] if training.columns is None else list(training.columns))
+    position_of, counts = {label: j for j, label in enumerate(labels)}, Counter(labels)
+    takes_positions = not any(isinstance(label, Integral) for label in labels)
     for key, value in entries:
-        is_position = isinstance(key, Integral) and 0 <= int(key) < len(values)
+        is_position = takes_positions and isinstance(key, Integral) and 0 <= int(key) < len(values)
         if not is_position and key not in position_of:
-            hint = "; X has no column names" * (isinstance(key, str) and not position_of)
+            hint = NO_NAMES * (isinstance(key, str) and not labels)
             raise ValueError(f"{name} has the key {key!r}, which is not a column of X{hint}")
+        if counts[key] > 1:
+            raise ValueError(f"{name} has the key {key!r}, which names {counts[key]} columns of X")
         if as_real(value, name).ndim:
             raise ValueError(f"{name} must hold one number for each column, got {value!r}")
-        values[key if is_position else position_of[key]] = value
+        values[int(key) if is_position else position_of[key]] = value
     return values
 
 

@@ -32,13 +32,11 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
         intercept = fit.intercept[0] if training.y_ndim == 1 else fit.intercept
-        n_targets = len(fit.coef)
+        n_targets, n_iter = len(fit.coef), max(1, fit.n_iter)  # a direct solve is one step
         return {
             "coef_": fit.coef[0] if n_targets == 1 else fit.coef,
             "intercept_": intercept if self.fit_intercept else 0.0,
-            "n_iter_": np.array(
-                [max(1, fit.n_iter)] * n_targets, np.int32
-            ),  # a direct solve is one
+            "n_iter_": np.array([n_iter] * n_targets, np.int32),
         }
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:

@@ -29,6 +29,7 @@ class Training(NamedTuple):
     classes: Array | None  # None for least squares
     y_ndim: int = 1
     sample_weight: Array | None = None  # as given, without the class weights
+    columns: Any = None  # a frame's labels, which unlike `names` need not be text
 
     @property
     def n_classes(self) -> int:
@@ -55,10 +56,12 @@ def read_training(
 ) -> Training:
     """With `classes`, those of a fitted model, y is encoded against them. `groups` is carried."""
     require_y(y, model)
+    columns = getattr(X, "columns", None)
     if any_dask(X, y, sample_weight, offset, groups):
         from .dask_training import read_dask_training
 
-        return read_dask_training(model, X, y, sample_weight, offset, classes, groups)
+        training = read_dask_training(model, X, y, sample_weight, offset, classes, groups)
+        return training._replace(columns=columns)
     X, names = read_features(X, model)
     n_samples = X.shape[0]
     y_ndim = 1
@@ -83,7 +86,7 @@ def read_training(
         y = squeezed(y)
     offset = read_offset(offset, n_samples, n_outputs)
     rows = Samples(X, y, weight, offset, thread_count(model.n_jobs), groups)
-    return Training(rows, names, classes, y_ndim, sample_weight)
+    return Training(rows, names, classes, y_ndim, sample_weight, columns)
 
 
 def squeezed(array: Any) -> Any:

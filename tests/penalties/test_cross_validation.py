@@ -97,6 +97,15 @@ def test_any_scorer(kind, scoring, arguments):
     assert model.score(X, y) == metrics.get_scorer(scoring)(model, X, y)
 
 
+@pytest.mark.parametrize("scoring", ["f1", "f1_macro", "average_precision", "neg_brier_score"])
+def test_the_second_of_two_text_labels_is_the_positive_one(scoring):
+    X, y = problem("binary")
+    text = np.where(y, "yes", "no")
+    found, expected = (make_cv("binary", scoring=scoring).fit(X, each) for each in (text, y))
+    np.testing.assert_allclose(found.scores_, expected.scores_)
+    assert found.score(X, text) == expected.score(X, y)
+
+
 def test_a_scorer_that_ignores_weights_is_reported():
     with pytest.warns(UserWarning, match="takes no sample_weight"):
         make_cv("squared", scoring=lambda m, X, y: m.score(X, y)).fit(*problem("squared"), WEIGHT)
@@ -203,6 +212,20 @@ def test_folds_do_not_copy_x(kind):
     assert peak < 0.35 * X.nbytes
 
 
+def test_a_fold_adds_about_a_byte_a_row():
+    X, y = problem("squared", 100_000, 3)
+
+    def peak(n_folds):
+        tracemalloc.start()
+        try:
+            make_cv("squared", grid=2, cv=n_folds).fit(X, y)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(13) - peak(3) < 10 * 2 * len(X)
+
+
 @pytest.mark.parametrize(
     ("parameters", "arguments", "message"),
     [
@@ -212,6 +235,7 @@ def test_folds_do_not_copy_x(kind):
         ({"cv": [(range(200), [])]}, {}, "have no score"),
         ({"cv": GroupKFold(3)}, {}, "'groups' parameter"),
         ({}, {"groups": [1, 2]}, "groups has shape"),
+        ({}, {"groups": np.where(np.arange(200) == 7, np.nan, GROUPS)}, "missing value at row 7"),
         ({"l1_ratio": [0.5, 2]}, {}, "from 0 to 1"),
         ({"alphas": [-1]}, {}, "alphas must hold"),
         ({"rule": "2se"}, {}, "'rule' parameter"),

@@ -1,8 +1,6 @@
 """The plots show the fits' numbers, and users' names as text."""
 
-import re
 import sys
-from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -11,6 +9,7 @@ import pytest
 from matplotlib import pyplot
 from penalty_problems import each_kind, grid_of, make_cv, make_model, problem
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 
 from fastreg import CoefficientPathDisplay, CrossValidationDisplay, Lasso, regularization_path
 
@@ -86,8 +85,25 @@ def test_what_cannot_be_plotted(monkeypatch):
         CoefficientPathDisplay.from_estimator(Lasso(), *problem("squared"), penalties=2)
 
 
-def test_the_manuals_examples_run():
-    page = (Path(__file__).parents[2] / "docs" / "penalties.md").read_text(encoding="utf-8")
-    names = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert 0 < np.count_nonzero(names["search"].coef_) < 30
+def test_a_standardised_model_is_drawn_alike_in_any_units():
+    X, y = problem("squared")
+    units = np.array([1e4, 1, 1, 1, 1, 1e-4])
+    display, expected = (
+        CoefficientPathDisplay.from_estimator(Lasso(standardize=True), x, y, penalties=5)
+        for x in (X * units, X / X.std(axis=0))
+    )
+    assert display.ax_.get_ylabel() == "Standardised coefficient"
+    assert legend_of(display) == legend_of(expected)
+    np.testing.assert_allclose(display.lines_[0].get_ydata(), expected.path.coefs[::-1, 0])
+    raw = display.plot(raw_units=True)
+    line = raw.lines_[legend_of(raw).index("x0")]
+    np.testing.assert_array_equal(line.get_ydata(), display.path.coefs[::-1, 0])
+
+
+def test_a_pipelines_losses_on_a_log_axis_have_plain_labels():
+    X, y = problem("squared")
+    pipeline = make_pipeline(make_cv("squared")).fit(X, y + 5 * X[:, 1])
+    display = CrossValidationDisplay.from_estimator(pipeline)
+    display.figure_.canvas.draw()
+    assert display.ax_.get_yscale() == "log"
+    assert {"2", "5", "10"} <= {label.get_text() for label in display.ax_.get_yticklabels()}

@@ -124,3 +124,12 @@ def test_bad_arguments(model, keywords, error, message):
     X, y = problem("binary")
     with pytest.raises(error, match=message):
         regularization_path(model, X, **{"y": y} | keywords)
+
+
+def test_cells_stored_in_parts_give_the_same_grid():
+    X, y = problem("squared", 2000, 20)
+    whole = sp.csr_array(X)
+    halves = sp.csr_array((whole.data.repeat(2) / 2, whole.indices.repeat(2), whole.indptr * 2))
+    found, expected = (regularization_path(Ridge(), x, y, penalties=3) for x in (halves, X))
+    np.testing.assert_allclose(found.penalties, expected.penalties)
+    assert halves.nnz == 2 * whole.nnz

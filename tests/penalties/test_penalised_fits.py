@@ -167,7 +167,8 @@ def test_a_warm_start_takes_fewer_steps(kind):
 
 
 @pytest.mark.parametrize(
-    "by_column", [{"c": 0.0, "a": 2}, pd.Series({"c": 0, "a": 2}), {2: 0, 0: 2}]
+    "by_column",
+    [{"c": 0.0, "a": 2}, pd.Series({"c": 0, "a": 2}), {2: 0, 0: 2}, pd.Series({2: 0, 0: 2})],
 )
 @pytest.mark.parametrize(
     ("name", "rest"), [("penalty_factor", 1), ("lower_bounds", -np.inf), ("upper_bounds", np.inf)]
@@ -178,6 +179,23 @@ def test_settings_by_column(name, rest, by_column):
     assert_same_fit(
         Lasso(0.1, **{name: by_column}).fit(pd.DataFrame(X, columns=NAMES), y), expected
     )
+
+
+def test_a_number_is_a_label_where_the_columns_are_numbered():
+    X, y = problem("squared")
+    frame = pd.DataFrame(X, columns=range(1, 7))
+    expected = Ridge(lower_bounds={0: 0}).fit(X, y)
+    assert_same_fit(Ridge(lower_bounds={1: 0}).fit(frame, y), expected)
+    with pytest.raises(ValueError, match="key 0, which is not a column"):
+        Ridge(lower_bounds={0: 0}).fit(frame, y)
+
+
+def test_a_name_must_find_one_column():
+    X, y = problem("squared")
+    with pytest.raises(ValueError, match="names 2 columns"):
+        Ridge(lower_bounds={"a": 0}).fit(pd.DataFrame(X, columns=list("abcdea")), y)
+    with pytest.raises(ValueError, match="set_output"):
+        Ridge(lower_bounds={"a": 0}).fit(X, y)
 
 
 def test_a_frame_of_bounds_is_read_by_column_name():

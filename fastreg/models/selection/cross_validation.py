@@ -17,7 +17,7 @@ from ..inputs import Array, any_dask, as_real, refuse_dask
 from ..parameters import check_parameters, defaults_of
 from ..reporting import warn, warn_of_trouble, worst_of
 from ..training import Training, read_training
-from .choice import Choice, choose, standard_errors
+from .choice import Choice, choose
 from .fold_scores import apply_scorer
 from .search import Search
 
@@ -60,7 +60,7 @@ class CrossValidated(LinearModel):
         return [self._plain_class(**shared | {"l1_ratio": float(ratio)}) for ratio in ratios]
 
     def _choose(self, found: Search, strengths: Array) -> Choice:
-        errors = standard_errors(found.scores[found.is_scored]) if self.rule == "1se" else None
+        errors = found.errors if self.rule == "1se" else None
         is_complete = self.eps is None and isinstance(getattr(self, self._grid_name), Integral)
         return choose(found.scores.mean(axis=0), errors, strengths, is_complete)
 
@@ -87,7 +87,7 @@ class CrossValidated(LinearModel):
             )
         fitted.update(
             scores_=found.scores,
-            standard_errors_=standard_errors(found.scores[found.is_scored]),
+            standard_errors_=found.errors,
             at_grid_edge_=choice.is_at_edge,
         )
         self._store(fit, training, fitted)

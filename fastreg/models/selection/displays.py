@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..inputs import Array
@@ -12,6 +13,7 @@ from .path import RegularizationPath, regularization_path
 MAX_LABEL_LENGTH = 40
 # Losses that span more are drawn on a log scale, or the worst would flatten the minimum.
 WIDE_SCORE_RATIO = 10
+MANY_DECADES = 1000
 N_COLOURS = 10  # in matplotlib's cycle
 LINE_STYLES = ("-", "--", "-.", ":")
 
@@ -65,19 +67,25 @@ class CoefficientPathDisplay:
         feature_names: Any = None,
         max_labels: int = N_COLOURS,
         class_label: Any = None,
+        raw_units: bool = False,
         **line_options: Any,
     ) -> Self:
         """Name the `max_labels` features that are first to enter or, among equals, largest.
 
         With more than two classes, `class_label` picks one; else all are drawn, and a feature's
         lines share a colour. `line_options` go to the named features' lines.
+
+        A model with `standardize=True` is drawn on the standardised scale, where features can be
+        compared, unless `raw_units` asks for X's.
         """
         path = self.path
         is_drawn = _on_log_axis(path.penalties)
         penalties = path.penalties[is_drawn]
         order = np.argsort(penalties)
         coefs = self._coefs_of(class_label)[np.flatnonzero(is_drawn)[order]]
-        penalties = penalties[order]
+        penalties, title = penalties[order], "Coefficient"
+        if path.deviations is not None and not raw_units:
+            coefs, title = coefs * path.deviations, "Standardised coefficient"
         names = self._names(feature_names)
         ranked = _by_importance(coefs if path.parameter == "C" else coefs[::-1])
         named, others = ranked[:max_labels], ranked[max_labels:]
@@ -98,7 +106,7 @@ class CoefficientPathDisplay:
         ax.autoscale_view()
         of_class = "" if class_label is None else f" of class {class_label}"
         ax.set_xlabel(path.parameter)
-        ax.set_ylabel(f"Coefficient{of_class}", parse_math=False)
+        ax.set_ylabel(title + of_class, parse_math=False)
         handles, labels = list(self.lines_), [names[column] for column in named]
         if len(others):
             handles, labels = [*handles, self.other_lines_], [*labels, f"{len(others):,} more"]
@@ -166,7 +174,10 @@ class CrossValidationDisplay:
 
     @classmethod
     def from_estimator(cls, estimator: Any, **options: Any) -> Self:
-        """Plot a fitted `LogisticRegressionCV` or `ElasticNetCV`, with the options of `plot`."""
+        """Plot a fitted `LogisticRegressionCV` or `ElasticNetCV`, or a Pipeline that ends in one,
+        with the options of `plot`."""
+        while isinstance(estimator, Pipeline):
+            estimator = estimator[-1]
         if not isinstance(estimator, CrossValidated):
             raise TypeError(
                 f"estimator must be a LogisticRegressionCV or an ElasticNetCV, got {estimator!r}"
@@ -199,7 +210,7 @@ class CrossValidationDisplay:
             self.lines_.append(line)
             self.fill_between_.append(band)
         if 0 < WIDE_SCORE_RATIO * self.mean_scores.min() < self.mean_scores.max():
-            ax.set_yscale("log")
+            _use_log_scores(ax, self.mean_scores.max() / self.mean_scores.min())
         place = self.chosen if 0 < self.chosen < np.inf else np.nan
         self.chosen_line_ = ax.axvline(place, color="0.3", linestyle="--", linewidth=1)
         ax.set_xlabel(self.parameter)
@@ -220,6 +231,16 @@ def _axes(ax: Any) -> Any:
         ax = pyplot.subplots(figsize=(8, 4.8), layout="constrained")[1]
     ax.set_xscale("log")
     return ax
+
+
+def _use_log_scores(ax: Any, ratio: float) -> None:
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    ax.set_yscale("log")
+    if ratio < MANY_DECADES:  # powers of ten alone would give one or two labels
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _on_log_axis(penalties: Array) -> Array:

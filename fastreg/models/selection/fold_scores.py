@@ -73,12 +73,19 @@ def apply_scorer(
         keywords["sample_weight"] = sample_weight
     if offset is not None:
         model._read_offset = lambda *_: offset
-    is_on_proba = getattr(scorer, "_response_method", None) == "predict_proba"
-    if isinstance(scoring, str) and is_on_proba and takes(scorer, "labels"):
-        scorer._kwargs["labels"] = model.classes_  # which y may not all hold; the scorer is a copy
-        if len(model.classes_) == 2 and takes(scorer, "pos_label"):
-            scorer._kwargs["pos_label"] = model.classes_[1]
+    if isinstance(scoring, str) and model._is_classifier:
+        _tell_classes(scorer, model.classes_)
     return float(scorer(model, X, y, **keywords))
+
+
+def _tell_classes(scorer: Any, classes: Array) -> None:
+    """A named scorer, which is a copy, takes its classes from y and calls 1 the positive one."""
+    is_on_proba = scorer._response_method == "predict_proba" and takes(scorer, "labels")
+    if is_on_proba:
+        scorer._kwargs["labels"] = classes  # which y may not all hold
+    lacks_positive = len(classes) == 2 and (is_on_proba or 1 not in classes.tolist())
+    if lacks_positive and takes(scorer, "pos_label"):
+        scorer._kwargs.setdefault("pos_label", classes[1])
 
 
 def scorer_scores(

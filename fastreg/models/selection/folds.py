@@ -1,6 +1,7 @@
 """Splits the training data into folds. A fold is the same X with other weights, never a copy."""
 
 import warnings
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple, cast
 
@@ -12,13 +13,18 @@ from fastreg.data.samples import Samples
 from fastreg.solvers.settings import Settings
 
 from ..inputs import Array
-from ..labels import Labels, recode
+from ..labels import Labels
 from ..training import Training
 from ..weights import weigh_classes
 
-Split = tuple[Array, Array]
-
 DEFAULT_FOLDS = 5
+
+
+class Split(NamedTuple):
+    """In the narrowest integers, as every fold's is held throughout."""
+
+    counts: Array  # how often each row is trained on
+    test: Array  # row numbers
 
 
 class Fold(NamedTuple):
@@ -32,55 +38,77 @@ class Fold(NamedTuple):
 
 def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> list[Split]:
     rows = cast(Samples, training.rows)
-    if groups is not None and np.shape(groups) != (rows.n_samples,):
-        raise ValueError(f"groups has shape {np.shape(groups)}, but must be ({rows.n_samples},)")
+    if groups is not None:
+        _check_groups(np.asarray(groups), rows.n_samples)
     with warnings.catch_warnings():
         # A class that a fold lacks gets a warning of ours, which names it.
         warnings.filterwarnings("ignore", "The least populated class")
         if cv is None or isinstance(cv, Integral):
-            splits = _default_splits(DEFAULT_FOLDS if cv is None else int(cv), training, groups)
+            pairs = _default_splits(DEFAULT_FOLDS if cv is None else int(cv), training, groups)
         else:
-            splits = list(check_cv(cv).split(*indexable(X, y, groups)))
+            pairs = check_cv(cv).split(*indexable(X, y, groups))
+        splits = [
+            Split(_counts(_indices(train, rows), rows), _indices(test, rows))
+            for train, test in pairs
+        ]
     if not splits:
         raise ValueError("cv gave no splits; a generator of splits serves only one fit")
-    return [(_indices(train, rows), _indices(test, rows)) for train, test in splits]
+    return splits
 
 
-def _default_splits(n_folds: int, training: Training, groups: Any) -> list[Split]:
+def _check_groups(groups: Array, n_samples: int) -> None:
+    if groups.shape != (n_samples,):
+        raise ValueError(f"groups has shape {groups.shape}, but must be ({n_samples},)")
+    if groups.dtype.kind in "fmM" and (is_missing := np.isnan(groups)).any():
+        raise ValueError(f"groups has a missing value at row {is_missing.argmax()}")
+
+
+def _default_splits(n_folds: int, training: Training, groups: Any) -> Iterator[tuple[Array, Array]]:
     """Of the rows that have a weight, so that a weight of 0 is the same as no row."""
     rows = cast(Samples, training.rows)
     kept = np.arange(rows.n_samples) if rows.weight is None else np.flatnonzero(rows.weight)
+    kept = _narrowed(kept)
     y = rows.y[kept]
     if groups is None:
         splitter = check_cv(n_folds, y, classifier=training.classes is not None)
     else:
         splitter = (StratifiedGroupKFold if training.n_classes else GroupKFold)(n_folds)
         groups = np.asarray(groups)[kept]
-    return [(kept[train], kept[test]) for train, test in splitter.split(y, y, groups)]
+    return ((kept[train], kept[test]) for train, test in splitter.split(y, y, groups))
 
 
 def _indices(given: Any, rows: Samples) -> Array:
     """Row numbers from 0, for whatever NumPy takes as an index."""
     indices = np.asarray(given)
     try:
-        return np.arange(rows.n_samples)[indices if indices.size else []].ravel()
+        return _narrowed(np.arange(rows.n_samples))[indices if indices.size else []].ravel()
     except IndexError as error:
         raise ValueError(f"cv gave a split that is not of the rows of X: {error}") from error
+
+
+def _narrowed(values: Array) -> Array:
+    return values.astype(np.min_scalar_type(-1 - int(values.max())))
+
+
+def _counts(indices: Array, rows: Samples) -> Array:
+    return _narrowed(np.bincount(indices, minlength=rows.n_samples))
 
 
 def make_fold(training: Training, split: Split, class_weight: Any) -> Fold:
     """What a plain estimator would make of the fold's training rows, and of its held-out ones."""
     rows = cast(Samples, training.rows)
-    train, test = split
+    counts, test = split
     # Scores are weighted by `sample_weight` alone, as in GridSearchCV.
     own = rows.weight
     if class_weight and own is not None:
         given = training.sample_weight
         own = (own > 0) * (1.0 if given is None else given.astype(float)) / rows.weight_unit
-    weight = _repeated(own if class_weight == "balanced" else rows.weight, train, rows)
+    weight = _repeated(own if class_weight == "balanced" else rows.weight, counts, rows)
     if not weight.any():
         raise ValueError("cv gave a fold whose training rows are none, or all have weight 0")
-    held_weight = _repeated(own, test, rows)
+    held_weight = _counts(test, rows)
+    if own is not None:
+        held_weight = _repeated(own, held_weight, rows)
 
     classes, present, changes = training.classes, np.arange(training.n_classes), {}
     if classes is not None:
@@ -90,7 +118,7 @@ def make_fold(training: Training, split: Split, class_weight: Any) -> Fold:
         )
         weight = cast(Array, weighed)
         if len(present) < len(classes):
-            held_weight *= recode(rows.y, np.isin(np.arange(len(classes)), present).astype(int))
+            held_weight *= np.isin(rows.y, present)
             classes, changes = classes[present], {"y": codes, "offset": _offset_of(present, rows)}
     fold_training = training._replace(
         rows=rows.replacing(weight=weight, **changes), classes=classes
@@ -99,8 +127,7 @@ def make_fold(training: Training, split: Split, class_weight: Any) -> Fold:
     return Fold(fold_training, held_out, test[held_weight[test] > 0], present)
 
 
-def _repeated(weight: Array | None, indices: Array, rows: Samples) -> Array:
-    counts = np.bincount(indices, minlength=rows.n_samples)
+def _repeated(weight: Array | None, counts: Array, rows: Samples) -> Array:
     if weight is None:
         return counts.astype(np.float32 if rows.is_float32 else np.float64)
     return np.asarray(counts * weight.astype(np.float64, copy=False))

@@ -2,6 +2,7 @@
 
 import math
 from numbers import Integral
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -80,9 +81,21 @@ def _extents(models: list[Any], training: Training, eps: float | None) -> list[t
 def _curvatures(training: Training, penalty: Penalty) -> Array:
     """Roughly the L2 strength that would halve each penalised coefficient, were it alone."""
     rows = training.rows
+    row_cells = rows.n_values // rows.n_samples
+    if rows.is_sparse and rows.reduce(_has_duplicates, or_, row_cells):  # squares do not add up
+        rows.merge_duplicates()
     variances = moments(rows, of_all_rows=True)[1]
     sizes = _over_factors(np.sign(variances) if penalty.standardize else variances, penalty)
     return sizes * ((0.25 if training.n_classes else 2.0) * rows.total_weight * rows.weight_unit)
+
+
+def _has_duplicates(block: Samples) -> bool:
+    """Merging copies X, which indices that are only unsorted do not call for."""
+    if not block.is_sparse or block.matrix.has_canonical_format:
+        return False
+    merged = block.matrix.copy()
+    merged.sum_duplicates()
+    return bool(merged.nnz < block.n_values)
 
 
 def _small_unit(rows: Rows, penalty: Penalty) -> float:

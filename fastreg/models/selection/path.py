@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from fastreg.data.columns import deviations
+
 from ..inputs import Array
 from ..parameters import check_parameters
 from ..reporting import counting_fits, warn_of_trouble, worst_of
@@ -28,6 +30,8 @@ class RegularizationPath:
     coefs, intercepts, n_iter, gaps, converged : arrays
         The estimator's `coef_`, `intercept_`, `n_iter_`, `gap_` and `converged_`, stacked.
     classes, feature_names : array or None
+    deviations : array of shape (n_features,) or None
+        With `standardize=True`, what each coefficient was multiplied by for the penalty.
     """
 
     __module__ = "fastreg"  # pickles name the public path
@@ -42,6 +46,7 @@ class RegularizationPath:
     classes: Array | None
     feature_names: Array | None
     _model: Any  # fitted, for all that the penalties share
+    deviations: Array | None = None
 
     @property
     def n_nonzero(self) -> Array:
@@ -129,4 +134,5 @@ def regularization_path(
         classes=training.classes,
         feature_names=getattr(model, "feature_names_in_", None),
         _model=model,
+        deviations=deviations(training.rows) if model.standardize else None,
     )

@@ -12,6 +12,7 @@ from fastreg.solvers.settings import Fit
 from ..inputs import Array
 from ..reporting import counting_fits, warn, worst_of
 from ..training import Training
+from .choice import standard_errors
 from .fold_scores import mean_losses, scorer_scores, takes
 from .folds import Fold, Split, make_fold, settings_for
 from .trace import Trace, trace_path
@@ -29,6 +30,10 @@ class Search(NamedTuple):
     is_scored: Array  # for each fold
     is_whole: Array  # for each fold: whether it was trained on every class
     worst: Fit
+
+    @property
+    def errors(self) -> Array:
+        return standard_errors(self.scores[self.is_scored])
 
 
 def search(
