@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..models.base import LinearModel
@@ -28,11 +27,6 @@ GAP_SAFETY, GAP_LIMITS = 100, (1e-8, 1e-3)
 
 def check_model(model: Any) -> None:
     title = type(model).__name__
-    if isinstance(model, Pipeline):
-        raise TypeError(
-            "summary takes the estimator, not a Pipeline: call "
-            "summary(pipeline[-1], pipeline[:-1].transform(X), y)"
-        )
     if not isinstance(model, LinearModel):
         raise TypeError(
             f"summary takes a fitted fastreg.LinearRegression or fastreg.LogisticRegression, got "

@@ -20,6 +20,7 @@ from .display import COLLINEAR, ONE_ROW, SEPARATED
 from .likelihood import Likelihood
 from .null_model import class_weights, null_loss
 from .optimum import Optimum, firth_optimum, least_squares_optimum
+from .pipelines import last_step
 from .profile import Profile
 from .table import NullTest, Summary
 
@@ -43,7 +44,7 @@ def summary(
 
     Parameters
     ----------
-    model : fitted LinearRegression, or LogisticRegression with C=np.inf
+    model : fitted LinearRegression, or LogisticRegression with C=np.inf, or a Pipeline ending so
         It is not changed. The table is that of the exact optimum, whatever `tol` the fit had.
     X, y, sample_weight, offset
         What `fit` had, in any order of rows and any format. Weights count repeated rows.
@@ -54,6 +55,7 @@ def summary(
     profile : bool, default=True
         For `firth=True`: tests and intervals from the penalised likelihood, or if False Wald's.
     """
+    model, X, given_names = last_step(model, X)
     refusals.check_model(model)
     refusals.check_cov_type(model, cov_type, groups)
     classes, fit_intercept = getattr(model, "classes_", None), bool(model.fit_intercept)
@@ -103,7 +105,7 @@ def summary(
     name = "Penalised likelihood ratio" if firth else "Likelihood ratio" if n_classes else "F"
     if cov_type != "nonrobust":
         name = "Wald chi-squared" if n_classes else "Wald F"
-    names = getattr(model, "feature_names_in_", training.names)
+    names = getattr(model, "feature_names_in_", training.names or given_names)
     names = [f"x{j}" for j in range(rows.n_features)] if names is None else list(names)
     return Summary(
         terms=["intercept"] * fit_intercept + names,

@@ -173,8 +173,8 @@ def test_a_penalty_removed_after_the_fit():
 
 def test_what_is_not_one_fitted_model_of_one_target():
     X, y = problem("linear")
-    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
-        summary(make_pipeline(fastreg.LinearRegression()).fit(X, y), X, y)
+    with pytest.raises(NotFittedError):
+        summary(make_pipeline(fastreg.LinearRegression()), X, y)
     with pytest.raises(TypeError, match="got sklearn"):
         summary(sklearn.linear_model.LinearRegression().fit(X, y), X, y)
     with pytest.raises(NotFittedError):
