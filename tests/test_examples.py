@@ -16,6 +16,10 @@ def output_of(name, capsys):
     return capsys.readouterr().out
 
 
+def accuracy_in(output):
+    return float(re.search(r"held-out accuracy ([\d.]+)%", output)[1])
+
+
 def test_quickstart(capsys):
     output = output_of("quickstart.py", capsys)
     assert f"instruction set {fastreg.info()['isa']}" in output
@@ -30,13 +34,31 @@ def test_quickstart(capsys):
 
 def test_scipy_minimize_reaches_scikit_learns_optimum(capsys):
     output = output_of("scipy_minimize.py", capsys)
-    assert float(re.search(r"held-out accuracy ([\d.]+)%", output)[1]) > 95
+    assert accuracy_in(output) > 95
     ours, theirs = re.search(r"objective ([\d.]+) \(scikit-learn: ([\d.]+)\)", output).groups()
     assert float(ours) == pytest.approx(float(theirs), rel=1e-7)
 
 
-def test_the_readme_s_example_runs(run_python):
-    readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
-    accuracy, gap = map(float, run_python(readme.split("```python")[1].split("```")[0]).split())
-    assert accuracy > 0.95
-    assert gap < 1e-8
+def test_scorecard_keeps_the_real_effects_with_their_signs(capsys):
+    output = output_of("scorecard.py", capsys)
+    assert "keeps home_rent, income, utilisation, late_payments\n" in output
+    assert float(re.search(r"held-out AUC ([\d.]+)", output)[1]) > 0.65
+    for term, effect in {"home_rent": 0.5, "income": -2e-5, "late_payments": 0.6}.items():
+        coef, std_err = re.search(rf"^{term} +(\S+) +(\S+)", output, re.MULTILINE).groups()
+        assert abs(float(coef) - effect) < 3 * float(std_err)
+
+
+def test_softmax_probe_chooses_inside_its_grid(capsys):
+    output = output_of("softmax_probe.py", capsys)
+    assert "float32" in output
+    C, gap = map(float, re.search(r"C = (\S+), within (\S+)", output).groups())
+    assert 1e-3 < C < 1
+    assert gap <= 1e-6
+    assert accuracy_in(output) > 80
+
+
+def test_minibatch_loop_learns(capsys):
+    output = output_of("minibatch_loop.py", capsys)
+    first, *_, last = map(float, re.findall(r"mean loss ([\d.]+)", output))
+    assert last < first / 2
+    assert accuracy_in(output) > 95
