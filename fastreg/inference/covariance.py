@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.rows import Array
+from ..solvers.settings import loss_and_outputs
 from ..solvers.whitened import centred_rows, uncentred_basis
-from .optimum import Optimum, pivoted
+from .optimum import Optimum, against_reference, pivoted
 from .sandwich import cluster_meat, row_gradients, row_meat
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-# A parameter rests on a row of leverage 1 if that row gives over this share of its plain variance.
+# A parameter rests on what is fitted exactly if rows of leverage 1 give over this share of its
+# plain variance, or if its robust variance is less than this share of that.
 RESTING_SHARE = 1e-12
 SINGULAR_PIVOT = 1e-11
 
@@ -19,49 +21,51 @@ class Covariance(NamedTuple):
     """Over the uncentred parameters of each free output, with its intercept last."""
 
     matrix: Array
-    rests_on_one_row: Array
-    wald_statistic: float = np.nan  # chi-squared, for a robust covariance
+    is_fitted_exactly: Array
+    wald_statistic: float = np.nan  # chi-squared; used with a robust covariance
 
 
-def _uncentred_root(optimum: Optimum) -> Array:
-    """Uncentring the root, not the covariance, cancels no squares of large means."""
-    root, centre = optimum.information.root, optimum.information.data.centre
-    by_output = np.split(root, len(optimum.is_collinear))
-    return np.vstack([uncentred_basis(each, centre) for each in by_output])
-
-
-def plain_covariance(optimum: Optimum, scale: float) -> Covariance:
-    root = _uncentred_root(optimum) * np.sqrt(scale / optimum.information.data.samples.weight_unit)
-    return Covariance(root @ root.T, np.zeros(len(root), bool))
-
-
-def robust_covariance(
-    optimum: Optimum, loss: str, free: Array, cov_type: str, n_samples: float, n_clusters: int
+def covariance_of(
+    optimum: Optimum, n_classes: int, free: Array, cov_type: str, n_clusters: int
 ) -> Covariance:
-    information, root = optimum.information, _uncentred_root(optimum)
+    information, data = optimum.information, optimum.information.data
+    unit = data.samples.weight_unit
+    n_samples = data.samples.total_weight * unit
+    df_resid = n_samples - optimum.rank
+    # Uncentring the root, not the covariance, cancels no squares of large means.
+    by_output = np.split(information.root, len(free))
+    root = np.vstack([uncentred_basis(each, data.centre) for each in by_output])
     rests = np.zeros(len(root), bool)
-    if not root.size or n_samples <= optimum.rank:
+    is_robust = cov_type != "nonrobust"
+    if df_resid <= 0 and (is_robust or not n_classes):
         return Covariance(np.full((len(root), len(root)), np.nan), rests)
-    gradients = row_gradients(information, optimum.model, loss, free)
+    scale = 1 / unit if n_classes else 2 * optimum.loss / df_resid  # squared loss has curvature 2
+    if not (is_robust and scale and root.size):  # an exact fit has only rounding for a meat
+        root *= np.sqrt(scale)
+        return Covariance(root @ root.T, rests, np.inf if optimum.model[0].any() else np.nan)
+
+    gradients = row_gradients(information, optimum.model, loss_and_outputs(n_classes)[0], free)
+    least = RESTING_SHARE * (root * root).sum(axis=1)
     if cov_type == "cluster":
         meat = cluster_meat(information, gradients, n_clusters)
-        meat *= n_clusters / (n_clusters - 1) * (n_samples - 1) / (n_samples - optimum.rank)
+        meat *= n_clusters / (n_clusters - 1) * (n_samples - 1) / df_resid
     else:
         meat, blind = row_meat(information, gradients, LEVERAGE_POWERS[cov_type])
-        meat *= n_samples / (n_samples - optimum.rank) if cov_type == "HC1" else 1
+        meat *= n_samples / df_resid if cov_type == "HC1" else 1
         if blind.any():
-            rests = ((root @ blind) * root).sum(axis=1) > RESTING_SHARE * (root * root).sum(axis=1)
+            rests = ((root @ blind) * root).sum(axis=1) > least
+    matrix = root @ meat @ root.T
+    rests |= matrix.diagonal() < scale * least
     is_testable = not (rests.any() or optimum.is_separated.any())
-    statistic = _wald_statistic(optimum, free, meat) if is_testable else np.nan
-    return Covariance(root @ meat @ root.T, rests, statistic)
+    return Covariance(
+        matrix, rests, _wald_statistic(optimum, free, meat) if is_testable else np.nan
+    )
 
 
 def _wald_statistic(optimum: Optimum, free: Array, meat: Array) -> float:
     """That only the intercepts move the scores; NaN for a singular meat, as of few clusters."""
     data, coordinates = optimum.information.data, optimum.information.coordinates
-    rows = centred_rows(optimum.model, data)
-    if len(rows) > 1:
-        rows = rows[free] - np.delete(rows, free, axis=0)
+    rows = against_reference(centred_rows(optimum.model, data), free)
     intercepts = coordinates.reshape(len(coordinates), *rows.shape)[:, :, len(data.centre) :]
     intercepts = intercepts.reshape(len(coordinates), -1)
     slopes = np.linalg.qr(intercepts, mode="complete")[0][:, intercepts.shape[1] :]

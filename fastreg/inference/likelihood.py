@@ -12,10 +12,9 @@ import numpy as np
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
-from ..models.record import loss_name
 from ..solvers.factor import GRAM_ERROR
 from ..solvers.fitting import fit_model
-from ..solvers.settings import Model, Penalty, Settings
+from ..solvers.settings import Model, Penalty, Settings, loss_and_outputs
 from ..solvers.whitened import (
     TOLERATED_ERROR,
     Whitened,
@@ -28,6 +27,7 @@ from ..solvers.whitened import (
 )
 from .optimum import Information, Optimum, collinear_parameters, information_from, moved, pivoted
 from .saturation import (
+    IMPOSSIBLE,
     LOST,
     curved_factor,
     flat_parameters,
@@ -43,9 +43,8 @@ CHEAP_CHANGE, TOLERATED_CHANGE = 1e-9, 2e-5
 SAFE_CHANGE = 0.5
 # A smaller change that has stopped shrinking is rounding error.
 ROUNDED_CHANGE = 1e-3
-# In rows' worth of loss. Beyond the first the solver's cheaper steps take over, and below the
-# second a step with a large change is in a tail, where it is stretched.
-FAR_DECREMENT, TAIL_DECREMENT, TAIL_STRETCH = 1.0, 1e-2, 16.0
+# In rows' worth of loss: below it, a step with a large change is in a tail, where it is stretched.
+TAIL_DECREMENT, TAIL_STRETCH = 1e-2, 16.0
 # Below this, a step that saturated rows cut short has nothing left to gain.
 JAMMED_DECREMENT = 1e-10
 # A column whose spread is about this share of its mean may be a constant, rounded.
@@ -66,7 +65,7 @@ class Likelihood:
         """`free` lists the outputs whose parameters move: all but softmax's reference class."""
         self.rows, self.fit_intercept, self.free = rows, fit_intercept, free
         self.n_classes = len(free) + 1
-        self.loss = loss_name(self.n_classes)
+        self.loss = loss_and_outputs(self.n_classes)[0]
         self.row_weight = rows.total_weight / rows.n_samples
         self.last_change = CHEAP_CHANGE if is_cheap(rows, len(free) ** 2) else TOLERATED_CHANGE
         self.data = Centred(rows, fit_intercept, rows_saturate=True)
@@ -82,7 +81,7 @@ class Likelihood:
                 return self._optimum(model, step, first_loss, none.size, none, none)
             if step and step.change < SAFE_CHANGE:
                 model = moved(model, step.direction, self.data.centre)
-            elif may_refit and self._is_far(step, loss, gradient):
+            elif may_refit:  # the solver's steps are cheaper, and start from anywhere
                 settings = Settings(Penalty(0.0), self.fit_intercept)
                 fit = fit_model(self.rows, self.n_classes, settings, model)
                 model, may_refit = (fit.coef, fit.intercept), False
@@ -93,15 +92,6 @@ class Likelihood:
 
     def _gradient(self, data: Centred, model: Model) -> tuple[float, Array]:
         return loss_and_gradient(data, self.loss, centred_rows(model, data))
-
-    def _is_far(self, step: Step | None, loss: float, gradient: Array) -> bool:
-        if step:
-            return step.decrement > FAR_DECREMENT * self.row_weight
-        # What one column alone is sure to gain, even where saturated rows have no curvature.
-        squares = self.rows.column_sums("curved_squares", None).for_coef[0]
-        squares = np.append(squares, 2 * self.rows.total_weight)[: gradient.shape[1]]
-        gains = gradient**2 / np.where(squares, squares, np.inf)
-        return bool(loss == np.inf or gains.max() > FAR_DECREMENT * self.row_weight)
 
     def _plain_step(self, model: Model, loss: float, gradient: Array) -> Step | None:
         """From one pass for the Hessian; None unless that is well conditioned."""
@@ -135,11 +125,21 @@ class Likelihood:
         return Step(loss, information, direction, float(slope @ slope) / 2, change)
 
     def _optimum(
-        self, model: Model, step: Step, first_loss: float, rank: int, *flags: Array
+        self,
+        model: Model,
+        step: Step,
+        first_loss: float,
+        rank: int,
+        is_collinear: Array,
+        is_separated: Array,
     ) -> Optimum:
         model = moved(model, step.direction, step.information.data.centre)
         loss = max(step.loss - step.decrement, 0.0)
-        return Optimum(model, loss, first_loss - loss, step.information, rank, *flags)
+        if is_separated.any() and loss < IMPOSSIBLE * self.row_weight:  # every row is separated
+            loss = 0.0
+        return Optimum(
+            model, loss, first_loss - loss, step.information, rank, is_collinear, is_separated
+        )
 
     def _maximise_with_care(self, model: Model, loss: float, first_loss: float) -> Optimum:
         """For collinear, ill-conditioned or separated data: in whitened coordinates, on the rows

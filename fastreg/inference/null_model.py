@@ -5,9 +5,8 @@ from scipy.special import xlogy
 
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
-from ..models.record import loss_name
 from ..solvers.fitting import fit_model
-from ..solvers.settings import POLISHED_GAP, Penalty, Settings
+from ..solvers.settings import POLISHED_GAP, Penalty, Settings, loss_and_outputs
 
 
 def without_features(rows: Rows) -> Rows:
@@ -28,8 +27,8 @@ def null_loss(rows: Rows, fit_intercept: bool, totals: Array) -> float:
     n_classes, rows = len(totals), without_features(rows)
     if n_classes and fit_intercept and not rows.has_offset:
         return -float(xlogy(totals, totals / totals.sum()).sum())
-    n_outputs = n_classes if n_classes > 2 else 1
+    loss, n_outputs = loss_and_outputs(n_classes)
     intercept = np.zeros(n_outputs)
     if fit_intercept:
         intercept = fit_model(rows, n_classes, Settings(Penalty(0.0), tol=POLISHED_GAP)).intercept
-    return rows.sum("gradient", loss_name(n_classes), np.zeros((n_outputs, 1)), intercept).loss
+    return rows.sum("gradient", loss, np.zeros((n_outputs, 1)), intercept).loss

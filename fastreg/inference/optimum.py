@@ -11,10 +11,20 @@ from ..solvers.factor import GRAM_ERROR, MEAN_SHARE, Factor
 from ..solvers.firth import Minimum, minimise
 from ..solvers.firth_loss import PenalisedLoss, Point
 from ..solvers.settings import Model
-from ..solvers.whitened import Whitened, centred_rows, loss_and_gradient, roots_of, uncentred
+from ..solvers.whitened import (
+    Whitened,
+    centred_rows,
+    loss_and_gradient,
+    roots_of,
+    split_rows,
+    uncentred,
+    uncentred_basis,
+)
 
 EPSILON = float(np.finfo(np.float64).eps)
 MAX_REFINEMENTS = 4
+# Residuals below this share of the bound on the scores' rounding are nothing but that rounding.
+EXACT_SHARE = 1 / 4
 MAX_FIRTH_STEPS = 500
 
 
@@ -84,6 +94,11 @@ def collinear_parameters(whitened: Whitened) -> Array:
     return np.asarray(takes_part.any(axis=0))
 
 
+def against_reference(rows: Array, free: Array) -> Array:
+    """For softmax, each free class's row less the reference class's."""
+    return rows[free] - np.delete(rows, free, axis=0) if len(rows) > 1 else rows
+
+
 def score_rounding(model: Model, mean_squares: Array) -> float:
     """A generous bound on what rounding does to a typical score."""
     coef, intercept = model
@@ -120,9 +135,20 @@ def least_squares_optimum(rows: Rows, fit_intercept: bool, model: Model) -> Opti
             break
     is_collinear = collinear_parameters(whitened)[None]
     loss = max(loss - decrement, 0.0)
+    if loss <= EXACT_SHARE**2 * rounding:
+        model, loss = _without_rounding(model, information, rounding), 0.0
     return Optimum(
         model, loss, excess, information, rank, is_collinear, np.zeros_like(is_collinear)
     )
+
+
+def _without_rounding(model: Model, information: Information, rounding: float) -> Model:
+    """Of an exact fit. A parameter that errors in y, whose squares sum to `rounding`, could have
+    made is 0; beside a standard error of 0 it would look certain."""
+    root = uncentred_basis(information.root, information.data.centre)
+    parameters = np.column_stack(model)[:, : len(root)]
+    parameters[parameters**2 <= 2 * rounding * (root * root).sum(axis=1)] = 0
+    return split_rows(parameters, len(information.data.centre))
 
 
 def firth_optimum(objective: PenalisedLoss, model: Model) -> tuple[Optimum, Point]:

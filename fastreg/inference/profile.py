@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.blas import serial_blas
 from ..data.rows import Array
-from ..solvers.firth import Minimum, lowest, minimise
+from ..solvers.firth import Minimum, lowest, may_have_other_minima, minimise
 from ..solvers.firth_loss import PenalisedLoss, Point
 from ..solvers.whitened import is_cheap, loss_and_gradient, uncentred_basis
 from .optimum import MAX_FIRTH_STEPS
@@ -13,6 +13,9 @@ from .optimum import MAX_FIRTH_STEPS
 CHEAP_STEP, TOLERATED_STEP = 1e-7, 3e-3
 NARROWEST_BRACKET = 1e-10  # the root jumps there, from one local maximum to another
 MAX_TRIALS, GRAMS_PER_PARAMETER = 100, 30
+# All profiles take a few seconds at most within this many rows x parameters³ and this many
+# parameters, or the last if each fit searches for other minima.
+QUICK_PRODUCTS, QUICK_SIZE, QUICK_SEARCHED_SIZE = 3e9, 64, 21
 
 
 class Profile:
@@ -25,6 +28,13 @@ class Profile:
         is_small = is_cheap(self.rows, GRAMS_PER_PARAMETER * len(self.parameters))
         self.last_step = CHEAP_STEP if is_small else TOLERATED_STEP
         self.anchor = None if is_small else optimum
+
+    @property
+    def is_quick(self) -> bool:
+        size = len(self.parameters)
+        if may_have_other_minima(self.objective, self.optimum):
+            return size <= QUICK_SEARCHED_SIZE
+        return size <= QUICK_SIZE and self.rows.n_samples * size**3 <= QUICK_PRODUCTS
 
     def null_statistic(self) -> float:
         """Twice the penalised log-likelihood that is lost without the slopes."""

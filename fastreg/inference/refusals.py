@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ..data.rows import Array
 from ..models.base import LinearModel
 from ..models.logistic import LogisticRegression
 from ..models.parameters import check_parameters
@@ -13,7 +14,7 @@ from ..models.penalties import read_penalty
 from ..models.record import is_penalised, mean_sums
 from ..models.regressor import LeastSquaresModel
 from ..models.training import Training
-from ..solvers.settings import Model, Penalty
+from ..solvers.settings import VALUE_FLOOR, Model, Penalty
 from .optimum import Optimum, score_rounding
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
@@ -118,6 +119,11 @@ def check_shapes(model: Any, training: Training) -> None:
         raise other_data("it had no offset" if rows.has_offset else "it had an offset")
 
 
+def is_loose(model: Any) -> bool:
+    """Whether the fit may be far from its optimum, and so recorded its loss and gradient."""
+    return "sums" in getattr(model, "_record", {})
+
+
 def check_record(model: Any, training: Training, fitted: Model) -> None:
     rows, record = training.rows, getattr(model, "_record", {})
     total = rows.total_weight * rows.weight_unit
@@ -127,7 +133,7 @@ def check_record(model: Any, training: Training, fitted: Model) -> None:
         raise other_data(
             f"the rows' count or total weight is {total:.10g}, and was {recorded:.10g}"
         )
-    if "sums" not in record:
+    if not is_loose(model):
         return
     loss, gradient = mean_sums(rows, training.n_classes, fitted)
     recorded_loss, recorded_gradient = record["sums"]
@@ -142,24 +148,24 @@ def check_record(model: Any, training: Training, fitted: Model) -> None:
 
 
 def check_optimum(
-    model: Any, penalty: Penalty, fitted: Model, optimum: Optimum, total_loss: float
+    model: Any, names: Any, penalty: Penalty, fitted: Model, optimum: Optimum, null_loss: float
 ) -> None:
-    """`total_loss` is what the gap is relative to."""
-    is_fitted_here = _is_fitted_here(model, fitted, optimum, total_loss)
+    is_at_optimum = _is_at_optimum(model, fitted, optimum, null_loss)
+    is_fitted_here = is_at_optimum or is_loose(model)
     lower = -np.inf if penalty.lower is None else penalty.lower
     upper = np.inf if penalty.upper is None else penalty.upper
-    rise, room = lower - optimum.model[0], upper - optimum.model[0]
-    if model._is_classifier and len(rise) > 1:  # a column's coefficients may all shift alike
-        is_active = rise.max(axis=0) > room.min(axis=0)
-    else:
-        is_active = ((rise > 0) | (room < 0))[0]
-    is_on_bound = bool(((fitted[0] <= lower) | (fitted[0] >= upper)).any())
+    # For softmax a column's coefficients may all shift alike.
+    rise, room = (lower - optimum.model[0]).max(axis=0), (upper - optimum.model[0]).min(axis=0)
+    is_active: Array = rise > room if len(fitted[0]) > 1 else (rise > 0) | (room < 0)
+    if is_at_optimum:  # collinear columns have many optima, and the fit is one within the bounds
+        is_active &= ~optimum.is_collinear[0, : len(rise)]
+    is_on_bound = ((fitted[0] <= lower) | (fitted[0] >= upper)).any()
     if is_active.any() and (is_on_bound or is_fitted_here):
         column = int(is_active.argmax())
-        name = model.feature_names_in_[column] if hasattr(model, "feature_names_in_") else column
         raise ValueError(
-            f"A bound is active on column {name!r}, so the estimates are not normally distributed "
-            "and have no usual standard errors. Fit without the bounds, or without that column"
+            f"A bound is active on column {column if names is None else names[column]!r}, so the "
+            "estimates are not normally distributed and have no usual standard errors. Fit "
+            "without the bounds, or without that column"
         )
     if not is_fitted_here:
         reason = "its coefficients are not the optimum here"
@@ -168,12 +174,11 @@ def check_optimum(
         raise other_data(reason)
 
 
-def _is_fitted_here(model: Any, fitted: Model, optimum: Optimum, total_loss: float) -> bool:
-    if "sums" in getattr(model, "_record", {}):
-        return True
+def _is_at_optimum(model: Any, fitted: Model, optimum: Optimum, null_loss: float) -> bool:
     data = optimum.information.data
     rows, rounding = data.samples, score_rounding(fitted, data.mean_square)
-    allowed = np.clip(GAP_SAFETY * model.gap_, *GAP_LIMITS) * total_loss
+    gap = np.clip(0 if is_loose(model) else GAP_SAFETY * model.gap_, *GAP_LIMITS)
+    allowed = gap * (optimum.loss + VALUE_FLOOR * null_loss)
     allowed += rows.total_weight * rounding * (1.0 if model._is_classifier else rounding)
     if optimum.is_separated.any() and not model.converged_:  # it stopped once it saw that
         allowed += rows.total_weight / rows.n_samples

@@ -16,6 +16,8 @@ from .optimum import Information
 
 # Clusters are summed in as many passes as keep their sums within this share of X, within limits.
 CLUSTER_SHARE, CLUSTER_CELLS = 1 / 64, (1 << 19, 1 << 24)
+# Sparse X with a larger share of its cells stored is faster in dense blocks.
+DENSE_SHARE = 0.1
 
 ClusterSums = tuple[Array, Any]  # the clusters' codes, and a dense or sparse row for each
 
@@ -30,12 +32,17 @@ class RowGradients(NamedTuple):
     shift: Array
     root: Array
     is_delicate: bool
+    is_sparse: bool
 
     def design(self, block: Samples) -> Any:
         size = len(self.root) // len(self.free)
-        if not block.is_sparse:
+        if not self.is_sparse:
             design = np.ones((block.n_samples, size))
-            np.subtract(block.matrix, self.shift, out=design[:, : block.n_features])
+            np.subtract(
+                block.matrix.toarray() if block.is_sparse else block.matrix,
+                self.shift,
+                out=design[:, : block.n_features],
+            )
             return design
         ones = scipy.sparse.csr_array(np.ones((block.n_samples, 1)))
         shifted = block.matrix - ones @ scipy.sparse.csr_array(self.shift[None])
@@ -70,12 +77,13 @@ class RowGradients(NamedTuple):
 
 def row_gradients(information: Information, model: Model, loss: str, free: Array) -> RowGradients:
     data, shift, root = information.data, information.data.centre, information.root
-    if data.samples.is_sparse and data.fit_intercept:
+    is_sparse = data.samples.n_values < DENSE_SHARE * data.samples.n_samples * len(shift)
+    if is_sparse and data.fit_intercept:
         shift = np.where(data.centre**2 > data.variance, data.centre, 0)
         by_output = root.reshape(len(free), len(shift) + 1, root.shape[1]).copy()
         by_output[:, -1] -= (data.centre - shift) @ by_output[:, :-1]
         root = by_output.reshape(root.shape)
-    return RowGradients(model, loss, free, shift, root, information.is_delicate)
+    return RowGradients(model, loss, free, shift, root, information.is_delicate, is_sparse)
 
 
 def row_meat(information: Information, gradients: RowGradients, power: int) -> tuple[Array, Array]:
@@ -108,7 +116,8 @@ def row_meat(information: Information, gradients: RowGradients, power: int) -> t
 
 def cluster_meat(information: Information, gradients: RowGradients, n_clusters: int) -> Array:
     rows, n_parameters = information.data.samples, len(gradients.root)
-    row_cells = len(gradients.free) * (rows.n_values // rows.n_samples + 2)
+    row_values = rows.n_values // rows.n_samples if gradients.is_sparse else rows.n_features
+    row_cells = len(gradients.free) * (row_values + 2)
     n_cells = min(n_clusters * n_parameters, rows.n_samples * row_cells)
     allowed = int(np.clip(CLUSTER_SHARE * rows.n_values, *CLUSTER_CELLS))
     n_passes = -(-n_cells // allowed)

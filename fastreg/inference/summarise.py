@@ -8,24 +8,20 @@ from scipy.special import chdtrc, fdtrc
 
 from ..data.blas import serial_blas
 from ..data.rows import Array, Rows
-from ..models.record import loss_name
 from ..models.training import read_training
 from ..solvers.firth import fit_firth
 from ..solvers.firth_loss import PenalisedLoss
 from ..solvers.settings import Model, Penalty, Settings
 from . import refusals
 from .clusters import numbered, read_groups
-from .covariance import Covariance, plain_covariance, robust_covariance
-from .display import COLLINEAR, ONE_ROW, SEPARATED
+from .covariance import Covariance, covariance_of
+from .display import COLLINEAR, FITTED_EXACTLY, SEPARATED, labels_of
 from .likelihood import Likelihood
 from .null_model import class_weights, null_loss
-from .optimum import Optimum, firth_optimum, least_squares_optimum
+from .optimum import Optimum, against_reference, firth_optimum, least_squares_optimum
 from .pipelines import last_step
 from .profile import Profile
 from .table import NullTest, Summary
-
-# A perfect fit has no loss, so its gap is relative to at least this share of the null model's.
-LOSS_FLOOR = 1e-8
 
 
 def summary(
@@ -64,12 +60,13 @@ def summary(
     training = read_training(model, X, y, sample_weight, offset, classes=classes, groups=groups)
     rows, n_classes, n_clusters = training.rows, training.n_classes, 0
     refusals.check_shapes(model, training)
+    names = getattr(model, "feature_names_in_", training.names or given_names)
     penalty = refusals.checked_penalty(model, training)
     coef = np.array(model.coef_, np.float64, ndmin=2)
     fitted = coef, np.full(len(coef), model.intercept_ if fit_intercept else 0, np.float64)
     free = np.delete(np.arange(n_classes), base) if n_classes > 2 else np.arange(1)
 
-    with serial_blas(rows, len(coef)), np.errstate(over="ignore", invalid="ignore"):
+    with serial_blas(rows, len(coef)), np.errstate(all="ignore"):
         if groups is not None:
             if isinstance(groups, np.ndarray) and len(groups) != rows.n_samples:
                 raise ValueError(f"groups has {len(groups)} labels, and X {rows.n_samples} rows")
@@ -77,40 +74,34 @@ def summary(
         refusals.check_record(model, training, fitted)
         totals = class_weights(rows, n_classes) if n_classes else np.zeros(0)
         if not totals.all():
-            raise refusals.other_data(
-                f"y lacks the class {model.classes_.tolist()[totals.argmin()]!r}"
-            )
+            raise refusals.other_data(f"y lacks the class {labels_of(classes)[totals.argmin()]!r}")
         optimum, firth = _optimum(model, rows, fitted, free)
-        null = null_loss(rows, fit_intercept, totals)
-        refusals.check_optimum(model, penalty, fitted, optimum, optimum.loss + LOSS_FLOOR * null)
+        has_slopes = n_classes or optimum.model[0].any()  # else only rounding would differ
+        null = null_loss(rows, fit_intercept, totals) if has_slopes else optimum.loss
+        refusals.check_optimum(model, names, penalty, fitted, optimum, null)
+        covariance = covariance_of(optimum, n_classes, free, cov_type, n_clusters)
 
         n_samples = rows.total_weight * rows.weight_unit
         deviance, null_deviance = (
             each * rows.weight_unit * (2 if n_classes else 1) for each in (optimum.loss, null)
         )
         df_model, df_resid = optimum.rank - fit_intercept * len(free), n_samples - optimum.rank
-        variance = deviance / df_resid if df_resid > 0 else math.nan
-        if cov_type == "nonrobust":  # the squared loss has curvature 2
-            covariance = plain_covariance(optimum, 1 if n_classes else 2 * variance)
-            gain = firth.null_statistic() if firth else max(null_deviance - deviance, 0)
-            with np.errstate(divide="ignore"):
-                chi_squared = gain if n_classes else np.divide(gain, variance)
+        gain = max(null_deviance - deviance, 0)
+        if cov_type != "nonrobust":
+            test = "Wald chi-squared" if n_classes else "Wald F", covariance.wald_statistic
+        elif firth:
+            test = "Penalised likelihood ratio", firth.null_statistic()
+        elif n_classes:
+            test = "Likelihood ratio", gain
         else:
-            covariance = robust_covariance(
-                optimum, loss_name(n_classes), free, cov_type, n_samples, n_clusters
-            )
-            chi_squared = covariance.wald_statistic
+            test = "F", np.divide(gain * df_resid, deviance) if df_resid > 0 else math.nan
 
     df_t = None if n_classes else n_clusters - 1 if n_clusters else df_resid
-    name = "Penalised likelihood ratio" if firth else "Likelihood ratio" if n_classes else "F"
-    if cov_type != "nonrobust":
-        name = "Wald chi-squared" if n_classes else "Wald F"
-    names = getattr(model, "feature_names_in_", training.names or given_names)
     names = [f"x{j}" for j in range(rows.n_features)] if names is None else list(names)
     return Summary(
         terms=["intercept"] * fit_intercept + names,
         classes=classes,
-        reference=None if classes is None else classes.tolist()[base],
+        reference=None if classes is None else labels_of(classes)[base],
         **_by_term(optimum, covariance, free, fit_intercept),
         cov_type=cov_type,
         n_samples=n_samples,
@@ -120,7 +111,7 @@ def summary(
         df_resid=df_resid,
         deviance=deviance,
         null_deviance=null_deviance,
-        null_test=_null_test(name, float(chi_squared), df_model, df_t),
+        null_test=_null_test(*test, df_model, df_t),
         penalized_log_likelihood=-firth.optimum.value if firth else None,
         _df_t=df_t,
         _profile=firth if profile else None,
@@ -130,13 +121,13 @@ def summary(
 def _reference_index(classes: Array | None, reference: Any) -> int:
     if reference is None:
         return 0
-    labels = [] if classes is None else classes.tolist()
-    matches = [k for k, label in enumerate(labels) if reference in (label, np.asarray(classes)[k])]
-    if len(labels) < 3 and matches != [0]:
+    labels = labels_of(classes)
+    base = labels.index(reference) if np.ndim(reference) == 0 and reference in labels else None
+    if len(labels) < 3 and base != 0:
         raise ValueError("reference chooses among more than two classes, which this model lacks")
-    if not matches:
+    if base is None:
         raise ValueError(f"reference is {reference!r}, but the model's classes are {labels}")
-    return matches[0]
+    return base
 
 
 def _optimum(model: Any, rows: Rows, fitted: Model, free: Array) -> tuple[Optimum, Profile | None]:
@@ -146,7 +137,7 @@ def _optimum(model: Any, rows: Rows, fitted: Model, free: Array) -> tuple[Optimu
     if not model.firth:
         return Likelihood(rows, fit_intercept, free).maximise(fitted), None
     model._check_firth(len(model.classes_))
-    if model.tol is not None or not model.converged_:  # it may be nearest to a lower maximum
+    if refusals.is_loose(model):  # it may be nearest to a lower maximum
         fitted = fit_firth(rows, Settings(Penalty(0.0), fit_intercept))[:2]
     objective = PenalisedLoss(rows, fit_intercept)
     optimum, point = firth_optimum(objective, fitted)
@@ -158,14 +149,9 @@ def _by_term(
 ) -> dict[str, Any]:
     """With each intercept first, and for softmax as differences from the reference class."""
     shape = optimum.is_collinear.shape
-    coef = np.column_stack(optimum.model)[:, : shape[1]]
-    if len(coef) > 1:
-        coef = coef[free] - np.delete(coef, free, axis=0)
-    notes = np.select(
-        [optimum.is_collinear, optimum.is_separated, covariance.rests_on_one_row.reshape(shape)],
-        [COLLINEAR, SEPARATED, ONE_ROW],
-        "",
-    )
+    coef = against_reference(np.column_stack(optimum.model)[:, : shape[1]], free)
+    flags = optimum.is_collinear, optimum.is_separated, covariance.is_fitted_exactly.reshape(shape)
+    notes = np.select(flags, [COLLINEAR, SEPARATED, FITTED_EXACTLY], "")
     places = np.roll(np.arange(coef.size).reshape(shape), int(fit_intercept), axis=1)
     order, places = places.ravel(), places[0] if len(free) == 1 else places
     matrix, is_lacking = covariance.matrix[np.ix_(order, order)], notes.ravel()[order] != ""
@@ -175,10 +161,8 @@ def _by_term(
 
 def _null_test(name: str, chi_squared: float, df: int, df_resid: float | None) -> NullTest:
     """An F test if there are residual degrees of freedom."""
-    if not df:
-        return NullTest(name, math.nan, df, df_resid, math.nan)
+    chi_squared = float(chi_squared) if df else math.nan
     if df_resid is None:
         return NullTest(name, chi_squared, df, None, float(chdtrc(df, chi_squared)))
-    return NullTest(
-        name, chi_squared / df, df, df_resid, float(fdtrc(df, df_resid, chi_squared / df))
-    )
+    statistic = chi_squared / max(df, 1)
+    return NullTest(name, statistic, df, df_resid, float(fdtrc(df, df_resid, statistic)))

@@ -1,7 +1,7 @@
 """The result of `summary`, and the measures that follow from its few stored ones."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from ..data.rows import Array
-from .display import COLLINEAR, SEPARATED, as_html, as_text
+from .display import COLLINEAR, PRINTED_LEVEL, SEPARATED, as_html, as_text, labels_of
 from .profile import Profile
 
 
@@ -64,7 +64,8 @@ class Summary:
         if self._profile:
             return self._intercept_first(self._profile.signed_roots(self._is_profiled))
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(self.coef / self.std_err)
+            is_exactly_zero = (self.coef == 0) & (self.std_err == 0)
+            return np.where(is_exactly_zero, 0.0, self.coef / self.std_err)
 
     @cached_property
     def p_value(self) -> Array:
@@ -107,7 +108,7 @@ class Summary:
 
     def _log_likelihood(self, deviance: float) -> float:
         if self.classes is not None:
-            return -deviance / 2
+            return 0 - deviance / 2  # never -0
         if not deviance:
             return math.inf
         return -self.n_samples / 2 * (math.log(2 * math.pi * deviance / self.n_samples) + 1)
@@ -151,8 +152,7 @@ class Summary:
     @property
     def compared_classes(self) -> list[Any]:
         """The class of each row of the arrays, or the one whose log odds are modelled."""
-        labels = [] if self.classes is None else self.classes.tolist()
-        return [label for label in labels if label != self.reference]
+        return [label for label in labels_of(self.classes) if label != self.reference]
 
     def to_frame(self, level: float = 0.95) -> Any:
         """A pandas DataFrame, indexed by term, or for softmax by class and term."""
@@ -172,8 +172,14 @@ class Summary:
             index = pandas.MultiIndex.from_product(levels, names=["class", "term"])
         return pandas.DataFrame({name: each.ravel() for name, each in columns.items()}, index)
 
+    def _shown(self) -> tuple["Summary", bool]:
+        """What to print, and whether Wald's tests stand in for profiles that would take long."""
+        if self._profile and not (self._profile.is_quick or PRINTED_LEVEL in self._intervals):
+            return replace(self, _profile=None), True
+        return self, False
+
     def __repr__(self) -> str:
-        return as_text(self)
+        return as_text(*self._shown())
 
     def _repr_html_(self) -> str:
-        return as_html(self)
+        return as_html(*self._shown())

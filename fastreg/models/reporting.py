@@ -61,11 +61,11 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 def warn_of_trouble(title: str, fit: Fit, max_iter: int, names: list[str] | None) -> None:
     if fit.separating_columns is not None:
+        firth = "; or C=np.inf with firth=True, and no bounds" * (len(fit.intercept) == 1)
         warn(
             f"The classes are separated by {_list_columns(fit.separating_columns, names)}, so the "
             "likelihood has no maximum and the size of the coefficients is arbitrary. "
-            "Use a finite C, such as C=1.0, and no penalty_factor of 0 for those columns; "
-            "or for two classes, C=np.inf with firth=True.",
+            f"Use a finite C, such as C=1.0, and no penalty_factor of 0 for those columns{firth}.",
             SeparationWarning,
         )
     elif not fit.converged:

@@ -79,6 +79,13 @@ def minimise(
         point, n_iter = trial._replace(correction=_learned(point, trial)), n_iter + 1
 
 
+def may_have_other_minima(objective: PenalisedLoss, point: Point) -> bool:
+    """A row of high leverage can make two: one that keeps its curvature, and one that saturates
+    it. Only small problems are searched for them."""
+    squared_leverages = np.trace(np.linalg.solve(point.information, point.penalty_hessian))
+    return squared_leverages >= HIGH_LEVERAGE**2 and is_cheap(objective.data.samples, SEARCH_GRAMS)
+
+
 def lowest(
     objective: PenalisedLoss,
     minimum: Minimum,
@@ -87,11 +94,9 @@ def lowest(
     targets: Array | None = None,
     guess: Model | None = None,
 ) -> Minimum:
-    """A row of high leverage can make two minima: one that keeps its curvature, and one that
-    saturates it. So a small problem with such rows is also solved from other starts."""
+    """That minimum, or a lower one from another start."""
     point = minimum.point
-    squared_leverages = np.trace(np.linalg.solve(point.information, point.penalty_hessian))
-    if squared_leverages < HIGH_LEVERAGE**2 or not is_cheap(objective.data.samples, SEARCH_GRAMS):
+    if not may_have_other_minima(objective, point):
         return minimum
     thetas = [scale * point.theta for scale in OTHER_STARTS]
     if guess:

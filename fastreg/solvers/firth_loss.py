@@ -76,6 +76,11 @@ class PenalisedLoss:
         if point := self.at(plain.coordinates @ centred):
             return point
         curved = Derived(rows, weighted_by_curvature, rows.total_weight)
+        if (
+            curved.column_sums("curved_X").weight
+            < SINGULAR_SHARE * rows.total_weight / rows.n_samples
+        ):
+            return None  # every row is saturated
         self.whitened = Whitened(self.data.on(curved))
         self.whitened.data = self.data
         if self.whitened.factor.rank == plain.factor.rank:

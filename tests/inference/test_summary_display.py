@@ -45,3 +45,45 @@ def test_the_frame_holds_the_arrays(family):
 def test_a_level_outside_0_and_1(level):
     with pytest.raises(ValueError, match="level must lie between"):
         table_of("linear", *problem("linear")).conf_int(level)
+
+
+def test_odd_names_keep_the_columns_in_line():
+    X, y = problem("linear", n_features=4)
+    frame = pd.DataFrame(X, columns=["a\nb\x1b", "年齢", "e\u0301", "x" * 200])
+    table = table_of("linear", frame, y)
+    _, _, header, _, control, wide, accented, long, its_numbers, *_ = str(table).splitlines()
+    assert control.startswith(r"a\nb\x1b ")
+    assert long == "x" * 200
+    assert {len(control), len(wide) + 2, len(accented) - 1, len(its_numbers)} == {len(header)}
+    assert table.terms[1:] == list(frame.columns)
+
+
+def test_dates_as_classes():
+    X, y = problem("softmax")
+    dates = pd.date_range("2020", periods=3, unit="ns")
+    table = table_of("softmax", X, dates[y], reference=dates[1])
+    assert "against 2020-01-02" in str(table)
+    assert list(table.to_frame().index.levels[0]) == [dates[0], dates[2]]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_firth_is_suggested_only_where_it_applies(n_classes):
+    X = np.arange(12.0)[:, None]
+    y = np.arange(12) * n_classes // 12
+    with pytest.warns(fastreg.SeparationWarning) as caught:
+        table = fastreg.summary(fastreg.LogisticRegression(C=np.inf).fit(X, y), X, y)
+    assert ("firth" in str(caught[0].message)) == ("firth" in str(table)) == (n_classes == 2)
+    assert table.deviance == 0
+
+
+def test_printing_starts_no_long_profile(monkeypatch):
+    X, y = problem("firth")
+    profiled, wald = str(table_of("firth", X, y)), str(table_of("firth", X, y, profile=False))
+    monkeypatch.setattr("fastreg.inference.profile.QUICK_PRODUCTS", 0)
+    table = table_of("firth", X, y)
+    with monkeypatch.context() as patch:
+        patch.delattr("fastreg.inference.profile.minimise")
+        assert str(table).startswith(wald)
+        assert "to_frame()" in table._repr_html_()
+    table.to_frame()
+    assert str(table) == profiled

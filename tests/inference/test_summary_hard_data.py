@@ -110,14 +110,60 @@ def test_more_features_than_samples(family, cov_type):
     assert "not identified" in str(table)
 
 
-def test_a_perfect_fit():
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC3", "cluster"])
+@pytest.mark.parametrize("unit", [1, 1e7])
+def test_an_exact_fit_finds_nothing_in_its_rounding(cov_type, unit):
+    X, _ = problem("linear", 1000, 5)
+    options = options_for(cov_type, np.arange(len(X)) % 20)
+    table = table_of("linear", X * [unit, 1, 1, 1, 1], X[:, :3] @ [3, -1, 0.1], **options)
+    assert (table.rank, table.r_squared, table.null_test.p_value) == (6, 1, 0)
+    assert not table.std_err.any()
+    assert table.p_value.tolist() == [1, 0, 0, 0, 1, 1]
+    assert "The fit is exact" in str(table)
+
+
+def test_noise_just_above_rounding_is_no_exact_fit():
+    X, noise = problem("linear")
+    tiny = table_of("linear", X, X[:, 0] + 1e-13 * noise)
+    assert_close(tiny.std_err, 1e-13 * table_of("linear", X, noise).std_err, 1e-2)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+def test_a_constant_target(cov_type):
     X, _ = problem("linear")
-    table = table_of("linear", X * [1e7, 1, 1], X @ [1, -1, 0.5])
-    assert (table.rank, table.r_squared) == (4, 1)
-    assert (table.std_err < 1e-14).all()
-    constant = table_of("linear", X, np.full(len(X), 3.0))
-    assert np.isnan(constant.r_squared)
-    assert "nan" not in str(constant)
+    weight = np.linspace(1, 2, len(X))
+    table = table_of("linear", X, np.full(len(X), 0.1), sample_weight=weight, cov_type=cov_type)
+    assert np.isnan([table.r_squared, table.null_test.p_value]).all()
+    assert table.p_value.tolist() == [0, 1, 1, 1]
+    assert "nan" not in str(table)
+
+
+@each_family
+def test_clusters_that_have_a_coefficient_each_show_no_variance(family):
+    _, y = problem(family)
+    groups = np.arange(len(y)) % 3
+    table = table_of(family, np.eye(3)[groups, 1:], y, cov_type="cluster", groups=groups)
+    assert (table.notes == "fitted exactly").all()
+    assert np.isnan([*table.std_err.flat, table.null_test.p_value]).all()
+
+
+def test_a_level_with_one_row_has_no_robust_standard_error():
+    _, y = problem("linear")
+    X = np.eye(2)[np.minimum(np.arange(len(y)), 1)]
+    table = table_of("linear", X, y, cov_type="HC0", parameters={"fit_intercept": False})
+    assert table.notes.tolist() == ["fitted exactly", ""]
+    assert_close(table.std_err, [np.nan, y[1:].std() / np.sqrt(len(y) - 1)])
+
+
+@each_family
+@pytest.mark.parametrize("cov_type", ["HC1", "cluster"])
+def test_a_sandwich_of_very_sparse_x(family, cov_type):
+    X, y = problem(family, 4000, 30)
+    X[np.abs(X) < 2.1] = 0
+    X[:, -1] = 1e3 + np.arange(len(y)) % 7
+    options = options_for(cov_type, np.arange(len(y)) % 500)
+    table = table_of(family, scipy.sparse.csr_array(X), y, **options)
+    assert_same_table(table, table_of(family, X, y, **options))
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC3"])
@@ -233,7 +279,7 @@ def test_nearly_separated_classes_keep_their_standard_errors():
 def test_a_row_of_leverage_1_costs_only_its_own_coefficient(cov_type):
     X, y = problem("linear")
     table = table_of("linear", np.column_stack((X, np.arange(len(y)) == 0)), y, cov_type=cov_type)
-    assert table.notes.tolist() == ["", "", "", "", "leverage 1"]
+    assert table.notes.tolist() == ["", "", "", "", "fitted exactly"]
     assert_close(table.std_err[:4], table_of("linear", X[1:], y[1:], cov_type=cov_type).std_err)
     assert np.isnan(table.null_test.p_value)
     with pytest.raises(ValueError, match="counts of repeated rows"):
@@ -274,6 +320,7 @@ def test_too_few_clusters_for_a_test_of_all_slopes():
 @each_format
 def test_clusters_summed_in_several_passes(family, held_as, monkeypatch):
     X, y = problem(family, 12_000)
+    monkeypatch.setattr(sandwich, "DENSE_SHARE", 1 + (held_as is not np.asarray))
     options = options_for("cluster", np.random.default_rng(0).integers(0, 3000, len(y)))
     wanted = table_of(family, X, y, **options)
     monkeypatch.setattr(sandwich, "CLUSTER_CELLS", (2000, 2000))

@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from inference_problems import (
     table_of,
     unpenalised,
 )
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import fastreg
@@ -200,6 +201,7 @@ def test_what_is_not_one_fitted_model_of_one_target():
         ("softmax", {"cov_type": "HC3"}, "not supported for more than two classes"),
         ("firth", {"cov_type": "HC0"}, "not supported with firth"),
         ("softmax", {"reference": "z"}, "classes are"),
+        ("softmax", {"reference": np.arange(2)}, "classes are"),
         ("logistic", {"reference": 1}, "more than two classes"),
     ],
 )
@@ -218,3 +220,46 @@ def test_a_covariance_too_large_is_refused_before_it_is_allocated():
         assert tracemalloc.get_traced_memory()[1] < 1e7
     finally:
         tracemalloc.stop()
+
+
+@each_family
+@pytest.mark.parametrize("parameters", [{}, {"tol": 0.5}, {"max_iter": 1}])
+def test_the_unpenalised_end_of_a_path(family, parameters):
+    X, y = problem(family)
+    Model, penalties = fastreg.LogisticRegression, [1e-3, np.inf]
+    if family == "linear":
+        Model, penalties = fastreg.Lasso, [1, 0]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        path = fastreg.regularization_path(Model(**parameters), X, y, penalties=penalties)
+    assert_same_table(summary(path.model_at(-1), X, y), table_of(family, X, y))
+    with pytest.raises(ValueError, match="not fitted on this data"):
+        summary(path.model_at(-1), X, y, sample_weight=2)
+    with pytest.raises(ValueError, match="is penalised"):
+        summary(path.model_at(0), X, y)
+
+
+@each_family
+@pytest.mark.parametrize("seed", range(4))
+def test_bounds_that_only_choose_among_collinear_optima(family, seed):
+    X, y = problem(family, seed=seed)
+    X = np.column_stack((X[:, 1:], np.eye(3)[np.digitize(X[:, 0], [-0.5, 0.5])]))
+    model = unpenalised(family, lower_bounds=[-np.inf, -np.inf, 0, 0, 0]).fit(X, y)
+    assert_same_table(summary(model, X, y), table_of(family, X, y))
+
+
+def test_an_active_bound_on_a_repeated_column():
+    X, y = problem("logistic")
+    X = X[:, [0, 1, 1]]
+    with pytest.raises(ValueError, match="bound is active"):
+        summary(unpenalised("logistic", lower_bounds=0).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("family", ["logistic", "softmax", "firth"])
+def test_other_data_that_saturates_every_row(family):
+    X, y = problem(family)
+    X = X * [1e3, 1, 1] + [1.7e9, 0, 0]
+    model = unpenalised(family, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match="not fitted on this data"):
+        summary(model, X[:, [1, 0, 2]], y)
+    wanted = model.coef_[:, [1, 0, 2]]
+    np.testing.assert_allclose(model.fit(X[:, [1, 0, 2]], y).coef_, wanted, rtol=1e-6)

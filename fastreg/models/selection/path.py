@@ -12,6 +12,7 @@ from fastreg.data.columns import deviations
 
 from ..inputs import Array
 from ..parameters import check_parameters
+from ..record import path_records
 from ..reporting import counting_fits, warn_of_trouble, worst_of
 from ..training import read_training
 from .grid import penalty_grids
@@ -46,6 +47,7 @@ class RegularizationPath:
     classes: Array | None
     feature_names: Array | None
     _model: Any  # fitted, for all that the penalties share
+    _records: list[dict[str, Any]]
     deviations: Array | None = None
 
     @property
@@ -62,6 +64,7 @@ class RegularizationPath:
         n_iter = int(self.n_iter[index])
         model.n_iter_ = np.array([n_iter], np.int32) if np.ndim(model.n_iter_) else n_iter
         model.gap_, model.converged_ = float(self.gaps[index]), bool(self.converged[index])
+        model._record = self._records[index]
         return model
 
     def __len__(self) -> int:
@@ -116,8 +119,9 @@ def regularization_path(
     training = training._replace(y_ndim=1)
     (grid,) = penalty_grids([model], training, penalties, eps, "penalties")
     title = f"The path of {type(model).__name__}"
+    settings = model._settings(1.0, training)
     with counting_fits(title, model.verbose, len(grid)) as on_fit:
-        trace = trace_path(model, training, model._settings(1.0, training), grid, on_fit)
+        trace = trace_path(model, training, settings, grid, on_fit)
     warn_of_trouble(title, worst_of(trace.reports), model._iteration_limit(), training.names)
 
     model._store(trace.fit(0), training, {})
@@ -134,5 +138,6 @@ def regularization_path(
         classes=training.classes,
         feature_names=getattr(model, "feature_names_in_", None),
         _model=model,
+        _records=path_records(trace.fit, training, settings, model._strength(grid, training.rows)),
         deviations=deviations(training.rows) if model.standardize else None,
     )
