@@ -70,6 +70,11 @@ def recode(codes: Array, table: Array) -> Array:
     return recoded
 
 
+def is_missing_label(label: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return bool(label is None or (pandas and label is pandas.NA) or label != label)
+
+
 def _missing(is_missing: Any) -> ValueError:
     return ValueError(
         f"y has a missing label (NaN or None) at row {np.argmax(is_missing)}; "
@@ -155,9 +160,8 @@ def _encode_objects(y: Array) -> Labels:
         codes = np.fromiter(map(code_of.__getitem__, y), np.uint32, len(y))
     except TypeError as error:
         raise ValueError(f"Unknown label type: y must hold one label a row ({error})") from error
-    pandas = sys.modules.get("pandas")
     for label, code in code_of.items():
-        if label is None or (pandas and label is pandas.NA) or label != label:
+        if is_missing_label(label):
             raise _missing(codes == code)
     return _encode_categories(np.fromiter(code_of, object), codes)
 

@@ -13,7 +13,7 @@ from fastreg.data.samples import Samples
 from fastreg.solvers.settings import Settings
 
 from ..inputs import Array
-from ..labels import Labels
+from ..labels import Labels, is_missing_label
 from ..training import Training
 from ..weights import weigh_classes
 
@@ -59,7 +59,9 @@ def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> list
 def _check_groups(groups: Array, n_samples: int) -> None:
     if groups.shape != (n_samples,):
         raise ValueError(f"groups has shape {groups.shape}, but must be ({n_samples},)")
-    if groups.dtype.kind in "fmM" and (is_missing := np.isnan(groups)).any():
+    is_object = groups.dtype == object
+    is_missing = np.fromiter(map(is_missing_label, groups), bool) if is_object else groups != groups
+    if is_missing.any():
         raise ValueError(f"groups has a missing value at row {is_missing.argmax()}")
 
 

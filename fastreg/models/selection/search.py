@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import get_scorer
+from sklearn.metrics import check_scoring
 from sklearn.utils import indexable
 
 from fastreg.solvers.settings import Fit
@@ -49,7 +49,8 @@ def search(
     scoring = None if owner.scoring in (None, owner._own_scoring) else owner.scoring
     if scoring is not None:
         (X,) = indexable(X)
-        if training.sample_weight is not None and not takes(get_scorer(scoring), "sample_weight"):
+        scorer = check_scoring(owner, scoring)  # which tells a metric from a scorer
+        if training.sample_weight is not None and not takes(scorer, "sample_weight"):
             warn(f"The scorer {scoring!r} takes no sample_weight, so its scores are unweighted.")
     shape = len(splits), *grids.shape
     scores, losses = np.full(shape, np.nan), np.full(shape, np.nan)
