@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import dask
 import dask.array
 import dask.threaded
-from dask._task_spec import convert_legacy_graph
 from dask.base import annotate, collections_to_expr, get_scheduler
+from dask.core import flatten, iskey, istask
 from dask.sizeof import sizeof
-from dask.task_spec import Alias, DataNode, Task, TaskRef
+from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 from dask.typing import Key
 
 from fastreg.kernels._runtime import get_num_threads
@@ -53,6 +53,13 @@ def new_name(purpose: str) -> str:
     return f"fastreg-{purpose}-{uuid.uuid4().hex}"
 
 
+def _as_node(key: Key, entry: Any, graph: dict[Key, Any]) -> Any:
+    """A graph may also hold plain data, and a plain key as another name for a block."""
+    if isinstance(entry, GraphNode | list) or istask(entry):
+        return entry
+    return Alias(key, entry) if iskey(entry) and entry in graph else DataNode(key, entry)
+
+
 def _fold(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
     with one_blas_thread():
         return functools.reduce(combine, results)
@@ -74,6 +81,7 @@ class Graph:
 
     def add(self, collections: list[Any]) -> list[Any]:
         """Return the keys of each. They are optimised together, so that they share their reads."""
+        # `dask.optimize` fails on merges, so this makes the call that `dask.compute` makes.
         # Tuning would merge small Parquet files into partitions that the caller does not know.
         with _config_lock, dask.config.set({"optimization.tune.active": False}):
             together: Any = collections_to_expr(collections).optimize()
@@ -81,8 +89,27 @@ class Graph:
         # Optimising an array's graph may drop the futures in it, though it still refers to them.
         for sources in (graph, *(each.dask for each in collections if is_dask_array(each))):
             self.futures |= {key: it for key, it in sources.items() if isinstance(it, TaskRef)}
-        self.tasks |= convert_legacy_graph(graph)
-        return list(together.__dask_keys__())
+        for key, entry in graph.items():
+            if not isinstance(entry, TaskRef):
+                self.tasks[key] = _as_node(key, entry, graph)
+            elif entry.key != key:
+                self.tasks[key] = Alias(key, entry.key)
+        keys = list(together.__dask_keys__())
+        self._check_whole(keys)
+        return keys
+
+    def _check_whole(self, keys: list[Any]) -> None:
+        """A persisted frame names each partition by an alias, and may list more than it has."""
+        needed = set(flatten(keys)).union(
+            *(getattr(it, "dependencies", ()) for it in self.tasks.values())
+        )
+        for key in needed - self.tasks.keys() - self.futures.keys():
+            if isinstance(key, tuple) and isinstance(self.tasks.get((key[0], 0)), Alias):
+                raise ValueError(
+                    "A persisted DataFrame lacks partitions that it lists. Dask does that when it "
+                    "merges Parquet files of which few columns are read. Persist it again under "
+                    'dask.config.set({"optimization.tune.active": False})'
+                )
 
     def add_data(self, data: Any) -> Key:
         key = new_name("data")
@@ -182,7 +209,10 @@ class Graph:
 
     def _run(self, tasks: dict[Key, Any], keys: list[Key], homes: Any, **options: Any) -> Any:
         if self._client is None:
-            return self._get(self.tasks | tasks, keys, num_workers=self._n_workers)
+            # An executor that stands in for a scheduler has a size of its own.
+            is_executor = isinstance(self._get, functools.partial)
+            options = {} if is_executor else {"num_workers": self._n_workers}
+            return self._get(self.tasks | tasks, keys, **options)
         # Left alone, the scheduler may move a block of X to the worker that has its labels.
         workers: dict[Key, list[str]] = defaultdict(list)
         for key, task in tasks.items():

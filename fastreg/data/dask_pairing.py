@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from operator import add
 from typing import Any, NamedTuple
 
@@ -10,12 +11,12 @@ import numpy as np
 import scipy.sparse
 from dask.base import is_dask_collection
 from dask.typing import Key
-from dask.utils import is_dataframe_like, is_series_like
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
 from .blas import one_blas_thread
 from .dask_graph import Graph, Job, is_dask_array
+from .dask_order import UnpairedError, check_rows, is_frame, shuffles_behind
 
 Parts = dict[str, Any]  # one partition of each argument, by the argument's name
 Work = Callable[[int, Parts], Any]  # takes the partition's number too
@@ -23,22 +24,22 @@ SMALL_RESULT = 1 << 10  # bytes
 HELD = "held"  # the name of the part that `hold` makes
 
 
-class UnpairedError(ValueError):
-    """The partitions of two arguments do not hold the same rows."""
-
-
 class Piece(NamedTuple):
     keys: tuple[Key, ...]  # blocks that lie side by side
     rows: slice | None = None
 
 
-def is_frame(data: Any) -> bool:
-    """A pandas or Dask DataFrame or Series."""
-    return bool(is_dataframe_like(data) or is_series_like(data))
+class Partition(NamedTuple):
+    pieces: dict[str, list[Piece]]  # of each argument, one below another
+    start: int = 0  # its first row among all, if that is known
+
+    @property
+    def keys(self) -> list[Key]:
+        return [key for column in self.pieces.values() for piece in column for key in piece.keys]
 
 
 class Pairing:
-    """`pieces[i][name]` are the pieces, one below another, of an argument's partition i."""
+    """X's `partitions` by their numbers, each with its share of the other arguments."""
 
     def __init__(self, X: Any, others: dict[str, Any], n_threads: int | None) -> None:
         self.graph = Graph(n_threads)
@@ -51,19 +52,27 @@ class Pairing:
                 self._lengths[name] = [_num_samples(each)]
             elif not (is_frame(each) or is_dask_array(each)):
                 raise TypeError(
-                    f"{name} is a {type(each).__name__}; of Dask's collections only arrays, "
+                    f"{name} is of type {type(each).__name__}; of Dask's collections only arrays, "
                     "DataFrames and Series are supported"
                 )
         for of_frames in (True, False):
             self._add({name: each for name, each in lazy.items() if is_frame(each) == of_frames})
+        shuffles = {
+            name: shuffles_behind(
+                self.graph.tasks, [it.keys[0] for it in self._blocks.get(name, ())]
+            )
+            for name in self._given
+        }
+        self._shuffled_apart = {name for name in shuffles if shuffles[name] != shuffles["X"]}
 
         n_partitions = len(self._blocks["X"])
         is_alike = all(len(self._blocks.get(name, ())) == n_partitions for name in self._given)
         # To count the rows takes a round, so as many partitions are at first taken to match.
         self._is_guess = is_alike and len(self._lengths) < len(self._given)
         names = list(self._given) if self._is_guess else ["X"]
-        self.pieces = {
-            i: {name: [self._blocks[name][i]] for name in names} for i in range(n_partitions)
+        self.partitions = {
+            i: Partition({name: [self._blocks[name][i]] for name in names})
+            for i in range(n_partitions)
         }
         if not self._is_guess:
             self._cut_to_match()
@@ -90,8 +99,7 @@ class Pairing:
     def _cut_to_match(self) -> None:
         if unknown := [name for name in self._given if name not in self._lengths]:
             self._count_rows(unknown)
-        n_samples, ends = sum(self._lengths["X"]), np.cumsum(self._lengths["X"]).tolist()
-        spans = list(zip([0, *ends], ends, strict=False))
+        *_, n_samples = edges = np.cumsum([0, *self._lengths["X"]]).tolist()
         for name, data in list(self._given.items())[1:]:
             if (n_rows := sum(self._lengths[name])) != n_samples:
                 raise ValueError(
@@ -99,7 +107,9 @@ class Pairing:
                     f"X has {n_samples} rows and {name} has {n_rows}"
                 )
             their_ends = np.cumsum(self._lengths[name])
-            for pieces, (start, end) in zip(self.pieces.values(), spans, strict=True):
+            for i, (start, end) in enumerate(pairwise(edges)):
+                pieces = self.partitions[i].pieces
+                self.partitions[i] = Partition(pieces, start)
                 if name in self._blocks:
                     pieces[name] = list(_pieces_of(self._blocks[name], their_ends, start, end))
                 else:
@@ -119,8 +129,8 @@ class Pairing:
     def jobs(self, work: Callable[[int], Work], is_tentative: bool = False) -> list[Job]:
         """`work(i)` is what partition i does with its parts."""
         return [
-            Job(partial(_run, work(i), i, pieces, is_tentative), _keys_of(pieces))
-            for i, pieces in self.pieces.items()
+            Job(partial(_run, work(i), i, each, self._shuffled_apart, is_tentative), each.keys)
+            for i, each in self.partitions.items()
         ]
 
     def survey(self, work: Work, combine: Callable[[Any, Any], Any]) -> Any:
@@ -136,14 +146,14 @@ class Pairing:
     @property
     def is_held(self) -> bool:
         """Whether X is in memory, here or on the workers."""
-        keys = (key for pieces in self.pieces.values() for key in pieces["X"][0].keys)
+        keys = (key for each in self.partitions.values() for key in each.pieces["X"][0].keys)
         return all(map(self.graph.is_held, keys))
 
     def hold(self, work: Work) -> None:
         """Replace all arguments but X by the result of `work`, which is done once."""
         keys = self.graph.hold(self.jobs(lambda i: work))
-        for (i, pieces), key in zip(self.pieces.items(), keys, strict=True):
-            self.pieces[i] = {"X": pieces["X"], HELD: [Piece((key,))]}
+        for (i, each), key in zip(self.partitions.items(), keys, strict=True):
+            self.partitions[i] = Partition({"X": each.pieces["X"], HELD: [Piece((key,))]})
 
 
 def _pieces_of(blocks: list[Piece], ends: Any, start: int, end: int) -> Iterator[Piece]:
@@ -159,10 +169,6 @@ def _length_in_list(block: Any) -> list[int]:
     return [block.shape[0]]
 
 
-def _keys_of(pieces: dict[str, list[Piece]]) -> list[Key]:
-    return [key for column in pieces.values() for piece in column for key in piece.keys]
-
-
 def _if_any_rows(work: Work, index: int, parts: Parts) -> Any:
     return work(index, parts) if parts["X"].shape[0] else None
 
@@ -174,10 +180,15 @@ def _combine_surveys(combine: Callable[[Any, Any], Any], first: Any, second: Any
 
 
 def _run(
-    work: Work, index: int, pieces: dict[str, list[Piece]], is_tentative: bool, *blocks: Any
+    work: Work,
+    index: int,
+    partition: Partition,
+    shuffled_apart: set[str],
+    is_tentative: bool,
+    *blocks: Any,
 ) -> Any:
     try:
-        parts = _assemble(pieces, dict(zip(_keys_of(pieces), blocks, strict=True)))
+        parts = _assemble(partition, shuffled_apart, dict(zip(partition.keys, blocks, strict=True)))
         with one_blas_thread():
             return work(index, parts)
     except (TypeError, ValueError) as error:
@@ -187,17 +198,17 @@ def _run(
         raise kind(f"In partition {index}: {error}") from error
 
 
-def _assemble(pieces: dict[str, list[Piece]], blocks: dict[Key, Any]) -> Parts:
+def _assemble(partition: Partition, shuffled_apart: set[str], blocks: dict[Key, Any]) -> Parts:
     def read(piece: Piece) -> Any:
         block = _side_by_side([blocks[key] for key in piece.keys])
         return block if piece.rows is None else _safe_indexing(block, piece.rows)
 
-    X = read(pieces["X"][0])
+    X = read(partition.pieces["X"][0])
     parts = {"X": X}
-    for name in list(pieces)[1:]:
-        column = [read(piece) for piece in pieces[name]]
+    for name, pieces in list(partition.pieces.items())[1:]:
+        column = list(map(read, pieces))
         if name != HELD:
-            check_rows(X, name, column)
+            check_rows(X, name, column, partition.start, name in shuffled_apart)
         parts[name] = column[0] if len(column) == 1 else _stacked(column)
     return parts
 
@@ -225,28 +236,3 @@ def _stacked(blocks: list[Any]) -> Any:
 def _library_for(blocks: list[Any]) -> Any:
     """NumPy itself would drop the masks."""
     return np.ma if any(map(np.ma.is_masked, blocks)) else np
-
-
-def check_rows(X: Any, name: str, column: list[Any]) -> None:
-    lengths = [_num_samples(each) for each in column]
-    if sum(lengths) != X.shape[0]:
-        raise UnpairedError(
-            f"X has {X.shape[0]} rows and {name} has {sum(lengths)}. Give them the same "
-            "partitions, and persist data whose rows change from one read to the next"
-        )
-    if not (is_frame(X) and is_frame(column[0])):
-        return
-    for each, end in zip(column, np.cumsum(lengths), strict=True):
-        ours, theirs = X.index[end - len(each) : end], each.index
-        if len(each) and not (ours.equals(theirs) or (_only_counts(ours) and _only_counts(theirs))):
-            raise UnpairedError(
-                f"X and {name} have different indexes, so their rows may be in different orders "
-                "(dask.dataframe.from_pandas sorts by index). Take both from one frame, or pass "
-                f"{name} as an array to pair the rows by position"
-            )
-
-
-def _only_counts(index: Any) -> bool:
-    """Whether an index just numbers the rows, as that of each file which is read does."""
-    numbers = np.asarray(index)
-    return numbers.dtype.kind in "iu" and bool(((np.diff(numbers) == 1) | (numbers[1:] == 0)).all())

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from operator import attrgetter, or_
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from fastreg.kernels._coerce import Csr
 from fastreg.kernels._diagnose import check_finite, check_matrix
 
 from .dask_pairing import SMALL_RESULT, Pairing, Parts
@@ -260,11 +259,11 @@ def _join_draws(first: Draw, second: Draw) -> Draw:
 
 def _stacked(blocks: list[Samples], n_threads: int | None) -> Samples:
     def joined(name: str) -> Any:
-        arrays = list(map(attrgetter(name), blocks))
+        arrays = [getattr(block, name) for block in blocks]
         return None if arrays[0] is None else np.concatenate(arrays)
 
     matrices = [block.matrix for block in blocks]
-    is_sparse = isinstance(blocks[0].X, Csr)
+    is_sparse = blocks[0].is_sparse
     X = scipy.sparse.vstack(matrices, format="csr") if is_sparse else np.concatenate(matrices)
     y, weight, offset, groups = map(joined, ("y", "weight", "offset", "groups"))
     return Samples(X, y, weight, offset, n_threads, groups, blocks[0].weight_unit)

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from dask.core import flatten
 from sklearn.utils.validation import _get_feature_names
 
 from ..data.dask_graph import is_dask_array
-from ..data.dask_pairing import Pairing, Parts, check_rows, is_frame
+from ..data.dask_order import check_rows, is_frame, shuffles_behind
+from ..data.dask_pairing import Pairing, Parts
 from ..kernels._coerce import is_sparse
 from .inputs import Array, as_real, is_dask, read_features
 from .parameters import thread_count
@@ -27,8 +29,10 @@ def collected(X: Any, **others: Any) -> list[Any]:
     lazy = {name: each for name, each in others.items() if is_dask(each)}
     for name, each in lazy.items():
         others[name] = each.compute()
-        if is_frame(X) and is_frame(each):
-            check_rows(X, name, [others[name]])
+        whole = each.optimize() if is_frame(each) else each
+        is_shuffled = bool(shuffles_behind(dict(whole.dask), list(flatten(whole.__dask_keys__()))))
+        if is_shuffled or (is_frame(X) and is_frame(each)):
+            check_rows(X, name, [others[name]], 0, is_shuffled)
     return list(others.values())
 
 
@@ -59,19 +63,21 @@ def read_weights(parts: Parts, scalar: Array | None) -> Array | None:
     return weight
 
 
-def fingerprint(X: Any, y: Array) -> int:
-    """Of two columns of X, row by row with y. The order of the rows does not change it."""
+def fingerprint(X: Any, y: Array, parts: Parts) -> int:
+    """Of two columns of X, row by row with y, the weights and the offset. The order of the rows
+    does not change it."""
 
     def bits(values: Any) -> Array:
         return np.asarray(values, np.float64).view(np.uint64)
 
-    marks = bits(y if y.ndim == 1 else y[:, 0])
+    beside = [as_real(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
+    marks, *columns = (bits(each.reshape(len(y), -1)[:, 0]) for each in (y, *beside))
     if is_sparse(X):
         X = X.tocsr()
         totals = np.concatenate(([0], bits(X.data).cumsum()), dtype=np.uint64, casting="unsafe")
-        columns = [np.diff(totals.take(X.indptr, mode="clip"))]
+        columns += [np.diff(totals.take(X.indptr, mode="clip"))]
     else:
-        columns = [bits(X[:, 0]), bits(X[:, -1])]
+        columns += [bits(X[:, 0]), bits(X[:, -1])]
     for column in columns:  # a sum of these would not notice labels that change places
         marks = (marks ^ (marks >> 32) ^ column) * np.uint64(0x9E3779B97F4A7C15)
     return int((marks ^ (marks >> 32)).sum())

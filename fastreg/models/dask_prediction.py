@@ -9,7 +9,8 @@ from dask.highlevelgraph import HighLevelGraph
 from sklearn.metrics import accuracy_score, r2_score
 
 from ..data.dask_graph import new_name
-from ..data.dask_pairing import Parts, is_frame
+from ..data.dask_order import is_frame
+from ..data.dask_pairing import Parts
 from ..data.rows import add_each
 from ..kernels._diagnose import check_finite, check_weights
 from ..kernels._reductions import predict
@@ -47,7 +48,7 @@ def _prepare(model: Any, X: Any, kind: str, offset: Any, **others: Any) -> tuple
     row = type(X._meta)(row, columns=X.columns) if is_frame(X) else row
     no_rows = model._predict(row, None if offset is None else np.zeros((1, len(coef))), kind)[:0]
     intercept = np.full(len(coef), model.intercept_, np.float64)
-    n_threads = pairing.graph.kernel_threads(len(pairing.pieces))
+    n_threads = pairing.graph.kernel_threads(len(pairing.partitions))
     return Predictor(coef, intercept, kind, feature_names(X), n_threads, no_rows), pairing
 
 
@@ -60,7 +61,7 @@ def predict_lazily(model: Any, X: Any, offset: Any, kind: str) -> Any:
     for i, job in enumerate(pairing.jobs(lambda i: predictor)):
         key = (name, i, *(0 for _ in columns))
         graph[key] = job.task(key)
-    lengths = tuple(pairing.lengths or [np.nan] * len(pairing.pieces))
+    lengths = tuple(pairing.lengths or [np.nan] * len(pairing.partitions))
     layers = HighLevelGraph.from_collections(name, graph)
     chunks, meta = (lengths, *zip(columns)), predictor.no_rows
     return dask.array.Array(layers, name, chunks, meta=meta)  # type: ignore[no-untyped-call]

@@ -28,8 +28,8 @@ from .training import Training, check_classes, codes_among, outputs_for, read_tr
 from .weights import class_factors, class_totals, row_weights
 
 ROWS_CHANGED = (
-    "X and y hold other rows than when they were first read. A fit reads them several times, "
-    "so persist data that is made at random, or by a shuffle"
+    "X or what goes with it holds other rows than when they were first read. A fit reads them "
+    "several times, so persist data that is made at random, or by a shuffle"
 )
 
 
@@ -83,7 +83,7 @@ def read_dask_training(
         feature_names(X),
         scalar_weight(sample_weight),
         pairing.is_held,
-        pairing.graph.kernel_threads(len(pairing.pieces)),
+        pairing.graph.kernel_threads(len(pairing.partitions)),
     )
     survey = pairing.survey(partial(_survey, reading), _join)
     if survey is None:
@@ -104,7 +104,7 @@ def read_dask_training(
         classes, reading = _settle_classes(model, survey, classes, reading, n_samples)
         n_parameters = reading.n_outputs * (n_features + 1)
 
-    pairing.pieces = {i: pairing.pieces[i] for i in seen}
+    pairing.partitions = {i: pairing.partitions[i] for i in seen}
     if reading.is_held:  # otherwise y is read anew with X, and so stays paired with it
         pairing.hold(partial(_read_beside_X, reading))
     rows = Partitions(
@@ -166,7 +166,7 @@ def _survey(reading: Reading, index: int, parts: Parts) -> Survey:
         X.dtype,
         is_sparse(X),
         weight is None or bool(weight.any()),
-        None if reading.is_held else fingerprint(X, labels.codes),
+        None if reading.is_held else fingerprint(X, labels.codes, parts),
     )
     if not reading.is_classifier:
         return Survey({index: seen}, labels.classes, np.zeros(0))
@@ -209,7 +209,7 @@ def _read_samples(reading: Reading, seen: Seen, parts: Parts) -> Samples:
     X, labels = read_block(parts["X"], reading.names), None
     if seen.mark is not None:
         labels = _read_y(reading, parts["y"])
-        if fingerprint(X, labels.codes) != seen.mark:
+        if fingerprint(X, labels.codes, parts) != seen.mark:
             raise ValueError(ROWS_CHANGED)
     y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, 0, parts, labels)
     if reading.is_sparse and not is_sparse(X):

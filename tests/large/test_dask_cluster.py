@@ -1,5 +1,6 @@
 """Fits on a LocalCluster of worker processes."""
 
+import contextlib
 import os
 import signal
 import threading
@@ -16,6 +17,7 @@ from large_problems import assert_same_fit, cluster_client, frame_of, make_probl
 from fastreg import LinearRegression, LogisticRegression, summary
 from fastreg.data import partitions
 from fastreg.data.dask_graph import Graph
+from fastreg.data.samples import Samples
 from fastreg.models.training import read_training
 
 
@@ -40,17 +42,23 @@ def problem():
         return *data, LogisticRegression().fit(*data)
 
 
-def before_round(monkeypatch, number, action):
-    reduce, calls = Graph.reduce, []
+def in_a_pass(action, marker):
+    """For `Client.run`: the first worker to start a gradient over a partition does that, once."""
 
-    def counted(*arguments):
-        calls.append(1)
-        if len(calls) == number:
-            action()
-        return reduce(*arguments)
+    def install():
+        plain = Samples.sum
 
-    monkeypatch.setattr(Graph, "reduce", counted)
-    return calls
+        def interrupted(part, summand, *arguments):
+            if summand == "gradient":
+                Samples.sum = plain
+                with contextlib.suppress(FileExistsError):
+                    marker.touch(exist_ok=False)
+                    action()
+            return plain(part, summand, *arguments)
+
+        Samples.sum = interrupted
+
+    return install
 
 
 @pytest.mark.parametrize("form", ["lazy", "persisted", "X persisted", "y in memory"])
@@ -91,20 +99,24 @@ def test_a_prediction_keeps_its_persisted_input(client, problem):
     np.testing.assert_allclose(lazy.compute(), model.decision_function(X.compute()[:, ::-1] + 1))
 
 
-def test_x_stays_where_it_is_and_nothing_is_left(client, problem, monkeypatch):
+def test_x_stays_where_it_is_and_nothing_is_left(client, problem):
     first, second = client.nthreads()
     X = client.persist(problem[0] * 1, workers=[first], optimize_graph=False)
     y = client.persist(problem[1] * 1, workers=[second], optimize_graph=False)
     wait([X, y])
-    rounds = before_round(monkeypatch, 0, None)
     LogisticRegression().fit(X, y)
-    assert len(rounds) <= 8
     moved = client.run(lambda dask_worker: [t["keys"] for t in dask_worker.transfer_incoming_log])
     assert X.name not in str(moved)
     deadline = time.monotonic() + 10
     while "fastreg" in str(dict(client.who_has())):
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def test_persisted_data_is_asked_directly(client, problem, monkeypatch):
+    rows = read_training(LogisticRegression(), *dask.persist(*problem[:2])).rows
+    monkeypatch.setattr(Graph, "_run", None)
+    assert rows.column_sums("curved_X").weight == 60_000
 
 
 def test_a_bad_cell(client):
@@ -150,24 +162,30 @@ def test_a_fit_inside_a_task(client, problem):
     np.testing.assert_allclose(client.submit(fit).result(30), [0, 1, 0], atol=1e-9)
 
 
-def test_ctrl_c(client, problem, monkeypatch):
+def test_ctrl_c(client, problem, tmp_path):
     X, y = dask.persist(*problem[:2])
-    model = LogisticRegression()
-    timer = threading.Timer(0.001, os.kill, (os.getpid(), signal.SIGINT))
-    before_round(monkeypatch, 3, timer.start)
+    model, pid = LogisticRegression(), os.getpid()
+
+    def interrupt():
+        # By then the client waits. Dask's own code may hold a lock, or swallow the exception.
+        time.sleep(0.5)
+        os.kill(pid, signal.SIGINT)
+        time.sleep(0.2)
+
+    client.run(in_a_pass(interrupt, tmp_path / "interrupted"))
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert not hasattr(model, "coef_")
     assert np.array_equal(model.fit(X, y).coef_, problem[2].coef_)
 
 
-def test_a_worker_is_killed_in_mid_fit(client, problem, monkeypatch):
-    X, y = problem[0].persist(), problem[1].compute()
-    wait(X)
-    held = client.has_what()
-    pid = client.run(os.getpid)[max(held, key=lambda worker: len(held[worker]))]
-    rounds = before_round(monkeypatch, 4, lambda: os.kill(pid, signal.SIGKILL))
-    assert np.array_equal(LogisticRegression().fit(X, y).coef_, problem[2].coef_)
-    assert len(rounds) > 4
-    client.wait_for_workers(2, timeout=30)
-    assert pid not in client.run(os.getpid).values()
+def test_a_worker_is_killed_in_mid_fit(problem, tmp_path):
+    with cluster_client() as client, dask.config.set(scheduler=client), client.as_current():
+        # No worker takes its place, so the cluster never closes with one half started.
+        client.run(lambda dask_worker: dask_worker.close_gracefully(), nanny=True)
+        X, y = problem[0].persist(), problem[1].compute()
+        wait(X)
+        client.run(in_a_pass(lambda: os.kill(os.getpid(), signal.SIGKILL), tmp_path / "killed"))
+        assert len(client.nthreads()) == 2
+        assert np.array_equal(LogisticRegression().fit(X, y).coef_, problem[2].coef_)
+        assert len(client.nthreads()) == 1

@@ -83,6 +83,15 @@ def test_rows_that_change_between_reads(change):
         LogisticRegression().fit(split(X).map_blocks(anew, meta=X[:0]), split(y))
 
 
+@pytest.mark.parametrize("name", ["sample_weight", "offset"])
+def test_weights_and_offsets_that_change_between_reads(name):
+    X, y = make_problem()
+    rng = np.random.default_rng(0)
+    drawn = split(X[:, 0]).map_blocks(lambda block: rng.random(len(block)), meta=X[:0, 0])
+    with pytest.raises(ValueError, match="other rows than when they were first read"):
+        LogisticRegression().fit(split(X), y, **{name: drawn})
+
+
 def test_what_is_not_supported_reads_nothing():
     def never(block):
         raise AssertionError("X was read")

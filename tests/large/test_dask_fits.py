@@ -1,6 +1,8 @@
 """A fit on Dask's local scheduler equals the fit in memory, however the rows are cut."""
 
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import dask
 import dask.array as da
@@ -11,7 +13,9 @@ from large_problems import UNEVEN, assert_same_fit, make_problem, of_blocks, spl
 
 import fastreg
 from fastreg import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge
+from fastreg.data.dask_graph import Graph
 from fastreg.models.training import read_training
+from fastreg.solvers.schedule import LARGEST_FACTOR
 
 MODELS = [
     (LogisticRegression(), 2),
@@ -200,11 +204,33 @@ def test_the_bits_depend_on_the_partitions_alone():
     X, y = make_problem(60_000)
     data = da.from_array(X, (800, -1)) + 0, da.from_array(y, 800)
     found = set()
-    for scheduler, n_workers in (("sync", 1), ("threads", 2), ("threads", 5)):
-        with dask.config.set(scheduler=scheduler, num_workers=n_workers):
-            for each in (data, dask.persist(*data)):
-                found.add(LogisticRegression(n_jobs=n_workers).fit(*each).coef_.tobytes())
+    with ThreadPoolExecutor(3) as executor:
+        for scheduler, n_workers in (("sync", 1), ("threads", 2), ("threads", 5), (executor, 3)):
+            with dask.config.set(scheduler=scheduler, num_workers=n_workers):
+                for each in (data, dask.persist(*data)):
+                    found.add(LogisticRegression(n_jobs=n_workers).fit(*each).coef_.tobytes())
     assert len(found) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes", "most_rounds"),
+    [(LogisticRegression(), 2, 8), (LinearRegression(), 0, 3), (Lasso(0.01), 0, 4)],
+    ids=str,
+)
+def test_a_fit_reads_x_a_few_times(model, n_classes, most_rounds):
+    X, y = make_problem(60_000, n_classes=n_classes)
+    with patch.object(Graph, "reduce", autospec=True, side_effect=Graph.reduce) as reduce:
+        model.fit(da.from_array(X, (6000, -1)), y)
+    assert 3 <= reduce.call_count <= most_rounds
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(C=30, l1_ratio=0.9), Lasso(2e-5)], ids=str)
+def test_l1_with_too_many_coefficients_for_a_gram_matrix(model):
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((12_000, 6000), density=0.002, format="csr", rng=rng)
+    y = (X @ rng.standard_normal(6000) + rng.logistic(size=12_000) > 0).astype(int)
+    ours = assert_same_fit(model, (split(X, (5000, 7000)).persist(), y), (X, y), rtol=1e-3)
+    assert np.count_nonzero(ours.coef_) > LARGEST_FACTOR
 
 
 def test_data_that_is_not_persisted_is_streamed():

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -72,8 +73,12 @@ def test_frames_arrays_and_lists_mix(table):
     assert_same_fit(Ridge(), (frame[FEATURES], frame[targets]), (plain[0], table[targets]))
 
 
-def test_rows_that_were_sorted_apart_are_refused(table):
-    table = table.sample(frac=1, random_state=0)
+@pytest.mark.parametrize("order", [None, (2, 3, 0, 1), (0, 2, 1, 3)], ids=str)
+def test_rows_that_were_sorted_apart_are_refused(table, order):
+    if order:  # whole partitions change places, so that within each the index still counts
+        table = pd.concat(table[750 * i : 750 * (i + 1)] for i in order)
+    else:
+        table = table.sample(frac=1, random_state=0)
     X = dd.from_pandas(table[FEATURES], 4)
     for y in (table.label, dd.from_pandas(table.label, 4, sort=False)):
         with pytest.raises(ValueError, match="X and y have different indexes"):
@@ -82,12 +87,56 @@ def test_rows_that_were_sorted_apart_are_refused(table):
         LogisticRegression().fit(table[FEATURES], dd.from_pandas(table.label, 4))
 
 
-def test_a_merge_keeps_its_rows_paired(table):
+@pytest.mark.parametrize("y_partitions", [None, 4, 3])
+def test_indexes_that_only_count_pair_by_position(table, y_partitions):
+    X = dd.from_pandas(table[FEATURES], 4).reset_index(drop=True)  # each partition from 0
+    y = dd.from_pandas(table.label, y_partitions) if y_partitions else table.label
+    assert_same_fit(LogisticRegression(), (X, y), (table[FEATURES], table.label))
+
+
+@pytest.fixture
+def merged(table):
     table = table.reset_index(names="key")
-    left, right = (dd.from_pandas(table[["key", *names]], 3) for names in (FEATURES, ["label"]))
-    frame = left.merge(right, on="key")
-    plain = table[FEATURES], table.label
-    assert_same_fit(LogisticRegression(), (frame[FEATURES], frame.label), plain)
+    left, right = (dd.from_pandas(table[["key", *names]], 3) for names in (FEATURES, ["weight"]))
+    return left.merge(right, on="key")
+
+
+def test_a_merge_keeps_its_rows_paired(table, merged):
+    lazy, held = (merged[FEATURES], merged.weight), merged.persist()
+    for data in (lazy, dask.persist(*lazy), (held[FEATURES].values, held.weight)):
+        assert_same_fit(Ridge(), data, (table[FEATURES], table.weight))
+
+
+def test_two_runs_of_a_merge_are_refused(table, merged):
+    X, y = merged[FEATURES], merged.weight
+    model = Ridge().fit(table[FEATURES], table.weight)
+    for data in ((X.values, y), (X.persist(), y), (X, y.compute()), (X.compute(), y)):
+        with pytest.raises(ValueError, match="do not come from one run of a merge or shuffle"):
+            Ridge().fit(*data)
+    with pytest.raises(ValueError, match="do not come from one run of a merge or shuffle"):
+        model.score(X, y.values)
+
+
+def test_shuffles_that_leave_the_pairing_certain(table, merged):
+    plain = table[FEATURES], table.weight
+    keyed = table.assign(key=np.random.default_rng(0).permutation(len(table)))
+    X, y = (dd.from_pandas(keyed, 3).set_index("key") for _ in plain)
+    assert_same_fit(Ridge(), (X[FEATURES].persist(), y.weight), plain)
+    frame = dd.from_pandas(table, 3)
+    assert_same_fit(Ridge(), (frame[FEATURES] + 0 * merged.weight.max(), frame.weight), plain)
+
+
+def test_a_few_columns_of_parquet_files_persisted(table, tmp_path):
+    dd.from_pandas(table, 6).to_parquet(tmp_path)
+    frame, names = dd.read_parquet(tmp_path), FEATURES[:2]
+    with dask.config.set({"optimization.tune.active": False}):
+        data = dask.persist(frame[names], frame.weight)
+    assert_same_fit(Ridge(), data, (table[names], table.weight))
+    # What Dask makes of them without that setting: a frame that lists more keys than it has.
+    blocks = {("block", i): table[i::2] for i in range(2)}
+    broken = dd.from_graph(blocks, table[:0], (None,) * 7, list(blocks), "broken")
+    with pytest.raises(ValueError, match="lacks partitions that it lists"):
+        Ridge().fit(broken[names], broken.weight)
 
 
 def test_predictions_check_the_names_at_once(table):
