@@ -1,7 +1,6 @@
 """Numbers the clusters, whatever the type of their labels."""
 
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
+from ..models.labels import is_missing_label
 from .null_model import without_features
 
 
@@ -53,8 +53,7 @@ def _distinct(block: Samples) -> Array:
         distinct = dict.fromkeys(labels)
     except TypeError as error:
         raise ValueError(f"groups must hold one label for each row ({error})") from error
-    pandas = sys.modules.get("pandas")
-    if any(each is None or (pandas and each is pandas.NA) or each != each for each in distinct):
+    if any(map(is_missing_label, distinct)):
         raise _missing()
     return np.fromiter(distinct, object)
 

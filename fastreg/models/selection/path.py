@@ -47,7 +47,7 @@ class RegularizationPath:
     classes: Array | None
     feature_names: Array | None
     _model: Any  # fitted, for all that the penalties share
-    _records: list[dict[str, Any]]
+    _records: list[dict[str, Any]] | None = None  # older pickles lack the fields with defaults
     deviations: Array | None = None
 
     @property
@@ -64,7 +64,8 @@ class RegularizationPath:
         n_iter = int(self.n_iter[index])
         model.n_iter_ = np.array([n_iter], np.int32) if np.ndim(model.n_iter_) else n_iter
         model.gap_, model.converged_ = float(self.gaps[index]), bool(self.converged[index])
-        model._record = self._records[index]
+        if self._records is not None:
+            model._record = self._records[index]
         return model
 
     def __len__(self) -> int:
