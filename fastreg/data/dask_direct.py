@@ -27,7 +27,7 @@ def _is_in_task() -> bool:
 def wait_unless_in_task(futures: list[Any]) -> None:
     if not _is_in_task():
         with futures[0].client.as_current():
-            wait(futures)  # type: ignore[no-untyped-call]
+            wait(futures)
 
 
 def run_where_held(

@@ -129,7 +129,7 @@ class Graph:
     def _get(self) -> Any:
         if self.futures:  # their client need not be the default one
             return next(iter(self.futures.values())).client.get
-        return get_scheduler() or dask.threaded.get  # type: ignore[no-untyped-call]
+        return get_scheduler() or dask.threaded.get
 
     @property
     def _client(self) -> Any:

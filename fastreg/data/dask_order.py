@@ -22,7 +22,9 @@ def is_frame(data: Any) -> bool:
 def shuffles_behind(tasks: Mapping[Key, Any], keys: list[Key]) -> set[Key]:
     """The shuffles on disk that deal out the rows of these partitions, by the keys of their
     stores. Unlike Dask's other shuffles, they give another order each time that they run."""
-    stores = {key for key in tasks if isinstance(key, tuple) and str(key[0]).startswith("zpartd")}
+    stores: set[Key] = {
+        key for key in tasks if isinstance(key, tuple) and str(key[0]).startswith("zpartd")
+    }
     if not stores:
         return set()
     # What all partitions share, such as a table to look values up in, does not order them.

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from dask.core import flatten
-from sklearn.utils.validation import _get_feature_names
 
 from ..data.dask_graph import is_dask_array
 from ..data.dask_order import check_rows, is_frame, shuffles_behind
@@ -29,8 +28,7 @@ def collected(X: Any, **others: Any) -> list[Any]:
     lazy = {name: each for name, each in others.items() if is_dask(each)}
     for name, each in lazy.items():
         others[name] = each.compute()
-        whole = each.optimize() if is_frame(each) else each
-        is_shuffled = bool(shuffles_behind(dict(whole.dask), list(flatten(whole.__dask_keys__()))))
+        is_shuffled = bool(shuffles_behind(dict(each.dask), list(flatten(each.__dask_keys__()))))
         if is_shuffled or (is_frame(X) and is_frame(each)):
             check_rows(X, name, [others[name]], 0, is_shuffled)
     return list(others.values())
@@ -41,9 +39,15 @@ def scalar_weight(sample_weight: Any) -> Array | None:
     return read_sample_weight(sample_weight, 1) if is_scalar else None
 
 
+def row_of_zeros(X: Any, n_features_if_unknown: int = 1) -> Any:
+    """With X's columns, for the checks that need no data."""
+    if is_frame(X):
+        return type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns)
+    return np.zeros((1, n_features_if_unknown if np.isnan(X.shape[1]) else X.shape[1]))
+
+
 def feature_names(X: Any) -> list[str] | None:
-    names = _get_feature_names(X._meta) if is_frame(X) else None
-    return None if names is None else list(names)
+    return read_features(row_of_zeros(X), None)[1]
 
 
 def read_block(block: Any, names: list[str] | None) -> Any:

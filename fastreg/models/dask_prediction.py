@@ -9,12 +9,19 @@ from dask.highlevelgraph import HighLevelGraph
 from sklearn.metrics import accuracy_score, r2_score
 
 from ..data.dask_graph import new_name
-from ..data.dask_order import is_frame
 from ..data.dask_pairing import Parts
 from ..data.rows import add_each
 from ..kernels._diagnose import check_finite, check_weights
 from ..kernels._reductions import predict
-from .dask_inputs import collected, feature_names, pair, read_block, read_weights, scalar_weight
+from .dask_inputs import (
+    collected,
+    feature_names,
+    pair,
+    read_block,
+    read_weights,
+    row_of_zeros,
+    scalar_weight,
+)
 from .inputs import Array, is_dask, read_offset, read_targets, require_y
 
 
@@ -43,9 +50,7 @@ def _prepare(model: Any, X: Any, kind: str, offset: Any, **others: Any) -> tuple
     pairing = pair(model, X, offset=offset, **others)
     coef = np.array(model.coef_, np.float64, ndmin=2)
     # A row of zeros meets all the checks of the model, its features and the offset, here and now.
-    n_features = len(X.columns) if is_frame(X) else X.shape[1]
-    row = np.zeros((1, coef.shape[1] if np.isnan(n_features) else n_features))
-    row = type(X._meta)(row, columns=X.columns) if is_frame(X) else row
+    row = row_of_zeros(X, coef.shape[1])
     no_rows = model._predict(row, None if offset is None else np.zeros((1, len(coef))), kind)[:0]
     intercept = np.full(len(coef), model.intercept_, np.float64)
     n_threads = pairing.graph.kernel_threads(len(pairing.partitions))
@@ -64,7 +69,7 @@ def predict_lazily(model: Any, X: Any, offset: Any, kind: str) -> Any:
     lengths = tuple(pairing.lengths or [np.nan] * len(pairing.partitions))
     layers = HighLevelGraph.from_collections(name, graph)
     chunks, meta = (lengths, *zip(columns)), predictor.no_rows
-    return dask.array.Array(layers, name, chunks, meta=meta)  # type: ignore[no-untyped-call]
+    return dask.array.Array(layers, name, chunks, meta=meta)
 
 
 class Errors(NamedTuple):

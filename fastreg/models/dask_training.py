@@ -93,9 +93,11 @@ def read_dask_training(
     n_samples = sum(each.n_rows for each in seen.values())
     if not any(each.has_weight for each in seen.values()):
         check_weights(np.zeros(1))
+    dtype = np.result_type(*{each.dtype for each in seen.values()})
+    any_sparse = any(each.is_sparse for each in seen.values())
     reading = reading._replace(
-        dtype=np.result_type(*{each.dtype for each in seen.values()}),
-        is_sparse=any(each.is_sparse for each in seen.values()),
+        dtype=np.dtype(np.float32) if any_sparse and dtype == np.float16 else dtype,  # for SciPy
+        is_sparse=any_sparse,
         n_outputs=y_shape[0] if y_shape else 1,
     )
     n_parameters = 0
@@ -212,8 +214,7 @@ def _read_samples(reading: Reading, seen: Seen, parts: Parts) -> Samples:
         if fingerprint(X, labels.codes, parts) != seen.mark:
             raise ValueError(ROWS_CHANGED)
     y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, 0, parts, labels)
+    X = X if X.dtype == reading.dtype else X.astype(reading.dtype)
     if reading.is_sparse and not is_sparse(X):
-        X = scipy.sparse.csr_array(X, dtype=np.promote_types(reading.dtype, np.float32))
-    elif X.dtype != reading.dtype:
-        X = X.astype(np.promote_types(reading.dtype, np.float32))
+        X = scipy.sparse.csr_array(X)
     return Samples(X, y, weight, offset, reading.n_threads, groups, weight_unit=1.0)

@@ -1,7 +1,8 @@
 """A fit on Dask's local scheduler equals the fit in memory, however the rows are cut."""
 
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from unittest.mock import patch
 
 import dask
@@ -140,9 +141,11 @@ def test_blocks_of_mixed_formats_and_dtypes():
     np.testing.assert_allclose(ours.decision_function(of_blocks(blocks)), ours.decision_function(X))
 
 
-def test_small_integers_in_sparse_blocks_get_float64_arithmetic():
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("other_dtype", [np.int8, np.int16])
+def test_small_integers_get_float64_arithmetic(form, other_dtype):
     X, y = make_problem()
-    lazy = split(scipy.sparse.csr_array(X.astype(np.int8)))
+    lazy = of_blocks([form(X[:1000].astype(np.int8)), form(X[1000:].astype(other_dtype))])
     assert not read_training(LogisticRegression(), lazy, y).rows.is_float32
 
 
@@ -163,6 +166,8 @@ def test_sparse_duplicates_and_a_large_mean(model):
         return scipy.sparse.csr_array(parts, block.shape)
 
     blocks = [scipy.sparse.csr_array(X[:1000]), halved(X[1000:])]
+    for array in (blocks[1].data, blocks[1].indices, blocks[1].indptr):
+        array.flags.writeable = False
     assert_same_fit(model, (of_blocks(blocks), y), (X, y))
     assert blocks[1].nnz == 2 * X[1000:].size
 
@@ -231,6 +236,16 @@ def test_l1_with_too_many_coefficients_for_a_gram_matrix(model):
     y = (X @ rng.standard_normal(6000) + rng.logistic(size=12_000) > 0).astype(int)
     ours = assert_same_fit(model, (split(X, (5000, 7000)).persist(), y), (X, y), rtol=1e-3)
     assert np.count_nonzero(ours.coef_) > LARGEST_FACTOR
+
+
+def test_the_process_scheduler():
+    X, y = make_problem(n_classes=0)
+    # One pool for all rounds: Dask would start its processes anew for each.
+    with (
+        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+        dask.config.set(scheduler="processes", pool=pool),
+    ):
+        assert_same_fit(Ridge(), (split(X), split(y)), (X, y))
 
 
 def test_data_that_is_not_persisted_is_streamed():
