@@ -12,7 +12,9 @@ from .optimum import MAX_FIRTH_STEPS
 # In standard errors: the last step of a search is this short, and errs by about its square.
 CHEAP_STEP, TOLERATED_STEP = 1e-7, 3e-3
 NARROWEST_BRACKET = 1e-10  # the root jumps there, from one local maximum to another
-MAX_TRIALS, GRAMS_PER_PARAMETER = 100, 30
+MAX_TRIALS = 100
+# Roughly the Gram matrices for a parameter's profile, and for searching its fits for other minima.
+GRAMS_PER_PARAMETER, SEARCH_GRAMS = 30, 1000
 # All profiles take a few seconds at most within this many rows x parameters³ and this many
 # parameters, or the last if each fit searches for other minima.
 QUICK_PRODUCTS, QUICK_SIZE, QUICK_SEARCHED_SIZE = 3e9, 64, 21
@@ -28,11 +30,12 @@ class Profile:
         is_small = is_cheap(self.rows, GRAMS_PER_PARAMETER * len(self.parameters))
         self.last_step = CHEAP_STEP if is_small else TOLERATED_STEP
         self.anchor = None if is_small else optimum
+        self.is_searched = is_cheap(self.rows, SEARCH_GRAMS)
 
     @property
     def is_quick(self) -> bool:
         size = len(self.parameters)
-        if may_have_other_minima(self.objective, self.optimum):
+        if self.is_searched and may_have_other_minima(self.optimum):
             return size <= QUICK_SEARCHED_SIZE
         return size <= QUICK_SIZE and self.rows.n_samples * size**3 <= QUICK_PRODUCTS
 
@@ -88,10 +91,15 @@ class Profile:
         is_found = minimum.decrement < TOLERATED_STEP**2 * (1 + minimum.value - self.optimum.value)
         return minimum if is_found else minimum._replace(value=np.nan)
 
+    def _lowest(self, minimum: Minimum, constraints: Array, targets: Array) -> Minimum:
+        if not self.is_searched:
+            return minimum
+        return lowest(self.objective, minimum, self._is_done, constraints, targets)
+
     def _root_at_zero(self, constraints: Array) -> float:
         zeros = np.zeros(len(constraints))
         minimum = self._fit(self.optimum, constraints, zeros)
-        return self._root(lowest(self.objective, minimum, self._is_done, constraints, zeros))
+        return self._root(self._lowest(minimum, constraints, zeros))
 
     def _end(self, row: Array, quantile: float) -> float:
         """The largest `row @ theta` whose root is `quantile`: by Newton's method on the root, which
@@ -103,7 +111,7 @@ class Profile:
             target = np.array([estimate + distance])
             minimum = self._fit(start, row[None], target)
             if abs(self._root(minimum) - quantile) < self.last_step**0.5:  # the end is near
-                other = lowest(self.objective, minimum, self._is_done, row[None], target)
+                other = self._lowest(minimum, row[None], target)
                 minimum, outside = other, outside if other is minimum else np.inf
             root, slope = self._root(minimum), minimum.multipliers[0]
             if root < quantile:

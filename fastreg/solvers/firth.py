@@ -18,15 +18,15 @@ from .firth_loss import PenalisedLoss, Point
 from .fitting import fit_model
 from .schedule import LARGEST_FACTOR
 from .settings import Fit, Model, Penalty, Settings, goal_for
-from .whitened import centred_rows, is_cheap, uncentred
+from .whitened import centred_rows, uncentred
 
 # A step may change a score by its own size plus this, since the curvature changes as exp(score).
 SCORE_REACH = 4.0
 MAX_HALVINGS, MAX_APPROACH_STEPS = 30, 50
 # A decrement below this share of the loss is not checked against the value, which may round more.
 UNCHECKED_DECREMENT = 1e-11
-# The search for other minima: its starts as multiples of the first minimum, and its cost.
-OTHER_STARTS, SEARCH_GRAMS = (0.0, 2.0, 4.0, 8.0), 1000
+# The search for other minima: its starts as multiples of the first minimum.
+OTHER_STARTS = 0.0, 2.0, 4.0, 8.0
 HIGH_LEVERAGE, DISTINCT_VALUES = 0.5, 1e-6
 
 
@@ -79,11 +79,10 @@ def minimise(
         point, n_iter = trial._replace(correction=_learned(point, trial)), n_iter + 1
 
 
-def may_have_other_minima(objective: PenalisedLoss, point: Point) -> bool:
-    """A row of high leverage can make two: one that keeps its curvature, and one that saturates
-    it. Only small problems are searched for them."""
+def may_have_other_minima(point: Point) -> bool:
+    """A row of high leverage can make two: one that keeps its curvature, and one saturating it."""
     squared_leverages = np.trace(np.linalg.solve(point.information, point.penalty_hessian))
-    return squared_leverages >= HIGH_LEVERAGE**2 and is_cheap(objective.data.samples, SEARCH_GRAMS)
+    return bool(squared_leverages >= HIGH_LEVERAGE**2)
 
 
 def lowest(
@@ -96,7 +95,7 @@ def lowest(
 ) -> Minimum:
     """That minimum, or a lower one from another start."""
     point = minimum.point
-    if not may_have_other_minima(objective, point):
+    if not may_have_other_minima(point):
         return minimum
     thetas = [scale * point.theta for scale in OTHER_STARTS]
     if guess:

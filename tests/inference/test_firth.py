@@ -148,6 +148,15 @@ def test_the_highest_of_several_local_maxima_is_kept():
     assert n_with_several
 
 
+def test_tall_heavy_tailed_columns_are_searched_too(monkeypatch):
+    rng = np.random.default_rng(23)
+    X = np.exp(3 * rng.normal(size=(3000, 5)))
+    y = X[:, :3] @ [1, -1, 0.5] - 3 > rng.logistic(size=len(X))
+    searched = table_of("firth", X, y).penalized_log_likelihood
+    monkeypatch.setattr("fastreg.solvers.firth.OTHER_STARTS", ())
+    assert searched > table_of("firth", X, y).penalized_log_likelihood + 1
+
+
 def test_max_iter_and_warm_starts():
     X, y = problem("firth")
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
