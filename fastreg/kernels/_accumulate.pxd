@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from libc.math cimport isfinite
+from libc.stdlib cimport llabs
 
 from ._arguments cimport Arguments, overlap
 
@@ -18,7 +19,7 @@ cdef inline bint overlaps_itself(cnp.ndarray array) noexcept:
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array), n_rows, row_step, n_columns, column_step
     n_rows, row_step = length_and_step(array, 2)
     n_columns, column_step = length_and_step(array, 1)
-    row_step, column_step = abs(row_step), abs(column_step)
+    row_step, column_step = llabs(row_step), llabs(column_step)
     if n_rows > 1 and row_step < size or n_columns > 1 and column_step < size:
         return True
     return (

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
+from libc.stdlib cimport llabs
 
 from ._arguments cimport as_array
 from ._feed cimport Room, divide_up, lines_in, reserve_lines, type_of
@@ -171,7 +172,7 @@ cdef bint can_write_directly(cnp.ndarray out, cnp.ndarray x) except -1:
         cnp.PyArray_TYPE(out) == cnp.PyArray_TYPE(x)
         and cnp.PyArray_SAMESHAPE(out, x)
         and (cnp.PyArray_ISFARRAY(out) if cnp.PyArray_ISFORTRAN(x) else cnp.PyArray_ISCARRAY(out))
-        and (distance == 0 or abs(distance) >= cnp.PyArray_NBYTES(x))
+        and (distance == 0 or llabs(distance) >= cnp.PyArray_NBYTES(x))
     )
 
 

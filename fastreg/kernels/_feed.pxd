@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
+from libc.stdlib cimport llabs
 
 from ._native cimport (
     FR_BOOL,
@@ -89,7 +90,7 @@ cdef inline void open_feed(Feed *feed, const fr_kernels *kernels, cnp.ndarray ar
     source.type = type_of(array)
     source.swapped = not cnp.PyArray_ISNOTSWAPPED(array)
     if feed.n_columns > 1 and (
-        abs(column_step) < abs(feed.row_step) or cnp.PyArray_DIM(array, 0) == 1
+        llabs(column_step) < llabs(feed.row_step) or cnp.PyArray_DIM(array, 0) == 1
     ):
         feed.layout = FR_ROW_MAJOR
         source.line_step, source.element_step = feed.row_step, column_step
