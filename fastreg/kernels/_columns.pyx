@@ -3,6 +3,8 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from ._unaligned cimport unaligned_double, unaligned_float
+
 import numpy as np
 
 ctypedef fused index:
@@ -10,8 +12,8 @@ ctypedef fused index:
     int64_t
 
 ctypedef fused real:
-    float
-    double
+    unaligned_float
+    unaligned_double
 
 
 def pick_columns(

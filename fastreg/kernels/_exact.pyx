@@ -3,6 +3,8 @@
 
 from libc.math cimport fma
 
+from ._unaligned cimport unaligned_double
+
 
 # An unevaluated sum of two doubles.
 cdef struct Pair:
@@ -22,13 +24,13 @@ cdef inline void add_pair_product(Pair *total, Pair a, double b) noexcept nogil:
 
 
 def add_squared_gradient(
-    const double[:, :] X,
-    const double[:] y,
-    const double[:] weight,
-    const double[:] offset,
-    const double[:] coef,
+    const unaligned_double[:, :] X,
+    const unaligned_double[:] y,
+    const unaligned_double[:] weight,
+    const unaligned_double[:] offset,
+    const unaligned_double[:] coef,
     double intercept,
-    const double[:] centre,
+    const unaligned_double[:] centre,
     double[:, ::1] pairs,
 ):
     """Add the sum of weight * error * [X - centre, 1] into `pairs`, and return the summed loss."""
