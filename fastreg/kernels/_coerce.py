@@ -137,12 +137,20 @@ def _check_before_conversion(X: Any) -> None:
     elif X.format in ("csc", "bsr"):
         values, n_lines, bound = X.data, n_columns, n_rows
         if X.format == "bsr":
-            height, width = X.blocksize
+            height, width = X.data.shape[1:] if X.data.ndim == 3 else (0, 0)
+            if not height or not width or n_rows % height or n_columns % width:
+                raise corrupt(f"blocks of shape {X.data.shape[1:]} do not tile its shape {X.shape}")
             values, n_lines, bound = X.data[:, 0, 0], n_rows // height, n_columns // width
         indptr, indices = _as_indices(X.indptr), _as_indices(X.indices)
         _check_lengths(indptr, indices, values, n_lines)
         check_compressed(indptr, indices, bound)
-    elif X.format == "lil" and [*map(len, X.rows)] != [*map(len, X.data)]:
-        raise corrupt("its rows and its data differ in length")
-    elif X.format == "dia" and len(X.offsets) != len(X.data):
-        raise corrupt("its offsets and its data differ in length")
+    elif X.format == "lil":
+        if len(X.rows) != n_rows or [*map(len, X.rows)] != [*map(len, X.data)]:
+            raise corrupt("its rows differ in length from its data or its shape")
+    elif X.format == "dia":
+        if X.data.ndim != 2 or X.offsets.shape != X.data.shape[:1]:
+            raise corrupt(f"it has data of shape {X.data.shape} for {X.offsets.size} offsets")
+        reach = max(*X.shape, 2**30)  # a diagonal may lie outside, but SciPy may cut it to 32 bits
+        is_near = (-reach <= X.offsets) & (X.offsets <= reach)
+        if X.offsets.dtype not in INDEX_DTYPES or not is_near.all():
+            raise corrupt(f"its offsets must be int32 or int64, from {-reach} to {reach}")

@@ -12,6 +12,8 @@ from kernel_problems import (
 )
 from scipy import sparse
 
+import fastreg
+
 
 def setting(index, value):
     return lambda array: with_value(array, index, value)
@@ -69,3 +71,28 @@ def test_corrupt_coo_structure(axis, change):
     X = sparse.coo_array(problem.X)
     X.coords = tuple(change(a) if index == axis else a for index, a in enumerate(X.coords))
     assert_refused(problem, "X", X)
+
+
+OTHER_DAMAGE = {
+    "offsets wrap in 32 bits": ("dia", ["offsets"], lambda a: a.astype(np.int64) + 2**32),
+    "offsets not integers": ("dia", ["offsets"], lambda a: a + 0.5),
+    "offsets short": ("dia", ["offsets"], lambda a: a[:-1]),
+    "diagonals flat": ("dia", ["data"], lambda a: a[:, 0]),
+    "too many rows": ("lil", ["rows", "data"], lambda a: np.tile(a, 500)),
+    "too few rows": ("lil", ["rows", "data"], lambda a: a[:3]),
+    "blocks leave a rest": ("bsr", ["data"], lambda a: a[:, 1:, 1:]),
+    "blocks empty": ("bsr", ["data"], lambda a: a[:, :0]),
+    "blocks flat": ("bsr", ["data"], lambda a: a[:, 0]),
+}
+
+
+@pytest.mark.parametrize("damage", OTHER_DAMAGE)
+def test_corrupt_structure_of_other_formats(damage):
+    problem, (form, attributes, change) = make_problem("logistic", 36, 36), OTHER_DAMAGE[damage]
+    X = sparse.bsr_array(problem.X, blocksize=(12, 12)).asformat(form)
+    problem.check(X=X)
+    for attribute in attributes:
+        setattr(X, attribute, change(getattr(X, attribute)))
+    assert_refused(problem, "X", X, "corrupt sparse structure")
+    with pytest.raises(ValueError, match="corrupt sparse structure"):
+        fastreg.LogisticRegression().fit(X, problem.y)
