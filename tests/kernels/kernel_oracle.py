@@ -96,14 +96,16 @@ def exact_loss_grad(loss, X, y, w, b, sample_weight, offset, reduction, dtype):
     scores, slack = exact_scores(X, w, b, offset, dtype)
     losses, residuals = TERMS[loss](scores, extended(y), slack, TOLERANCE[dtype])
     weights = extended(np.ones(len(scores)) if sample_weight is None else sample_weight)[:, None]
+    # Terms below it count as 0, before and after weighting. Tiny weights are scaled up first.
+    tiny = np.finfo(dtype).tiny
+    flushed = tiny * (weights > 0) * min(1, weights.mean() * 2**24)
     if reduction == "mean":
-        weights = weights / weights.sum()
-    tiny = np.finfo(dtype).tiny  # Terms below it count as 0.
+        weights, flushed = weights / weights.sum(), flushed / weights.sum()
 
     def total(terms, factors):
         value = (factors.T @ (weights * terms.value)).T
-        allowed = (abs(factors).T @ (weights * (terms.allowed + tiny))).T
-        return Bounded(value, allowed + tiny)
+        allowed = (abs(factors).T @ (weights * (terms.allowed + tiny) + flushed)).T
+        return Bounded(value, allowed + flushed.sum() + tiny)
 
     ones = np.ones_like(weights)
     return total(losses, ones), total(residuals, X), total(residuals, ones)

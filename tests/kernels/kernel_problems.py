@@ -1,5 +1,6 @@
 """Seeded inputs for the kernels, and the checks that most tests end with."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -91,20 +92,24 @@ def make_problem(
     return problem.but(sample_weight=weights, offset=normal(n_samples, *classes))
 
 
-def placed(problem, layout, place):
-    """The problem's arrays, with each of their buffers copied to where `place` puts a vector."""
-
-    def move(array):
+def moved(array, place):
+    """An array or CSR, with each of its buffers copied to where `place` puts a vector."""
+    if sparse.issparse(array):
+        array = copy(array)
+        array.data, array.indices, array.indptr = map(
+            place, (array.data, array.indices, array.indptr)
+        )
+    elif np.ndim(array):
         order = "F" if array.flags.fnc else "C"
-        return place(array.ravel(order)).reshape(array.shape, order=order)
+        array = place(array.ravel(order)).reshape(array.shape, order=order)
+    return array
 
-    X = LAYOUTS[layout](problem.X)
-    if sparse.issparse(X):
-        X.data, X.indices, X.indptr = move(X.data), move(X.indices), move(X.indptr)
-    else:
-        X = move(X)
+
+def placed(problem, layout, place):
+    """The problem's arrays, each one `moved`."""
     others = {name: getattr(problem, name) for name in ("y", "w", "b", "sample_weight", "offset")}
-    return {"X": X} | {name: move(array) for name, array in others.items() if np.ndim(array)}
+    arrays = {"X": LAYOUTS[layout](problem.X)} | others
+    return {name: moved(array, place) for name, array in arrays.items()}
 
 
 def with_value(array, index, value):

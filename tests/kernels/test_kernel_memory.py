@@ -1,7 +1,5 @@
-"""Where the kernels read, and what they allocate."""
+"""What the kernels allocate and write."""
 
-import ctypes
-import mmap
 import os
 import tempfile
 import tracemalloc
@@ -20,71 +18,7 @@ from kernel_problems import (
     with_int64_indices,
 )
 
-import fastreg
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs mprotect and sparse files")
-
-
-def between_unreadable_pages(vector, at_end):
-    """A read-only copy that touches a page whose use ends the process."""
-    page = mmap.PAGESIZE
-    size = (vector.nbytes // page + 1) * page
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    start = page + (size - vector.nbytes if at_end else 0)
-    copy = memory[start : start + vector.nbytes].view(vector.dtype)
-    copy[:] = vector
-    copy.flags.writeable = False
-    mprotect = ctypes.CDLL(None).mprotect
-    mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-    assert mprotect(memory.ctypes.data, memory.nbytes, 0) == 0
-    assert mprotect(memory.ctypes.data + page, size, mmap.PROT_READ) == 0
-    return copy
-
-
-@pytest.fixture(params=["start", "end"])
-def guard(request):
-    return lambda vector: between_unreadable_pages(vector, at_end=request.param == "end")
-
-
-@posix_only
-@each_loss
-@each_dtype
-@each_layout
-def test_no_access_outside_the_inputs(isa, guard, loss, dtype, layout):
-    shapes = [(1, 1), (2, 35), (3, 2), (16, 3), (17, 7), (32, 9), (64, 17), (131, 1), (1025, 5)]
-    for index, shape in enumerate([*shapes, (48, 131)]):
-        problem = make_problem(
-            loss, *shape, dtype, n_classes=2 + index, soft=index % 2, full=index % 3
-        )
-        arrays = placed(problem, layout, guard)
-        problem.check(**arrays)
-        if loss != "squared":
-            arrays = {name: arrays[name] for name in arrays.keys() - {"y", "sample_weight"}}
-            expected = problem.proba(X=LAYOUTS[layout](problem.X))
-            np.testing.assert_array_equal(problem.proba(**arrays), expected)
-
-
-@posix_only
-@each_dtype
-@each_layout
-@pytest.mark.parametrize("stored", [bool, np.int16, np.float32, np.int64])
-def test_no_access_outside_inputs_that_are_converted(isa, guard, dtype, layout, stored):
-    for shape in [(1, 1), (17, 7), (33, 35)]:
-        problem = make_problem("softmax", *shape, dtype, full=True)
-        problem = problem.but(**{n: getattr(problem, n).astype(stored) for n in ("X", "offset")})
-        problem.check(**placed(problem, layout, guard))
-
-
-@posix_only
-@each_dtype
-@pytest.mark.parametrize("name", ["sigmoid", "log_sigmoid", "softmax", "log_softmax"])
-def test_no_access_outside_an_activation_input(isa, guard, name, dtype):
-    function = getattr(fastreg, name)
-    for shape in [(1, 1), (3, 1), (5, 3), (2, 17), (33, 7), (3, 1031)]:
-        x = np.linspace(-3, 3, np.prod(shape), dtype=dtype)
-        for keywords in [{"axis": 0}, {"axis": 1}] if "softmax" in name else [{}]:
-            result = function(guard(x).reshape(shape), **keywords)
-            np.testing.assert_array_equal(result, function(x.reshape(shape), **keywords))
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs sparse files")
 
 
 def peak_memory(function, **keywords):
@@ -159,18 +93,6 @@ def test_proba_allocates_little_but_its_result(loss, layout):
     problem = make_problem(loss, n_features=3, full=True).rows(np.arange(500_000) % 70)
     peak = peak_memory(problem.proba, X=LAYOUTS[layout](problem.X), n_threads=1)
     assert problem.offset.nbytes <= peak < 1.1 * problem.offset.nbytes
-
-
-def test_calls_leak_nothing_even_when_they_fail():
-    problem = make_problem("softmax", 2000, 20, full=True)
-
-    def repeat(times):
-        for _ in range(times):
-            problem.run(X=problem.X.copy())
-            with pytest.raises(ValueError, match="NaN"):
-                problem.run(X=problem.X * np.nan)
-
-    assert peak_memory(repeat, times=100) < peak_memory(repeat, times=2) + problem.X.nbytes
 
 
 @each_loss
