@@ -1,0 +1,7 @@
+"""Seeded stress tests. pytest runs a slice of each, and `python -m tests.stress` runs them all."""
+
+import sys
+from pathlib import Path
+
+# Where pytest, too, finds the oracles of the other tests.
+sys.path += [str(Path(__file__).parents[1] / name) for name in ("kernels", "fits", "penalties")]
