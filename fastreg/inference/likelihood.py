@@ -23,6 +23,7 @@ from ..solvers.whitened import (
     is_cheap,
     loss_and_gradient,
     roots_of,
+    score_cells,
     uncentred,
 )
 from .optimum import Information, Optimum, collinear_parameters, information_from, moved, pivoted
@@ -32,7 +33,6 @@ from .saturation import (
     curved_factor,
     flat_parameters,
     free_hessian,
-    score_cells,
     unbounded_parameters,
     unsaturated,
 )

@@ -9,19 +9,13 @@ from ..data.samples import Samples
 from ..solvers.factor import Factor
 from ..solvers.hessians import softmax_hessian
 from ..solvers.settings import Model
-from ..solvers.whitened import TOLERATED_ERROR, Whitened, uncentred_basis
+from ..solvers.whitened import TOLERATED_ERROR, Whitened, score_cells, uncentred_basis
 from .optimum import collinear_parameters, pivoted
 
 # A row with less loss, or a direction with less mean curvature, has no say in Newton's steps.
 LOST = 1e-13
 # A class with less probability counts as impossible for its row, once those steps have ended.
 IMPOSSIBLE = 1e-8
-
-
-def score_cells(model: Model) -> int:
-    """For work on scores. A block copies X only if that is sparse, or some weights are 0."""
-    n_outputs, n_features = model[0].shape
-    return int(n_outputs + 1 + n_features // 16)
 
 
 def unsaturated(whole: Whitened, model: Model, least_loss: float) -> Whitened | None:

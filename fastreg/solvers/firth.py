@@ -18,7 +18,7 @@ from .firth_loss import PenalisedLoss, Point
 from .fitting import fit_model
 from .schedule import LARGEST_FACTOR
 from .settings import Fit, Model, Penalty, Settings, goal_for
-from .whitened import centred_rows, uncentred
+from .whitened import centred_rows, score_cells, uncentred
 
 # A step may change a score by its own size plus this, since the curvature changes as exp(score).
 SCORE_REACH = 4.0
@@ -118,7 +118,7 @@ def _reach(objective: PenalisedLoss, theta: Array, step: Array) -> float:
         allowed = SCORE_REACH + np.abs(block.predict(*model, "scores"))
         return float((np.abs(block.predict(*change, "scores", False)) / allowed).max())
 
-    return 1 / max(1.0, rows.reduce(largest, max, 2 + rows.n_features // 16))
+    return 1 / max(1.0, rows.reduce(largest, max, score_cells(model)))
 
 
 def _newton_step(

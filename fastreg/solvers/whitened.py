@@ -24,6 +24,12 @@ def is_cheap(rows: Rows, n_grams: int = 1) -> bool:
     return n_grams * rows.n_samples * (rows.n_features + 1) ** 2 <= CHEAP_PRODUCTS
 
 
+def score_cells(model: Model) -> int:
+    """For work on scores. A block copies X only if that is sparse, or some weights are 0."""
+    n_outputs, n_features = model[0].shape
+    return int(n_outputs + 1 + n_features // 16)
+
+
 def roots_of(factor: Factor) -> tuple[Array, Array]:
     """R, with a row for each rank and R^T R = Hessian, and its right inverse."""
     rank, kept = factor.rank, factor.order[: factor.rank]
