@@ -166,6 +166,7 @@ def assert_solves_firths_equations(model, data):
     design = np.c_[objective.Z, np.full(len(objective.Z), objective.has_intercept)]
     scores = (objective.Z @ objective.coef.T + objective.intercept + objective.offset)[:, 0]
     p, root = expit(scores), np.sqrt(objective.weight * expit(scores) * expit(-scores))
+    design /= np.maximum(np.linalg.norm(root[:, None] * design, axis=0), 1e-300)  # for the rank
     basis, lengths, rotation = np.linalg.svd(root[:, None] * design, full_matrices=False)
     is_kept = lengths > 1e-10 * lengths[0]
     leverage = (basis[:, is_kept] ** 2).sum(axis=1)
