@@ -2,18 +2,15 @@
 
 import warnings
 
-import fit_oracle
 import numpy as np
 import scipy.sparse as sp
 from fit_problems import draw_targets
-from penalty_oracle import Objective
-from scipy.optimize import linprog
-from scipy.special import expit
 from sklearn.base import clone
 
 import fastreg
 
 from .draw import Draw
+from .optimality import assert_optimal, assert_separated, assert_solves_firths_equations
 
 # The routes to a fitted model, and how often each is taken.
 ROUTES = {"fit": 0.65, "warm start": 0.08, "path": 0.12, "cross-validation": 0.08, "firth": 0.07}
@@ -124,59 +121,6 @@ def fit_by_route(draw, route, model, data):
     return model.fit(**data)
 
 
-def is_separated(objective):
-    """Whether some free direction lowers no margin and raises one: a linear programme."""
-    kept = objective.weight > 0
-    design = np.c_[objective.Z, np.full(len(kept), objective.has_intercept)][kept]
-    is_label = objective.y[kept]
-    if is_label.shape[1] == 1:
-        signs = [2 * is_label - 1]
-    else:
-        signs = [is_label - other for other in np.eye(is_label.shape[1])]
-    margins = np.vstack([(s[:, :, None] * design[:, None]).reshape(len(s), -1) for s in signs])
-    is_free = np.equal(objective.l1 + objective.l2, 0)
-    lower, upper = (
-        np.pad(is_free & np.isinf(bound), [(0, 0), (0, 1)], constant_values=True).ravel()
-        for bound in (objective.lower, objective.upper)
-    )
-    limits = np.c_[-1.0 * lower, upper]
-    return linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=limits).fun < 0
-
-
-def assert_optimal(model, data):
-    objective, tol = Objective(model, **data), 1e-6 if data["X"].dtype == np.float32 else 1e-8
-    is_inside = (objective.lower <= objective.coef) & (objective.coef <= objective.upper)
-    assert model.converged_
-    assert is_inside.all()
-    null = objective.smooth(0 * objective.coef, np.average(objective.y, 0, objective.weight))[0]
-    allowed = tol * max(objective.value(), fit_oracle.SMALLEST_SHARE * null)
-    gain = max(objective.coordinate_gain(), objective.value() - objective.value_after_descent())
-    assert gain <= allowed, f"the objective can fall by {gain / allowed:.3g} times the tolerance"
-    is_smooth = not np.any(objective.l1) and np.isinf([objective.lower, objective.upper]).all()
-    is_plain = not getattr(model, "standardize", False) and not isinstance(
-        model, fastreg.ElasticNet
-    )
-    if is_smooth and is_plain and getattr(model, "penalty_factor", None) is None:
-        gap = fit_oracle.true_gap(model, **data)
-        assert gap <= tol, f"Newton's method finds a gap of {gap:.1e}"
-
-
-def assert_solves_firths_equations(model, data):
-    objective = Objective(model, **data)
-    design = np.c_[objective.Z, np.full(len(objective.Z), objective.has_intercept)]
-    scores = (objective.Z @ objective.coef.T + objective.intercept + objective.offset)[:, 0]
-    p, root = expit(scores), np.sqrt(objective.weight * expit(scores) * expit(-scores))
-    design /= np.maximum(np.linalg.norm(root[:, None] * design, axis=0), 1e-300)  # for the rank
-    basis, lengths, rotation = np.linalg.svd(root[:, None] * design, full_matrices=False)
-    is_kept = lengths > 1e-10 * lengths[0]
-    leverage = (basis[:, is_kept] ** 2).sum(axis=1)
-    score = design.T @ (objective.weight * (objective.y[:, 0] - p) + leverage * (0.5 - p))
-    decrement = ((rotation @ score)[is_kept] ** 2 / lengths[is_kept] ** 2).sum() / 2
-    tol = 1e-6 if data["X"].dtype == np.float32 else 1e-8
-    assert model.converged_
-    assert decrement <= tol * (objective.value() + 1), f"Newton's decrement is {decrement:.1e}"
-
-
 def check(seed):
     draw = Draw(seed)
     route = str(draw.rng.choice(list(ROUTES), p=list(ROUTES.values())))
@@ -200,4 +144,4 @@ def check(seed):
         elif not separations:
             assert_optimal(model, data)
         elif route != "cross-validation":  # where one fold alone may be separated
-            assert is_separated(Objective(model, **data)), "warned, but is not separated"
+            assert_separated(model, data)
