@@ -119,8 +119,9 @@ cdef object loss_grad(
         out.intercept = cnp.PyArray_DATA(db)
 
     if accumulate is not None:
+        result = named(out.loss, totals[0], totals[1])  # nothing may fail after the totals change
         add_gradient(totals, dw, db)
-        return named(out.loss, totals[0], totals[1])
+        return result
     if loss == FR_SOFTMAX:
         return named(out.loss, dw, db)
     return named(out.loss, dw, cnp.PyArray_ToScalar(out.intercept, dw))
