@@ -2,7 +2,6 @@
 
 import argparse
 import faulthandler
-import importlib
 import sys
 import traceback
 import warnings
@@ -10,14 +9,19 @@ import warnings
 import pytest
 from tqdm import tqdm
 
-FULL_SEEDS = {"kernels": 100_000, "fits": 2000, "leaks": 54}
-MODULES = {"kernels": ".random_kernels", "fits": ".random_fits", "leaks": ".leaks"}
+from . import leaks, random_fits, random_kernels
+
+TESTS = {  # name: (check of one seed, number of seeds)
+    "kernels": (random_kernels.check, 100_000),
+    "fits": (random_fits.check, 2000),
+    "leaks": (leaks.check, len(leaks.CALLS + leaks.FITS)),
+}
 HANG_SECONDS = 300
 
 
-def count_failures(name, seeds):
-    check = importlib.import_module(MODULES[name], __package__).check
-    n_failures = 0
+def count_failures(name, chosen):
+    check, n_seeds = TESTS[name]
+    seeds, n_failures = chosen or range(n_seeds), 0
     for seed in tqdm(seeds, name):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         try:
@@ -31,11 +35,10 @@ def count_failures(name, seeds):
 
 
 parser = argparse.ArgumentParser(prog="python -m tests.stress", description=__doc__)
-parser.add_argument("name", nargs="?", choices=FULL_SEEDS, help="by default, all")
+parser.add_argument("name", nargs="?", choices=TESTS, help="by default, all")
 parser.add_argument("first", nargs="?", type=int, help="the only seed, or the first")
 parser.add_argument("end", nargs="?", type=int, help="the seed to stop before")
 name, first, end = vars(parser.parse_args()).values()
 faulthandler.enable()
 chosen = None if first is None else range(first, end or first + 1)
-names = [name] if name else FULL_SEEDS
-sys.exit(sum(count_failures(name, chosen or range(FULL_SEEDS[name])) for name in names) > 0)
+sys.exit(sum(count_failures(each, chosen) for each in ([name] if name else TESTS)) > 0)
