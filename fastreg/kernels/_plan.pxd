@@ -101,7 +101,7 @@ cdef inline int64_t dense_block_rows(
             rows = most
         rows = max(rows, 4 * tile)
     rows = min(clamp(rows, fewest, most), max(LARGEST_BLOCK_BYTES // row_bytes, lanes))
-    return rows & -(tile if rows > tile else lanes if rows > lanes else 4)
+    return rows & -(tile if rows > tile else lanes if rows > lanes else min(lanes, 4))
 
 
 cdef inline double choose_layouts(Plan *plan, const Problem *p, bint has_backward) noexcept nogil:
