@@ -24,7 +24,7 @@ typedef struct {
 typedef vec per_sample[FR_CHAIN];
 
 typedef struct {
-    vec loss, weight;
+    vec loss, logs, weight; /* added to `loss`, the logarithms would double its chain */
     vec lowest; /* of what must not be negative */
     vec poison; /* NaN once a loss was not finite, be its weight 0 or not */
 } tally;
@@ -54,7 +54,7 @@ INLINE void add_to(void *lanes, int64_t i, vec x) {
 }
 
 INLINE bool finish(const tally *t, fr_block *b) {
-    add_to(b->loss_lanes, 0, t->loss);
+    add_to(b->loss_lanes, 0, t->loss + t->logs);
     add_to(b->weight_lanes, 0, t->weight);
     return all(less_equal(t->poison, t->lowest));
 }
@@ -114,7 +114,7 @@ INLINE bool loss_of_output(fr_block *b, piece p, int64_t k, terms (*loss)(vec, v
         keep_pace(&pace, 1);
     }
     for (int64_t v = 0; has_log && v < n_logs; v++)
-        t.loss += weigh(weights[v], log1p_fraction(excess[v]));
+        t.logs += weigh(weights[v], log1p_fraction(excess[v]));
     stop_pacer(&pace);
     add_to(b->intercept_lanes, k, residual_sum);
     if (k > 0) t.weight = ZERO;
@@ -187,7 +187,7 @@ INLINE bool softmax_loss(fr_block *b, piece p, const bool y_has_rows) {
     for (int64_t v = 0; v < n_vectors; v++) {
         vec log_sum = log1p_nonnegative(excess[v]);
         t.poison += excess[v] * 0;
-        t.loss += weigh(factors[v], y_has_rows ? y_sums[v] * log_sum : log_sum);
+        t.logs += weigh(factors[v], y_has_rows ? y_sums[v] * log_sum : log_sum);
         factors[v] /= 1 + excess[v];
     }
     for (int64_t k = 0; k < b->n_outputs; k++) {

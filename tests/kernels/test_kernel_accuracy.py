@@ -204,6 +204,14 @@ def test_extreme_scores(isa, score, dtype):
         at_scores("softmax", [[score, 0, -score]], [y], dtype).check()
 
 
+@pytest.mark.parametrize("score", [1, 9, 17, 87])
+def test_equal_losses_in_the_longest_chain_of_every_lane(isa, score):
+    n_samples = 32 * 16
+    for y in (0, 0.25):
+        scores, rows = [[score, 0, -1]] * n_samples, [[y, 1 - y, 0]] * n_samples
+        at_scores("softmax", scores, rows, np.float32).check()
+
+
 @each_dtype
 @pytest.mark.parametrize("scores", [[-1000, -1001, -999], [1000, 1000, 999], [5, 5, 5]])
 def test_class_scores_far_from_zero_or_tied(isa, scores, dtype):
