@@ -15,7 +15,7 @@
 const fr_isa *fr_supported_isas(void) {
     static fr_isa isas[4];
     int n = 0;
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(FR_ONE_LANE)
     /* These also check that the operating system saves the wide registers. */
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
@@ -28,11 +28,19 @@ const fr_isa *fr_supported_isas(void) {
     return isas;
 }
 
-const char *fr_compiler(void) {
 #ifdef __clang__
-    return __VERSION__;
+#define COMPILER __VERSION__
+#elif defined(__GNUC__)
+#define COMPILER "GCC " __VERSION__
 #else
-    return "GCC " __VERSION__;
+#define COMPILER "unknown"
+#endif
+
+const char *fr_compiler(void) {
+#ifdef FR_ONE_LANE
+    return COMPILER ", one lane";
+#else
+    return COMPILER;
 #endif
 }
 
@@ -45,6 +53,21 @@ uint64_t fr_enter_float_mode(void) {
 }
 
 void fr_leave_float_mode(uint64_t saved) { _mm_setcsr((unsigned)saved); }
+
+#elif defined(__aarch64__)
+
+/* The default mode, without flushing: here that would zero subnormal inputs too, such as the ones
+ * that widen float16. A write to the register can stall the core, so it is skipped if it can be. */
+uint64_t fr_enter_float_mode(void) {
+    uint64_t saved;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(saved));
+    if (saved) __asm__ volatile("msr fpcr, xzr");
+    return saved;
+}
+
+void fr_leave_float_mode(uint64_t saved) {
+    if (saved) __asm__ volatile("msr fpcr, %0" : : "r"(saved));
+}
 
 #else /* elsewhere the mode is left as it is */
 

@@ -147,7 +147,7 @@ const fr_isa *fr_supported_isas(void);
 const char *fr_compiler(void);
 
 /* Puts this thread's floating-point unit in one known mode, and returns the mode to restore.
- * It flushes subnormal results to 0, which spares saturated scores a slow path in many CPUs. */
+ * On x86-64 it flushes subnormal results to 0, which spares saturated scores a slow path. */
 uint64_t fr_enter_float_mode(void);
 void fr_leave_float_mode(uint64_t saved);
 

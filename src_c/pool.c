@@ -65,6 +65,8 @@ static void relax(unsigned spins) {
     if (spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1) sched_yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb"); /* `yield` does nothing on a core that runs one thread */
 #endif
 }
 

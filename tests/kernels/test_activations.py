@@ -1,5 +1,7 @@
 """sigmoid, softmax and their logarithms, against SciPy."""
 
+import platform
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,7 +49,8 @@ def assert_matches_scipy(function, x, **keywords):
     # SciPy's log_softmax rounds 1 + tiny before the log, which costs it an absolute error.
     floor = np.finfo(np.longdouble).eps if function is fastreg.log_softmax else 0
     atol = 4 * max(limits.smallest_subnormal, float(floor))
-    if function in (fastreg.softmax, fastreg.log_softmax):  # These give 0 for subnormal results.
+    if function in (fastreg.softmax, fastreg.log_softmax) and platform.machine() == "x86_64":
+        # There these give 0 for subnormal results.
         expected = np.where(abs(expected) < limits.smallest_normal, 0, expected)
     np.testing.assert_allclose(result, expected, rtol=8 * limits.eps, atol=atol)
 
