@@ -1,5 +1,6 @@
 """Builds the extensions, with the C kernels compiled once per (instruction set, dtype)."""
 
+import os
 import platform
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -18,9 +19,15 @@ KERNEL_FLAGS = ["-Wall", "-Wextra", "-fno-wrapv", "-fno-trapping-math"]
 
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
-INSTRUCTION_SETS = {"baseline": (128, [])}
-if platform.machine().lower() in ("x86_64", "amd64"):
+ONE_LANE = os.environ.get("FASTREG_ONE_LANE", "") not in ("", "0")
+TARGET = os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine())  # set for a cross build
+INSTRUCTION_SETS = {"baseline": (0 if ONE_LANE else 128, [])}
+if TARGET.lower().endswith(("x86_64", "amd64")) and not ONE_LANE:
     INSTRUCTION_SETS |= {"avx2": (256, AVX2), "avx512": (512, AVX512)}
+
+MACROS = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
+if ONE_LANE:
+    MACROS.append(("FR_ONE_LANE", "1"))
 
 RUNTIME = "fastreg.kernels._runtime"
 C_FILES = sorted(str(path) for path in Path("src_c").iterdir())
@@ -67,7 +74,7 @@ def extension(source: Path) -> Extension:
         name,
         [str(source), *(["src_c/cpu.c", "src_c/pool.c"] if name == RUNTIME else [])],
         include_dirs=["src_c", numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        define_macros=MACROS,
         depends=C_FILES if name == RUNTIME else ["src_c/kernels.h", "src_c/pool.h"],
         extra_compile_args=FLAGS,
         extra_link_args=["-pthread"],
@@ -76,6 +83,8 @@ def extension(source: Path) -> Extension:
 
 setup(
     cmdclass={"build_ext": BuildKernels},
+    # Only dates tell what is stale, so each mode has a folder of its own.
+    options={"build": {"build_base": "build/one-lane" if ONE_LANE else "build"}},
     ext_modules=cythonize(
         [extension(source) for source in sorted(Path("fastreg").rglob("*.pyx"))],
         build_dir="build",

@@ -5,6 +5,7 @@
 #include "elementary.h"
 #include "kernels.h"
 #include "pack.h"
+#include "shuffles.h"
 #include "simd.h"
 
 INLINE vec sigmoid(vec z) {

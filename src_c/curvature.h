@@ -7,6 +7,7 @@
 #include "kernels.h"
 #include "losses.h"
 #include "pack.h"
+#include "shuffles.h"
 #include "simd.h"
 #include "sparse.h"
 
@@ -69,7 +70,7 @@ static void add_dense_gram(fr_block *b, const real *factors, fr_lines out) {
     }
     vec total = ZERO;
     for (int64_t i = 0; i < n; i += LANES) total += load(factors + i);
-    line(out, d)[d] += sum_of_lanes(total)[0];
+    line(out, d)[d] += LANE(sum_of_lanes(total), 0);
 }
 
 /* Adds the products of a row's values p to p + `count` with themselves and those before them.

@@ -43,7 +43,7 @@ INLINE vec shifted_exp(vec x, const int shift) {
     return times_power_of_two((r * r) * tail + r + 1, shift ? n + (real)shift : n);
 }
 
-/* For x <= 0. The kernels run with subnormal results flushed to 0. */
+/* For x <= 0. On x86-64 the kernels run with subnormal results flushed to 0. */
 INLINE vec exp_nonpositive(vec x) { return shifted_exp(x, 0); }
 
 /* Where exp(x) is subnormal, `sign` times it, and elsewhere `others`. It is put together as an
@@ -53,8 +53,8 @@ INLINE vec with_subnormal_exp(vec x, const real sign, vec others) {
     if (all(less_equal(limit, x))) return others;
     /* In units of the smallest normal number. */
     vec units = shifted_exp(minimum(limit, x), EXPONENT_BIAS - 1);
-    vec_bits bits = (vec_bits)(units + 1) - (vec_bits)splat(1);
-    return choose(less(units, splat(1)), (vec)(bits | (vec_bits)splat(sign * 0)), others);
+    vec_bits bits = to_bits(units + 1) - to_bits(splat(1));
+    return choose(less(units, splat(1)), from_bits(bits | to_bits(splat(sign * 0))), others);
 }
 
 /* log(1 + x) = n log(2) + 2 atanh(t / 2), where t = 2 (1 + x - 2^n) / (1 + x + 2^n) and 2^n is
@@ -74,9 +74,9 @@ INLINE vec log1p_fraction(vec x) {
 
 /* For finite x >= 0. */
 INLINE vec log1p_nonnegative(vec x) {
-    vec_bits exponent = (vec_bits)(x * SQRT2 + SQRT2) >> MANTISSA_BITS;
-    vec n = (vec)(exponent | (vec_bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
-    return log1p_from_power(x, n, (vec)(exponent << MANTISSA_BITS));
+    vec_bits exponent = to_bits(x * SQRT2 + SQRT2) >> MANTISSA_BITS;
+    vec n = from_bits(exponent | to_bits(splat(ROUNDER))) - (ROUNDER + EXPONENT_BIAS);
+    return log1p_from_power(x, n, from_bits(exponent << MANTISSA_BITS));
 }
 
 #endif

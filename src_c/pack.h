@@ -4,6 +4,7 @@
 
 #include "kernels.h"
 #include "read_ahead.h"
+#include "shuffles.h"
 #include "simd.h"
 
 enum { CHAIN = FR_REAL_BITS == 32 ? FR_CHAIN : 4 * FR_CHAIN };

@@ -32,7 +32,7 @@ static void top_outputs(fr_lines scores, int64_t n_outputs, int64_t n_samples, i
             best = choose(less(top, z), splat((real)k), best);
             top = maximum(top, z);
         }
-        for (int64_t t = 0; t < MIN(n_samples - i, LANES); t++) out[i + t] = (int64_t)best[t];
+        for (int64_t t = 0; t < MIN(n_samples - i, LANES); t++) out[i + t] = (int64_t)LANE(best, t);
     }
 }
 
@@ -42,10 +42,10 @@ static bool all_finite(fr_lines lines, int64_t n_lines, int64_t length) {
     for (int64_t l = 0; l < n_lines; l++) {
         for (int64_t i = 0; i < length; i += LANES) {
             vec x = load_first(line(lines, l) + i, MIN(length - i, LANES));
-            any |= (vec_bits)(x - x);
+            any |= to_bits(x - x);
         }
     }
-    return all(equal((vec)any, ZERO));
+    return all(equal(from_bits(any), ZERO));
 }
 
 #endif

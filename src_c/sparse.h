@@ -6,6 +6,7 @@
 
 #include "kernels.h"
 #include "pack.h"
+#include "shuffles.h"
 #include "simd.h"
 
 /* Vectors of outputs held in registers while a row is read. */
@@ -93,7 +94,7 @@ INLINE void forward_output(fr_block *b, int64_t k, const bool wide) {
         UNROLLED for (int64_t g = p; g < p + GROUP * 4; g += GROUP) {
             group picked;
             UNROLLED for (int t = 0; t < GROUP; t++)
-                picked[t] = coef[index_at(columns, g + t, wide)];
+                LANE(picked, t) = coef[index_at(columns, g + t, wide)];
             *(group *)(terms + g) = picked * *(const group *)(values + g);
         }
         __builtin_prefetch(values + n_values + p);

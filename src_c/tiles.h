@@ -5,6 +5,7 @@
 #include "kernels.h"
 #include "pack.h"
 #include "read_ahead.h"
+#include "shuffles.h"
 #include "simd.h"
 
 /* A tile keeps its sums in registers: TILE_OUTPUTS x TILE_WIDTH, or 1 x SINGLE_WIDTH. */
@@ -94,13 +95,11 @@ INLINE void dot_step(vec *sums, const product *p, int64_t i, int64_t lanes, cons
 
 /* to[:width] = (start, or else to[:width]) + dots[:width] */
 INLINE void add_dots(real *to, const real *start, const real *dots, const int width) {
-    typedef real quad
-        __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
-    UNROLLED for (int l = 0; l + 4 <= width; l += 4) {
+    UNROLLED for (int l = 0; l + QUAD <= width; l += QUAD) {
         const quad dot = *(const quad *)(dots + l);
         *(quad *)(to + l) = start ? *start + dot : *(quad *)(to + l) + dot;
     }
-    UNROLLED for (int l = width - width % 4; l < width; l++)
+    UNROLLED for (int l = width - width % QUAD; l < width; l++)
         to[l] = (start ? *start : to[l]) + dots[l];
 }
 

@@ -2,6 +2,7 @@
 #ifndef FASTREG_VECTORS_H
 #define FASTREG_VECTORS_H
 
+#include "shuffles.h"
 #include "simd.h"
 
 /* y += factor * x */
@@ -23,7 +24,7 @@ static double dot(const void *x, const void *y, int64_t n) {
     }
     for (; i < n; i += LANES)
         even += load_first(a + i, MIN(n - i, LANES)) * load_first(b + i, MIN(n - i, LANES));
-    return sum_of_lanes(even + odd)[0];
+    return LANE(sum_of_lanes(even + odd), 0);
 }
 
 /* (x, y) = (cosine x + sine y, cosine y - sine x) */

@@ -98,7 +98,7 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
     if plan.forward == FR_SPARSE_BY_FEATURE:
         s.by_sample = reserve_lines(kernels, size, rows, p.n_outputs)
         s.by_sample_size = rows * s.by_sample.stride * kernels.real_size
-        stride = round_up(p.n_outputs, kernels.lanes * kernels.real_size // 8)
+        stride = round_up(p.n_outputs, max(1, kernels.lanes * kernels.real_size // 8))
         s.coef_room = Room(
             reserve(&s.shared_size, (p.n_features * stride + kernels.lanes) * kernels.real_size),
             stride,

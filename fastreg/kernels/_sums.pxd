@@ -103,6 +103,8 @@ cdef inline double *add_up_lanes(const Sums *s) noexcept nogil:
     cdef double *total = sums_of(s, 0, 0)
     cdef int64_t k, i, lanes = s.problem.kernels.lanes
     cdef double even, odd
+    if lanes == 1:
+        return total
     for k in range(2 + s.problem.n_outputs):
         even = odd = 0
         for i in range(k * lanes, (k + 1) * lanes, 2):

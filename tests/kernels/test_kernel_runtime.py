@@ -34,6 +34,7 @@ def test_info(isa):
 @pytest.mark.skipif(
     (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="reads x86 CPU flags"
 )
+@pytest.mark.skipif("one lane" in fastreg.info()["compiler"], reason="that build has one set")
 def test_available_sets_follow_the_cpu():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     available = fastreg.info()["available_isas"]
