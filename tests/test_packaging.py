@@ -5,9 +5,12 @@ Run with `python -m pytest -m packaging`. It compiles twice and needs a package 
 
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
+import sysconfig
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -24,11 +27,13 @@ import fastreg
 from fastreg.reference import vectorized
 
 problem = [[1.0, 2.0], [3.0, 4.0]], [0.0, 1.0], [0.5, -0.25]
+model = fastreg.LinearRegression().fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
 print(json.dumps({
     "file": fastreg.__file__,
     "isas": fastreg.info()["available_isas"],
     "dw": fastreg.logistic_loss_grad(*problem).dw.tolist(),
     "expected_dw": vectorized.logistic_loss_grad(*problem).dw.tolist(),
+    "line": [model.coef_[0], model.intercept_],
 }))
 """
 
@@ -60,11 +65,17 @@ def sources(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def wheel(sources, tmp_path_factory):
-    """pip installs an sdist by building this very wheel from it, so one build covers both."""
+def sdist(sources, tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     run(sys.executable, "-m", "build", "--sdist", "--outdir", folder, sources, cwd=folder)
-    (sdist,) = folder.glob("*.tar.gz")
+    (built,) = folder.glob("*.tar.gz")
+    return built
+
+
+@pytest.fixture(scope="module")
+def wheel(sdist):
+    """pip installs an sdist by building this very wheel from it, so one build covers both."""
+    folder = sdist.parent
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", sdist, cwd=folder)
     (built,) = folder.glob("*.whl")
     return built
@@ -86,6 +97,29 @@ def test_installs_and_runs_with_only_its_own_dependencies(distribution, request,
     assert Path(found["file"]).is_relative_to(tmp_path / "venv")
     assert tuple(found["isas"]) == fastreg.info()["available_isas"]
     assert found["dw"] == pytest.approx(found["expected_dw"], rel=1e-13)
+    assert found["line"] == pytest.approx([2, 1], rel=1e-13)
+
+
+def test_sdist_holds_the_sources_and_nothing_built(sdist, sources):
+    with tarfile.open(sdist) as archive:
+        names = {file.name.partition("/")[2] for file in archive if file.isfile()}
+    made = {name for name in names if name.startswith(("PKG-INFO", "setup.cfg", "fastreg.egg"))}
+    tracked = run("git", "ls-files", cwd=sources).splitlines()
+    assert names - made == {name for name in tracked if not name.startswith(".")}
+
+
+def test_wheel_holds_every_module_and_no_native_source(wheel, sources):
+    names = [name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("fastreg/")]
+    tracked = run("git", "ls-files", "fastreg", cwd=sources).splitlines()
+    extension = sysconfig.get_config_var("EXT_SUFFIX")
+    expected = [name.replace(".pyx", extension) for name in tracked if not name.endswith(".pxd")]
+    assert sorted(names) == sorted(expected)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="manylinux is for glibc")
+def test_wheel_needs_only_the_c_library(wheel):
+    report = run(sys.executable, "-m", "auditwheel", "show", wheel, cwd=wheel.parent)
+    assert 'consistent with the following platform tag: "manylinux_' in " ".join(report.split())
 
 
 def test_wheel_is_typed(wheel):
