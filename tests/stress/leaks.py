@@ -92,7 +92,9 @@ def reachable(call):
     for _ in range(4):
         found += gc.get_referents(*(item for item in found if not isinstance(item, type)))
     arrays = [item for item in found if isinstance(item, np.ndarray) or sparse.issparse(item)]
-    return [*arrays, *map(np.dtype, ("f4", "f8", "i8", "u1")), fastreg.result.LossGrad]
+    # NumPy 2.4 itself keeps a reference to float64 for each np.zeros(n), which fits call.
+    dtypes = [] if call in FITS else map(np.dtype, ("f4", "f8", "i8", "u1"))
+    return [*arrays, *dtypes, fastreg.result.LossGrad]
 
 
 def assert_keeps_nothing(call, n_calls):

@@ -46,7 +46,8 @@ def value_after_newton_step(o):
         return np.c_[np.broadcast_to(for_coef, o.coef.shape), for_intercept + 0 * o.intercept]
 
     now, l1, l2 = padded(o.coef, o.intercept), padded(o.l1, 0), padded(o.l2, 0)
-    lower, upper = padded(o.lower, -np.inf), padded(o.upper, np.inf)
+    reach = np.inf if o.has_intercept else 0
+    lower, upper = padded(o.lower, -reach), padded(o.upper, reach)
     lower = np.where((l1 > 0) & (now >= 0), np.maximum(lower, 0), lower)
     upper = np.where((l1 > 0) & (now <= 0), np.minimum(upper, 0), upper)
     outputs, columns = face = np.nonzero((lower < now) & (now < upper))
