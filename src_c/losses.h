@@ -142,20 +142,24 @@ INLINE vec gap_of_label(strip classes, vec label, vec *top) {
     return (*top - picked) + low * 0; /* exp would hide a score of -inf */
 }
 
-/* The sum of y_k (top - z_k), and of y_k. */
-INLINE vec gap_of_rows(strip classes, fr_lines y, int64_t lanes, vec top, vec *y_sum, tally *t) {
-    vec gap = *y_sum = ZERO;
+/* The sum of y_k (top - z_k); and of y_k, with what its rounding lost beside the largest y_k. */
+INLINE vec gap_of_rows(strip classes, fr_lines y, int64_t lanes, vec top, vec *y_sum, vec *y_lost,
+                       tally *t) {
+    vec gap = ZERO, largest = ZERO, others = ZERO;
     for (int64_t first = 0; first < classes.count; first += FR_CHAIN) {
         vec gap_chain = ZERO, y_chain = ZERO;
         for (int64_t k = first; k < MIN(first + FR_CHAIN, classes.count); k++) {
             vec y_k = load_first(line(y, k), lanes);
             require_nonnegative(t, y_k);
             gap_chain += y_k * (top - load(classes.scores + k * classes.stride));
-            y_chain += y_k;
+            y_chain += minimum(largest, y_k);
+            largest = maximum(largest, y_k);
         }
         gap += gap_chain;
-        *y_sum += y_chain;
+        others += y_chain;
     }
+    *y_sum = largest + others;
+    *y_lost = (largest - *y_sum) + others;
     vec slack = (real)FR_ROW_SUM_TOLERANCE - absolute(*y_sum - 1);
     require_nonnegative(t, choose(first_lanes(lanes), slack, ZERO));
     return gap;
@@ -166,7 +170,7 @@ INLINE vec gap_of_rows(strip classes, fr_lines y, int64_t lanes, vec top, vec *y
 INLINE bool softmax_loss(fr_block *b, piece p, const bool y_has_rows) {
     const int64_t n = p.n_samples, n_vectors = (n + LANES - 1) / LANES;
     const fr_lines scores = p.scores, y = p.y;
-    per_sample labels, y_sums, excess, factors;
+    per_sample labels, y_sums, y_lost, excess, factors;
     tally t = {0};
     for (int64_t v = 0, i = 0; v < n_vectors; v++, i += LANES) {
         const int64_t lanes = MIN(n - i, LANES);
@@ -175,7 +179,7 @@ INLINE bool softmax_loss(fr_block *b, piece p, const bool y_has_rows) {
         vec top, gap;
         if (y_has_rows) {
             top = top_score(classes, splat(-INFINITY));
-            gap = gap_of_rows(classes, lines_from(y, 0, i), lanes, top, &y_sums[v], &t);
+            gap = gap_of_rows(classes, lines_from(y, 0, i), lanes, top, y_sums + v, y_lost + v, &t);
         } else {
             labels[v] = load_first(line(y, 0) + i, lanes);
             gap = gap_of_label(classes, labels[v], &top);
@@ -197,8 +201,9 @@ INLINE bool softmax_loss(fr_block *b, piece p, const bool y_has_rows) {
         for (int64_t v = 0, i = 0; v < n_vectors; v++, i += LANES) {
             vec y_k = y_has_rows ? load_first(line(y, k) + i, MIN(n - i, LANES))
                                  : choose(equal(labels[v], class), splat(1), ZERO);
-            vec share = y_has_rows ? load(e + i) * y_sums[v] : load(e + i);
-            vec residual = weigh(factors[v], (share - y_k) - y_k * excess[v]);
+            vec e_k = load(e + i);
+            vec miss = y_has_rows ? (e_k * y_sums[v] - y_k) + e_k * y_lost[v] : e_k - y_k;
+            vec residual = weigh(factors[v], miss - y_k * excess[v]);
             store(e + i, residual);
             residual_sum += residual;
         }

@@ -218,6 +218,13 @@ def test_class_scores_far_from_zero_or_tied(isa, scores, dtype):
     at_scores("softmax", [scores] * 3, [0, 1, 2], dtype).check()
 
 
+@each_dtype
+@pytest.mark.parametrize("smoothing", [1e-2, 1e-5, 1e-12])
+def test_smoothed_labels_keep_the_digits_of_a_tiny_gradient(isa, dtype, smoothing):
+    y = np.array([[smoothing, 1 - 3 * smoothing, 2 * smoothing]], dtype)
+    at_scores("softmax", [[0, 60, 1]], y, dtype).check()
+
+
 def test_soft_rows_that_sum_to_nearly_one_get_their_exact_gradient(isa):
     problem = make_problem("softmax", soft=True)
     problem.but(y=problem.y * 0.9995).check()
