@@ -26,6 +26,13 @@ WEIGHT_RANGE = 2.0**24
 MAPPED_COPY_CELLS = 1 << 21
 
 
+def _has_duplicates(block: "Samples") -> bool:
+    """Indices that are only unsorted, as scikit-learn's vectorisers leave them, need no copy."""
+    merged = block.matrix.copy()
+    merged.sum_duplicates()
+    return bool(merged.nnz < block.n_values)
+
+
 class Samples(Rows):
     """`groups` is any label for each row. A `weight_unit` is given only for rows that come from
     other rows, whose weights and storage then stay as they are."""
@@ -79,7 +86,10 @@ class Samples(Rows):
         )
 
     def merge_duplicates(self) -> bool:
-        if self.matrix.has_canonical_format:
+        row_values = self.n_values // self.n_samples
+        if self.matrix.has_canonical_format or not any(
+            map(_has_duplicates, self.blocks(row_values))
+        ):
             return False
         self.matrix = self.matrix.copy()
         self.matrix.sum_duplicates()

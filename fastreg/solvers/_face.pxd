@@ -1,6 +1,6 @@
 """A Cholesky factor of the Hessian on a changing subset of the coordinates."""
 
-from libc.math cimport hypot, sqrt
+from libc.math cimport fabs, hypot, sqrt
 from libc.string cimport memmove
 
 from fastreg.kernels._native cimport fr_kernels
@@ -41,8 +41,8 @@ cdef inline void append(
     solve_transposed(f, spare)
     for i in range(n):
         row_of(f, i)[n] = spare[i]
-    # A smaller pivot is rounding error.
-    row_of(f, n)[n] = sqrt(max(diagonal - f.kernels.dot(spare, spare, n), 1e-14 * diagonal))
+    # A tiny or negative pivot is rounding error, which a larger one keeps from growing.
+    row_of(f, n)[n] = sqrt(max(fabs(diagonal - f.kernels.dot(spare, spare, n)), 1e-14 * diagonal))
     f.members[n], f.size = coordinate, n + 1
 
 

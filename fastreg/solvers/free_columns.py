@@ -32,8 +32,23 @@ def finish_classes(
     else:
         fit = _solve_with_free_columns(rows, terms, settings, solve, start)
     if len(fit.coef) > 1:
-        fit.intercept[:] -= fit.intercept.mean()
+        _settle_shifts(fit, terms)
     return fit
+
+
+def _settle_shifts(fit: Fit, terms: Terms) -> None:
+    """Adding the same to every class changes no probability, so only a penalty can settle it."""
+    fit.intercept[:] -= fit.intercept.mean()
+    if is_on_all(terms.l2):
+        return
+    coef, (lower, upper) = fit.coef, terms.bounds(fit.coef.shape)
+    columns = np.flatnonzero(np.count_nonzero(coef, axis=0) >= len(coef) - 1)
+    l1, l2 = (np.broadcast_to(strength, coef.shape[1])[columns] for strength in terms[:2])
+    is_loose = (l2 == 0) & (np.isinf(lower[:, columns]) & np.isinf(upper[:, columns])).all(axis=0)
+    # Under L1 any median is optimal, and an even number of classes has many.
+    own = coef[:, columns]
+    shifts = np.where(l1, np.sort(own, axis=0)[(len(coef) - 1) // 2], own.mean(axis=0))
+    coef[:, columns] -= shifts * is_loose
 
 
 def _solve_with_free_columns(
@@ -52,10 +67,6 @@ def _solve_with_free_columns(
         fit = rest._replace(n_iter=fit.n_iter + rest.n_iter)
         if terms.lower is not None or terms.upper is not None:
             separating = _separating_columns(rows, fit.coef, terms, settings)
-    if len(fit.coef) > 1:  # adding the same to every class changes no probability
-        lower, upper = terms.bounds(fit.coef.shape)
-        is_free = (terms.l1 + terms.l2 == 0) & (np.isinf(lower) & np.isinf(upper)).all(axis=0)
-        fit.coef[:] -= fit.coef.mean(axis=0) * is_free
     if separating is None:
         return fit
     return fit._replace(converged=False, separating_columns=separating)

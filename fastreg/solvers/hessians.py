@@ -95,6 +95,9 @@ def _softmax_block(
     hessian = -(scaled @ scaled.T)
     for k, own in enumerate(proba):
         members = np.flatnonzero(classes == k)
-        scaled = cells[members] * np.sqrt(own * (1 - own))
+        # As 1 - own, the other classes' share would lose its digits in saturated rows.
+        scaled = cells[members] * np.sqrt(
+            own * (proba[:k].sum(axis=0) + proba[k + 1 :].sum(axis=0))
+        )
         hessian[np.ix_(members, members)] = scaled @ scaled.T
     return hessian, block.total_weight

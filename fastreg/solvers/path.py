@@ -76,10 +76,8 @@ def _follow_in_span(
     strengths: Sequence[float] | Array,
 ) -> Iterator[Fit]:
     n_outputs = loss_and_outputs(n_classes)[1]
-    if settings.tol is None:  # the span's size would call for polishing
-        settings = settings._replace(
-            tol=max(goal_for(wide, n_outputs, settings).aim / 100, POLISHED_GAP)
-        )
+    goal = goal_for(wide, n_outputs, settings)
+    settings = settings._replace(tol=goal.aim / 100)  # by its own size, the span would be polished
     with quiet_and_serial(wide, n_classes):
         span = reduce_to_span(wide, Centred(wide, settings.fit_intercept, n_classes > 0), unit.l2)
         terms = Terms(0.0, on_span(unit.l2))
@@ -89,7 +87,7 @@ def _follow_in_span(
     intercept = intercept.reshape(len(fits), n_outputs)
     intercept -= intercept.mean(axis=1, keepdims=True) * (n_outputs > 1)
     for fit, *model in zip(fits, np.split(coef, len(fits)), intercept, strict=True):
-        yield fit._replace(coef=model[0], intercept=model[1])
+        yield fit._replace(coef=model[0], intercept=model[1], converged=fit.gap <= goal.tol)
 
 
 def _follow(

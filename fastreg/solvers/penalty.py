@@ -37,6 +37,10 @@ class Terms(NamedTuple):
         upper = np.inf if self.upper is None else self.upper
         return np.broadcast_to(lower, shape), np.broadcast_to(upper, shape)
 
+    def clip(self, coef: Array) -> Array:
+        is_free = self.lower is None and self.upper is None
+        return coef if is_free else np.clip(coef, self.lower, self.upper)
+
     def value(self, coef: Array) -> float:
         return float((np.abs(coef) * (self.l1 + self.l2 / 2 * np.abs(coef))).sum())
 

@@ -172,11 +172,13 @@ def _separating_columns(samples: Rows, n_outputs: int) -> Array | None:
         places = block.y.astype(np.intp), np.arange(block.n_samples)
         shape = n_classes, block.n_samples
         members = scipy.sparse.csr_array((np.ones(block.n_samples), places), shape)
-        signs = block.matrix > 0, block.matrix < 0
-        return np.array([(members @ scipy.sparse.csr_array(cells)).toarray() for cells in signs])
+        counts = (members @ cells for cells in (block.matrix > 0, block.matrix < 0))
+        return np.array([each.toarray() if block.is_sparse else each for each in counts])
 
     row_values = samples.n_values // samples.n_samples
-    positive, negative = samples.reduce(count_signs, add, row_values, 4096)
+    # A sparse block should hold as many values as its counts have cells.
+    n_rows = n_classes * samples.n_features // (row_values + 1) + 1
+    positive, negative = samples.reduce(count_signs, add, row_values, n_rows)
     rises = (negative == 0) & (positive == positive.sum(axis=0))
     falls = (positive == 0) & (negative == negative.sum(axis=0))
     direction: Array = rises.astype(float) - falls

@@ -2,7 +2,6 @@
 
 import math
 from numbers import Integral
-from operator import or_
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,8 @@ def _extents(models: list[Any], training: Training, eps: float | None) -> list[t
     """For each model, the strongest and the weakest strength worth a fit."""
     rows, extents = training.rows, []
     penalty = models[0]._settings(1.0, training).penalty
-    curvatures = _curvatures(training, penalty)
+    has_l2 = any(model.l1_ratio < 1 for model in models)
+    curvatures = _curvatures(training, penalty) if has_l2 else np.ones(1)
     small_unit = _small_unit(rows, penalty) if eps is None else 1.0
     faintest = float(curvatures.max()) * small_unit**2
     for model in models:
@@ -81,21 +81,11 @@ def _extents(models: list[Any], training: Training, eps: float | None) -> list[t
 def _curvatures(training: Training, penalty: Penalty) -> Array:
     """Roughly the L2 strength that would halve each penalised coefficient, were it alone."""
     rows = training.rows
-    row_cells = rows.n_values // rows.n_samples
-    if rows.is_sparse and rows.reduce(_has_duplicates, or_, row_cells):  # squares do not add up
+    if rows.is_sparse:  # the squares of duplicates do not add up
         rows.merge_duplicates()
     variances = moments(rows, of_all_rows=True)[1]
     sizes = _over_factors(np.sign(variances) if penalty.standardize else variances, penalty)
     return sizes * ((0.25 if training.n_classes else 2.0) * rows.total_weight * rows.weight_unit)
-
-
-def _has_duplicates(block: Samples) -> bool:
-    """Merging copies X, which indices that are only unsorted do not call for."""
-    if not block.is_sparse or block.matrix.has_canonical_format:
-        return False
-    merged = block.matrix.copy()
-    merged.sum_duplicates()
-    return bool(merged.nnz < block.n_values)
 
 
 def _small_unit(rows: Rows, penalty: Penalty) -> float:
@@ -121,9 +111,18 @@ def _over_factors(sizes: Array, penalty: Penalty) -> Array:
 
 
 def _ends_of_columns(block: Samples) -> tuple[Array, ...]:
-    X = block.matrix.tocsc() if block.is_sparse else block.matrix
-    ends = X.min(axis=0), X.max(axis=0)
-    return tuple((end.toarray() if block.is_sparse else end).astype(float).ravel() for end in ends)
+    if block.is_sparse:
+        X = block.matrix.tocsc()
+        return tuple(end.toarray().astype(float).ravel() for end in (X.min(axis=0), X.max(axis=0)))
+    X = block.dense() if block.dtype == np.float16 else block.matrix  # which NumPy compares slowly
+    return tuple(_halved(X, pick) for pick in (np.minimum, np.maximum))
+
+
+def _halved(X: Array, pick: np.ufunc) -> Array:
+    """`pick.reduce(X)`, which is slow over short rows."""
+    while len(X) > 1 and not X.flags.f_contiguous:
+        X = pick(X[: (len(X) + 1) // 2], X[len(X) // 2 :])
+    return np.asarray(pick.reduce(X), float)
 
 
 def _widest(first: tuple[Array, ...], second: tuple[Array, ...]) -> tuple[Array, ...]:

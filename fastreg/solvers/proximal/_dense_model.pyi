@@ -7,5 +7,11 @@ class DenseModel:
     def update(self, step: Array, change: Array) -> None: ...
     def damp(self, amounts: Array) -> None: ...
     def minimise(
-        self, terms: Array, point: Array, gradient: Array, guess: Array, negligible: float
+        self,
+        terms: Array,
+        point: Array,
+        gradient: Array,
+        guess: Array,
+        negligible: float,
+        is_final: bool,
     ) -> tuple[Array, float]: ...

@@ -27,6 +27,9 @@ cdef enum:
     # Below this size, LAPACK's factorisation saves less than its call costs.
     LAPACK_SIZE = 96
 
+# A gain below this share of the total ends a search that need not be exact.
+cdef double ROUGH = 1e-9
+
 
 @cython.final
 cdef class DenseModel:
@@ -82,42 +85,51 @@ cdef class DenseModel:
 
     def minimise(
         self, cnp.ndarray terms, cnp.ndarray point, cnp.ndarray gradient, cnp.ndarray guess,
-        double negligible,
+        double negligible, bint is_final,
     ):
         """Return the minimum, searched from `guess`, and the decrease from `point` to there.
 
-        A decrease below `negligible` may end a fit, and is therefore found exactly.
+        A minimum that may end a fit is found exactly: one that `is_final`, or whose decrease is
+        `negligible`.
         """
-        cdef Py_ssize_t j, n = self.n, n_sweeps = 0, _round
+        cdef Py_ssize_t j, n = self.n
         cdef const double *start = doubles(point, n)
         cdef const double *first_slope = doubles(gradient, n)
         cdef cnp.ndarray minimum = cnp.PyArray_Copy(guess)
-        cdef double gain, last_gain, total = 0
-        cdef bint is_exact = False, has_entrants
         self.x, self.terms = doubles(minimum, n), terms_in(terms, n)
         memcpy(self.slope, first_slope, n * sizeof(double))
         for j in range(n):
             self.add_row(j, self.x[j] - start[j], self.slope)
-        for _round in range(MAX_ROUNDS):
-            gain, n_sweeps = INFINITY, 0
-            while True:
-                PyErr_CheckSignals()
-                last_gain = gain
-                gain, has_entrants = self.sweep()
-                total, n_sweeps = total + gain, n_sweeps + 1
-                if is_exact or n_sweeps > self.sweeps_per_newton() or not gain > 1e-9 * total:
-                    break
-            if is_exact and (not has_entrants or not gain > 1e-14 * total):
-                break
-            if not is_exact and total > negligible and gain <= min(1e-9 * total, last_gain / 2):
-                if self.sweeps_per_newton() > 8:
-                    break
-            total += self.step_on_face()
-            is_exact = True
-        total = 0
+        self.search(negligible, is_final)
+        cdef double total = 0
         for j in range(n):
             total -= rise(&self.terms[j], start[j], self.x[j], (first_slope[j] + self.slope[j]) / 2)
         return minimum, total
+
+    cdef int search(self, double negligible, bint is_final) except -1:
+        cdef double gain = INFINITY, last_gain = INFINITY, total = 0, of_face
+        cdef Py_ssize_t n_sweeps = 0, _round
+        cdef bint has_entrants
+        while n_sweeps <= self.sweeps_per_newton() and gain > ROUGH * total:
+            PyErr_CheckSignals()
+            last_gain, n_sweeps = gain, n_sweeps + 1
+            gain, has_entrants = self.sweep()
+            total += gain
+        is_near = gain <= min(ROUGH * total, last_gain / 2) and self.sweeps_per_newton() > 8
+        if is_near and total > negligible and not is_final:
+            return 0
+        # What a coordinate gains alone says little of what it gains with the others, so only
+        # Newton's step can show that the entrants no longer matter.
+        for _round in range(MAX_ROUNDS):
+            of_face = self.step_on_face()
+            total += of_face
+            gain, has_entrants = self.sweep()
+            if not has_entrants:
+                return 0
+            if _round and not of_face + gain > ROUGH * max(negligible, 0 if is_final else total):
+                return 0
+        self.smallest_pivot = 0  # so that nobody takes the result for exact
+        return 0
 
     cdef inline void add_row(self, Py_ssize_t j, double factor, double *to) noexcept:
         if factor:

@@ -13,16 +13,25 @@ from .working_set import View, WorkingSet
 LEAST_CURVATURE = 1e-30
 # A rare column whose rows are all wrong has no curvature. Its step may move their scores this far.
 LONGEST_MOVE = 2.0
+# A column whose rows are saturated can regain its curvature within a few steps. In the low-rank
+# model it keeps this share of what average rows would give it.
+LEAST_SHARE = 0.1
 
 
 def low_rank_model(
-    working_set: WorkingSet, values: Array, value: float, slopes: Array | None
+    working_set: WorkingSet, values: Array, value: float, slopes: Array
 ) -> LowRankModel:
-    """With the objective's `slopes`, long steps are held back."""
-    diagonal = _positive(working_set, _diagonal(working_set, values))
-    if slopes is not None and not working_set.is_quadratic:
+    """`value` and `slopes` are the objective's."""
+    diagonal, row_curvatures = _diagonal(working_set, values)
+    diagonal = _positive(working_set, diagonal)
+    if not working_set.is_quadratic:
         sizes = working_set.whole.objective.data.value_sizes[working_set.features]
-        of_coef = diagonal[: len(sizes)]
+        of_coef, typical = diagonal[: len(sizes)], working_set.typical_scales
+        spreads = working_set.spreads[: len(sizes)]
+        spreads = np.where(typical, np.minimum(spreads, typical), spreads)
+        np.maximum(
+            of_coef, LEAST_SHARE * row_curvatures[working_set.outputs] * spreads**2, out=of_coef
+        )
         np.maximum(of_coef, np.abs(slopes[: len(sizes)]) * sizes / LONGEST_MOVE, out=of_coef)
     return LowRankModel(diagonal, value)
 
@@ -40,16 +49,18 @@ def dense_model(
         hessian = softmax_hessian_on(objective, theta, places, thinning)
     diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
     if thinning > 1:
-        cover_missed_rows(diagonal, _diagonal(working_set, values))
+        cover_missed_rows(diagonal, _diagonal(working_set, values)[0])
     diagonal[:] = _positive(working_set, diagonal * (1 + JITTER[objective.data.dtype]))
     if (n := working_set.n_intercepts) > 1:  # no gradient moves them all alike
         hessian[-n:, -n:] += diagonal[-n:].min() / n
     return DenseModel(hessian)
 
 
-def _diagonal(working_set: WorkingSet, values: Array) -> Array:
+def _diagonal(working_set: WorkingSet, values: Array) -> tuple[Array, Array]:
+    """The Hessian's, and each output's curvature summed over the rows."""
     view = working_set.passes
-    return diagonal_rows(view.objective, view.theta(values)).take(_places_in_rows(view))
+    rows = diagonal_rows(view.objective, view.theta(values))
+    return rows.take(_places_in_rows(view)), rows[:, -1]
 
 
 def _positive(working_set: WorkingSet, diagonal: Array) -> Array:

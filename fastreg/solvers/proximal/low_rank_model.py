@@ -17,6 +17,7 @@ N_PAIRS = 8
 MAX_ROUNDS = 8
 # The model is rough, so the search ends once a round could add only this share of the decrease.
 ENOUGH = 0.02
+FLATTEST = 1 - 1e-5  # the share of the diagonal's curvature that corrections may take away
 
 
 class LowRankModel:
@@ -61,8 +62,9 @@ class LowRankModel:
             self.scale = float(products[last + 1, last + 1] / products[last, last + 1])
 
     def minimise(
-        self, terms: Array, point: Array, gradient: Array, guess: Array, negligible: float
+        self, terms: Array, point: Array, gradient: Array, value: float
     ) -> tuple[Array, float]:
+        """Return the minimum, roughly, and the decrease to there from the objective's `value`."""
         vectors, unit = self.vectors[: 2 * self.n_updates], self.unit
         size, best, most = len(vectors), point, 0.0
         middle, products = self._middle(size), self.products[:size, :size]
@@ -75,8 +77,10 @@ class LowRankModel:
             if not size:
                 return minimum, decrease
             along = (vectors @ step).astype(float)
-            decrease += unit * ddot(along, dgesv(middle, along)[2]) / 2
-            if decrease > most:
+            relief = ddot(along, dgesv(middle, along)[2])
+            decrease += unit * relief / 2
+            # Nearly parallel steps leave N with few digits, which shows as an absurd model.
+            if most < decrease < value and relief < FLATTEST * self.scale * float(step @ step):
                 best, most = minimum, decrease
             if n_rounds % 3 == 0:
                 free = vectors * give
@@ -89,7 +93,7 @@ class LowRankModel:
         if most > 0:
             return best, most
         self.n_updates = 0  # without the corrections, the first round is exact
-        return self.minimise(terms, point, gradient, guess, negligible)
+        return self.minimise(terms, point, gradient, value)
 
     def _middle(self, size: int) -> Array:
         products, ages = (

@@ -98,7 +98,7 @@ class Planner:
         """The best model for a solve that has taken this much."""
         working_set, n_solves = self.working_set, self.n_solves
         steps = CONSTANT_HESSIAN_STEPS + 2 * n_solves if working_set.is_quadratic else HESSIAN_STEPS
-        dense = self._dense_within(max(steps * self._dense_step, effort.seconds / 2))
+        dense = self._dense_within(steps * self._dense_step)
         if working_set.is_quadratic and working_set.is_everything:
             seconds = dense.build_seconds / n_solves + dense.step_seconds
         else:  # each new working set needs a new Hessian
@@ -107,7 +107,9 @@ class Planner:
         is_sparse = working_set.whole.objective.data.samples.is_sparse
         rough_steps = ROUGH_STEPS[is_sparse] * (1 + 4 * working_set.crowding**2)
         is_cheaper = seconds <= max(rough_steps, effort.rough_steps) * self._rough.step_seconds
-        return dense if is_cheaper and working_set.size <= LARGEST_FACTOR else self._rough
+        if not is_cheaper or working_set.size > LARGEST_FACTOR:
+            return self._rough
+        return self._dense_within(max(steps * self._dense_step, effort.seconds / 2))
 
     def renewal(
         self, current: Plan, effort: Effort, age: float, gained: float, steps_to_go: float

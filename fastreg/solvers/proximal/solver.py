@@ -19,8 +19,8 @@ from .screening import choose, outside_gain
 from .subproblem import Subproblem
 from .working_set import WorkingSet
 
-# After this many working sets in one solve they only grow, so that the solve is sure to end.
-FREE_ROUNDS = 12
+# After this many working sets in one solve they only grow, so that they cannot cycle.
+FREE_SETS = 10
 # All coefficients make one working set if that costs this many more passes, and two for each solve.
 EVERYTHING_PASSES = 6
 # A set is replaced once its decrement is this many times what the others have to gain: with a
@@ -60,14 +60,14 @@ class ProximalSolver:
         """The caller's start, unless that is worse than no model."""
         objective, null = self.objective, np.zeros(self.objective.size)
         coef, intercept = objective.split(null)
-        np.clip(coef, terms.lower, terms.upper, out=coef)
+        coef[:] = terms.clip(coef)
         if objective.loss == "squared":
             intercept[:] = first_guess(objective.data)
         self.point = objective.at(null)
         self.null_loss = self.point.value
         check_loss(self.null_loss, objective.loss)
         if start and np.isfinite(start[0]).all() and np.isfinite(start[1]).all():
-            feasible = np.clip(start[0], terms.lower, terms.upper)
+            feasible = terms.clip(start[0])
             warm = objective.at(objective.centred(feasible, start[1]))
             if warm.value + terms.value(feasible) < self.null_loss + terms.value(coef):
                 self.point = warm
@@ -99,10 +99,13 @@ class ProximalSolver:
                 return part, part.gap
             if self.n_iter >= goal.max_iter:
                 return part, part.gap + gain / part.reference
-            if gain and (is_done or OUTGROWN[part.plan.is_dense] * gain > part.decrement):
+            is_outgrown = gain and (is_done or OUTGROWN[part.plan.is_dense] * gain > part.decrement)
+            if is_outgrown or part.is_bloated:
                 n_sets += 1
-                kept = part.working_set.coef_places if n_sets >= FREE_ROUNDS else None
-                part = self._replace_set(terms, goal, kept)
+                is_shrunk = n_sets < FREE_SETS or part.is_bloated
+                part = self._replace_set(
+                    terms, goal, None if is_shrunk else part.working_set.coef_places
+                )
             self._descend(part, may_grow=gain > 0)
 
     def _replace_set(self, terms: Terms, goal: Goal, kept: Array | None) -> Subproblem:

@@ -23,11 +23,14 @@ from .planning import Effort, Plan, Planner
 from .working_set import Iterate, WorkingSet
 
 # With a smaller pivot, the jitter on the Hessian's diagonal may hide a flat direction.
-RESOLVED_PIVOT = 1e-10
+RESOLVED_PIVOT = 1e-9
 # Below this share of the value, a step's change of gradient is mostly rounding.
-NOISY_DECREMENT = {np.float32: 1e-11, np.float64: 1e-24}
+NOISY_DECREMENT = {np.float32: 1e-11, np.float64: 1e-15}
 # How many times the work so far a dense model may cost, to confirm a fit.
 CONFIRMING_COST = 2
+# After the objective has fallen by this share, earlier stalls no longer count against a fit.
+FRESH_START_GAIN = 1e-6
+SLOW_STEPS, BLOATED_SHARE = 50, 0.6
 # However few the rows, a larger set is not cheap to polish to rounding level.
 POLISHED_SIZE, LARGE_SET_AIM = 256, 1e-11
 
@@ -70,6 +73,7 @@ class Subproblem:
         self.goal, self._effort, self.progress = goal, effort, Progress()
         self.table = self.working_set.table(terms)
         self.is_stuck = self.took_partial_step = False
+        self.n_steps = 0
 
     @property
     def value(self) -> float:
@@ -79,6 +83,13 @@ class Subproblem:
     def effort(self) -> Effort:
         n_rough = 0 if self.plan.is_dense else len(self.progress.decrements)
         return Effort(self._effort.seconds, max(self._effort.rough_steps, n_rough))
+
+    @property
+    def is_bloated(self) -> bool:
+        """Whether a slow descent has left much of the set at 0. Less might get a dense model."""
+        is_slow = not self.plan.is_dense and self.n_steps >= SLOW_STEPS
+        n_nonzero = int(np.count_nonzero(self.at.values))
+        return is_slow and n_nonzero < BLOATED_SHARE * self.working_set.size
 
     def is_finished(self) -> bool:
         """May first take a second look with better curvature."""
@@ -119,6 +130,7 @@ class Subproblem:
         self.progress.add(max(self.decrement, 1e-300), step.decrease, step.length, value)
         self._spend(step.n_passes * self.plan.step_seconds)
         self.gained += step.decrease / self.reference
+        self.n_steps += 1
         self.at, self.is_fresh, self.took_partial_step = step.end, False, step.length < 1
         self._aim(self.at.values)
 
@@ -137,7 +149,7 @@ class Subproblem:
         if plan.is_dense:
             self.model = dense_model(working_set, values, plan.thinning, self.planner.from_grams)
             return
-        slopes = None if self.progress.n_restarts else violations(self.table, values, gradient)
+        slopes = violations(self.table, values, gradient)
         model = low_rank_model(working_set, values, max(self.value, self.goal.floor), slopes)
         if earlier and isinstance(earlier.model, LowRankModel):
             model.inherit(earlier.model, working_set.places_in(earlier.working_set))
@@ -146,7 +158,7 @@ class Subproblem:
     def _rebuild(self, plan: Plan) -> None:
         self._effort = self.effort
         self._build(plan, self)
-        self._aim(self.target if self.decrement < math.inf else self.at.values)
+        self._aim(self.target)
 
     def _rescue(self) -> None:
         """After a stall, try more digits or better curvature."""
@@ -154,6 +166,8 @@ class Subproblem:
         plan = self.planner.plan(self.effort.times(RESCUING_COST))
         is_new = plan.thinning != self.plan.thinning or not self.is_fresh
         may_retry = is_new and settled > self.goal.tol * self.reference
+        if self.gained > FRESH_START_GAIN:
+            self.progress.n_restarts = 0
         if self._widen() or (may_retry and self.progress.n_restarts < MAX_RESTARTS):
             self.progress.restart()
             self._build(plan)
@@ -168,28 +182,33 @@ class Subproblem:
         return was_float32
 
     def _aim(self, guess: Array) -> None:
-        value, model = self.value, self.model
-        negligible = 10 * self.goal.aim * max(value, self.goal.floor)
-        arguments = self.table, self.at.values, self.at.gradient
-        exact_below = math.inf if self._is_the_loss else negligible
-        self.target, self.decrement = model.minimise(*arguments, guess, exact_below)
-        is_impossible = not -negligible < self.decrement <= value
-        if is_impossible and isinstance(model, DenseModel) and not self.working_set.is_quadratic:
-            # Saturated scores have a slope and no curvature. This much bounds the promise.
-            spreads = self.working_set.spreads
-            slopes = violations(*arguments) / spreads
-            model.damp(spreads**2 * (slopes @ slopes / (10 * value)))
-            self.target, self.decrement = model.minimise(*arguments, self.at.values, negligible)
-            self.is_fresh = False
+        value = self.value
+        self.target, self.decrement = self._minimise(value, guess)
+        if not math.isfinite(self.decrement):  # no step will be taken, and a rescue follows
+            self.target, self.decrement = self.at.values, value
         self.reference = max(value - self.decrement * self._is_the_loss, self.goal.floor)
-        if self.plan.is_dense and model.smallest_pivot < FLOAT32_PIVOT and self._widen():
+        if self.plan.is_dense and self.model.smallest_pivot < FLOAT32_PIVOT and self._widen():
             self._rebuild(self.plan)
         else:
             self.gap = min(self._gain_left(value), value) / self.reference
 
+    def _minimise(self, value: float, guess: Array) -> tuple[Array, float]:
+        model, arguments = self.model, (self.table, self.at.values, self.at.gradient)
+        if isinstance(model, LowRankModel):
+            return model.minimise(*arguments, value)
+        negligible = 10 * self.goal.aim * max(value, self.goal.floor)
+        target, decrement = model.minimise(*arguments, guess, negligible, self._is_the_loss)
+        if -negligible < decrement <= value or self.working_set.is_quadratic:
+            return target, decrement
+        # Saturated scores have a slope and no curvature. This much bounds the promise.
+        spreads, self.is_fresh = self.working_set.spreads, False
+        slopes = violations(*arguments) / spreads
+        model.damp(spreads**2 * (slopes @ slopes / (10 * value)))
+        return model.minimise(*arguments, self.at.values, negligible, False)
+
     def _gain_left(self, value: float) -> float:
         decrement, is_resolved = abs(self.decrement), self._is_resolved
-        if not decrement < math.inf:
+        if decrement == value:
             return value
         if is_resolved and self._is_the_loss:  # after the step
             return decrement * min(10 * GRAM_ERROR[np.float64] / self.model.smallest_pivot, 1) ** 2
