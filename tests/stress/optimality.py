@@ -1,5 +1,7 @@
 """Checks of a fit's claims that hold for any estimator, penalty and bounds."""
 
+from copy import copy
+
 import fit_oracle
 import numpy as np
 from penalty_oracle import Objective
@@ -73,13 +75,13 @@ def value_after_newton_step(o):
 
 
 def assert_optimal(model, data):
+    if model.fit_intercept and not hasattr(model, "classes_"):  # else a large mean costs digits
+        model, mean = copy(model), data["y"].mean()
+        model.intercept_, data = model.intercept_ - mean, data | {"y": data["y"] - mean}
     objective, tol = Objective(model, **data), 1e-6 if data["X"].dtype == np.float32 else 1e-8
     is_inside = (objective.lower <= objective.coef) & (objective.coef <= objective.upper)
     assert model.converged_
     assert is_inside.all()
-    if objective.has_intercept and not objective.has_classes:  # else a large mean costs digits
-        mean = np.average(objective.y, 0, objective.weight)
-        objective.y, objective.intercept = objective.y - mean, objective.intercept - mean
     null = objective.smooth(0 * objective.coef, 0)[0]
     allowed = tol * max(objective.value(), fit_oracle.SMALLEST_SHARE * null)
     best = min(objective.value_after_descent(), value_after_newton_step(objective))
