@@ -86,9 +86,14 @@ def _as_csr(X: Any) -> Csr:
     if X.format != "csr":
         _check_before_conversion(X)
         X = X.tocsr()
+    return compressed(X, X.shape)
+
+
+def compressed(X: Any, shape: tuple[int, int]) -> Csr:
+    """The arrays of CSR, or those of CSC as its transpose."""
     values, columns, indptr = as_array(X.data, "X"), _as_indices(X.indices), _as_indices(X.indptr)
-    _check_lengths(indptr, columns, values, X.shape[0])
-    return Csr(values, columns, indptr, X.shape)
+    _check_lengths(indptr, columns, values, shape[0])
+    return Csr(values, columns, indptr, shape)
 
 
 def _as_indices(indices: Any) -> NDArray[Any]:

@@ -24,6 +24,9 @@ import numpy as np
 
 from fastreg.result import LossGrad
 
+from ._csc import csc_loss_grad, is_csc, with_same_scores
+from ._reductions import predict
+
 
 cdef extern from "Python.h":
     object PyType_GenericAlloc(PyTypeObject *cls, Py_ssize_t n_items)
@@ -94,6 +97,10 @@ cdef object loss_grad(
     fr_loss loss, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
 ):
     cdef bint mean = is_mean(reduction)
+    if not cnp.PyArray_CheckExact(X) and loss != FR_SOFTMAX and accumulate is None and is_csc(X):
+        result = on_csc(loss, X, y, w, b, sample_weight, offset, reduction, n_threads)
+        if result is not None:
+            return result
     cdef Arguments arguments = model_arguments(loss, loss == FR_SOFTMAX, X, w, b, offset)
     arguments.set_labels(y, sample_weight)
 
@@ -127,6 +134,15 @@ cdef object loss_grad(
     return named(out.loss, dw, cnp.PyArray_ToScalar(out.intercept, dw))
 
 
+cdef object on_csc(fr_loss loss, X, y, w, b, sample_weight, offset, reduction, n_threads):
+    return csc_loss_grad(
+        X,
+        w,
+        lambda X, w: loss_grad(loss, X, y, w, b, sample_weight, offset, reduction, None, n_threads),
+        lambda X, w: predict(X, w, np.zeros(1), "scores", None, n_threads),
+    )
+
+
 cdef bint is_mean(object reduction) except -1:
     if not isinstance(reduction, str) or reduction not in ("mean", "sum"):
         raise ValueError(f'reduction must be "mean" or "sum", got {reduction!r}')
@@ -157,6 +173,8 @@ cdef double redo_with_more_range(
 
 
 cdef object proba(fr_loss loss, X, w, b, offset, n_threads):
+    if not cnp.PyArray_CheckExact(X) and loss != FR_SOFTMAX and offset is None:
+        X, w = with_same_scores(X, w)
     cdef Arguments arguments = model_arguments(loss, loss == FR_SOFTMAX, X, w, b, offset)
     cdef cnp.ndarray out = try_proba(arguments, arguments.dtype, n_threads)
     if out is not None:

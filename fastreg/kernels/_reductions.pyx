@@ -27,6 +27,8 @@ from ._problem cimport RUN_ROWS
 
 import numpy as np
 
+from ._csc import with_same_scores
+
 cnp.import_array()
 
 THINNED_RUN_ROWS = RUN_ROWS
@@ -103,6 +105,8 @@ def predict(X, coef, intercept, str kind, offset=None, n_threads=None):
     cdef cnp.ndarray rows = as_array(coef, "coef")
     if rows.ndim != 2:
         raise ValueError("coef must have one row for each output")
+    if offset is None and not cnp.PyArray_CheckExact(X):
+        X, rows = with_same_scores(X, rows)
     cdef Arguments arguments = model_arguments(
         FR_LOGISTIC, rows.shape[0] > 1, X, rows, intercept, offset
     )
