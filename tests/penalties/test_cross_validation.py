@@ -175,6 +175,7 @@ def test_groups_make_the_default_folds_and_are_routed():
     np.testing.assert_array_equal(pipeline[-1].scores_, expected.scores_)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # scikit-learn 1.10 deprecates these names
 @pytest.mark.parametrize("refit", [True, False])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("kind", ["binary", "softmax"])
