@@ -105,13 +105,18 @@ def assert_keeps_nothing(call, n_calls):
         for _ in range(n_calls):
             call()
         gc.collect()
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()  # it keeps names looked up
         references = [sys.getrefcount(item) for item in watched]
         return references, tracemalloc.get_traced_memory()[0]
 
     gc.freeze()  # so that collecting is quick
     tracemalloc.start()
     try:
-        before, after = usage_after(min(n_calls, 200)), usage_after(n_calls)
+        after = usage_after(min(n_calls, 200))
+        for _ in range(3):  # a cache fills or a table is resized once, but a leak goes on
+            before, after = after, usage_after(n_calls)
+            if after[1] - before[1] < 8 * n_calls:
+                break
     finally:
         tracemalloc.stop()
         gc.unfreeze()
