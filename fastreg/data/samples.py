@@ -164,6 +164,13 @@ class Samples(Rows):
         given = {name: part[kept] for name, part in parts.items() if part is not None}
         return self.replacing(X=self.matrix[kept], **given)
 
+    def where(self, is_kept: Callable[["Samples"], Array], row_cells: int) -> Array:
+        """For each row, whether it has a weight and passes a test, which is put to blocks."""
+        kept = np.ones(self.n_samples, bool) if self.weight is None else self.weight > 0
+        if kept.any():
+            kept[kept] = np.concatenate([*map(is_kept, self.blocks(row_cells))])
+        return kept
+
     def spread_rows(self, n_rows: int) -> Self:
         step = max(1, self.n_samples // n_rows)
         part = self.weighted_rows(slice(self._weighted_index % step, None, step))

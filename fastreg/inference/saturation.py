@@ -26,9 +26,7 @@ def unsaturated(whole: Whitened, model: Model, least_loss: float) -> Whitened | 
         return np.asarray(block.predict(*model, "log_proba")[own] < -least_loss)
 
     def reweighted(part: Samples) -> Samples:
-        is_kept = np.ones(part.n_samples, bool) if part.weight is None else part.weight > 0
-        if is_kept.any():
-            is_kept[is_kept] = np.concatenate([*map(has_say, part.blocks(score_cells(model)))])
+        is_kept = part.where(has_say, score_cells(model))
         return part.replacing(weight=is_kept if part.weight is None else is_kept * part.weight)
 
     rows = whole.data.samples.mapped(reweighted)

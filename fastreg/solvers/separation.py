@@ -19,6 +19,7 @@ from .objective import Objective, Point
 from .quasi_newton import State
 from .schedule import LARGEST_FACTOR
 from .settings import Model
+from .whitened import score_cells
 
 # A margin may fall by this share of the direction's typical size, and count as unchanged.
 TOLERANCE = 1e-10
@@ -87,13 +88,11 @@ class SeparationWatch:
         """Rows that ran too far leave no trace in the derivatives. What moves them alone is the
         part of theta that the other rows do not feel."""
         objective, data = self.objective, self.objective.data
-        model, row_cells = objective.uncentred(theta), self._row_cells
+        model = objective.uncentred(theta)
+        row_cells = score_cells(model)
 
         def weigh_felt(part: Samples) -> Samples:
-            is_felt = np.ones(part.n_samples, bool) if part.weight is None else part.weight > 0
-            flags = [_is_felt(block, model) for block in part.blocks(row_cells)]
-            is_felt[is_felt] = np.concatenate([np.zeros(0, bool), *flags])
-            return part.replacing(weight=is_felt)
+            return part.replacing(weight=part.where(partial(_is_felt, model=model), row_cells))
 
         def count(block: Samples) -> Array:
             return np.bincount(_is_felt(block, model), minlength=2)
@@ -108,28 +107,24 @@ class SeparationWatch:
     def _scales(self) -> Array:
         return column_scales(self.samples)
 
-    @property
-    def _row_cells(self) -> int:
-        return self.objective.n_outputs + self.objective.n_features // 16
-
     def _try(self, candidate: Array, theta: Array | None, is_strict: bool) -> None:
         """Margins that are saturated at `theta`, if it is given, may fall."""
-        coef, _ = self.objective.split(candidate)
+        coef, _ = direction = self.objective.uncentred(candidate)
         slack = 0.0
         if not is_strict:
             errors = TOLERANCE * self._scales + 1e-15 * np.abs(self.objective.data.centre)
             slack = (np.abs(coef) @ errors).max()
         model = None if theta is None else self.objective.uncentred(theta)
-        count = partial(_count_changes, self.objective.uncentred(candidate), model, slack)
+        count = partial(_count_changes, direction, model, slack)
         is_tall = self.samples.n_samples > 4 * TRIAL_ROWS
         if not coef.any() or (is_tall and count(self.samples.spread_rows(TRIAL_ROWS))[0]):
             return
-        n_falling, n_rising = self.samples.reduce(count, add, self._row_cells)
+        n_falling, n_rising = self.samples.reduce(count, add, score_cells(direction))
         if n_rising and not n_falling:
             self.direction = coef
 
 
-def margins(block: Samples, model: Model, with_offset: bool = True) -> Array:
+def _margins(block: Samples, model: Model, with_offset: bool = True) -> Array:
     """Of each row's own class over each other class; its own place holds NaN."""
     scores, y = block.predict(*model, "scores", with_offset), block.y.astype(np.intp)
     if scores.ndim == 1:
@@ -141,15 +136,15 @@ def margins(block: Samples, model: Model, with_offset: bool = True) -> Array:
 
 
 def _is_felt(block: Samples, model: Model) -> Array:
-    return np.asarray((margins(block, model) < SATURATED_MARGIN).any(axis=1))
+    return np.asarray((_margins(block, model) < SATURATED_MARGIN).any(axis=1))
 
 
 def _count_changes(direction: Model, model: Model | None, slack: float, block: Samples) -> Array:
     """The margins that fall, unless the model saturates them, and those that rise."""
-    changes = margins(block, direction, with_offset=False)
+    changes = _margins(block, direction, with_offset=False)
     falls = changes <= -slack
     if model is not None and falls.any():
-        falls &= margins(block, model) < SATURATED_MARGIN
+        falls &= _margins(block, model) < SATURATED_MARGIN
     return np.array([np.count_nonzero(falls), np.count_nonzero(changes > 1e4 * slack)])
 
 

@@ -81,7 +81,7 @@ def test_what_cannot_be_plotted(monkeypatch):
     with pytest.raises(TypeError, match="ElasticNetCV"):
         CrossValidationDisplay.from_estimator(Lasso())
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"fastreg\[plot\]"):
+    with pytest.raises(ImportError, match=r"install matplotlib"):
         CoefficientPathDisplay.from_estimator(Lasso(), *problem("squared"), penalties=2)
 
 

@@ -227,7 +227,7 @@ def _axes(ax: Any) -> Any:
         try:
             from matplotlib import pyplot
         except ImportError as error:
-            raise ImportError("Plots need matplotlib: pip install 'fastreg[plot]'") from error
+            raise ImportError("Plots need matplotlib: pip install matplotlib") from error
         ax = pyplot.subplots(figsize=(8, 4.8), layout="constrained")[1]
     ax.set_xscale("log")
     return ax
