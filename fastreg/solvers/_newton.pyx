@@ -32,7 +32,7 @@ cdef double STILL_EXACT = 1e-3
 cdef class Newton:
     """Vectors are in the Hessian's order: each output's coef, and then its intercept."""
 
-    cdef object sum, loss
+    cdef object sum, loss, hessian
     cdef cnp.ndarray coef, intercept, centre, work, members
     cdef Py_ssize_t n_outputs, n_features, size
     cdef double l2, value, squared_gradient
@@ -59,12 +59,11 @@ cdef class Newton:
         cdef double decrement, last = 0, contraction = INFINITY, gap, before, length, fast = FAST
         cdef double aim = goal.aim, tol = goal.tol
         cdef Py_ssize_t max_iter = min(goal.max_iter, MAX_PASSES), n_iter = 0, n_passes = 0
-        cdef bint is_constant = self.loss == "squared"
-        self.evaluate()
+        cdef bint is_constant = self.loss == "squared", needs_hessian = True
+        self.evaluate(True)
         while self.value < INFINITY and n_iter < max_iter:
-            if n_iter == 0 or not (is_constant or contraction < STILL_EXACT):
-                if not self.factorise():
-                    return None
+            if needs_hessian and not self.factorise():
+                return None
             memcpy(self.step, self.gradient, self.size * sizeof(double))
             solve(&self.face, self.step)
             decrement = self.face.kernels.dot(self.step, self.gradient, self.size) / 2
@@ -73,10 +72,12 @@ cdef class Newton:
             if on_step:
                 on_step(n_iter + 1, gap)
             before, length = self.value, 1
+            needs_hessian = not (is_constant or contraction < STILL_EXACT)
             self.move(-length)
             if gap <= aim and self.squared_gradient / (2 * self.l2) + decrement <= tol * before:
                 return n_iter + 1, gap
-            while not self.evaluate() <= before * (1 + VALUE_NOISE) - length * decrement / 5:
+            before *= 1 + VALUE_NOISE
+            while not self.evaluate(needs_hessian) <= before - length * decrement / 5:
                 length, n_passes = length / 2, n_passes + 1
                 if n_passes > MAX_PASSES:
                     return None
@@ -86,10 +87,15 @@ cdef class Newton:
                 break
         return None
 
-    cdef double evaluate(self) except? -1:
+    cdef double evaluate(self, bint with_hessian) except? -1:
+        """One output gets its Hessian from the same pass."""
+        with_hessian &= self.n_outputs == 1
+        summand = "gram_and_gradient" if with_hessian else "gradient"
         self.value, _, for_coef, for_intercept = self.sum(
-            "gradient", self.loss, self.coef, self.intercept, self.centre
+            summand, self.loss, self.coef, self.intercept, self.centre
         )
+        if with_hessian:
+            self.hessian, for_coef = for_coef[0, :-1], for_coef[0, -1, :-1]
         cdef Py_ssize_t k, d = self.n_features
         cdef const double *coef = doubles(self.coef, self.n_outputs * d)
         cdef double *row
@@ -107,11 +113,10 @@ cdef class Newton:
         """False if the Hessian is too near singular."""
         cdef Py_ssize_t j, k, n = self.size, side = self.n_features + 1
         cdef bint by_pairs = self.n_outputs > 1
-        grams = self.sum(
-            "pair_grams" if by_pairs else "gram", self.loss, self.coef, self.intercept, self.centre
-        )[2]
-        hessian = softmax_hessian(grams, self.n_outputs) if by_pairs else grams
-        cdef double *H = doubles(hessian, n * n)
+        if by_pairs:
+            grams = self.sum("pair_grams", self.loss, self.coef, self.intercept, self.centre)[2]
+            self.hessian = softmax_hessian(grams, self.n_outputs)
+        cdef double *H = doubles(self.hessian, n * n)
         cdef double diagonal
         if by_pairs and self.fit_intercept:  # the gradient never moves all the intercepts alike
             H[n * n - 1] *= 2
