@@ -1,11 +1,12 @@
 """Fits for a sequence of penalties, each of which starts from the last."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
+from fastreg.data.blas import serial_blas
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
@@ -58,14 +59,17 @@ def largest_strength(rows: Rows, n_classes: int, settings: Settings) -> float:
 
 def fit_path(
     rows: Rows, n_classes: int, settings: Settings, strengths: Sequence[float] | Array
-) -> Iterator[Fit]:
+) -> Generator[Fit, None, None]:
     """For one target. It is quickest from the strongest penalty down."""
     unit = unit_terms(rows, settings.penalty)
     is_wide = rows.n_samples < rows.n_features and rows.n_samples <= SPAN_ROWS
     may_reduce = is_wide and unit.is_smooth and is_on_all(unit.l2) and min(strengths) > 0
-    if may_reduce and (wide := at_hand_if_dense(rows, may_densify=False)):
-        return _follow_in_span(wide, n_classes, settings, unit, strengths)
-    return _follow(rows, n_classes, settings, unit, strengths)
+    # Held between the fits too: setting the limit takes as long as a small one.
+    with serial_blas(rows, loss_and_outputs(n_classes)[1]):
+        if may_reduce and (wide := at_hand_if_dense(rows, may_densify=False)):
+            yield from _follow_in_span(wide, n_classes, settings, unit, strengths)
+        else:
+            yield from _follow(rows, n_classes, settings, unit, strengths)
 
 
 def _follow_in_span(

@@ -165,6 +165,7 @@ def test_a_fit_inside_a_task(client, problem):
 def test_ctrl_c(client, problem, tmp_path):
     X, y = dask.persist(*problem[:2])
     model, pid = LogisticRegression(), os.getpid()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 
     def interrupt():
         # By then the client waits. Dask's own code may hold a lock, or swallow the exception.

@@ -1,6 +1,7 @@
 """Runs the solver along a grid, and holds the fits on only the columns that they use."""
 
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,12 +47,12 @@ def trace_path(
     order = np.argsort(-strengths, kind="stable")
     is_used = np.zeros(rows.n_features, bool)
     pieces, reports, no_coef = {}, {}, np.empty(0)
-    fits = fit_path(rows, training.n_classes, settings, strengths[order])
-    for index, fit in zip(order.tolist(), fits, strict=True):
-        used = np.flatnonzero(fit.coef.any(axis=0))
-        is_used[used] = True
-        pieces[index], reports[index] = (used, fit.coef[:, used]), fit._replace(coef=no_coef)
-        on_fit()
+    with closing(fit_path(rows, training.n_classes, settings, strengths[order])) as fits:
+        for index, fit in zip(order.tolist(), fits, strict=True):
+            used = np.flatnonzero(fit.coef.any(axis=0))
+            is_used[used] = True
+            pieces[index], reports[index] = (used, fit.coef[:, used]), fit._replace(coef=no_coef)
+            on_fit()
     columns, position = np.flatnonzero(is_used), is_used.cumsum() - 1
     coefs = np.zeros((len(order), training.n_outputs, len(columns)))
     while pieces:

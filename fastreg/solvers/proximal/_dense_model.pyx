@@ -39,6 +39,7 @@ cdef class DenseModel:
     cdef const fr_kernels *kernels
     cdef Py_ssize_t n
     cdef Face face
+    cdef bint sweeps_fell_short
     cdef double *H
     cdef double *slope  # of the model, at x
     cdef double *step
@@ -110,12 +111,16 @@ cdef class DenseModel:
         cdef double gain = INFINITY, last_gain = INFINITY, total = 0, of_face
         cdef Py_ssize_t n_sweeps = 0, _round
         cdef bint has_entrants
-        while n_sweeps <= self.sweeps_per_newton() and gain > ROUGH * total:
+        cdef double most_sweeps = self.sweeps_per_newton() + 1
+        if self.sweeps_fell_short:  # they will again, and are left only to find the free ones
+            most_sweeps = max(most_sweeps / 8, 2)
+        while n_sweeps < most_sweeps and gain > ROUGH * total:
             PyErr_CheckSignals()
             last_gain, n_sweeps = gain, n_sweeps + 1
             gain, has_entrants = self.sweep()
             total += gain
         is_near = gain <= min(ROUGH * total, last_gain / 2) and self.sweeps_per_newton() > 8
+        self.sweeps_fell_short |= gain > ROUGH * total and most_sweeps > 2
         if is_near and total > negligible and not is_final:
             return 0
         # What a coordinate gains alone says little of what it gains with the others, so only

@@ -48,12 +48,20 @@ def dense_model(
     else:
         hessian = softmax_hessian_on(objective, theta, places, thinning)
     diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
-    if thinning > 1:
+    if thinning > 1 and not _has_seen_every_column(working_set, values):
         cover_missed_rows(diagonal, _diagonal(working_set, values)[0])
     diagonal[:] = _positive(working_set, diagonal * (1 + JITTER[objective.data.dtype]))
     if (n := working_set.n_intercepts) > 1:  # no gradient moves them all alike
         hessian[-n:, -n:] += diagonal[-n:].min() / n
     return DenseModel(hessian)
+
+
+def _has_seen_every_column(working_set: WorkingSet, values: Array) -> bool:
+    """At the start all rows have one curvature, so the columns' moments tell without a pass."""
+    objective = working_set.whole.objective
+    is_start = not (values[: len(working_set.features)].any() or objective.data.samples.has_offset)
+    is_sampled = is_start and not objective.data.samples.is_sparse
+    return is_sampled and bool(objective.data.variance[working_set.features].all())
 
 
 def _diagonal(working_set: WorkingSet, values: Array) -> tuple[Array, Array]:

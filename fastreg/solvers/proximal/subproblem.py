@@ -212,8 +212,8 @@ class Subproblem:
             return value
         if is_resolved and self._is_the_loss:  # after the step
             return decrement * min(10 * GRAM_ERROR[np.float64] / self.model.smallest_pivot, 1) ** 2
-        if is_resolved or self._is_fast:
-            gain = 2 * decrement
+        if is_resolved or self._is_fast:  # one fast step vouches only for its own direction
+            gain = (2 if self._is_exact else SAFETY) * decrement
         else:
             gain = self.progress.calibrated_gap(decrement, self.reference)
         if gain > self.goal.aim * self.reference or (is_resolved and self.working_set.is_quadratic):
