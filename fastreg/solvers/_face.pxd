@@ -32,18 +32,20 @@ cdef inline void solve(const Face *f, double *b) noexcept nogil:
         b[i] /= row_of(f, i)[i]
 
 
-cdef inline void append(
+cdef inline double append(
     Face *f, Py_ssize_t coordinate, const double *hessian_row, double diagonal, double *spare
 ) noexcept nogil:
+    """Return the squared pivot over the diagonal. Unless positive, it spoils the factor."""
     cdef Py_ssize_t i, n = f.size
     for i in range(n):
         spare[i] = hessian_row[f.members[i]]
     solve_transposed(f, spare)
     for i in range(n):
         row_of(f, i)[n] = spare[i]
-    # A tiny or negative pivot is rounding error, which a larger one keeps from growing.
-    row_of(f, n)[n] = sqrt(max(fabs(diagonal - f.kernels.dot(spare, spare, n)), 1e-14 * diagonal))
+    cdef double rest = diagonal - f.kernels.dot(spare, spare, n)
+    row_of(f, n)[n] = sqrt(max(fabs(rest), 1e-15 * diagonal))
     f.members[n], f.size = coordinate, n + 1
+    return rest / diagonal
 
 
 cdef inline void remove(Face *f, Py_ssize_t row) noexcept nogil:

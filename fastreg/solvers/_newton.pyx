@@ -12,7 +12,7 @@ from fastreg.kernels._native cimport FR_FLOAT64
 from fastreg.kernels._runtime cimport kernels_for
 
 from ._arrays cimport doubles
-from ._face cimport Face, append, row_of, solve
+from ._face cimport Face, append, solve
 
 import numpy as np
 
@@ -127,8 +127,7 @@ cdef class Newton:
                 memset(H + j * n, 0, n * sizeof(double))
                 for k in range(n):
                     H[k * n + j] = 0
-            append(&self.face, j, H + j * n, diagonal, self.step)
-            if not row_of(&self.face, j)[j] ** 2 > SMALLEST_PIVOT * diagonal:
+            if not append(&self.face, j, H + j * n, diagonal, self.step) > SMALLEST_PIVOT:
                 return False
         return True
 

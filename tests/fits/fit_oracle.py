@@ -136,7 +136,7 @@ def true_gap(model, X, y, sample_weight=None, offset=None):
         step = newton_step(X, weight, penalty, parameters, Loss(scores, y), project)
         change = X @ step
         size, before = (np.linalg.norm(abs(X) @ abs(each)) for each in (step, parameters))
-        if np.linalg.norm(change) < 1e-11 * size and size > 1e9 * before:
+        if np.linalg.norm(change) < (1e-11 if size > 1e9 * before else 1e-14) * size:
             step, change = 0 * step, 0 * change  # Along collinear columns: it would fit rounding.
         for length in 0.5 ** np.arange(30):
             value = objective(scores + length * change, parameters + length * step)

@@ -7,14 +7,14 @@ the search, however correlated they are.
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sin, sqrt
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels._native cimport FR_FLOAT64, fr_kernels
 from fastreg.kernels._runtime cimport kernels_for
 
 from .._arrays cimport doubles
-from .._face cimport Face, append, remove, row_of, solve
+from .._face cimport Face, append, remove, row_of, solve, solve_transposed
 from ._separable cimport Term, best_value, is_free, least_slope, rise, terms_in
 
 import numpy as np
@@ -29,6 +29,8 @@ cdef enum:
 
 # A gain below this share of the total ends a search that need not be exact.
 cdef double ROUGH = 1e-9
+# The trace of a well-conditioned inverse is about its size.
+cdef double TRACE_ALLOWANCE = 300
 
 
 @cython.final
@@ -40,6 +42,7 @@ cdef class DenseModel:
     cdef Py_ssize_t n
     cdef Face face
     cdef bint sweeps_fell_short
+    cdef double jitter
     cdef double *H
     cdef double *slope  # of the model, at x
     cdef double *step
@@ -200,7 +203,12 @@ cdef class DenseModel:
         for j in range(n):
             if self.factored_l2[j] != self.l2_if_free(j):
                 PyErr_CheckSignals()
-                append(f, j, self.H + j * n, self.H[j * n + j] + self.terms[j].l2, self.step)
+                diagonal = self.H[j * n + j] + self.terms[j].l2
+                if not append(f, j, self.H + j * n, diagonal, self.step) > 0 and self.jitter < 1e-4:
+                    # The sums' rounding has left the Hessian indefinite.
+                    self.jitter = max(100 * self.jitter, 1e-11)
+                    self.damp(self.jitter * self.hessian.diagonal())
+                    return self.factorise_face()
                 self.factored_l2[j] = self.terms[j].l2
         return 0
 
@@ -226,6 +234,18 @@ cdef class DenseModel:
             memcpy(row_of(f, row) + row, cells + row * size + row, (size - row) * sizeof(double))
             self.factored_l2[f.members[row]] = self.terms[f.members[row]].l2
         return 0
+
+    cdef double least_curvature(self) noexcept:
+        """The least pivot, unless the inverse's trace shows a flat direction that pivots hide."""
+        cdef Face *f = &self.face
+        cdef Py_ssize_t row
+        cdef double least = 1, root
+        for row in range(f.size):
+            root = sqrt(self.H[f.members[row] * (self.n + 1)])
+            least = min(least, (row_of(f, row)[row] / root) ** 2)
+            self.step[row] = root * sin(row * row + 1.0)  # a vector with no pattern
+        solve_transposed(f, self.step)
+        return min(least, TRACE_ALLOWANCE / (f.kernels.dot(self.step, self.step, f.size) + 1))
 
     cdef double step_on_face(self) except -1:
         """To the minimum over the free coordinates. One that meets 0 or a bound stays there."""
@@ -264,10 +284,5 @@ cdef class DenseModel:
             self.leave(blocked)
         for j in range(self.n):
             self.move(j, target[j])
-        self.smallest_pivot = 1
-        for row in range(f.size):
-            j = f.members[row]
-            self.smallest_pivot = min(
-                self.smallest_pivot, row_of(f, row)[row] ** 2 / self.H[j * self.n + j]
-            )
+        self.smallest_pivot = self.least_curvature() * (self.jitter == 0)
         return gain if gain > 0 else 0

@@ -26,5 +26,7 @@ def hidden_gain(
         hidden = float(slopes[flat] @ reach)
     if not working_set.is_quadratic:
         typical = typical_curvature(working_set.whole.objective, value, working_set.typical_scales)
-        hidden = max(hidden, float((slopes * slopes / (typical + 2 * l2)).max()))
+        # A rare column's is unknown, so once its slope is over its L1 penalty only L2 bounds it.
+        typical[np.isinf(typical) & (slopes > l1) & (l1 + l2 > 0)] = 1e-300
+        hidden = max(hidden, min(float((slopes * slopes / (typical + 2 * l2)).max()), value))
     return hidden
