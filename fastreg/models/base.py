@@ -15,6 +15,7 @@ from .parameters import MAX_ITER, thread_count
 from .penalties import read_penalty
 from .reporting import OnStep, warn_of_trouble
 from .training import Training
+from .weights import spread_scalar
 
 # A fit without its offset is another model, so routing passes one on without being asked.
 OFFSET_REQUEST = {"offset": True}
@@ -140,13 +141,17 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             offset = self._read_offset(offset, matrix.shape[0], len(coef))
         return predict(matrix, coef, intercept, kind, offset, thread_count(self.n_jobs))
 
-    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+    def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
+        raise NotImplementedError
+
+    def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
         if any_dask(X, y, sample_weight, offset):
             from .dask_prediction import score_on_dask
 
             check_is_fitted(self, "coef_")
             return score_on_dask(self, X, y, sample_weight, offset)
-        return float(metric(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        predicted = self.predict(X, offset=offset)
+        return self._metric(y, predicted, spread_scalar(sample_weight, len(predicted)))
 
     def _read_offset(self, offset: Any, n_samples: int, n_outputs: int) -> Array | None:
         title = type(self).__name__

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..data.rows import Rows
@@ -15,6 +14,7 @@ from ..solvers.fitting import fit_model
 from ..solvers.settings import Fit
 from .base import OFFSET_REQUEST, LinearModel
 from .inputs import Array
+from .metrics import accuracy
 from .parameters import MAX_ITER, SHARED_CONSTRAINTS, check_parameters
 from .record import record_of
 from .reporting import progress
@@ -69,7 +69,10 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy."""
-        return self._score(accuracy_score, X, y, sample_weight, offset)
+        return self._score(X, y, sample_weight, offset)
+
+    def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
+        return accuracy(self.classes_, y, predicted, sample_weight)
 
 
 class LogisticRegression(LinearClassifier):

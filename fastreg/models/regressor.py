@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import Interval
 
 from ..data.rows import Rows
@@ -15,6 +14,7 @@ from ..solvers.fitting import fit_model
 from ..solvers.settings import Fit, Settings
 from .base import LinearModel
 from .inputs import Array
+from .metrics import r_squared
 from .parameters import SHARED_CONSTRAINTS, check_parameters
 from .record import record_of
 from .reporting import progress, worst_of
@@ -46,7 +46,10 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R², averaged over the targets."""
-        return self._score(r2_score, X, y, sample_weight, offset)
+        return self._score(X, y, sample_weight, offset)
+
+    def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
+        return r_squared(y, predicted, sample_weight)
 
 
 class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]

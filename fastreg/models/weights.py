@@ -29,6 +29,12 @@ def read_sample_weight(sample_weight: Any, n_samples: int) -> Array | None:
     return weight
 
 
+def spread_scalar(sample_weight: Any, n_samples: int) -> Any:
+    """scikit-learn's metrics take weights only as arrays."""
+    is_scalar = isinstance(sample_weight, Real)
+    return read_sample_weight(sample_weight, n_samples) if is_scalar else sample_weight
+
+
 def weigh_classes(
     labels: Labels, weight: Array | None, class_weight: ClassWeight, is_float32: bool
 ) -> tuple[Labels, Array | None]:

@@ -17,6 +17,7 @@ from ..inputs import Array, any_dask, as_real, refuse_dask
 from ..parameters import check_parameters, defaults_of
 from ..reporting import warn, warn_of_trouble, worst_of
 from ..training import Training, read_training
+from ..weights import spread_scalar
 from .choice import Choice, choose
 from .fold_scores import apply_scorer
 from .search import Search
@@ -92,9 +93,9 @@ class CrossValidated(LinearModel):
         )
         self._store(fit, training, fitted)
 
-    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+    def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
         if self.scoring is None:
-            return super()._score(metric, X, y, sample_weight, offset)
+            return super()._score(X, y, sample_weight, offset)
         check_is_fitted(self, "coef_")
         if any_dask(X, y, sample_weight, offset):
             raise TypeError("A scorer would collect Dask data; score it with scoring=None")
@@ -102,4 +103,4 @@ class CrossValidated(LinearModel):
             offset = self._read_offset(offset, len(y), len(np.atleast_2d(self.coef_)))
         model = copy.copy(self)
         model.scoring = None  # a scorer may call `score`
-        return apply_scorer(self.scoring, model, X, y, sample_weight, offset)
+        return apply_scorer(self.scoring, model, X, y, spread_scalar(sample_weight, len(y)), offset)
