@@ -36,7 +36,7 @@ def _read_factors(given: Any, training: Training) -> Array:
     return factors
 
 
-def _read_bounds(model: Any, training: Training) -> tuple[Array | None, Array | None]:
+def _read_bounds(model: Any, training: Training) -> tuple[Array, Array]:
     lower = _read_bound(model.lower_bounds, "lower_bounds", -math.inf, training)
     upper = _read_bound(model.upper_bounds, "upper_bounds", math.inf, training)
     if model.positive:
@@ -48,10 +48,7 @@ def _read_bounds(model: Any, training: Training) -> tuple[Array | None, Array | 
             f"lower_bounds{' with positive=True' * bool(model.positive)} is {lowest[is_bad][0]}, "
             f"above upper_bounds, {highest[is_bad][0]}"
         )
-    return (
-        lower if np.isfinite(lower).any() else None,
-        upper if np.isfinite(upper).any() else None,
-    )
+    return lower, upper
 
 
 def _read_bound(given: Any, name: str, unbounded: float, training: Training) -> Array:
