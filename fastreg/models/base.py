@@ -54,6 +54,11 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     converged_: bool
     requires_offset_: bool
 
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()` as attributes, unchecked, as scikit-learn requires."""
+        self.__dict__.update(arguments)
+        del self.self
+
     def _iteration_limit(self) -> int:
         return MAX_ITER if self.max_iter is None else int(self.max_iter)
 
@@ -97,9 +102,9 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         """Warn of any trouble, and only then store the fit, so that a warning turned into an
         error leaves an earlier fit whole."""
         warn_of_trouble(type(self).__name__, fit, self._iteration_limit(), training.names)
-        self._store(fit, training, fitted)
+        self._store(fit, training, **fitted)
 
-    def _store(self, fit: Fit, training: Training, extras: dict[str, Any]) -> None:
+    def _store(self, fit: Fit, training: Training, **extras: Any) -> None:
         """Replace the fitted attributes in a step that Ctrl-C cannot split; None removes one."""
         names = training.names
         fitted = self._attributes(fit, training)

@@ -67,23 +67,7 @@ class ElasticNet(LeastSquaresModel):
         selection: str = "cyclic",
         random_state: Any = None,
     ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.positive = positive
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
+        self._keep_parameters(locals())
 
     def _strength(self, penalty: Any, rows: Rows) -> Any:
         return 2 * penalty * rows.total_weight * rows.weight_unit
@@ -133,19 +117,4 @@ class Lasso(ElasticNet):
         selection: str = "cyclic",
         random_state: Any = None,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.positive = positive
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
+        self._keep_parameters(locals())

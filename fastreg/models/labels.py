@@ -70,6 +70,11 @@ def recode(codes: Array, table: Array) -> Array:
     return recoded
 
 
+def label_list(classes: Array) -> list[Any]:
+    """Python's values, but NumPy's dates and durations, which `tolist` can turn into integers."""
+    return list(classes) if classes.dtype.kind in "Mm" else classes.tolist()
+
+
 def is_missing_label(label: Any) -> bool:
     pandas = sys.modules.get("pandas")
     return bool(label is None or (pandas and label is pandas.NA) or label != label)

@@ -71,15 +71,7 @@ class LinearRegression(LeastSquaresModel):
         lower_bounds: Any = None,
         upper_bounds: Any = None,
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.positive = positive
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
+        self._keep_parameters(locals())
 
     def _strengths(self, rows: Rows) -> list[float]:
         return [0.0]
@@ -135,20 +127,7 @@ class Ridge(LeastSquaresModel):
         lower_bounds: Any = None,
         upper_bounds: Any = None,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.solver = solver
-        self.random_state = random_state
-        self.positive = positive
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
+        self._keep_parameters(locals())
 
     def _strength(self, penalty: Any, rows: Rows) -> Any:
         return 2 * penalty

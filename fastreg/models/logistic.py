@@ -1,78 +1,20 @@
 """Logistic and softmax regression as a scikit-learn classifier."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval
 
 from ..data.rows import Rows
 from ..solvers.firth import fit_firth
 from ..solvers.fitting import fit_model
-from ..solvers.settings import Fit
-from .base import OFFSET_REQUEST, LinearModel
-from .inputs import Array
-from .metrics import accuracy
-from .parameters import MAX_ITER, SHARED_CONSTRAINTS, check_parameters
+from .classifier import LinearClassifier
+from .parameters import MAX_ITER, check_parameters
 from .record import record_of
 from .reporting import progress
-from .training import Training, read_training
+from .training import read_training
 from .weights import ClassWeight
-
-SOLVER_NAMES = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
-
-
-class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
-    """What `LogisticRegression` and `LogisticRegressionCV` share."""
-
-    __metadata_request__decision_function: ClassVar = OFFSET_REQUEST
-    __metadata_request__predict_proba: ClassVar = OFFSET_REQUEST
-    __metadata_request__predict_log_proba: ClassVar = OFFSET_REQUEST
-
-    _is_classifier = True
-    _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
-        "class_weight": [dict, StrOptions({"balanced"}), None],
-        "max_iter": [Interval(Integral, 0, None, closed="left")],
-        "solver": [StrOptions(SOLVER_NAMES)],
-    }
-
-    classes_: Array
-
-    def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
-        return {
-            "classes_": training.classes,
-            "coef_": fit.coef,
-            "intercept_": fit.intercept,
-            "n_iter_": np.array([fit.n_iter], np.int32),
-        }
-
-    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
-        """The scores: (n_samples,) for two classes, else (n_samples, n_classes)."""
-        return self._predict(X, offset, "scores")
-
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The most probable class of each row."""
-        codes = self._predict(X, offset, "class")
-        if isinstance(codes, np.ndarray):
-            return self.classes_[codes]
-        return codes.map_blocks(self.classes_.copy().take, meta=self.classes_[:0])  # on Dask
-
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """The probabilities, (n_samples, n_classes), in the order of `classes_`."""
-        return self._predict(X, offset, "proba")
-
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """The log-probabilities, which stay finite where the probabilities round to 0."""
-        return self._predict(X, offset, "log_proba")
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The accuracy."""
-        return self._score(X, y, sample_weight, offset)
-
-    def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
-        return accuracy(self.classes_, y, predicted, sample_weight)
 
 
 class LogisticRegression(LinearClassifier):
@@ -155,22 +97,7 @@ class LogisticRegression(LinearClassifier):
         upper_bounds: Any = None,
         firth: bool = False,
     ) -> None:
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.solver = solver
-        self.random_state = random_state
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.firth = firth
+        self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit to X, of shape (n_samples, n_features), and one label a row.

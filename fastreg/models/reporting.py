@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from sklearn.exceptions import ConvergenceWarning
@@ -12,7 +12,7 @@ from ..solvers.settings import Fit
 
 OnStep = Callable[[int, float], None]
 
-MAX_NAMED_COLUMNS = 10
+MAX_LISTED = 10
 _NO_PROGRESS = contextlib.nullcontext()
 
 
@@ -84,9 +84,13 @@ def worst_of(fits: Iterable[Fit]) -> Fit:
     )
 
 
+def listed(items: Sequence[object]) -> str:
+    shown = ", ".join(map(repr, items[:MAX_LISTED]))
+    return shown if len(items) <= MAX_LISTED else f"{shown} and {len(items) - MAX_LISTED} more"
+
+
 def _list_columns(columns: tuple[int, ...], names: list[str] | None) -> str:
     if not columns:
         return "the columns of X"
-    named = [repr(names[j]) if names else str(j) for j in columns[:MAX_NAMED_COLUMNS]]
-    rest = f" and {len(columns) - len(named)} more" * (len(columns) > len(named))
-    return f"column{'s' * (len(columns) > 1)} {', '.join(named)}{rest}"
+    named = [names[j] if names else int(j) for j in columns]
+    return f"column{'s' * (len(columns) > 1)} {listed(named)}"

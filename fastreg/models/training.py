@@ -15,10 +15,12 @@ from .inputs import (
     read_targets,
     require_y,
 )
-from .labels import Labels, encode_labels, recode
+from .labels import Labels, encode_labels, label_list, recode
 from .parameters import thread_count
 from .reporting import warn
 from .weights import read_sample_weight, weigh_classes
+
+NO_WEIGHT_LEFT = "class_weight leaves every row with a weight of zero"
 
 
 class Training(NamedTuple):
@@ -96,10 +98,10 @@ def squeezed(array: Any) -> Any:
 
 def check_classes(classes: Array, n_in_y: int, n_samples: int) -> None:
     if not len(classes):
-        raise ValueError("class_weight leaves every row with a weight of zero")
+        raise ValueError(NO_WEIGHT_LEFT)
     if len(classes) == 1:
         where = "y contains only one class" if n_in_y == 1 else "only one class has any weight"
-        raise ValueError(f"A fit needs at least 2 classes, but {where}: {classes.tolist()[0]!r}")
+        raise ValueError(f"A fit needs at least 2 classes, but {where}: {label_list(classes)[0]!r}")
     if n_samples > 20 and len(classes) > round(n_samples / 2):  # scikit-learn's rule
         warn(
             "The number of unique classes is greater than 50% of the number of samples. "
@@ -109,10 +111,11 @@ def check_classes(classes: Array, n_in_y: int, n_samples: int) -> None:
 
 def codes_among(classes: Array, labels: Labels) -> Array:
     """The position of each label in `classes`."""
+    if not len(labels.classes):
+        raise ValueError(NO_WEIGHT_LEFT)
     code_of = {label: code for code, label in enumerate(classes.tolist())}
-    found = labels.classes.tolist()
-    if not found:
-        raise ValueError("class_weight leaves every row with a weight of zero")
-    if unknown := [label for label in found if label not in code_of]:
-        raise ValueError(f"y holds {unknown[0]!r}, but the model's classes are {classes.tolist()}")
-    return recode(labels.codes, np.array([code_of[label] for label in found]))
+    table = [code_of.get(label) for label in labels.classes.tolist()]
+    if None in table:
+        unknown = label_list(labels.classes)[table.index(None)]
+        raise ValueError(f"y holds {unknown!r}, but the model's classes are {label_list(classes)}")
+    return recode(labels.codes, np.array(table))

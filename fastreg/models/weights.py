@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels._diagnose import check_weights
 from .inputs import Array, as_real
-from .labels import SLAB_ROWS, Labels, recode, slabs
+from .labels import SLAB_ROWS, Labels, label_list, recode, slabs
 
 ClassWeight = dict[Any, float] | str | None
 
@@ -84,7 +84,10 @@ def _listed_factors(class_weight: dict[Any, float], classes: Array) -> Array:
             raise ValueError(
                 f"class_weight must hold finite numbers >= 0, got {factor!r} for class {label!r}"
             )
-    labels = classes.tolist()
+    labels = label_list(classes)
+    if classes.dtype.kind in "Mm":  # equal dates of other types or units may hash differently
+        keys = np.array(list(class_weight), classes.dtype)
+        class_weight = dict(zip(keys, class_weight.values(), strict=True))
     unlisted = [label for label in labels if label not in class_weight]
     # A fold may lack a listed class, and 1 may be left unsaid; both at once suggest a typo.
     if unlisted and len(labels) - len(unlisted) != len(class_weight):

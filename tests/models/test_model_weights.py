@@ -1,6 +1,9 @@
 """Sample weights and class weights."""
 
+import datetime
+
 import numpy as np
+import pandas as pd
 import pytest
 from model_problems import assert_same_fit, each_model, problem
 from sklearn import linear_model
@@ -100,3 +103,14 @@ def test_row_weights_are_float32_only_where_they_fit(factor, dtype):
     y = np.arange(SLAB_ROWS + 2) % 2
     _, weight = weigh_classes(encode_labels(y), None, {1: factor}, is_float32=True)
     np.testing.assert_array_equal(weight, np.where(y, factor, 1).astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("unit", ["D", "us", "ns"])
+@pytest.mark.parametrize("as_key", [np.datetime64, pd.Timestamp, datetime.date.fromisoformat])
+def test_class_weight_keyed_by_dates(as_key, unit):
+    X, y = problem()
+    dates = np.array(["2020-01-01", "2021-01-01"], f"M8[{unit}]")[y]
+    model = LogisticRegression(class_weight={as_key("2021-01-01"): 3}).fit(X, dates)
+    assert_same_fit(model, LogisticRegression(class_weight={1: 3}).fit(X, y))
+    with pytest.raises(ValueError, match=r"2020-01-01.*not in class_weight"):
+        LogisticRegression(class_weight={as_key("1999-01-01"): 3}).fit(X, dates)

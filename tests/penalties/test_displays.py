@@ -60,6 +60,14 @@ def test_one_class_on_given_axes_without_the_unpenalised_point():
         display.plot(feature_names=["a", "b"])
 
 
+def test_a_class_label_may_be_a_date():
+    X, y = problem("softmax")
+    dates = np.datetime64("2020-01-01", "ns") + y * np.timedelta64(1, "D")
+    path = regularization_path(make_model("softmax"), X, dates, penalties=3)
+    display = CoefficientPathDisplay.from_path(path, class_label=np.datetime64("2020-01-02"))
+    assert display.ax_.get_ylabel() == "Coefficient of class 2020-01-02"
+
+
 def test_a_path_of_zeros():
     display = CoefficientPathDisplay.from_estimator(Lasso(), *problem("squared"), penalties=[9, 99])
     display.figure_.canvas.draw()

@@ -19,7 +19,7 @@ from ..reporting import warn, warn_of_trouble, worst_of
 from ..training import Training, read_training
 from ..weights import spread_scalar
 from .choice import Choice, choose
-from .fold_scores import apply_scorer
+from .scorers import apply_scorer
 from .search import Search
 
 GRID_CONSTRAINT = [Interval(Integral, 1, None, closed="left"), "array-like"]
@@ -86,12 +86,14 @@ class CrossValidated(LinearModel):
                 f"{title} found the {choice.rising_edge} penalty it tried the most suitable, so a "
                 f"better one may lie beyond the edge of the grid. {remedy}."
             )
-        fitted.update(
+        self._store(
+            fit,
+            training,
             scores_=found.scores,
             standard_errors_=found.errors,
             at_grid_edge_=choice.is_at_edge,
+            **fitted,
         )
-        self._store(fit, training, fitted)
 
     def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
         if self.scoring is None:

@@ -7,6 +7,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..inputs import Array
+from ..labels import label_list
 from .cross_validation import CrossValidated
 from .path import RegularizationPath, regularization_path
 
@@ -120,7 +121,7 @@ class CoefficientPathDisplay:
         coefs = self.path.coefs.reshape(len(self.path), -1, self.path.coefs.shape[-1])
         if class_label is None:
             return coefs
-        classes = [] if self.path.classes is None else self.path.classes.tolist()
+        classes = [] if self.path.classes is None else label_list(self.path.classes)
         if len(classes) < 3:
             raise ValueError("class_label is for a path with more than two classes")
         if class_label not in classes:

@@ -8,8 +8,9 @@ from sklearn.utils._param_validation import Options
 
 from fastreg.solvers.settings import Fit
 
+from ..classifier import LinearClassifier
 from ..inputs import Array
-from ..logistic import LinearClassifier, LogisticRegression
+from ..logistic import LogisticRegression
 from ..parameters import MAX_ITER
 from ..weights import ClassWeight
 from .choice import Choice, choose
@@ -100,26 +101,7 @@ lower_bounds, upper_bounds
         random_state: Any = None,
         use_legacy_attributes: bool = False,
     ) -> None:
-        self.Cs = Cs
-        self.l1_ratios = l1_ratios
-        self.eps = eps
-        self.cv = cv
-        self.scoring = scoring
-        self.rule = rule
-        self.refit = refit
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.solver = solver
-        self.random_state = random_state
-        self.use_legacy_attributes = use_legacy_attributes
+        self._keep_parameters(locals())
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None

@@ -125,7 +125,7 @@ def regularization_path(
         trace = trace_path(model, training, settings, grid, on_fit)
     warn_of_trouble(title, worst_of(trace.reports), model._iteration_limit(), training.names)
 
-    model._store(trace.fit(0), training, {})
+    model._store(trace.fit(0), training)
     coefs = np.zeros((*trace.coefs.shape[:2], trace.n_features))
     coefs[:, :, trace.columns] = trace.coefs
     return RegularizationPath(

@@ -10,14 +10,14 @@ from sklearn.utils import indexable
 from fastreg.solvers.settings import Fit
 
 from ..inputs import Array
-from ..reporting import counting_fits, warn, worst_of
+from ..labels import label_list
+from ..reporting import counting_fits, listed, warn, worst_of
 from ..training import Training
 from .choice import standard_errors
-from .fold_scores import mean_losses, scorer_scores, takes
+from .fold_losses import mean_losses
 from .folds import Fold, Split, make_fold, settings_for
+from .scorers import scorer_scores, takes
 from .trace import Trace, trace_path
-
-MAX_NAMED_CLASSES = 10
 
 
 class Search(NamedTuple):
@@ -89,9 +89,7 @@ def search(
 def _report_gaps(is_scored: Array, has_class: Array, classes: Array | None) -> None:
     notes = []
     if classes is not None and not has_class.all():
-        lacking = classes[~has_class.all(axis=0)].tolist()
-        named = ", ".join(map(repr, lacking[:MAX_NAMED_CLASSES]))
-        named += ", ..." * (len(lacking) > MAX_NAMED_CLASSES)
+        named = listed(label_list(classes[~has_class.all(axis=0)]))
         notes.append(
             f"The training rows of {np.count_nonzero(~has_class.all(axis=1))} of the "
             f"{len(is_scored)} folds lack class {named}; held-out rows of a class that their fold "

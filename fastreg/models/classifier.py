@@ -1,0 +1,68 @@
+"""What the classifiers share: their attributes, and predicting classes."""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from ..solvers.settings import Fit
+from .base import OFFSET_REQUEST, LinearModel
+from .inputs import Array
+from .metrics import accuracy
+from .parameters import SHARED_CONSTRAINTS
+from .training import Training
+
+SOLVER_NAMES = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
+    """A model that predicts the class with the highest score."""
+
+    __metadata_request__decision_function: ClassVar = OFFSET_REQUEST
+    __metadata_request__predict_proba: ClassVar = OFFSET_REQUEST
+    __metadata_request__predict_log_proba: ClassVar = OFFSET_REQUEST
+
+    _is_classifier = True
+    _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "max_iter": [Interval(Integral, 0, None, closed="left")],
+        "solver": [StrOptions(SOLVER_NAMES)],
+    }
+
+    classes_: Array
+
+    def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
+        return {
+            "classes_": training.classes,
+            "coef_": fit.coef,
+            "intercept_": fit.intercept,
+            "n_iter_": np.array([fit.n_iter], np.int32),
+        }
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """The scores: (n_samples,) for two classes, else (n_samples, n_classes)."""
+        return self._predict(X, offset, "scores")
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The most probable class of each row."""
+        codes = self._predict(X, offset, "class")
+        if isinstance(codes, np.ndarray):
+            return self.classes_[codes]
+        return codes.map_blocks(self.classes_.copy().take, meta=self.classes_[:0])  # on Dask
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """The probabilities, (n_samples, n_classes), in the order of `classes_`."""
+        return self._predict(X, offset, "proba")
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """The log-probabilities, which stay finite where the probabilities round to 0."""
+        return self._predict(X, offset, "log_proba")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy."""
+        return self._score(X, y, sample_weight, offset)
+
+    def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
+        return accuracy(self.classes_, y, predicted, sample_weight)
