@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.rows import Array
+from ..solvers.centring import centred, uncentred_basis
 from ..solvers.settings import loss_and_outputs
-from ..solvers.whitened import centred_rows, uncentred_basis
-from .optimum import Optimum, against_reference, pivoted
+from .information import pivoted, slope_directions
+from .optimum import Optimum, against_reference
 from .sandwich import cluster_meat, row_gradients, row_meat
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -56,23 +57,20 @@ def covariance_of(
             rests = ((root @ blind) * root).sum(axis=1) > least
     matrix = root @ meat @ root.T
     rests |= matrix.diagonal() < scale * least
-    is_testable = not (rests.any() or optimum.is_separated.any())
-    return Covariance(
-        matrix, rests, _wald_statistic(optimum, free, meat) if is_testable else np.nan
-    )
+    if rests.any() or optimum.is_separated.any():
+        return Covariance(matrix, rests)
+    return Covariance(matrix, rests, _wald_statistic(optimum, free, meat))
 
 
 def _wald_statistic(optimum: Optimum, free: Array, meat: Array) -> float:
     """That only the intercepts move the scores; NaN for a singular meat, as of few clusters."""
     data, coordinates = optimum.information.data, optimum.information.coordinates
-    rows = against_reference(centred_rows(optimum.model, data), free)
-    intercepts = coordinates.reshape(len(coordinates), *rows.shape)[:, :, len(data.centre) :]
-    intercepts = intercepts.reshape(len(coordinates), -1)
-    slopes = np.linalg.qr(intercepts, mode="complete")[0][:, intercepts.shape[1] :]
-    variance, effects = slopes.T @ meat @ slopes, slopes.T @ (coordinates @ rows.ravel())
+    parameters = against_reference(centred(optimum.model, data), free)
+    slopes = slope_directions(coordinates, len(free), len(data.centre))
+    variance, effects = slopes @ meat @ slopes.T, slopes @ (coordinates @ parameters.ravel())
     if not (size := variance.diagonal().max(initial=0)) > 0:
         return np.nan
-    factor = pivoted(variance, np.full(len(variance), np.sqrt(size)), SINGULAR_PIVOT)
-    return (
-        float(factor.solve(effects[None])[0] @ effects) if factor.rank == len(effects) else np.nan
-    )
+    factor = pivoted(variance, SINGULAR_PIVOT, np.sqrt(size))
+    if factor.rank < len(effects):
+        return np.nan
+    return float(factor.solve(effects[None])[0] @ effects)

@@ -72,9 +72,8 @@ def _sections(table: "Summary") -> tuple[list[str], list[tuple[str | None, list[
     """The header, and for each class a heading and its rows of cells."""
     letter, has_odds = "t" if table.classes is None else "z", table.classes is not None
     header = ["", "coef", "std err", letter, "p", "2.5%", "97.5%"] + ["odds ratio"] * has_odds
-    is_arbitrary = np.isin(table.notes, [COLLINEAR, SEPARATED])
-    columns = [np.where(is_arbitrary, np.nan, table.coef), table.std_err, table.statistic]
-    columns += [table.p_value, *np.moveaxis(table.conf_int(PRINTED_LEVEL), -1, 0)]
+    columns = [table._meaningful_coef, table.std_err, table.statistic, table.p_value]
+    columns += [*np.moveaxis(table.conf_int(PRINTED_LEVEL), -1, 0)]
     columns += [table.odds_ratio] if has_odds else []
     headings = [f"class {_label(label)}" for label in table.compared_classes]
     values = np.stack(columns, axis=-1).reshape(-1, len(table.terms), len(columns))
@@ -160,10 +159,8 @@ def as_text(table: "Summary", has_profiles_waiting: bool) -> str:
     width = max(len(name) for name, _ in measures)
     lines += [f"{name.ljust(width)}  {value}" for name, value in measures]
     if remarks := _remarks(table, has_profiles_waiting):
-        lines += [
-            "",
-            *(textwrap.fill(each, REMARK_WIDTH, subsequent_indent="  ") for each in remarks),
-        ]
+        lines.append("")
+        lines += [textwrap.fill(each, REMARK_WIDTH, subsequent_indent="  ") for each in remarks]
     return "\n".join(lines)
 
 

@@ -12,21 +12,13 @@ import numpy as np
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
+from ..solvers.centring import centred, curved_grams, loss_and_gradient, moved, uncentred
 from ..solvers.factor import GRAM_ERROR
 from ..solvers.fitting import fit_model
 from ..solvers.settings import Model, Penalty, Settings, loss_and_outputs
-from ..solvers.whitened import (
-    TOLERATED_ERROR,
-    Whitened,
-    centred_rows,
-    curved_grams,
-    is_cheap,
-    loss_and_gradient,
-    roots_of,
-    score_cells,
-    uncentred,
-)
-from .optimum import Information, Optimum, collinear_parameters, information_from, moved, pivoted
+from ..solvers.whitened import TOLERATED_ERROR, Whitened, is_cheap, roots_of, score_cells
+from .information import Information, collinear_parameters, information_from, pivoted
+from .optimum import Optimum
 from .saturation import (
     IMPOSSIBLE,
     LOST,
@@ -49,6 +41,8 @@ TAIL_DECREMENT, TAIL_STRETCH = 1e-2, 16.0
 JAMMED_DECREMENT = 1e-10
 # A column whose spread is about this share of its mean may be a constant, rounded.
 ROUNDED_SPREAD = 1e-9
+# A Hessian with a smaller pivot is summed again, in whitened coordinates.
+PLAIN_PIVOT = GRAM_ERROR[np.float64] / TOLERATED_ERROR
 PLAIN_STEPS, MAX_STEPS, MAX_HALVINGS = 6, 200, 40
 
 
@@ -91,22 +85,20 @@ class Likelihood:
         return self._maximise_with_care(model, loss, first_loss)
 
     def _gradient(self, data: Centred, model: Model) -> tuple[float, Array]:
-        return loss_and_gradient(data, self.loss, centred_rows(model, data))
+        return loss_and_gradient(data, self.loss, centred(model, data))
 
     def _plain_step(self, model: Model, loss: float, gradient: Array) -> Step | None:
         """From one pass for the Hessian; None unless that is well conditioned."""
         if loss == np.inf:
             return None
         data = self.data
-        hessian = free_hessian(curved_grams(data, self.loss, centred_rows(model, data)), self.free)
+        hessian = free_hessian(curved_grams(data, self.loss, centred(model, data)), self.free)
         squares = hessian.diagonal().reshape(len(self.free), -1).copy()
         if self.fit_intercept:
             squares[:, :-1] += squares[:, -1:] * (ROUNDED_SPREAD * data.centre) ** 2
         if not squares.min() > 1e-290:
             return None
-        factor = pivoted(
-            hessian, np.sqrt(squares).ravel(), GRAM_ERROR[np.float64] / TOLERATED_ERROR
-        )
+        factor = pivoted(hessian, PLAIN_PIVOT, np.sqrt(squares).ravel())
         if factor.rank < len(hessian):
             return None
         coordinates, root = roots_of(factor)
@@ -148,7 +140,7 @@ class Likelihood:
         for _ in range(MAX_STEPS):
             whitened = unsaturated(whole, model, LOST) or whole
             data = whitened.data
-            parameters = centred_rows(model, data)
+            parameters = centred(model, data)
             factor = curved_factor(whitened, data.samples, self.loss, parameters, self.free)
             information = information_from(whitened, factor, n_free)
             step = self._step(information, loss, self._gradient(data, model)[1])
@@ -170,7 +162,7 @@ class Likelihood:
         flags = np.tile(collinear_parameters(whole), (n_free, 1)), is_separated
         optimum = self._optimum(model, step, first_loss, n_free * whole.factor.rank, *flags)
         # The steps leave collinear columns alone, which would not keep the least norm.
-        change = centred_rows(optimum.model, self.data) - centred_rows(start, self.data)
+        change = centred(optimum.model, self.data) - centred(start, self.data)
         change = whole.factor.with_least_norm(change, self.rows.n_features)
         return optimum._replace(model=moved(start, change, self.data.centre))
 

@@ -4,9 +4,11 @@ import numpy as np
 
 from ..data.blas import serial_blas
 from ..data.rows import Array
-from ..solvers.firth import Minimum, lowest, may_have_other_minima, minimise
+from ..solvers.centring import loss_and_gradient, uncentred_basis
+from ..solvers.firth import Constraints, Minimum, lowest, may_have_other_minima, minimise
 from ..solvers.firth_loss import PenalisedLoss, Point
-from ..solvers.whitened import is_cheap, loss_and_gradient, uncentred_basis
+from ..solvers.whitened import is_cheap
+from .information import slope_directions
 from .optimum import MAX_FIRTH_STEPS
 
 # In standard errors: the last step of a search is this short, and errs by about its square.
@@ -41,11 +43,8 @@ class Profile:
 
     def null_statistic(self) -> float:
         """Twice the penalised log-likelihood that is lost without the slopes."""
-        intercept = self.objective.whitened.coordinates[:, self.rows.n_features :]
-        slopes = np.linalg.qr(intercept, mode="complete")[0][:, intercept.shape[1] :].T
-        if not len(slopes):
-            return 0.0
-        return self._root_at_zero(slopes) ** 2
+        slopes = slope_directions(self.objective.whitened.coordinates, 1, self.rows.n_features)
+        return self._root_at_zero(slopes) ** 2 if len(slopes) else 0.0
 
     def signed_roots(self, is_wanted: Array) -> Array:
         """Of each parameter's likelihood ratio against 0, which compare to a standard normal."""
@@ -62,16 +61,14 @@ class Profile:
         ends = np.full((len(self.parameters), 2), np.nan)
         with serial_blas(self.rows, 1):
             for j in np.flatnonzero(is_wanted):
-                ends[j] = [
-                    self._end(side * self.parameters[j], quantile) * side for side in (-1, 1)
-                ]
+                row = self.parameters[j]
+                ends[j] = -self._end(-row, quantile), self._end(row, quantile)
         return ends
 
     def _check_rows(self) -> None:
         objective = self.objective
-        loss, _ = loss_and_gradient(
-            objective.data, "logistic", objective.centred(self.optimum.theta)
-        )
+        parameters = objective.parameters(self.optimum.theta)
+        loss, _ = loss_and_gradient(objective.data, "logistic", parameters)
         if not np.isclose(loss * objective.unit, self.optimum.loss, rtol=1e-12, atol=0):
             raise ValueError(
                 "The data has changed since summary was called, and profile likelihoods are "
@@ -85,21 +82,20 @@ class Profile:
         is_near = 2 * minimum.decrement < (self.last_step * max(1, self._root(minimum))) ** 2
         return is_near or minimum.n_iter >= MAX_FIRTH_STEPS
 
-    def _fit(self, start: Point, constraints: Array, targets: Array) -> Minimum:
+    def _fit(self, start: Point, constraints: Constraints) -> Minimum:
         """Its value is NaN if it was not found."""
-        minimum = minimise(self.objective, start, self._is_done, constraints, targets, self.anchor)
+        minimum = minimise(self.objective, start, self._is_done, constraints, self.anchor)
         is_found = minimum.decrement < TOLERATED_STEP**2 * (1 + minimum.value - self.optimum.value)
         return minimum if is_found else minimum._replace(value=np.nan)
 
-    def _lowest(self, minimum: Minimum, constraints: Array, targets: Array) -> Minimum:
+    def _lowest(self, minimum: Minimum, constraints: Constraints) -> Minimum:
         if not self.is_searched:
             return minimum
-        return lowest(self.objective, minimum, self._is_done, constraints, targets)
+        return lowest(self.objective, minimum, self._is_done, constraints)
 
-    def _root_at_zero(self, constraints: Array) -> float:
-        zeros = np.zeros(len(constraints))
-        minimum = self._fit(self.optimum, constraints, zeros)
-        return self._root(self._lowest(minimum, constraints, zeros))
+    def _root_at_zero(self, matrix: Array) -> float:
+        constraints = Constraints(matrix, np.zeros(len(matrix)))
+        return self._root(self._lowest(self._fit(self.optimum, constraints), constraints))
 
     def _end(self, row: Array, quantile: float) -> float:
         """The largest `row @ theta` whose root is `quantile`: by Newton's method on the root, which
@@ -108,10 +104,10 @@ class Profile:
         std_err = float(np.sqrt(row @ np.linalg.solve(self.optimum.information, row)))
         inside, outside, distance, start = 0.0, np.inf, quantile * std_err, self.optimum
         for _ in range(MAX_TRIALS):
-            target = np.array([estimate + distance])
-            minimum = self._fit(start, row[None], target)
+            constraints = Constraints(row[None], np.array([estimate + distance]))
+            minimum = self._fit(start, constraints)
             if abs(self._root(minimum) - quantile) < self.last_step**0.5:  # the end is near
-                other = self._lowest(minimum, row[None], target)
+                other = self._lowest(minimum, constraints)
                 minimum, outside = other, outside if other is minimum else np.inf
             root, slope = self._root(minimum), minimum.multipliers[0]
             if root < quantile:

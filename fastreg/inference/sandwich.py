@@ -12,7 +12,7 @@ from scipy.special import expit
 from ..data.rows import Array, add_each
 from ..data.samples import Samples
 from ..solvers.settings import Model
-from .optimum import Information
+from .information import Information
 
 # Clusters are summed in as many passes as keep their sums within this share of X, within limits.
 CLUSTER_SHARE, CLUSTER_CELLS = 1 / 64, (1 << 19, 1 << 24)
@@ -38,11 +38,8 @@ class RowGradients(NamedTuple):
         size = len(self.root) // len(self.free)
         if not self.is_sparse:
             design = np.ones((block.n_samples, size))
-            np.subtract(
-                block.matrix.toarray() if block.is_sparse else block.matrix,
-                self.shift,
-                out=design[:, : block.n_features],
-            )
+            X = block.matrix.toarray() if block.is_sparse else block.matrix
+            np.subtract(X, self.shift, out=design[:, : block.n_features])
             return design
         ones = scipy.sparse.csr_array(np.ones((block.n_samples, 1)))
         shifted = block.matrix - ones @ scipy.sparse.csr_array(self.shift[None])
@@ -59,14 +56,15 @@ class RowGradients(NamedTuple):
         above, below = expit(scores), expit(-scores)
         return np.where(block.y, -below, above)[None], above * below
 
-    def of(self, design: Any, residuals: Array) -> Any:
+    def by_row(self, design: Any, residuals: Array) -> Any:
+        """The gradients themselves, dense or sparse as the design is."""
         if not isinstance(design, np.ndarray):
             parts = [scipy.sparse.diags_array(each) @ design for each in residuals]
             return scipy.sparse.hstack(parts, "csr")
         return (residuals.T[:, :, None] * design[:, None]).reshape(len(design), -1)
 
-    def outer(self, gradients: Any) -> Array:
-        """Sums of these go through `whitened`."""
+    def outer_sum(self, gradients: Any) -> Array:
+        """Totals of these then go through `whitened`, so each is whitened exactly once."""
         gradients = gradients @ self.root if self.is_delicate else gradients
         product = gradients.T @ gradients
         return product if isinstance(product, np.ndarray) else np.asarray(product.toarray())
@@ -108,7 +106,7 @@ def row_meat(information: Information, gradients: RowGradients, power: int) -> t
             if (is_full := room <= rounding).any():
                 blind = spread[is_full].T @ (spread[is_full] / lengths[is_full, None])
             weight /= np.where(is_full, np.inf, room) ** power
-        return gradients.outer(gradients.of(design, residuals * np.sqrt(weight))), blind
+        return gradients.outer_sum(gradients.by_row(design, residuals * np.sqrt(weight))), blind
 
     total, blind = rows.reduce(of_block, add_each, n_parameters, n_parameters)
     return gradients.whitened(total) / unit, np.zeros((rank, rank)) + blind
@@ -130,17 +128,16 @@ def cluster_meat(information: Information, gradients: RowGradients, n_clusters: 
     def share_of(turn: int) -> Any:
         def of_block(block: Samples) -> list[ClusterSums]:
             assert block.groups is not None
-            weight = (block.groups % n_passes == turn) * (
-                1.0 if block.weight is None else block.weight
-            )
-            part = block.replacing(weight=weight).weighted_rows()
+            weight = 1.0 if block.weight is None else block.weight
+            is_in_turn = block.groups % n_passes == turn
+            part = block.replacing(weight=is_in_turn * weight).weighted_rows()
             if part is None:
                 return []
             residuals = gradients.derivatives(part)[0] * part.weight
-            return [_by_cluster(part.groups, gradients.of(gradients.design(part), residuals))]
+            return [_by_cluster(part.groups, gradients.by_row(gradients.design(part), residuals))]
 
         parts = rows.reduce(of_block, gathered, row_cells // min(n_passes, 4))
-        return gradients.outer(_merged(parts)[1]) if parts else 0.0
+        return gradients.outer_sum(_merged(parts)[1]) if parts else 0.0
 
     return gradients.whitened(sum(map(share_of, range(n_passes))))
 
@@ -153,7 +150,6 @@ def _by_cluster(codes: Any, gradients: Any) -> ClusterSums:
 
 def _merged(parts: list[ClusterSums]) -> ClusterSums:
     codes, sums = zip(*parts, strict=True)
-    stacked = (
-        scipy.sparse.vstack(sums, "csr") if scipy.sparse.issparse(sums[0]) else np.vstack(sums)
-    )
+    is_sparse = scipy.sparse.issparse(sums[0])
+    stacked = scipy.sparse.vstack(sums, "csr") if is_sparse else np.vstack(sums)
     return _by_cluster(np.concatenate(codes), stacked)

@@ -6,11 +6,12 @@ from ..data.centred import Centred
 from ..data.derived import Derived
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
+from ..solvers.centring import uncentred_basis
 from ..solvers.factor import Factor
 from ..solvers.hessians import softmax_hessian
 from ..solvers.settings import Model
-from ..solvers.whitened import TOLERATED_ERROR, Whitened, score_cells, uncentred_basis
-from .optimum import collinear_parameters, pivoted
+from ..solvers.whitened import TOLERATED_ERROR, Whitened, score_cells
+from .information import collinear_parameters, pivoted
 
 # A row with less loss, or a direction with less mean curvature, has no say in Newton's steps.
 LOST = 1e-13
@@ -56,7 +57,7 @@ def curved_factor(
     hessian = np.zeros((0, 0))
     if whitened.factor.rank:
         hessian = free_hessian(whitened.grams(loss, parameters, rows), free)
-    return pivoted(hessian, np.ones(len(hessian)), _least_curvature(whitened))
+    return pivoted(hessian, _least_curvature(whitened))
 
 
 def flat_parameters(whitened: Whitened, factor: Factor, n_free: int) -> Array:

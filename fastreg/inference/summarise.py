@@ -12,7 +12,7 @@ from ..models.training import read_training
 from ..solvers.firth import fit_firth
 from ..solvers.firth_loss import PenalisedLoss
 from ..solvers.settings import Model, Penalty, Settings
-from . import refusals
+from . import refusals, same_data
 from .clusters import numbered, read_groups
 from .covariance import Covariance, covariance_of
 from .display import COLLINEAR, FITTED_EXACTLY, SEPARATED, labels_of
@@ -59,7 +59,7 @@ def summary(
     groups = read_groups(groups)
     training = read_training(model, X, y, sample_weight, offset, classes=classes, groups=groups)
     rows, n_classes, n_clusters = training.rows, training.n_classes, 0
-    refusals.check_shapes(model, training)
+    same_data.check_shapes(model, training)
     names = getattr(model, "feature_names_in_", training.names or given_names)
     penalty = refusals.checked_penalty(model, training)
     coef = np.array(model.coef_, np.float64, ndmin=2)
@@ -71,14 +71,17 @@ def summary(
             if isinstance(groups, np.ndarray) and len(groups) != rows.n_samples:
                 raise ValueError(f"groups has {len(groups)} labels, and X {rows.n_samples} rows")
             rows, n_clusters = numbered(rows)
-        refusals.check_record(model, training, fitted)
+        same_data.check_record(model, training, fitted)
         totals = class_weights(rows, n_classes) if n_classes else np.zeros(0)
-        if not totals.all():
-            raise refusals.other_data(f"y lacks the class {labels_of(classes)[totals.argmin()]!r}")
+        same_data.check_classes(classes, totals)
         optimum, firth = _optimum(model, rows, fitted, free)
         has_slopes = n_classes or optimum.model[0].any()  # else only rounding would differ
         null = null_loss(rows, fit_intercept, totals) if has_slopes else optimum.loss
-        refusals.check_optimum(model, names, penalty, fitted, optimum, null)
+        is_optimal = same_data.is_optimal(model, fitted, optimum, null)
+        is_own_data = is_optimal or same_data.is_loose(model)  # whose record has matched
+        refusals.check_bounds(penalty, names, coef, optimum, is_optimal, is_own_data)
+        if not is_own_data:
+            raise same_data.not_optimal(model)
         covariance = covariance_of(optimum, n_classes, free, cov_type, n_clusters)
 
         n_samples = rows.total_weight * rows.weight_unit
@@ -137,7 +140,7 @@ def _optimum(model: Any, rows: Rows, fitted: Model, free: Array) -> tuple[Optimu
     if not model.firth:
         return Likelihood(rows, fit_intercept, free).maximise(fitted), None
     model._check_firth(len(model.classes_))
-    if refusals.is_loose(model):  # it may be nearest to a lower maximum
+    if same_data.is_loose(model):  # it may be nearest to a lower maximum
         fitted = fit_firth(rows, Settings(Penalty(0.0), fit_intercept))[:2]
     objective = PenalisedLoss(rows, fit_intercept)
     optimum, point = firth_optimum(objective, fitted)

@@ -99,12 +99,17 @@ class Summary:
         return np.roll(values, self._n_intercepts, axis=0)
 
     @property
+    def _meaningful_coef(self) -> Array:
+        """NaN for a coefficient of arbitrary size."""
+        return np.where(np.isin(self.notes, [COLLINEAR, SEPARATED]), np.nan, self.coef)
+
+    @property
     def odds_ratio(self) -> Array:
         """exp(coef), and NaN for a coefficient of arbitrary size."""
         if self.classes is None:
             raise AttributeError("A least-squares summary has no odds_ratio")
         with np.errstate(over="ignore"):
-            return np.where(np.isin(self.notes, [COLLINEAR, SEPARATED]), np.nan, np.exp(self.coef))
+            return np.asarray(np.exp(self._meaningful_coef))
 
     def _log_likelihood(self, deviance: float) -> float:
         if self.classes is not None:

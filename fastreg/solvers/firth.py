@@ -14,11 +14,12 @@ from fastreg.data.blas import serial_blas
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 
+from .centring import uncentred
 from .firth_loss import PenalisedLoss, Point
 from .fitting import fit_model
 from .schedule import LARGEST_FACTOR
 from .settings import Fit, Model, Penalty, Settings, goal_for
-from .whitened import centred_rows, score_cells, uncentred
+from .whitened import score_cells
 
 # A step may change a score by its own size plus this, since the curvature changes as exp(score).
 SCORE_REACH = 4.0
@@ -28,6 +29,13 @@ UNCHECKED_DECREMENT = 1e-11
 # The search for other minima: its starts as multiples of the first minimum.
 OTHER_STARTS = 0.0, 2.0, 4.0, 8.0
 HIGH_LEVERAGE, DISTINCT_VALUES = 0.5, 1e-6
+
+
+class Constraints(NamedTuple):
+    """matrix @ theta = targets"""
+
+    matrix: Array
+    targets: Array
 
 
 class Minimum(NamedTuple):
@@ -45,14 +53,13 @@ def minimise(
     objective: PenalisedLoss,
     point: Point,
     is_done: Callable[[Minimum], bool],
-    constraints: Array | None = None,
-    targets: Array | None = None,
+    constraints: Constraints | None = None,
     anchor: Point | None = None,
 ) -> Minimum:
-    """Subject to constraints @ theta = targets, which the first point need not meet."""
+    """The first point need not meet the constraints. For `anchor`, see `PenalisedLoss.at`."""
     is_feasible, last_decrement, n_iter = constraints is None, np.inf, 0
     while True:
-        step, multipliers, decrement = _newton_step(point, constraints, targets)
+        step, multipliers, decrement = _newton_step(point, constraints)
         minimum = Minimum(
             point.theta + step, point.value - decrement, multipliers, point, n_iter, decrement
         )
@@ -89,8 +96,7 @@ def lowest(
     objective: PenalisedLoss,
     minimum: Minimum,
     is_done: Callable[[Minimum], bool],
-    constraints: Array | None = None,
-    targets: Array | None = None,
+    constraints: Constraints | None = None,
     guess: Model | None = None,
 ) -> Minimum:
     """That minimum, or a lower one from another start."""
@@ -99,9 +105,9 @@ def lowest(
         return minimum
     thetas = [scale * point.theta for scale in OTHER_STARTS]
     if guess:
-        thetas.append(objective.whitened.coordinates @ centred_rows(guess, objective.data)[0])
+        thetas.append(objective.theta(guess))
     for start in filter(None, map(objective.at, thetas)):
-        other = minimise(objective, start, is_done, constraints, targets)
+        other = minimise(objective, start, is_done, constraints)
         if other.decrement < DISTINCT_VALUES < minimum.value - other.value:
             minimum = other
     return minimum
@@ -112,18 +118,17 @@ def _reach(objective: PenalisedLoss, theta: Array, step: Array) -> float:
     rows, centre = objective.data.samples, objective.data.centre
     if step @ step < SCORE_REACH**2 * rows.total_weight / rows.n_samples:
         return 1.0  # whitened rows are no longer than 1 / sqrt(weight)
-    model, change = (uncentred(objective.centred(each), centre) for each in (theta, step))
+    model, change = (uncentred(objective.parameters(each), centre) for each in (theta, step))
 
     def largest(block: Samples) -> float:
         allowed = SCORE_REACH + np.abs(block.predict(*model, "scores"))
-        return float((np.abs(block.predict(*change, "scores", False)) / allowed).max())
+        moves = np.abs(block.predict(*change, "scores", with_offset=False))
+        return float((moves / allowed).max())
 
     return 1 / max(1.0, rows.reduce(largest, max, score_cells(model)))
 
 
-def _newton_step(
-    point: Point, constraints: Array | None, targets: Array | None
-) -> tuple[Array, Array, float]:
+def _newton_step(point: Point, constraints: Constraints | None) -> tuple[Array, Array, float]:
     """The step, the constraints' multipliers, and the decrease that the step promises."""
     gradient = point.loss_gradient + point.penalty_gradient
     hessian = point.information + point.penalty_hessian
@@ -133,9 +138,9 @@ def _newton_step(
         factor = cho_factor(hessian)
     step, multipliers, pull = -cho_solve(factor, gradient), np.zeros(0), 0.0
     if constraints is not None:
-        responses = cho_solve(factor, constraints.T)
-        lacking = targets - constraints @ point.theta
-        multipliers = np.linalg.solve(constraints @ responses, lacking - constraints @ step)
+        matrix, targets = constraints
+        responses, lacking = cho_solve(factor, matrix.T), targets - matrix @ point.theta
+        multipliers = np.linalg.solve(matrix @ responses, lacking - matrix @ step)
         step += responses @ multipliers
         pull = multipliers @ lacking
     return step, multipliers, -float(gradient @ step + pull) / 2

@@ -17,16 +17,9 @@ from fastreg.data.derived import Derived
 from fastreg.data.rows import Array, Rows, add_each
 from fastreg.data.samples import Samples
 
+from .centring import centred, curved_grams, loss_and_gradient, uncentred
 from .settings import Model
-from .whitened import (
-    Whitened,
-    centred_rows,
-    curved_grams,
-    loss_and_gradient,
-    projected,
-    uncentred,
-    whitened_grams,
-)
+from .whitened import Whitened, projected, whitened_grams
 
 # Information with a pivot below this share of its largest entry has lost too many digits.
 SINGULAR_SHARE = 1e-9
@@ -54,15 +47,18 @@ class PenalisedLoss:
         check_not_tiny(rows, self.data.mean_square)
         self.whitened, self.unit = Whitened(self.data), rows.weight_unit
 
-    def centred(self, theta: Array) -> Array:
+    def parameters(self, theta: Array) -> Array:
+        """The centred ones."""
         return np.asarray(self.whitened.basis @ theta)[None]
+
+    def theta(self, model: Model) -> Array:
+        return np.asarray(self.whitened.coordinates @ centred(model, self.data)[0])
 
     def model(self, theta: Array) -> Model:
         """The one of least norm."""
         centre = self.data.centre
-        return uncentred(
-            self.whitened.factor.with_least_norm(self.centred(theta), len(centre)), centre
-        )
+        shortest = self.whitened.factor.with_least_norm(self.parameters(theta), len(centre))
+        return uncentred(shortest, centre)
 
     def start_at(self, model: Model) -> Point | None:
         """A saturated outlier sets a scale that hides its column's curvature. Then the coordinates
@@ -71,20 +67,17 @@ class PenalisedLoss:
         def weighted_by_curvature(block: Samples) -> Samples:
             return block.replacing(weight=_curvature(block, model))
 
-        plain, rows = self.whitened, self.data.samples
-        centred = centred_rows(model, self.data)[0]
-        if point := self.at(plain.coordinates @ centred):
+        if point := self.at(self.theta(model)):
             return point
+        plain, rows = self.whitened, self.data.samples
         curved = Derived(rows, weighted_by_curvature, rows.total_weight)
-        if (
-            curved.column_sums("curved_X").weight
-            < SINGULAR_SHARE * rows.total_weight / rows.n_samples
-        ):
+        row_weight = rows.total_weight / rows.n_samples
+        if curved.column_sums("curved_X").weight < SINGULAR_SHARE * row_weight:
             return None  # every row is saturated
         self.whitened = Whitened(self.data.on(curved))
         self.whitened.data = self.data
         if self.whitened.factor.rank == plain.factor.rank:
-            point = self.at(self.whitened.coordinates @ centred)
+            point = self.at(self.theta(model))
         if point is None:
             self.whitened = plain
         return point
@@ -104,11 +97,11 @@ class PenalisedLoss:
     def at(self, theta: Array, anchor: Point | None = None) -> Point | None:
         """None where the value is infinite. The penalty's derivatives, which cost the most, are
         taken from `anchor` if they have barely changed since."""
-        rows = self.centred(theta)
-        loss, gradient = loss_and_gradient(self.data, "logistic", rows)
+        parameters = self.parameters(theta)
+        loss, gradient = loss_and_gradient(self.data, "logistic", parameters)
         if not loss < np.inf:
             return None
-        information = self.unit * self.whitened.grams("logistic", rows)[0]
+        information = self.unit * self.whitened.grams("logistic", parameters)[0]
         triangle, failed = dpotrf(information)
         least = max(SINGULAR_SHARE * information.max(initial=0), 1e-200)
         if failed or not (triangle.diagonal() ** 2 > least).all():
@@ -116,26 +109,27 @@ class PenalisedLoss:
         if anchor and _is_linear(anchor, theta):
             penalty = anchor.penalty_gradient, anchor.penalty_hessian
         else:
-            penalty = self._penalty_derivatives(rows, triangle)
+            penalty = self._penalty_derivatives(parameters, triangle)
         loss *= self.unit
         value = float(loss - np.log(triangle.diagonal()).sum() - self.whitened.log_volume)
         slope = self.unit * gradient[0] @ self.whitened.basis
         return Point(theta, loss, value, slope, information, *penalty, np.zeros_like(information))
 
-    def _penalty_derivatives(self, rows: Array, triangle: Array) -> tuple[Array, Array]:
+    def _penalty_derivatives(self, parameters: Array, triangle: Array) -> tuple[Array, Array]:
         basis, is_delicate, unit = self.whitened.basis, self.whitened.is_delicate, self.unit
         root = solve_triangular(triangle, basis.T, trans="T").T
+        # `of_block` may travel to a worker, so it must not hold the rows.
         centre, data = self.data.centre, self.data.on(None)  # type: ignore[arg-type]
-        model = uncentred(rows, centre)
+        model = uncentred(parameters, centre)
 
         def of_block(block: Samples) -> tuple[Array, Array]:
             spread = projected(block, centre, root)
             leverage = unit * _curvature(block, model) * np.einsum("ij,ij->i", spread, spread)
             halves = block.replacing(y=np.broadcast_to(0.5, block.n_samples), weight=leverage)
-            gradient = loss_and_gradient(data.on(halves), "logistic", rows)[1]
+            gradient = loss_and_gradient(data.on(halves), "logistic", parameters)[1]
             if is_delicate:
-                return gradient, whitened_grams(halves, "logistic", rows, centre, basis)
-            return gradient, curved_grams(data.on(halves), "logistic", rows)
+                return gradient, whitened_grams(halves, "logistic", parameters, centre, basis)
+            return gradient, curved_grams(data.on(halves), "logistic", parameters)
 
         (gradient,), (hessian,) = self.data.samples.reduce(
             of_block, add_each, len(basis), len(basis)
@@ -144,10 +138,8 @@ class PenalisedLoss:
 
 
 def _curvature(block: Samples, model: Model) -> Array:
-    scores = block.predict(*model, "scores")
-    return np.asarray(
-        expit(scores) * expit(-scores) * (1 if block.weight is None else block.weight)
-    )
+    scores, weight = block.predict(*model, "scores"), 1 if block.weight is None else block.weight
+    return np.asarray(expit(scores) * expit(-scores) * weight)
 
 
 def _is_linear(anchor: Point, theta: Array) -> bool:

@@ -11,6 +11,7 @@ from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 
+from .centring import curved_grams, uncentred
 from .factor import GRAM_ERROR, Factor, factorise
 from .settings import Model
 
@@ -37,39 +38,6 @@ def roots_of(factor: Factor) -> tuple[Array, Array]:
     inverse[kept] = scipy.linalg.solve_triangular(factor.triangle[:, :rank], np.eye(rank))
     inverse[kept] /= factor.scales[:rank, None]
     return np.sqrt(2) * factor.condensed(), inverse
-
-
-def centred_rows(model: Model, data: Centred) -> Array:
-    """One row for each output, over the columns [X - centre, 1], or without the 1."""
-    coef, intercept = model
-    return np.column_stack((coef, intercept + coef @ data.centre)) if data.fit_intercept else coef
-
-
-def split_rows(rows: Array, n_features: int) -> Model:
-    """The intercepts are 0 if the rows hold none."""
-    return np.ascontiguousarray(rows[:, :n_features]), rows[:, n_features:].sum(axis=1)
-
-
-def uncentred(rows: Array, centre: Array) -> Model:
-    """The inverse of `centred_rows`."""
-    coef, intercept = split_rows(rows, len(centre))
-    return coef, intercept - coef @ centre
-
-
-def uncentred_basis(basis: Array, centre: Array) -> Array:
-    """For columns that each hold one output's centred parameters."""
-    return np.column_stack(uncentred(basis.T, centre)).T[: len(basis)]
-
-
-def loss_and_gradient(data: Centred, loss: str, rows: Array) -> tuple[float, Array]:
-    value, _, *parts = data.gradient(loss, *split_rows(rows, len(data.centre)))
-    return value, np.column_stack(parts)[:, : rows.shape[1]]
-
-
-def curved_grams(data: Centred, loss: str, rows: Array) -> Array:
-    """One Gram matrix weighted by curvature, or for softmax one for each pair of classes."""
-    grams, _ = data.grams(loss, *split_rows(rows, len(data.centre)), by_pairs=len(rows) > 1)
-    return grams[:, : rows.shape[1], : rows.shape[1]]
 
 
 def projected(block: Samples, centre: Array, basis: Array) -> Array:
@@ -100,24 +68,25 @@ class Whitened:
         self.is_delicate = error > (CHEAP_ERROR if is_cheap(data.samples) else TOLERATED_ERROR)
         self.error: float = error * pivot if self.is_delicate else error  # of `grams`
 
-    def grams(self, loss: str, rows: Array, samples: Rows | None = None) -> Array:
-        """`curved_grams`, in whitened coordinates. Other `samples` must have the same X."""
-        data = self.data.on(samples or self.data.samples)
+    def grams(self, loss: str, parameters: Array, rows: Rows | None = None) -> Array:
+        """`curved_grams`, in whitened coordinates. Other `rows` must have the same X."""
+        data = self.data.on(rows or self.data.samples)
         centre, basis = data.centre, self.basis
         if not self.is_delicate:
-            return np.asarray(basis.T @ curved_grams(data, loss, rows) @ basis)
+            return np.asarray(basis.T @ curved_grams(data, loss, parameters) @ basis)
 
         def of_block(block: Samples) -> Array:
-            return whitened_grams(block, loss, rows, centre, basis)
+            return whitened_grams(block, loss, parameters, centre, basis)
 
-        return data.samples.reduce(of_block, np.add, len(basis) + len(rows), len(basis))
+        return data.samples.reduce(of_block, np.add, len(basis) + len(parameters), len(basis))
 
 
-def whitened_grams(block: Samples, loss: str, rows: Array, centre: Array, basis: Array) -> Array:
+def whitened_grams(
+    block: Samples, loss: str, parameters: Array, centre: Array, basis: Array
+) -> Array:
     """From a whitened copy of the block, which squares no condition number."""
-    scores = block.predict(*uncentred(rows, centre), "scores")
+    scores, n_outputs = block.predict(*uncentred(parameters, centre), "scores"), len(parameters)
     copy = block.replacing(X=projected(block, centre, basis), offset=scores)
-    no_model = np.zeros((len(rows), copy.n_features)), np.zeros(len(rows))
-    return copy.sum("pair_grams" if len(rows) > 1 else "gram", loss, *no_model).for_coef[
-        :, :-1, :-1
-    ]
+    no_model = np.zeros((n_outputs, copy.n_features)), np.zeros(n_outputs)
+    sums = copy.sum("pair_grams" if n_outputs > 1 else "gram", loss, *no_model)
+    return sums.for_coef[:, :-1, :-1]
