@@ -1,5 +1,7 @@
 """Firth's penalised likelihood-ratio tests and profile intervals, from constrained fits."""
 
+from copy import copy
+
 import numpy as np
 
 from ..data.blas import serial_blas
@@ -75,16 +77,19 @@ class Profile:
                 "computed from it on first use; call summary again"
             )
 
-    def _root(self, minimum: Minimum) -> float:
-        return float(np.sqrt(2 * max(minimum.value - self.optimum.value, 0)))
+    def _root(self, value: float) -> float:
+        return float(np.sqrt(2 * max(value - self.optimum.value, 0)))
 
     def _is_done(self, minimum: Minimum) -> bool:
-        is_near = 2 * minimum.decrement < (self.last_step * max(1, self._root(minimum))) ** 2
-        return is_near or minimum.n_iter >= MAX_FIRTH_STEPS
+        last_step = self.last_step * max(1, self._root(minimum.value))
+        return 2 * minimum.decrement < last_step**2 or minimum.n_iter >= MAX_FIRTH_STEPS
 
     def _fit(self, start: Point, constraints: Constraints) -> Minimum:
-        """Its value is NaN if it was not found."""
         minimum = minimise(self.objective, start, self._is_done, constraints, self.anchor)
+        return self._checked(minimum)
+
+    def _checked(self, minimum: Minimum) -> Minimum:
+        """Its value is NaN if it was not found."""
         is_found = minimum.decrement < TOLERATED_STEP**2 * (1 + minimum.value - self.optimum.value)
         return minimum if is_found else minimum._replace(value=np.nan)
 
@@ -95,7 +100,22 @@ class Profile:
 
     def _root_at_zero(self, matrix: Array) -> float:
         constraints = Constraints(matrix, np.zeros(len(matrix)))
-        return self._root(self._lowest(self._fit(self.optimum, constraints), constraints))
+        minimum = self._lowest(self._fit(self.optimum, constraints), constraints)
+        return self._root(self._whitened_anew(matrix) if np.isnan(minimum.value) else minimum.value)
+
+    def _whitened_anew(self, matrix: Array) -> float:
+        """The least value with matrix @ theta = 0, where the optimum's coordinates cannot reach it:
+        at a slope of 0, an outlier that was saturated has nearly all of its column's curvature."""
+        objective, theta = copy(self.objective), self.optimum.theta
+        nearest = theta - np.linalg.lstsq(matrix, matrix @ theta)[0]
+        if (start := objective.start_at(objective.model(nearest))) is None:
+            return np.nan
+        old, new = self.objective.whitened, objective.whitened
+        to_old = old.coordinates @ new.basis
+        constraints = Constraints(np.linalg.qr((matrix @ to_old).T)[0].T, np.zeros(len(matrix)))
+        minimum = self._checked(minimise(objective, start, self._is_done, constraints))
+        # Of collinear columns the two may keep different ones, which shifts all values alike.
+        return float(minimum.value + new.log_volume - old.log_volume + np.linalg.slogdet(to_old)[1])
 
     def _end(self, row: Array, quantile: float) -> float:
         """The largest `row @ theta` whose root is `quantile`: by Newton's method on the root, which
@@ -106,10 +126,10 @@ class Profile:
         for _ in range(MAX_TRIALS):
             constraints = Constraints(row[None], np.array([estimate + distance]))
             minimum = self._fit(start, constraints)
-            if abs(self._root(minimum) - quantile) < self.last_step**0.5:  # the end is near
+            if abs(self._root(minimum.value) - quantile) < self.last_step**0.5:  # the end is near
                 other = self._lowest(minimum, constraints)
                 minimum, outside = other, outside if other is minimum else np.inf
-            root, slope = self._root(minimum), minimum.multipliers[0]
+            root, slope = self._root(minimum.value), minimum.multipliers[0]
             if root < quantile:
                 inside, start = distance, minimum.point
             else:

@@ -136,6 +136,21 @@ def test_an_outlier_does_not_hold_the_fit_at_a_lower_maximum(outlier):
     assert_close(table.conf_int(), wanted.conf_int(), 1e-7)
 
 
+@pytest.mark.parametrize("outlier", [1e3, 1e6, 1e9])
+@pytest.mark.parametrize("columns", [[0, 1, 2], [0, 1, 2, 2]])
+def test_a_slope_of_0_gives_a_saturated_outlier_its_curvature_back(outlier, columns):
+    X, y = problem("firth")
+    X[0, 0], y[0] = outlier, 1
+    table = table_of("firth", X[:, columns] * [1, 1, 1, 7][: len(columns)], y)
+    data = np.column_stack((np.ones(len(y)), X)), y, 0
+    best, _ = penalised_loss(fitted(X, y), *data)
+    slope, every = (
+        2 * (least_with(dict.fromkeys(fixed, 0), np.zeros(4), *data) - best)
+        for fixed in ([1], [1, 2, 3])
+    )
+    assert_close([table.statistic[1] ** 2, table.null_test.statistic], [slope, every], 1e-6)
+
+
 def test_the_highest_of_several_local_maxima_is_kept():
     n_with_several = 0
     for seed in range(25):
