@@ -75,7 +75,8 @@ class Likelihood:
                 return self._optimum(model, step, first_loss, none.size, none, none)
             if step and step.change < SAFE_CHANGE:
                 model = moved(model, step.direction, self.data.centre)
-            elif may_refit:  # the solver's steps are cheaper, and start from anywhere
+            elif may_refit and not (step and self._is_in_tail(step)):
+                # The solver's steps are cheaper and start from anywhere, but it gives up in a tail.
                 settings = Settings(Penalty(0.0), self.fit_intercept)
                 fit = fit_model(self.rows, self.n_classes, settings, model)
                 model, may_refit = (fit.coef, fit.intercept), False
@@ -113,8 +114,14 @@ class Likelihood:
         def largest_change(block: Samples) -> float:
             return float(np.abs(block.predict(*model, "scores", with_offset=False)).max())
 
-        change = information.data.samples.reduce(largest_change, max, score_cells(model))
+        rows, row_cells = information.data.samples, score_cells(model)
+        if rows is not self.rows:  # blocks that leave out the saturated rows are copies
+            row_cells += rows.n_values // rows.n_samples
+        change = rows.reduce(largest_change, max, row_cells)
         return Step(loss, information, direction, float(slope @ slope) / 2, change)
+
+    def _is_in_tail(self, step: Step) -> bool:
+        return step.change > SAFE_CHANGE and step.decrement < TAIL_DECREMENT * self.row_weight
 
     def _optimum(
         self,
@@ -168,8 +175,7 @@ class Likelihood:
 
     def _search(self, model: Model, step: Step) -> tuple[Model, float, float]:
         """Halve the step until the loss of all rows does not rise; also return its length."""
-        is_in_tail = step.change > SAFE_CHANGE and step.decrement < TAIL_DECREMENT * self.row_weight
-        length = TAIL_STRETCH if is_in_tail else 1.0
+        length = TAIL_STRETCH if self._is_in_tail(step) else 1.0
         for _ in range(MAX_HALVINGS):
             trial = moved(model, length * step.direction, step.information.data.centre)
             loss = self._gradient(self.data, trial)[0]

@@ -15,6 +15,7 @@ from inference_problems import (
     each_covariance,
     each_family,
     each_format,
+    fit_quietly,
     options_for,
     problem,
     table_of,
@@ -340,5 +341,18 @@ def test_x_is_not_copied(family, cov_type):
     try:
         fastreg.summary(model, X, y, **options)
         assert tracemalloc.get_traced_memory()[1] < X.nbytes / 3
+    finally:
+        tracemalloc.stop()
+
+
+def test_separated_rows_cost_no_second_fit_and_no_copy(monkeypatch):
+    X, y = problem("logistic", 100_000, 40)
+    X[:, -1], y[:5] = np.arange(len(y)) < 5, 1
+    model = fit_quietly(unpenalised("logistic"), X, y)
+    monkeypatch.delattr("fastreg.inference.likelihood.fit_model")
+    tracemalloc.start()
+    try:
+        assert fastreg.summary(model, X, y).notes[-1] == "separated"
+        assert tracemalloc.get_traced_memory()[1] < X.nbytes / 5
     finally:
         tracemalloc.stop()
