@@ -1,6 +1,5 @@
 """Takes X through a Pipeline, as far as its estimator."""
 
-import contextlib
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -14,7 +13,9 @@ def last_step(model: Any, X: Any) -> tuple[Any, Any, list[str] | None]:
         check_is_fitted(model)
         transformers, model = model[:-1], model[-1]
         if len(transformers):
-            X, given, names = transformers.transform(X), names, None
-            with contextlib.suppress(AttributeError):  # a transformer need not name its output
-                names = list(transformers.get_feature_names_out(given))
-    return model, X, names
+            X = transformers.transform(X)
+            try:
+                names = transformers.get_feature_names_out(names)
+            except AttributeError:  # a transformer need not name its output
+                names = None
+    return model, X, None if names is None else list(names)

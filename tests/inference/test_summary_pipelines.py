@@ -30,3 +30,9 @@ def test_a_pipeline_takes_the_raw_frame(last, terms):
     )
     assert table.terms == ["intercept", *terms]
     np.testing.assert_array_equal(table.std_err, expected.std_err)
+
+
+def test_a_pipeline_that_only_passes_its_input_through():
+    X = pd.get_dummies(FRAME, drop_first=True)
+    table = summary(make_pipeline("passthrough", LinearRegression()).fit(X, Y), X, Y)
+    assert table.terms == ["intercept", "home_own", "home_rent"]
