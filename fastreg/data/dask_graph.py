@@ -87,7 +87,8 @@ class Graph:
             together: Any = collections_to_expr(collections).optimize()
             graph = dict(together.__dask_graph__())
         # Optimising an array's graph may drop the futures in it, though it still refers to them.
-        for sources in (graph, *(each.dask for each in collections if is_dask_array(each))):
+        array_graphs = [each.__dask_graph__() for each in collections if is_dask_array(each)]
+        for sources in (graph, *array_graphs):
             self.futures |= {key: it for key, it in sources.items() if isinstance(it, TaskRef)}
         for key, entry in graph.items():
             if not isinstance(entry, TaskRef):
@@ -100,9 +101,8 @@ class Graph:
 
     def _check_whole(self, keys: list[Any]) -> None:
         """A persisted frame names each partition by an alias, and may list more than it has."""
-        needed = set(flatten(keys)).union(
-            *(getattr(it, "dependencies", ()) for it in self.tasks.values())
-        )
+        inputs = (getattr(task, "dependencies", ()) for task in self.tasks.values())
+        needed = set(flatten(keys)).union(*inputs)
         for key in needed - self.tasks.keys() - self.futures.keys():
             if isinstance(key, tuple) and isinstance(self.tasks.get((key[0], 0)), Alias):
                 raise ValueError(

@@ -1,41 +1,21 @@
 """Pairs each partition of X with the same rows of y, the weights and so on, by position."""
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import scipy.sparse
 from dask.base import is_dask_collection
 from dask.typing import Key
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _num_samples
 
-from .blas import one_blas_thread
+from .dask_assembly import HELD, Partition, Parts, Piece, Work, assemble_and_work
 from .dask_graph import Graph, Job, is_dask_array
-from .dask_order import UnpairedError, check_rows, is_frame, shuffles_behind
+from .dask_order import UnpairedError, is_frame, shuffles_behind
 
-Parts = dict[str, Any]  # one partition of each argument, by the argument's name
-Work = Callable[[int, Parts], Any]  # takes the partition's number too
 SMALL_RESULT = 1 << 10  # bytes
-HELD = "held"  # the name of the part that `hold` makes
-
-
-class Piece(NamedTuple):
-    keys: tuple[Key, ...]  # blocks that lie side by side
-    rows: slice | None = None
-
-
-class Partition(NamedTuple):
-    pieces: dict[str, list[Piece]]  # of each argument, one below another
-    start: int = 0  # its first row among all, if that is known
-
-    @property
-    def keys(self) -> list[Key]:
-        return [key for column in self.pieces.values() for piece in column for key in piece.keys]
 
 
 class Pairing:
@@ -49,7 +29,7 @@ class Pairing:
         lazy = {name: each for name, each in self._given.items() if is_dask_collection(each)}
         for name, each in self._given.items():
             if name not in lazy:
-                self._lengths[name] = [_num_samples(each)]
+                self._lengths[name] = [_length_of(each, name)]
             elif not (is_frame(each) or is_dask_array(each)):
                 raise TypeError(
                     f"{name} is of type {type(each).__name__}; of Dask's collections only arrays, "
@@ -57,12 +37,7 @@ class Pairing:
                 )
         for of_frames in (True, False):
             self._add({name: each for name, each in lazy.items() if is_frame(each) == of_frames})
-        shuffles = {
-            name: shuffles_behind(
-                self.graph.tasks, [it.keys[0] for it in self._blocks.get(name, ())]
-            )
-            for name in self._given
-        }
+        shuffles = {name: self._shuffles_behind(name) for name in self._given}
         self._shuffled_apart = {name for name in shuffles if shuffles[name] != shuffles["X"]}
 
         n_partitions = len(self._blocks["X"])
@@ -90,6 +65,9 @@ class Pairing:
                     self._lengths[name] = list(each.chunks[0])
             lines = (line if isinstance(line, list) else [line] for line in keys)
             self._blocks[name] = [Piece(tuple(map(self.graph.resolved, line))) for line in lines]
+
+    def _shuffles_behind(self, name: str) -> set[Key]:
+        return shuffles_behind(self.graph.tasks, [it.keys[0] for it in self._blocks.get(name, ())])
 
     @property
     def lengths(self) -> list[int] | None:
@@ -121,27 +99,29 @@ class Pairing:
         # In order of partitions, so that arguments which share a read need not hold it for long.
         order = sorted((i, name) for name in names for i in range(len(self._blocks[name])))
         jobs = [Job(_length_in_list, self._blocks[name][i].keys[:1]) for i, name in order]
-        for (_, name), length in zip(
-            order, self.graph.reduce(jobs, add, SMALL_RESULT), strict=True
-        ):
+        lengths = self.graph.reduce(jobs, add, SMALL_RESULT)
+        for (_, name), length in zip(order, lengths, strict=True):
             self._lengths.setdefault(name, []).append(length)
 
-    def jobs(self, work: Callable[[int], Work], is_tentative: bool = False) -> list[Job]:
-        """`work(i)` is what partition i does with its parts."""
+    def jobs(self, work_for: Callable[[int], Work], is_tentative: bool = False) -> list[Job]:
+        """`work_for(i)` is what partition i does with its parts."""
+        apart = self._shuffled_apart
         return [
-            Job(partial(_run, work(i), i, each, self._shuffled_apart, is_tentative), each.keys)
+            Job(partial(assemble_and_work, work_for(i), i, each, apart, is_tentative), each.keys)
             for i, each in self.partitions.items()
         ]
 
-    def survey(self, work: Work, combine: Callable[[Any, Any], Any]) -> Any:
-        """A first round, on the partitions that have rows; None if none has. It also finds out
-        whether the arguments' partitions match, and cuts them anew if they do not."""
-        jobs = self.jobs(lambda i: partial(_if_any_rows, work), self._is_guess)
+    def survey(self, work_for: Callable[[int], Work], combine: Callable[[Any, Any], Any]) -> Any:
+        """A first round, on the partitions that have rows. It also finds out whether the
+        arguments' partitions match, and cuts them anew if they do not."""
+        jobs = self.jobs(lambda i: partial(_if_any_rows, work_for(i)), self._is_guess)
         result = self.graph.reduce(jobs, partial(_combine_surveys, combine), SMALL_RESULT)
+        if result is None:
+            raise ValueError("X has no rows: all its partitions are empty")
         if not isinstance(result, UnpairedError):
             return result
         self._cut_to_match()
-        return self.survey(work, combine)
+        return self.survey(work_for, combine)
 
     @property
     def is_held(self) -> bool:
@@ -165,74 +145,22 @@ def _pieces_of(blocks: list[Piece], ends: Any, start: int, end: int) -> Iterator
         yield Piece(blocks[k].keys, None if is_whole else slice(max(start - top, 0), end - top))
 
 
+def _length_of(data: Any, name: str) -> int:
+    try:
+        return int(data.shape[0] if hasattr(data, "shape") else len(data))
+    except (IndexError, TypeError):
+        raise ValueError(f"{name} must hold a value for each row of X, got {data!r}") from None
+
+
 def _length_in_list(block: Any) -> list[int]:
     return [block.shape[0]]
 
 
-def _if_any_rows(work: Work, index: int, parts: Parts) -> Any:
-    return work(index, parts) if parts["X"].shape[0] else None
+def _if_any_rows(work: Work, parts: Parts) -> Any:
+    return work(parts) if parts["X"].shape[0] else None
 
 
 def _combine_surveys(combine: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
     if second is None or isinstance(first, UnpairedError):
         return first
     return second if first is None or isinstance(second, UnpairedError) else combine(first, second)
-
-
-def _run(
-    work: Work,
-    index: int,
-    partition: Partition,
-    shuffled_apart: set[str],
-    is_tentative: bool,
-    *blocks: Any,
-) -> Any:
-    try:
-        parts = _assemble(partition, shuffled_apart, dict(zip(partition.keys, blocks, strict=True)))
-        with one_blas_thread():
-            return work(index, parts)
-    except (TypeError, ValueError) as error:
-        if is_tentative and isinstance(error, UnpairedError):
-            return error
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"In partition {index}: {error}") from error
-
-
-def _assemble(partition: Partition, shuffled_apart: set[str], blocks: dict[Key, Any]) -> Parts:
-    def read(piece: Piece) -> Any:
-        block = _side_by_side([blocks[key] for key in piece.keys])
-        return block if piece.rows is None else _safe_indexing(block, piece.rows)
-
-    X = read(partition.pieces["X"][0])
-    parts = {"X": X}
-    for name, pieces in list(partition.pieces.items())[1:]:
-        column = list(map(read, pieces))
-        if name != HELD:
-            check_rows(X, name, column, partition.start, name in shuffled_apart)
-        parts[name] = column[0] if len(column) == 1 else _stacked(column)
-    return parts
-
-
-def _side_by_side(blocks: list[Any]) -> Any:
-    # The sparse package's arrays are the other kind of sparse block that Dask knows.
-    blocks = [
-        each.asformat("coo").tocsr() if type(each).__module__.startswith("sparse.") else each
-        for each in blocks
-    ]
-    if len(blocks) == 1:
-        return blocks[0]
-    if any(map(scipy.sparse.issparse, blocks)):
-        return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, blocks)), format="csr")
-    return _library_for(blocks).hstack(blocks)
-
-
-def _stacked(blocks: list[Any]) -> Any:
-    blocks = [each for each in blocks if len(each)]
-    if is_frame(blocks[0]):
-        return sys.modules["pandas"].concat(blocks)
-    return _library_for(blocks).concatenate(blocks)
-
-
-def _library_for(blocks: list[Any]) -> Any:
-    """NumPy itself would drop the masks."""
-    return np.ma if any(map(np.ma.is_masked, blocks)) else np

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from operator import or_
+from operator import methodcaller, or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ import scipy.sparse
 
 from fastreg.kernels._diagnose import check_finite, check_matrix
 
-from .dask_pairing import SMALL_RESULT, Pairing, Parts
+from .dask_assembly import Parts, Work
+from .dask_pairing import SMALL_RESULT, Pairing
 from .rows import Array, Result, Row, Rows, Sums, add_each
 from .samples import WEIGHT_RANGE, Samples
 
@@ -58,6 +59,8 @@ class Partitions(Rows):
         n_rows = max(min(_rows_for(n_parameters), n_samples // SAMPLE_THINNING), FIRST_SAMPLE_ROWS)
         with np.errstate(over="ignore"):  # it is this round that finds the weights' size
             self._draw(n_rows)
+        if not self.total_weight:
+            raise ValueError("no row has a weight above zero")
         if not 1 / WEIGHT_RANGE < self._top_weight < WEIGHT_RANGE:
             self._changes = (partial(_in_unit, self._top_weight),)
             self._draw(n_rows)
@@ -65,30 +68,28 @@ class Partitions(Rows):
     def _round(
         self, work: Callable[..., Any], combine: Any, n_bytes: int, *, by_index: bool = False
     ) -> Any:
-        def work_of(i: int) -> Any:
+        def work_for(i: int) -> Work:
             own = partial(work, i) if by_index else work
             return partial(_on_partition, self._readers[i], self._changes, own, errors)
 
         errors = np.geterr()
-        return self._pairing.graph.reduce(self._pairing.jobs(work_of), combine, n_bytes)
+        return self._pairing.graph.reduce(self._pairing.jobs(work_for), combine, n_bytes)
 
     @property
     def _most_sample_rows(self) -> int:
-        return max(
-            SAMPLE_VALUES * self.n_samples // max(self.n_values, self.n_samples), FEWEST_SAMPLE_ROWS
-        )
+        n_rows = SAMPLE_VALUES * self.n_samples // max(self.n_values, self.n_samples)
+        return max(n_rows, FEWEST_SAMPLE_ROWS)
 
     def _draw(self, n_rows: int) -> None:
         n_rows = min(max(n_rows, FEWEST_SAMPLE_ROWS), self._most_sample_rows)
         work = partial(_draw_from, n_rows / self._n_weighted)
         draw: Draw = self._round(work, _join_draws, SMALL_RESULT, by_index=True)
-        if not draw.n_weighted:
-            raise ValueError("no row has a weight above zero")
         n_expected = min(n_rows, draw.n_weighted)
         self._n_weighted, self.total_weight, self._top_weight = draw[1:]
         if sum(block.n_samples for block in draw.blocks) < n_expected / 4:  # most have no weight
             return self._draw(n_rows)
-        self._describe(_stacked(draw.blocks, self.n_threads))
+        if draw.blocks:
+            self._describe(_stacked(draw.blocks, self.n_threads))
 
     def _describe(self, sample: Samples) -> None:
         self._sample = sample
@@ -111,13 +112,13 @@ class Partitions(Rows):
         centre: Array | None = None,
         thinning: int = 1,
     ) -> Sums:
-        of_part = partial(_sums_of, summand, loss, coef, intercept, centre)
+        arguments = summand, loss, coef, intercept, centre
         n_rows = min(self.n_samples // thinning, _rows_for(coef.size + len(coef)))
         if thinning >= SAMPLE_THINNING and n_rows <= self._most_sample_rows:
-            return of_part(1, self._sample_of(n_rows))
+            return _float64_sums(arguments, 1, self._sample_of(n_rows))
         side = coef.size if summand == "pair_grams" else self.n_features
         n_bytes = SMALL_RESULT + 8 * (side**2 if "gram" in summand else coef.size)
-        return Sums(*self._round(partial(of_part, thinning), add_each, n_bytes))
+        return Sums(*self._round(partial(_float64_sums, arguments, thinning), add_each, n_bytes))
 
     def reduce(
         self,
@@ -136,9 +137,8 @@ class Partitions(Rows):
         rows._changes += (function,)
         if sample.X is not self._sample.X:
             rows.n_values = sample.n_values * self.n_samples // sample.n_samples
-        if sample.weight is self._sample.weight:
-            rows._describe(sample)
-        else:
+        rows._describe(sample)
+        if sample.weight is not self._sample.weight:
             rows._draw(FIRST_SAMPLE_ROWS)
         return rows
 
@@ -150,7 +150,7 @@ class Partitions(Rows):
 
     def merge_duplicates(self) -> bool:
         may_have, self._may_have_duplicates = self._may_have_duplicates, False
-        if not (may_have and self._round(_has_duplicates, or_, SMALL_RESULT)):
+        if not (may_have and self._round(methodcaller("merge_duplicates"), or_, SMALL_RESULT)):
             return False
         self._changes += (_merged,)
         self._sample.merge_duplicates()
@@ -166,7 +166,6 @@ def _on_partition(
     changes: tuple[Change, ...],
     work: Callable[[Samples], Any],
     errors: Any,
-    index: int,
     parts: Parts,
 ) -> Any:
     with np.errstate(over="ignore"):  # the weights are summed before they are rescaled
@@ -187,17 +186,11 @@ def _check_cells(part: Samples) -> None:
     check_finite(part.offset, "offset")
 
 
-def _sums_of(
-    summand: str,
-    loss: str,
-    coef: Array,
-    intercept: Array,
-    centre: Array | None,
-    thinning: int,
-    part: Samples,
+def _float64_sums(
+    arguments: tuple[str, str, Array, Array, Any], thinning: int, part: Samples
 ) -> Sums:
-    """In float64, so that adding up the partitions costs no digits."""
-    value, weight, *arrays = part.sum(summand, loss, coef, intercept, centre, thinning)
+    """Adding up the partitions then costs no digits."""
+    value, weight, *arrays = part.sum(*arguments, thinning)
     return Sums(value, weight, *(np.asarray(each, np.float64) for each in arrays))
 
 
@@ -214,10 +207,6 @@ def _reduce_blocks(
 
 def _combine_if_both(combine: Any, first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
     return (combine(*first, *second),) if first and second else first or second
-
-
-def _has_duplicates(part: Samples) -> bool:
-    return not part.matrix.has_canonical_format
 
 
 def _merged(part: Samples) -> Samples:

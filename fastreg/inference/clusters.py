@@ -8,25 +8,26 @@ import numpy as np
 
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
+from ..models.inputs import is_dask
 from ..models.labels import is_missing_label
 from .null_model import without_features
 
 
-def read_groups(groups: Any) -> Any:
-    """One label a row. A Dask collection is read later, with X's partitions."""
-    if groups is None or hasattr(groups, "__dask_graph__"):
+def read_groups(groups: Any, X: Any) -> Any:
+    """One label a row. What is paired with X's partitions is read with them, by its index."""
+    if groups is None or is_dask(groups) or (is_dask(X) and hasattr(groups, "iloc")):
         return groups
-    if np.ma.is_masked(groups):
-        raise _missing()
-    # NumPy would spell 1 and "1" alike, and make a table of tuples.
-    labels = np.fromiter(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
-    return _one_each(labels)
+    if isinstance(groups, list | tuple):  # NumPy would spell 1 and "1" alike, and unpack tuples
+        return np.fromiter(groups, object)
+    return _one_each(np.asanyarray(groups))
 
 
 def _one_each(labels: Array) -> Array:
     if labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):
         raise ValueError(f"groups must hold one label for each row, got shape {labels.shape}")
-    return labels.reshape(-1)
+    if np.ma.is_masked(labels):
+        raise _missing()
+    return np.asarray(labels).reshape(-1)
 
 
 def _missing() -> ValueError:
@@ -35,11 +36,17 @@ def _missing() -> ValueError:
 
 def numbered(rows: Rows) -> tuple[Rows, int]:
     """The rows with groups from 0, and the number of those that have any weight."""
+    if isinstance(rows, Samples) and rows.groups is not None and len(rows.groups) != rows.n_samples:
+        raise ValueError(f"groups has {len(rows.groups)} labels, and X {rows.n_samples} rows")
     parts = without_features(rows).reduce(lambda block: [_distinct(block)], operator.add, 2)
     n_clusters, codes_of = _numbering(np.concatenate(parts))
     if n_clusters < 2:
         raise ValueError('cov_type="cluster" needs at least 2 clusters, but groups has only one')
-    return rows.mapped(lambda part: part.replacing(groups=codes_of(part.groups))), n_clusters
+
+    def with_codes(part: Samples) -> Samples:
+        return part.replacing(groups=codes_of(np.asarray(part.groups).reshape(-1)))
+
+    return rows.mapped(with_codes), n_clusters
 
 
 def _distinct(block: Samples) -> Array:
@@ -62,8 +69,8 @@ def _numbering(labels: Array) -> tuple[int, Callable[[Any], Array]]:
     """A label that only rows without weight have gets any number."""
     if labels.dtype != object:
         ordered = np.unique(labels)
-        return len(ordered), lambda groups: np.searchsorted(ordered, groups.reshape(-1))
+        return len(ordered), ordered.searchsorted
     code_of = {label: code for code, label in enumerate(dict.fromkeys(labels))}
     return len(code_of), lambda groups: np.fromiter(
-        (code_of.get(label, 0) for label in groups.reshape(-1)), np.intp, len(groups)
+        (code_of.get(label, 0) for label in groups), np.intp, len(groups)
     )

@@ -56,7 +56,7 @@ def summary(
     refusals.check_cov_type(model, cov_type, groups)
     classes, fit_intercept = getattr(model, "classes_", None), bool(model.fit_intercept)
     base = _reference_index(classes, reference)
-    groups = read_groups(groups)
+    groups = read_groups(groups, X)
     training = read_training(model, X, y, sample_weight, offset, classes=classes, groups=groups)
     rows, n_classes, n_clusters = training.rows, training.n_classes, 0
     same_data.check_shapes(model, training)
@@ -68,8 +68,6 @@ def summary(
 
     with serial_blas(rows, len(coef)), np.errstate(all="ignore"):
         if groups is not None:
-            if isinstance(groups, np.ndarray) and len(groups) != rows.n_samples:
-                raise ValueError(f"groups has {len(groups)} labels, and X {rows.n_samples} rows")
             rows, n_clusters = numbered(rows)
         same_data.check_record(model, training, fitted)
         totals = class_weights(rows, n_classes) if n_classes else np.zeros(0)

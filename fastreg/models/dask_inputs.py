@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from dask.core import flatten
 
+from ..data.dask_assembly import Parts
 from ..data.dask_graph import is_dask_array
 from ..data.dask_order import check_rows, is_frame, shuffles_behind
-from ..data.dask_pairing import Pairing, Parts
-from ..kernels._coerce import is_sparse
+from ..data.dask_pairing import Pairing
 from .inputs import Array, as_real, is_dask, read_features
 from .parameters import thread_count
 from .weights import read_sample_weight
 
 
 def pair(model: Any, X: Any, **others: Any) -> Pairing:
-    """A scalar weight stands for all rows, so `scalar_weight` takes it instead."""
+    """A scalar weight is left out: it stands for all rows, and `scalar_weight` reads it."""
     if (is_frame(X) or is_dask_array(X)) and X.ndim != 2:
         raise ValueError(f"X must be 2-D (n_samples, n_features), got {X.ndim}-D input")
     if scalar_weight(others.get("sample_weight")) is not None:
@@ -24,11 +24,12 @@ def pair(model: Any, X: Any, **others: Any) -> Pairing:
 
 
 def collected(X: Any, **others: Any) -> list[Any]:
-    """For X in memory, beside which the other arguments are small."""
+    """The other arguments, computed. X is in memory, and they are small beside it."""
     lazy = {name: each for name, each in others.items() if is_dask(each)}
     for name, each in lazy.items():
         others[name] = each.compute()
-        is_shuffled = bool(shuffles_behind(dict(each.dask), list(flatten(each.__dask_keys__()))))
+        tasks, keys = dict(each.__dask_graph__()), list(flatten(each.__dask_keys__()))
+        is_shuffled = bool(shuffles_behind(tasks, keys))
         if is_shuffled or (is_frame(X) and is_frame(each)):
             check_rows(X, name, [others[name]], 0, is_shuffled)
     return list(others.values())
@@ -42,7 +43,9 @@ def scalar_weight(sample_weight: Any) -> Array | None:
 def row_of_zeros(X: Any, n_features_if_unknown: int = 1) -> Any:
     """With X's columns, for the checks that need no data."""
     if is_frame(X):
-        return type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns)
+        import pandas  # type: ignore[import-untyped, unused-ignore]
+
+        return pandas.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
     return np.zeros((1, n_features_if_unknown if np.isnan(X.shape[1]) else X.shape[1]))
 
 
@@ -76,7 +79,7 @@ def fingerprint(X: Any, y: Array, parts: Parts) -> int:
 
     beside = [as_real(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
     marks, *columns = (bits(each.reshape(len(y), -1)[:, 0]) for each in (y, *beside))
-    if is_sparse(X):
+    if hasattr(X, "tocsr"):
         X = X.tocsr()
         totals = np.concatenate(([0], bits(X.data).cumsum()), dtype=np.uint64, casting="unsafe")
         columns += [np.diff(totals.take(X.indptr, mode="clip"))]

@@ -8,8 +8,8 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from sklearn.metrics import accuracy_score, r2_score
 
+from ..data.dask_assembly import Parts
 from ..data.dask_graph import new_name
-from ..data.dask_pairing import Parts
 from ..data.rows import add_each
 from ..kernels._diagnose import check_finite, check_weights
 from ..kernels._reductions import predict
@@ -35,7 +35,7 @@ class Predictor(NamedTuple):
     n_threads: int
     no_rows: Array  # a prediction's dtype and columns
 
-    def __call__(self, index: int, parts: Parts) -> Array:
+    def __call__(self, parts: Parts) -> Array:
         n_rows = parts["X"].shape[0]
         if not n_rows:
             return self.no_rows
@@ -90,20 +90,28 @@ def score_on_dask(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -
     kind = "class" if model._is_classifier else "scores"
     predictor, pairing = _prepare(model, X, kind, offset, y=y, sample_weight=sample_weight)
     scalar = scalar_weight(sample_weight)
-    if model._is_classifier:
-        sums = pairing.survey(partial(_hits, predictor, scalar, model.classes_), add_each)
-    else:
-        sums = pairing.survey(partial(_errors, predictor, scalar), _join_errors)
-    if sums is None:
-        raise ValueError("X has no rows: all its partitions are empty")
-    check_weights(np.array([sums[1]]))
-    if model._is_classifier:
-        return float(sums[0] / sums[1])
-    if sums.n_rows < 2:
+    if not model._is_classifier:
+        errors = pairing.survey(lambda i: partial(_errors, predictor, scalar), _join_errors)
+        _check_total(errors.weight)
+        return _r_squared(errors)
+    count = partial(_hits, predictor, scalar, model.classes_)
+    hits, total_weight = pairing.survey(lambda i: count, add_each)
+    _check_total(total_weight)
+    return float(hits / total_weight)
+
+
+def _check_total(weight: float) -> None:
+    if weight == np.inf:
+        raise ValueError("The sum of sample_weight overflows; rescale it")
+    check_weights(np.array([weight]))
+
+
+def _r_squared(errors: Errors) -> float:
+    if errors.n_rows < 2:
         return float(r2_score([0.0], [0.0]))  # scikit-learn's NaN and its warning
     # As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0.
-    unexplained = np.array(sums.residual > 0, np.float64)
-    np.divide(sums.residual, sums.spread, out=unexplained, where=sums.spread > 0)
+    unexplained = np.array(errors.residual > 0, np.float64)
+    np.divide(errors.residual, errors.spread, out=unexplained, where=errors.spread > 0)
     return float(1 - unexplained.mean())
 
 
@@ -113,20 +121,20 @@ def _weights(parts: Parts, scalar: Array | None) -> Array:
 
 
 def _hits(
-    predictor: Predictor, scalar: Array | None, classes: Array, index: int, parts: Parts
+    predictor: Predictor, scalar: Array | None, classes: Array, parts: Parts
 ) -> tuple[float, float]:
-    predicted, weight = classes[predictor(index, parts)], _weights(parts, scalar)
+    predicted, weight = classes[predictor(parts)], _weights(parts, scalar)
     if not weight.any():
         return 0.0, 0.0
     hits = accuracy_score(parts["y"], predicted, normalize=False, sample_weight=weight)
     return hits, weight.sum()
 
 
-def _errors(predictor: Predictor, scalar: Array | None, index: int, parts: Parts) -> Errors:
+def _errors(predictor: Predictor, scalar: Array | None, parts: Parts) -> Errors:
     weight, targets = _weights(parts, scalar), read_targets(parts["y"])
     check_finite(targets, "y")
     y = np.asarray(targets, np.float64).reshape(len(weight), -1)
-    predicted = predictor(index, parts).reshape(len(weight), -1)
+    predicted = predictor(parts).reshape(len(weight), -1)
     if y.shape != predicted.shape:
         raise ValueError(f"y has {y.shape[1]} targets, but the model has {predicted.shape[1]}")
     total, origin = weight.sum(), y[weight.argmax()]

@@ -4,13 +4,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import column_or_1d
 
-from ..data.dask_pairing import HELD, Parts
+from ..data.dask_assembly import HELD, Parts
 from ..data.partitions import Partitions
 from ..data.samples import Samples
-from ..kernels._coerce import as_matrix, is_sparse
+from ..kernels._coerce import as_matrix
 from ..kernels._diagnose import check_matrix, check_weights
 from .dask_inputs import (
     collected,
@@ -42,7 +42,7 @@ class Seen(NamedTuple):
     dtype: np.dtype[Any]
     is_sparse: bool
     has_weight: bool
-    mark: int | None
+    fingerprint: int | None  # None for data that is held, and so cannot change
 
 
 class Survey(NamedTuple):
@@ -74,20 +74,18 @@ def read_dask_training(
     others = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
     if not is_dask(X):
         *given, groups = collected(X, **others)
-        groups = None if groups is None else np.asarray(groups)
+        groups = None if groups is None else np.asanyarray(groups)
         return read_training(model, X, *given, classes=classes, groups=groups)
     pairing = pair(model, X, **others)
     reading = Reading(
-        model._is_classifier,
-        getattr(model, "class_weight", None) == "balanced",
-        feature_names(X),
-        scalar_weight(sample_weight),
-        pairing.is_held,
-        pairing.graph.kernel_threads(len(pairing.partitions)),
+        is_classifier=model._is_classifier,
+        counts_classes=getattr(model, "class_weight", None) == "balanced",
+        names=feature_names(X),
+        scalar_weight=scalar_weight(sample_weight),
+        is_held=pairing.is_held,
+        n_threads=pairing.graph.kernel_threads(len(pairing.partitions)),
     )
-    survey = pairing.survey(partial(_survey, reading), _join)
-    if survey is None:
-        raise ValueError("X has no rows: all its partitions are empty")
+    survey = pairing.survey(lambda i: partial(_survey, reading, i), _join)
     seen: dict[int, Seen] = survey.partitions
     n_features, y_shape = _common_shape(seen)
     n_samples = sum(each.n_rows for each in seen.values())
@@ -150,7 +148,7 @@ def _read_y(reading: Reading, y: Any) -> Labels:
     """Real targets stand in the place of the codes."""
     if not reading.is_classifier:
         return Labels(np.zeros(0), read_targets(y))
-    if getattr(y, "shape", ())[1:] == (1,) and not is_sparse(y):
+    if getattr(y, "shape", ())[1:] == (1,) and not issparse(y):
         y = y.iloc[:, 0] if hasattr(y, "iloc") else np.asanyarray(y)[:, 0]
     return encode_labels(y)
 
@@ -158,15 +156,15 @@ def _read_y(reading: Reading, y: Any) -> Labels:
 def _survey(reading: Reading, index: int, parts: Parts) -> Survey:
     X, labels = read_block(parts["X"], reading.names), _read_y(reading, parts["y"])
     weight = read_weights(parts, reading.scalar_weight)
-    if is_sparse(X):
+    if issparse(X):
         check_matrix(as_matrix(X))  # SciPy trusts the indices
     y_shape = getattr(parts["y"], "shape", ()) if reading.is_classifier else labels.codes.shape
     seen = Seen(
         X.shape[0],
-        X.nnz if is_sparse(X) else X.size,
+        X.size,  # of sparse X, the stored values
         (X.shape[1], y_shape[1:]),
         X.dtype,
-        is_sparse(X),
+        issparse(X),
         weight is None or bool(weight.any()),
         None if reading.is_held else fingerprint(X, labels.codes, parts),
     )
@@ -189,9 +187,7 @@ def _join(first: Survey, second: Survey) -> Survey:
     return Survey(partitions, labels.classes, class_totals(labels, totals))
 
 
-def _read_beside_X(
-    reading: Reading, index: int, parts: Parts, labels: Labels | None = None
-) -> tuple[Any, ...]:
+def _read_beside_X(reading: Reading, parts: Parts, labels: Labels | None = None) -> tuple[Any, ...]:
     """y, the weights, the offset and the groups, as the solvers take them."""
     labels = labels or _read_y(reading, parts["y"])
     y, weight = labels.codes, read_weights(parts, reading.scalar_weight)
@@ -201,7 +197,7 @@ def _read_beside_X(
             weight = row_weights(reading.factors[places], y, weight, reading.dtype == np.float32)
         y = recode(y, reading.codes[places])
     offset = read_offset(parts.get("offset"), len(y), reading.n_outputs)
-    groups = np.asarray(parts["groups"]) if "groups" in parts else None
+    groups = np.asanyarray(parts["groups"]) if "groups" in parts else None
     return squeezed(y), weight, offset, groups
 
 
@@ -209,12 +205,12 @@ def _read_samples(reading: Reading, seen: Seen, parts: Parts) -> Samples:
     if parts["X"].shape[0] != seen.n_rows:
         raise ValueError(ROWS_CHANGED)
     X, labels = read_block(parts["X"], reading.names), None
-    if seen.mark is not None:
+    if seen.fingerprint is not None:
         labels = _read_y(reading, parts["y"])
-        if fingerprint(X, labels.codes, parts) != seen.mark:
+        if fingerprint(X, labels.codes, parts) != seen.fingerprint:
             raise ValueError(ROWS_CHANGED)
-    y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, 0, parts, labels)
+    y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, parts, labels)
     X = X if X.dtype == reading.dtype else X.astype(reading.dtype)
-    if reading.is_sparse and not is_sparse(X):
-        X = scipy.sparse.csr_array(X)
+    if reading.is_sparse and not issparse(X):
+        X = csr_array(X)
     return Samples(X, y, weight, offset, reading.n_threads, groups, weight_unit=1.0)

@@ -50,6 +50,7 @@ def test_bad_shapes_and_labels(known):
         ((lazy, y[1:]), "X has 3000 rows and y has 2999"),
         ((lazy, split(y, (0, 700, 1, 0, 1299, 999, 0), known)), "X has 3000 rows and y has 2999"),
         ((lazy, None), "requires y"),
+        ((lazy, 1), "y must hold a value for each row of X, got 1"),
         ((lazy, y * 0), "only one class"),
         ((lazy, y, y * 0), "all zero"),
         ((lazy, np.column_stack((y, y))), "1d array"),
@@ -60,6 +61,13 @@ def test_bad_shapes_and_labels(known):
     ]:
         with pytest.raises(ValueError, match=message):
             LogisticRegression().fit(*data)
+
+
+@pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning")
+def test_weights_whose_sum_overflows_a_score():
+    X, y = make_problem()
+    with pytest.raises(ValueError, match="sum of sample_weight overflows"):
+        LogisticRegression().fit(X, y).score(split(X), y, np.full(len(y), 1e306))
 
 
 def test_corrupt_sparse_indices():

@@ -1,5 +1,6 @@
 """Paths, summaries and Firth's fit read Dask input as they read arrays."""
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
@@ -60,3 +61,41 @@ def test_firth():
     model = assert_same_fit(LogisticRegression(C=np.inf, firth=True), data, (X, y))
     ours, expected = (fastreg.summary(model, *each) for each in (data, (X, y)))
     np.testing.assert_allclose(ours.conf_int(), expected.conf_int(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("is_complete", [True, False])
+def test_separated_classes(n_classes, is_complete):
+    X, y = make_problem(300, 2, n_classes)
+    X[:, 1] = y if is_complete else (y == 1) & (np.arange(300) < 30)
+    with pytest.warns(fastreg.SeparationWarning):
+        model = LogisticRegression(C=np.inf).fit(X, y)
+    ours, expected = (fastreg.summary(model, each, y) for each in (split(X, (100, 0, 200)), X))
+    assert (ours.notes == "separated").all() == is_complete
+    np.testing.assert_array_equal(ours.notes, expected.notes)
+    np.testing.assert_allclose(ours.std_err, expected.std_err, rtol=1e-6)
+
+
+def test_pandas_groups_in_another_order_than_x_are_refused():
+    X, y = make_problem(n_classes=0)
+    table = frame_of(X, y=y, firm=np.arange(3000) % 41).sample(frac=1, random_state=0)
+    frame, names = dd.from_pandas(table, 3), list(table.columns[:5])
+    model = LinearRegression().fit(frame[names], frame.y)
+    with pytest.raises(ValueError, match="X and groups have different indexes"):
+        fastreg.summary(model, frame[names], frame.y, cov_type="cluster", groups=table.firm)
+
+
+@pytest.mark.parametrize("form", [np.asarray, split])
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        (da.arange(2999) % 7, "groups has 2999"),
+        (da.arange(3001) % 7, "groups has 3001"),
+        (da.ma.masked_equal(da.arange(3000) % 7, 0), "missing label"),
+    ],
+    ids=["short", "long", "masked"],
+)
+def test_bad_groups_on_dask(form, groups, message):
+    X, y = make_problem(n_classes=0)
+    with pytest.raises(ValueError, match=message):
+        fastreg.summary(LinearRegression().fit(X, y), form(X), y, cov_type="cluster", groups=groups)
