@@ -9,10 +9,12 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from fastreg.kernels._coerce import Csr, as_matrix
-from fastreg.kernels._columns import pick_columns
+from fastreg.kernels._coerce import as_matrix
 from fastreg.kernels._diagnose import check_matrix
+from fastreg.kernels._frames import Columns
+from fastreg.kernels._rearrange import pick_columns
 from fastreg.kernels._reductions import predict, sum_over_rows
+from fastreg.kernels._sparse import Csr
 
 from .rows import Array, Result, Row, Rows, Sums
 
@@ -69,12 +71,14 @@ class Samples(Rows):
             self.total_weight = float(np.sum(self.weight, dtype=np.float64))  # type: ignore[arg-type]
 
     @property
-    def _values(self) -> Array:
+    def _values(self) -> Array | Columns:
         return self.X.values if isinstance(self.X, Csr) else self.X
 
     @cached_property
     def matrix(self) -> Any:
-        """X for NumPy and SciPy, which trust sparse indices."""
+        """X for NumPy and SciPy, which trust sparse indices. Separate columns are copied."""
+        if isinstance(self.X, Columns):
+            return self.X[:]
         if not isinstance(self.X, Csr):
             return self.X
         if not self._has_been_read:
@@ -108,8 +112,11 @@ class Samples(Rows):
 
     def row(self, from_middle: bool = False) -> Row:
         i = self.n_samples // 2 if from_middle else self._weighted_index
-        x = self.matrix[i : i + 1].toarray()[0] if self.is_sparse else self.matrix[i]
+        x = self.matrix[i : i + 1].toarray()[0] if self.is_sparse else self._rows(i)
         return Row(x.astype(np.float64), self.y[i], None if self.offset is None else self.offset[i])
+
+    def _rows(self, rows: int | slice | Array) -> Any:
+        return (self.X if isinstance(self.X, Columns) else self.matrix)[rows]
 
     def sum(
         self,
@@ -144,6 +151,8 @@ class Samples(Rows):
 
     def columns(self, indices: Array) -> Self:
         """A copy of those columns, whose indices ascend."""
+        if isinstance(self.X, Columns):
+            return self.replacing(X=np.array([self.X.arrays[j] for j in indices], self.dtype).T)
         X = self.matrix
         if not self.is_sparse or X.dtype not in (np.float32, np.float64):
             return self.replacing(X=X[:, indices])
@@ -162,7 +171,7 @@ class Samples(Rows):
                 return None
         parts = {name: getattr(self, name) for name in ("y", "weight", "offset", "groups")}
         given = {name: part[kept] for name, part in parts.items() if part is not None}
-        return self.replacing(X=self.matrix[kept], **given)
+        return self.replacing(X=self._rows(kept), **given)
 
     def where(self, is_kept: Callable[["Samples"], Array], row_cells: int) -> Array:
         """For each row, whether it has a weight and passes a test, which is put to blocks."""
@@ -198,4 +207,4 @@ class Samples(Rows):
 
     def dense(self) -> Array:
         """All of X as float64: for blocks, and for X that is small or wide."""
-        return np.asarray(self.matrix.toarray() if self.is_sparse else self.X, np.float64)
+        return np.asarray(self.matrix.toarray() if self.is_sparse else self.matrix, np.float64)

@@ -3,13 +3,17 @@
 from libc.stdint cimport int64_t, uintptr_t
 
 from ._feed cimport Feed, divide_up, lines_and_length
-from ._native cimport FR_BURST_LINES, FR_CACHE_LINE, FR_COL_MAJOR, FR_PACE_UNIT, fr_ahead
+from ._native cimport (
+    FR_BURST_LINES,
+    FR_CACHE_LINE,
+    FR_COL_MAJOR,
+    FR_PACE_UNIT,
+    fr_ahead,
+    prefetch,
+)
 from ._plan cimport Plan
 from ._problem cimport Problem
 
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void *)
 
 cdef enum:
     # The CPU finds a longer run by itself.
@@ -64,7 +68,7 @@ cdef inline void look_ahead(
             ahead.forward_bytes = COLUMNS_AHEAD * p.X.source.line_step * (p.n_features > 128)
             if plan.block_rows * p.n_features * p.X.item_size > LARGEST_BLOCK_AHEAD:
                 ahead.backward_bytes = 0
-    else:
+    elif p.X.columns == NULL:
         aim_cursor(ahead, &p.X, start, n_rows, plan.block_rows * plan.ahead_cost)
     prefetch_column(&p.y, start, n_rows)
     prefetch_column(&p.weight, start, n_rows)

@@ -8,10 +8,12 @@ cdef class Arguments:
     cdef Problem problem
     cdef fr_loss loss
     cdef bint has_rows  # a row of coef, and a column of y and offset, for each output
+    cdef bint is_csc  # until `bind` converts it
     cdef int dtype  # of the arithmetic, as a NumPy type number
     cdef object given_X, X, b
     cdef cnp.ndarray w, y, weight, offset
     cdef cnp.ndarray coef, intercept  # w and b as the kernels read them, where that is a copy
+    cdef cnp.ndarray column_sources
     cdef double scalar_intercept
 
     cdef int set_model(self, object X, object w, object b, object offset) except -1
@@ -22,6 +24,7 @@ cdef class Arguments:
     cdef int check_apart(self, cnp.ndarray target, str name) except -1
 
     cdef cnp.ndarray per_sample(self, object data, str name, bint as_vector, bint as_rows)
+    cdef int set_sparse(self, object X) except -1
     cdef int set_coef(self, object w) except -1
     cdef int set_intercept(self, object b) except -1
 

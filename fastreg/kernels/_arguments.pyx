@@ -6,7 +6,7 @@ Plain arrays take no Python call on the way. Values are checked by the pass that
 cimport cython
 cimport numpy as cnp
 
-from ._feed cimport Feed, open_feed
+from ._feed cimport Feed, open_columns, open_feed
 from ._native cimport (
     FR_CLASS_FLOAT64,
     FR_FLOAT32,
@@ -24,6 +24,8 @@ from ._runtime cimport kernels_for
 import numpy as np
 
 from . import _coerce, _diagnose
+from ._frames import Columns
+from ._sparse import Csc, by_rows
 
 cnp.import_array()
 
@@ -108,15 +110,18 @@ cdef class Arguments:
         cdef Problem *p = &self.problem
         cdef cnp.ndarray values
         self.given_X = X
-        self.X = X = X if is_plain(X) and (<cnp.ndarray>X).ndim == 2 else _coerce.as_matrix(X)
-        p.sparse = not cnp.PyArray_CheckExact(X)
+        if not (is_plain(X) and (<cnp.ndarray>X).ndim == 2):
+            X = _coerce.as_matrix(X, True)
+        self.X = X
+        p.sparse = isinstance(X, tuple)
         if p.sparse:
-            values, columns, indptr, (p.n_samples, p.n_features) = X
-            p.columns, p.indptr = indices_of(columns), indices_of(indptr)
-            p.n_stored = values.shape[0]
-        else:
+            values = X[0]
+            self.set_sparse(X)
+        elif cnp.PyArray_CheckExact(X):
             values = <cnp.ndarray>X
             p.n_samples, p.n_features = values.shape[0], values.shape[1]
+        else:
+            values, (p.n_samples, p.n_features) = np.empty(0, X.dtype), X.shape
         if p.n_samples == 0:
             raise ValueError(f"X has no samples: its shape is {X.shape}")
 
@@ -128,6 +133,13 @@ cdef class Arguments:
             )
         is_float32 = cnp.PyArray_TYPE(self.w) == cnp.NPY_FLOAT and fits_float32(values)
         self.dtype = cnp.NPY_FLOAT if is_float32 else cnp.NPY_DOUBLE
+        return 0
+
+    cdef int set_sparse(self, object X) except -1:
+        cdef Problem *p = &self.problem
+        values, columns, indptr, (p.n_samples, p.n_features) = self.X = X
+        p.columns, p.indptr, p.n_stored = indices_of(columns), indices_of(indptr), len(values)
+        self.is_csc = type(X) is Csc
         return 0
 
     cdef int set_coef(self, object w) except -1:
@@ -205,8 +217,13 @@ cdef class Arguments:
     cdef int bind(self, int dtype) except -1:
         """Complete `problem`, for arithmetic in `dtype`."""
         cdef Problem *p = &self.problem
+        if self.is_csc:
+            self.set_sparse(by_rows(self.X))
         p.kernels = kernels_for(FR_FLOAT32 if dtype == cnp.NPY_FLOAT else FR_FLOAT64)
-        open_feed(&p.X, p.kernels, <cnp.ndarray>(self.X[0] if p.sparse else self.X))
+        if p.sparse or cnp.PyArray_CheckExact(self.X):
+            open_feed(&p.X, p.kernels, <cnp.ndarray>(self.X[0] if p.sparse else self.X))
+        else:
+            self.column_sources = open_columns(&p.X, p.kernels, self.X.arrays)
         open_optional(&p.y, p.kernels, self.y)
         open_optional(&p.weight, p.kernels, self.weight)
         open_optional(&p.offset, p.kernels, self.offset)
@@ -240,7 +257,7 @@ cdef class Arguments:
         cdef bint is_softmax = self.loss == FR_SOFTMAX or self.loss == FR_SOFTMAX_ROWS
         _diagnose.check_parameter(self.w, "W" if is_softmax else "w")
         _diagnose.check_parameter(self.b, "b")
-        _diagnose.check_matrix(self.X)
+        _diagnose.check_matrix(by_rows(self.X) if self.is_csc else self.X)
         _diagnose.check_finite(self.offset, "offset")
         _diagnose.check_finite(self.y, "y")
         if self.weight is not None:
@@ -253,7 +270,8 @@ cdef class Arguments:
 
     cdef int check_apart(self, cnp.ndarray target, str name) except -1:
         """Refuse an output that shares memory with an input."""
-        for array in (*self.X[:3], self.given_X) if self.problem.sparse else (self.X,):
+        arrays = self.X.arrays if type(self.X) is Columns else (self.X,)
+        for array in (*self.X[:3], self.given_X) if self.problem.sparse else arrays:
             if overlap(target, array if cnp.PyArray_Check(array) else getattr(array, "data", None)):
                 raise ValueError(f"{name} overlaps X in memory")
         for input_name, array in (

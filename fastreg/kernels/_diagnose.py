@@ -1,13 +1,15 @@
 """Finds the cell behind a pass that met trouble. Valid input never comes here."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._coerce import Csr, check_compressed
+from ._frames import Columns
 from ._runtime import ROW_SUM_TOLERANCE
+from ._sparse import Csr, check_compressed
 
 Array = NDArray[Any]
 
@@ -15,13 +17,13 @@ Array = NDArray[Any]
 SLAB_CELLS = 1 << 15
 
 
-def _slabs(array: Array) -> Iterator[tuple[int, Array]]:
-    n_rows = max(1, SLAB_CELLS * len(array) // max(1, array.size))
+def _slabs(array: Array | Columns) -> Iterator[tuple[int, Array]]:
+    n_rows = max(1, SLAB_CELLS // max(1, math.prod(array.shape[1:])))
     for start in range(0, len(array), n_rows):
         yield start, array[start : start + n_rows]
 
 
-def _find(array: Array, is_bad: Callable[[Array], Array]) -> tuple[int, ...] | None:
+def _find(array: Array | Columns, is_bad: Callable[[Array], Array]) -> tuple[int, ...] | None:
     for start, slab in _slabs(array):
         if (bad := is_bad(slab)).any():
             row, *rest = map(int, np.unravel_index(bad.argmax(), bad.shape))
@@ -41,9 +43,9 @@ def _not_finite_error(name: str, value: float, place: str) -> ValueError:
     return ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}")
 
 
-def check_finite(array: Array | None, name: str) -> None:
+def check_finite(array: Array | Columns | None, name: str) -> None:
     if array is not None and (cell := _find(array, _not_finite)):
-        raise _not_finite_error(name, array[cell], _place(cell))
+        raise _not_finite_error(name, array[cell[0]][cell[1:]], _place(cell))
 
 
 def check_parameter(array: Array, name: str) -> None:
@@ -52,7 +54,7 @@ def check_parameter(array: Array, name: str) -> None:
         raise _not_finite_error(name, array[cell], f"index {', '.join(map(str, cell))}")
 
 
-def check_matrix(X: Array | Csr) -> None:
+def check_matrix(X: Array | Csr | Columns) -> None:
     if not isinstance(X, Csr):
         check_finite(X, "X")
         return

@@ -21,7 +21,14 @@ from ._native cimport (
     fr_lines,
     fr_strided,
     fr_type,
+    prefetch,
 )
+
+
+cdef enum:
+    # The CPU takes a while to notice that a new column is being read.
+    RUNS_AHEAD = 2
+    RUN_START_BYTES = 1024
 
 
 # A place in a thread's scratch memory, for lines `stride` reals apart.
@@ -31,6 +38,7 @@ cdef struct Room:
 
 cdef struct Feed:
     fr_strided source  # its data is NULL for an array that was not given
+    const fr_strided *columns  # NULL, or one source for each column; `source` is then the first
     fr_layout layout  # the order that reads the source best
     int64_t n_columns, row_step, item_size
     bint in_place
@@ -78,17 +86,21 @@ cdef inline fr_type type_of(cnp.ndarray array) noexcept:
     return FR_FLOAT64 if size == 8 else FR_FLOAT32 if size == 4 else FR_FLOAT16
 
 
+cdef inline fr_strided column_of(cnp.ndarray array) noexcept:
+    """The first, of a matrix."""
+    cdef bint swapped = not cnp.PyArray_ISNOTSWAPPED(array)
+    return fr_strided(array.data, 0, array.strides[0], type_of(array), swapped)
+
+
 cdef inline void open_feed(Feed *feed, const fr_kernels *kernels, cnp.ndarray array) noexcept:
     """Describe a matrix, or a vector as one column."""
     cdef bint is_matrix = cnp.PyArray_NDIM(array) == 2
     cdef int64_t column_step = cnp.PyArray_STRIDE(array, 1) if is_matrix else 0
     cdef fr_strided *source = &feed.source
+    feed.source, feed.columns = column_of(array), NULL
     feed.n_columns = cnp.PyArray_DIM(array, 1) if is_matrix else 1
     feed.row_step = cnp.PyArray_STRIDE(array, 0)
     feed.item_size = cnp.PyArray_ITEMSIZE(array)
-    source.data = cnp.PyArray_BYTES(array)
-    source.type = type_of(array)
-    source.swapped = not cnp.PyArray_ISNOTSWAPPED(array)
     if feed.n_columns > 1 and (
         llabs(column_step) < llabs(feed.row_step) or cnp.PyArray_DIM(array, 0) == 1
     ):
@@ -104,6 +116,19 @@ cdef inline void open_feed(Feed *feed, const fr_kernels *kernels, cnp.ndarray ar
         and not source.swapped
         and source.line_step & (kernels.real_size - 1) == 0
     )
+
+
+cdef inline cnp.ndarray open_columns(Feed *feed, const fr_kernels *kernels, list arrays):
+    """Describe separate columns. Return the array that holds the descriptions."""
+    cdef cnp.npy_intp j, size = len(arrays) * sizeof(fr_strided)
+    cdef cnp.ndarray memory = cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT8)
+    cdef fr_strided *columns = <fr_strided *>memory.data
+    open_feed(feed, kernels, arrays[0])
+    for j in range(len(arrays)):
+        columns[j] = column_of(arrays[j])
+    feed.columns, feed.n_columns, feed.in_place = columns, len(arrays), False
+    feed.item_size = kernels.real_size
+    return memory
 
 
 cdef inline (int64_t, int64_t) lines_and_length(const Feed *feed, int64_t n_rows) noexcept nogil:
@@ -123,12 +148,31 @@ cdef inline void reserve_feed(
         feed.transposed = reserve_lines(kernels, size, length, n_lines)
 
 
+cdef inline fr_lines gather_columns(
+    const Feed *feed, const fr_kernels *kernels, char *scratch, int64_t start, int64_t n_rows
+) noexcept nogil:
+    cdef Room room = feed.converted
+    cdef fr_strided run
+    cdef int64_t j, line
+    for j in range(feed.n_columns):
+        run = feed.columns[min(j + RUNS_AHEAD, feed.n_columns - 1)]
+        for line in range(min(n_rows * run.element_step, RUN_START_BYTES) // FR_CACHE_LINE):
+            prefetch(run.data + start * run.element_step + line * FR_CACHE_LINE)
+        run = feed.columns[j]
+        run.data += start * run.element_step
+        kernels.convert(&run, 1, n_rows, lines_in(scratch, room))
+        room.at += room.stride * kernels.real_size
+    return lines_in(scratch, feed.converted)
+
+
 cdef inline fr_lines read_block(
     const Feed *feed, const fr_kernels *kernels, char *scratch, int64_t start, int64_t n_rows
 ) noexcept nogil:
     """Return some rows, in the feed's own layout."""
     cdef fr_strided block = feed.source
     cdef int64_t n_lines, length
+    if feed.columns != NULL:
+        return gather_columns(feed, kernels, scratch, start, n_rows)
     block.data += start * feed.row_step
     if feed.in_place:
         return fr_lines(<void *>block.data, block.line_step >> (2 if feed.item_size == 4 else 3))

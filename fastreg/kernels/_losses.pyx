@@ -9,6 +9,7 @@ from libc.math cimport isfinite
 from ._accumulate cimport add_gradient, check_targets
 from ._arguments cimport Arguments, model_arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
+from ._csc cimport gradient_on_csc, with_scores_as_offset
 from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_loss
 from ._passes cimport (
     GRADIENT,
@@ -23,9 +24,6 @@ from ._passes cimport (
 import numpy as np
 
 from fastreg.result import LossGrad
-
-from ._csc import csc_loss_grad, is_csc, with_same_scores
-from ._reductions import predict
 
 
 cdef extern from "Python.h":
@@ -97,10 +95,6 @@ cdef object loss_grad(
     fr_loss loss, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
 ):
     cdef bint mean = is_mean(reduction)
-    if not cnp.PyArray_CheckExact(X) and loss != FR_SOFTMAX and accumulate is None and is_csc(X):
-        result = on_csc(loss, X, y, w, b, sample_weight, offset, reduction, n_threads)
-        if result is not None:
-            return result
     cdef Arguments arguments = model_arguments(loss, loss == FR_SOFTMAX, X, w, b, offset)
     arguments.set_labels(y, sample_weight)
 
@@ -115,9 +109,11 @@ cdef object loss_grad(
             raise ValueError('accumulate needs reduction="sum": a sum of means is not a mean')
         totals = check_targets(accumulate, dw, db, arguments)
 
-    arguments.bind(arguments.dtype)
-    arguments.check_unread_coef()
-    cdef int trouble = sum_pass(&arguments.problem, arguments.loss, GRADIENT, mean, &out, n_threads)
+    cdef int trouble = 0
+    if not (arguments.is_csc and gradient_on_csc(arguments, mean, &out, n_threads)):
+        arguments.bind(arguments.dtype)
+        arguments.check_unread_coef()
+        trouble = sum_pass(&arguments.problem, arguments.loss, GRADIENT, mean, &out, n_threads)
     if trouble:
         arguments.diagnose()
     if trouble & (NOT_FINITE | ODD_WEIGHTS):
@@ -132,15 +128,6 @@ cdef object loss_grad(
     if loss == FR_SOFTMAX:
         return named(out.loss, dw, db)
     return named(out.loss, dw, cnp.PyArray_ToScalar(out.intercept, dw))
-
-
-cdef object on_csc(fr_loss loss, X, y, w, b, sample_weight, offset, reduction, n_threads):
-    return csc_loss_grad(
-        X,
-        w,
-        lambda X, w: loss_grad(loss, X, y, w, b, sample_weight, offset, reduction, None, n_threads),
-        lambda X, w: predict(X, w, np.zeros(1), "scores", None, n_threads),
-    )
 
 
 cdef bint is_mean(object reduction) except -1:
@@ -173,8 +160,6 @@ cdef double redo_with_more_range(
 
 
 cdef object proba(fr_loss loss, X, w, b, offset, n_threads):
-    if not cnp.PyArray_CheckExact(X) and loss != FR_SOFTMAX and offset is None:
-        X, w = with_same_scores(X, w)
     cdef Arguments arguments = model_arguments(loss, loss == FR_SOFTMAX, X, w, b, offset)
     cdef cnp.ndarray out = try_proba(arguments, arguments.dtype, n_threads)
     if out is not None:
@@ -189,6 +174,8 @@ cdef object proba(fr_loss loss, X, w, b, offset, n_threads):
 cdef cnp.ndarray try_proba(Arguments arguments, int dtype, n_threads):
     cdef cnp.npy_intp[2] shape = [arguments.problem.n_samples, arguments.problem.n_outputs]
     cdef cnp.ndarray out = empty(1 + (arguments.loss == FR_SOFTMAX), shape, dtype)
+    if arguments.is_csc:
+        arguments = with_scores_as_offset(arguments, dtype, n_threads) or arguments
     arguments.bind(dtype)
     arguments.check_unread_coef()
     cdef Prediction kind = PROBA if arguments.has_rows else POSITIVE_PROBA

@@ -7,6 +7,10 @@ cdef extern from "stdbool.h":
     ctypedef bint c_bool "bool"
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void *)
+
+
 cdef extern from "kernels.h" nogil:
     ctypedef enum fr_type:
         FR_FLOAT32, FR_FLOAT64, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL

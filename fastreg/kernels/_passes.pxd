@@ -5,6 +5,7 @@ from ._problem cimport Problem
 # What a pass sums over the samples.
 cdef enum Summand:
     GRADIENT
+    Y_TIMES_X  # y, with a column for each output, takes the place of the residuals
     CURVED_X  # curvature x X, for each output, shaped as the gradient
     CURVED_SQUARES  # the same with X squared: the Hessian's diagonal
     GRAM  # of [X 1], weighted by the sum of the outputs' curvatures

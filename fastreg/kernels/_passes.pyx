@@ -82,6 +82,25 @@ cdef inline bint add_gradient(const Pass *job, fr_block *block) noexcept nogil:
     return valid
 
 
+cdef inline bint add_y_times_X(const Pass *job, fr_block *block) noexcept nogil:
+    cdef const fr_kernels *kernels = job.problem.kernels
+    memset(block.scores.data, 0, block.n_outputs * block.scores.stride * kernels.real_size)
+    block.offset = block.y
+    kernels.finish_scores(block)
+    kernels.backward[<int>job.plan.backward](block)
+    return kernels.all_finite(block.scores, block.n_outputs, block.n_samples)
+
+
+cdef inline void keep_residuals(const Problem *p, fr_block *block, int64_t start) noexcept nogil:
+    cdef int64_t k, size = p.kernels.real_size
+    for k in range(p.n_outputs):
+        memcpy(
+            p.residuals + (k * p.n_samples + start) * size,
+            <char *>block.scores.data + k * block.scores.stride * size,
+            block.n_samples * size,
+        )
+
+
 cdef inline void add_curvature(const Pass *job, fr_block *block) noexcept nogil:
     cdef const fr_kernels *kernels = job.problem.kernels
     if job.loss != FR_SQUARED:
@@ -129,8 +148,12 @@ cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
             worker.trouble |= 0 if add_gradient(job, block) else SUSPECT
         elif job.summand == GRAM_AND_GRADIENT:
             worker.trouble |= 0 if add_gram_and_gradient(job, block) else SUSPECT
+        elif job.summand == Y_TIMES_X:
+            worker.trouble |= 0 if add_y_times_X(job, block) else SUSPECT
         else:
             add_curvature(job, block)
+        if job.problem.residuals != NULL:
+            keep_residuals(job.problem, block, start)
         start += block.n_samples
         until_fold -= 1
         if until_fold == 0 or start == end:

@@ -71,7 +71,8 @@ cdef inline int64_t dense_bytes(const Problem *p) noexcept nogil:
 
 cdef inline bint columns_alias(const Problem *p) noexcept nogil:
     """Whether the columns lie at a stride that puts them all in the same few cache sets."""
-    return p.X.layout == FR_COL_MAJOR and p.n_samples * p.X.item_size % 2048 == 0
+    cdef bint is_one_block = p.X.layout == FR_COL_MAJOR and p.X.columns == NULL
+    return is_one_block and p.n_samples * p.X.item_size % 2048 == 0
 
 
 cdef inline int64_t dense_block_rows(
@@ -134,7 +135,7 @@ cdef inline void make_plan(
     Plan *plan, const Problem *p, int loss_cost, bint has_backward, int64_t n_grams
 ) noexcept nogil:
     """`n_grams` Gram matrices, if any, take the place of the backward product."""
-    cdef int64_t lanes = p.kernels.lanes, chains = 1
+    cdef int64_t lanes = p.kernels.lanes, chains = 1, unit
     cdef int64_t n_parameters = p.n_features * (n_grams * p.n_features if n_grams else p.n_outputs)
     cdef double row_cost = <double>loss_cost * p.n_outputs / lanes, row_bytes, row_values
     plan.copies_X = plan.aligns_coef = False
@@ -183,8 +184,7 @@ cdef inline void make_plan(
     chunk_nanoseconds = 0.4 * n_parameters * has_backward
     if not p.sparse and p.X.layout == FR_COL_MAJOR:  # each column's run has to get under way
         chunk_nanoseconds += 3 * p.n_features
-    plan.chunk_rows = rows_per_chunk(
-        p.n_samples, plan.nanoseconds, chunk_nanoseconds, lanes
-    )
+    unit = 1 if p.sparse and plan.block_rows < lanes else lanes  # long rows are few
+    plan.chunk_rows = rows_per_chunk(p.n_samples, plan.nanoseconds, chunk_nanoseconds, unit)
     plan.n_chunks = 1 if plan.chunk_rows >= p.n_samples else divide_up(p.n_samples, plan.chunk_rows)
     plan.block_rows = min(plan.block_rows, plan.chunk_rows)

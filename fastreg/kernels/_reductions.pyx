@@ -5,6 +5,7 @@ from cpython.object cimport PyObject
 
 from ._arguments cimport Arguments, as_array, model_arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
+from ._csc cimport with_scores_as_offset
 from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED
 from ._passes cimport (
     CLASS,
@@ -26,8 +27,6 @@ from ._passes cimport (
 from ._problem cimport RUN_ROWS
 
 import numpy as np
-
-from ._csc import with_same_scores
 
 cnp.import_array()
 
@@ -105,8 +104,6 @@ def predict(X, coef, intercept, str kind, offset=None, n_threads=None):
     cdef cnp.ndarray rows = as_array(coef, "coef")
     if rows.ndim != 2:
         raise ValueError("coef must have one row for each output")
-    if offset is None and not cnp.PyArray_CheckExact(X):
-        X, rows = with_same_scores(X, rows)
     cdef Arguments arguments = model_arguments(
         FR_LOGISTIC, rows.shape[0] > 1, X, rows, intercept, offset
     )
@@ -115,6 +112,8 @@ def predict(X, coef, intercept, str kind, offset=None, n_threads=None):
     cdef cnp.ndarray out = cnp.PyArray_SimpleNew(
         2 - is_vector, shape, cnp.NPY_INT64 if prediction == CLASS else cnp.NPY_DOUBLE
     )
+    if arguments.is_csc:
+        arguments = with_scores_as_offset(arguments, cnp.NPY_DOUBLE, n_threads) or arguments
     arguments.bind(cnp.NPY_DOUBLE)
     cdef void *data = cnp.PyArray_DATA(out)
     if prediction_pass(&arguments.problem, FR_LOGISTIC, prediction, data, n_threads):

@@ -11,21 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import _get_feature_names, check_array, check_consistent_length
 
-from ..kernels._coerce import as_array, is_sparse
+from ..kernels._coerce import as_array, is_dask
+from ..kernels._frames import Columns, frame_values, is_instance
+from ..kernels._sparse import is_sparse
 
 Array = NDArray[Any]
-
-
-def is_instance(data: object, module: str, name: str) -> bool:
-    """Whoever holds a pandas or Polars object has imported its library already."""
-    library = sys.modules.get(module)
-    return library is not None and isinstance(data, getattr(library, name))
-
-
-def is_dask(data: object) -> bool:
-    if type(data) is np.ndarray or (dask := sys.modules.get("dask")) is None:
-        return False
-    return hasattr(type(data), "__dask_graph__") and bool(dask.is_dask_collection(data))
 
 
 def any_dask(*arguments: object) -> bool:
@@ -46,7 +36,7 @@ def as_real(data: Any, name: str) -> Array:
 
 
 def read_features(X: Any, model: object) -> tuple[Any, list[str] | None]:
-    """Return X as a real 2-D array or a sparse matrix, and its feature names if it has any."""
+    """X as a real 2-D array, `Columns` or a sparse matrix, and its feature names if it has any."""
     names = None
     if isinstance(X, np.ndarray):
         if X.dtype.kind in "biuf":
@@ -58,7 +48,9 @@ def read_features(X: Any, model: object) -> tuple[Any, list[str] | None]:
         return X, None
     else:
         refuse_dask(X, model)  # scikit-learn would collect it
-        X, names = _unwrap(X)
+        X, names = frame_values(X), _feature_names(X)
+        if isinstance(X, Columns):
+            return X, names
     if type(X) is not np.ndarray or X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
         X = check_array(
             X, accept_sparse=True, ensure_all_finite=False, estimator=model, input_name="X"
@@ -67,27 +59,16 @@ def read_features(X: Any, model: object) -> tuple[Any, list[str] | None]:
     return X, names
 
 
-def _unwrap(X: Any) -> tuple[Any, list[str] | None]:
-    """A frame's values, without a copy where they lie in one block, and its column names."""
+def _feature_names(X: Any) -> list[str] | None:
     if is_instance(X, "polars", "DataFrame"):
-        return X.to_numpy(), X.columns
-    if not is_instance(X, "pandas", "DataFrame"):
-        return X, _names_by_scikit_learn(X)
-
-    names = X.columns.tolist()
-    if (kinds := set(map(type, names))) != {str}:
-        names = _names_by_scikit_learn(X) if str in kinds else None
-    dtypes = set(X.dtypes.tolist())
-    if dtypes and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return X.to_numpy(np.result_type(*dtypes)), names  # left alone, bools make objects
-    if dtypes and hasattr(X, "sparse") and any(dtype.fill_value != 0 for dtype in dtypes):
-        return X.sparse.to_dense(), names  # as a sparse matrix, the gaps would read as 0
-    return X, names
-
-
-def _names_by_scikit_learn(X: Any) -> list[str] | None:
-    names = _get_feature_names(X)
-    return None if names is None else list(names)
+        return list(X.columns)
+    if is_instance(X, "pandas", "DataFrame"):
+        if (kinds := set(map(type, names := X.columns.tolist()))) == {str}:
+            return list(names)
+        if str not in kinds:
+            return None
+    found = _get_feature_names(X)
+    return None if found is None else list(found)
 
 
 def require_y(y: object, model: object) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 from kernel_problems import bits
 from scipy import sparse, special
 
-from fastreg.kernels._columns import pick_columns
+from fastreg.kernels._rearrange import pick_columns
 from fastreg.kernels._reductions import THINNED_RUN_ROWS, predict, sum_over_rows
 
 MODELS = [("logistic", 1), ("softmax", 3), ("softmax", 7), ("squared", 1), ("squared", 4)]

@@ -1,0 +1,1 @@
+# Only Cython calls this extension: see _passes.pxd.
