@@ -2,6 +2,8 @@
 
 import os
 import platform
+import shlex
+import sys
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +18,9 @@ def n_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+THREAD_COUNTS = tuple(sorted({1, n_cores()}))  # A peer runs at the better of these.
 
 
 def cpu_name() -> str:
@@ -48,7 +53,7 @@ def instruction_sets() -> dict[str, str]:
     }
 
 
-def blas_warning() -> str | None:
+def _blas_warning() -> str | None:
     if core_type := os.environ.get("OPENBLAS_CORETYPE"):
         return f"OPENBLAS_CORETYPE={core_type} is set, so BLAS may not run its fastest kernels."
     return None
@@ -66,7 +71,7 @@ def describe(packages: Iterable[str] = ()) -> dict[str, str]:
     }
     versions = [f"fastreg {info['version']}", f"Python {platform.python_version()}"]
     versions += [f"{package} {version(package)}" for package in sorted({"numpy", *packages})]
-    warning = blas_warning()
+    warning = _blas_warning()
     return {
         "CPU": f"{cpu_name()}, {n_cores()} cores, {last_level_cache_bytes() >> 20} MiB cache",
         "System": f"{platform.system()} {platform.machine()}",
@@ -77,3 +82,10 @@ def describe(packages: Iterable[str] = ()) -> dict[str, str]:
         "Versions": ", ".join(versions),
         **({"Warning": warning} if warning else {}),
     }
+
+
+def describe_run(module: str, argv: list[str], packages: Iterable[str]) -> dict[str, str]:
+    """With the command. A long run is about to start, so any warning is printed too."""
+    if warning := _blas_warning():
+        print(warning, file=sys.stderr)
+    return {"Command": f"`{shlex.join(['python', '-m', module, *argv])}`", **describe(packages)}

@@ -3,14 +3,13 @@
 Writes forms.md. `bench.fits` races all peers at equal accuracy, but on fewer forms.
 """
 
-import argparse
-import re
 import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,38 +20,58 @@ from sklearn import linear_model
 from threadpoolctl import threadpool_limits
 
 import fastreg
-from bench import environment, markdown
+from bench import cli, environment, markdown
 from bench.fits import generators
-from bench.timing import best_seconds, wait_until_idle
+from bench.timing import Call, best_seconds, wait_until_idle
 
 SHAPES = {"tiny": (300, 8), "large": (120_000, 37)}
 GROWTH_SHAPE = (20_000, 24, 4)
 CALL_SECONDS = 0.03
+SLOW_SECONDS = 0.3  # A call this long averages out interruptions by itself, and is timed once.
 SPARSE_SHARE = 0.2
 FORMS = ["C", "F", "strided", "float32", "CSR", "CSC", "pandas", "Polars", "uint8", "bool"]
 FORMS += ["float16", "text labels", "weights"]
-METHODS = ("fit", "predict", "predict_proba", "predict_log_proba", "decision_function", "score")
+KERNELS = {  # and their numbers of classes
+    "squared_loss_grad": 0,
+    "logistic_loss_grad": 2,
+    "logistic_proba": 2,
+    "softmax_loss_grad": 4,
+    "softmax_proba": 4,
+}
+METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
+# Searches are small, or the peer's would take longer than all the other calls together.
+LOGISTIC_SEARCH = {"Cs": np.logspace(-3, 1, 5), "cv": 3, "scoring": "neg_log_loss"}
+SQUARED_SEARCH = {"alphas": 20, "eps": 1e-3, "cv": 3}
 LEGEND = (
     "The peer is scikit-learn, NumPy or SciPy on the same input, at the better of one thread and "
     "all. Its fits run on their defaults, whatever accuracy that gives, and L1 logistic ones on "
-    "LIBLINEAR. Below 1x, in bold, fastreg loses. A call without a peer shows its time. A float64 "
-    "copy of X is 8 bytes a cell."
+    "LIBLINEAR. Both sides cross-validate on 3 folds, over 5 values of C or 20 of alpha. Below 1x, "
+    "in bold, fastreg loses. A call without a peer shows its time. A float64 copy of X is 8 bytes "
+    "a cell."
 )
 
-Call = Callable[[], object]
 
-
-class Data(NamedTuple):
+@dataclass(eq=False)
+class Data:
     X: Any
     y: Any
-    keywords: dict[str, Any]
+    keywords: dict[str, Any] = field(default_factory=dict)
+
+
+class Subject(NamedTuple):
+    """`ours` and `peer` make the calls to time, or None if they do not take the data."""
+
+    title: str
+    n_classes: int
+    ours: Callable[[Data], Call | None]
+    peer: Callable[[Data], Call | None] = lambda data: None
 
 
 def make_data(form: str, n_samples: int, n_features: int, n_classes: int, seed: int) -> Data:
     X, y = generators.table(n_samples, n_features, n_classes, seed)
     rng, names = np.random.default_rng(seed), [f"x{j}" for j in range(n_features)]
     if form == "text labels":
-        return Data(X, np.array([f"class {k}" for k in y], object) if n_classes else y, {})
+        return Data(X, np.array([f"class {k}" for k in y], object) if n_classes else y)
     if form == "weights":
         return Data(X, y, {"sample_weight": rng.uniform(0, 2, n_samples)})
     converters: dict[str, Callable[[], Any]] = {
@@ -66,31 +85,43 @@ def make_data(form: str, n_samples: int, n_features: int, n_classes: int, seed: 
         "uint8": lambda: np.clip(8 * X + 32, 0, 255).astype(np.uint8),
         "bool": lambda: X > 0,
     }
-    return Data(converters.get(form, lambda: X.astype(form))(), y, {})
+    return Data(converters.get(form, lambda: X.astype(form))(), y)
 
 
-def estimator_calls(name: str, method: str, settings: dict[str, Any], data: Data) -> list[Call]:
-    calls = []
-    for library in (fastreg, linear_model):
-        model = getattr(library, name)(**settings)
-        if library is linear_model and name.startswith("Logistic") and "l1_ratio" in settings:
-            model.set_params(solver="liblinear")
-        calls.append(partial(model.fit, data.X, data.y, **data.keywords))
-        if method != "fit":
-            calls.pop()()
-            arguments = (data.X, data.y) if method == "score" else (data.X,)
-            keywords = data.keywords if method == "score" else {}
-            calls.append(partial(getattr(model, method), *arguments, **keywords))
-    return calls
+def fit_call(library: ModuleType, name: str, settings: dict[str, Any], data: Data) -> Call:
+    model = getattr(library, name)(**settings)
+    if library is linear_model and name.startswith("Logistic") and "l1_ratio" in settings:
+        model.set_params(solver="liblinear")
+    return partial(model.fit, data.X, data.y, **data.keywords)
 
 
-def kernel_calls(name: str, data: Data) -> list[Call] | None:
-    X, y, keywords = data
-    if y.dtype == object:
+@lru_cache(maxsize=2)  # Ours and the peer's, for one method after another.
+def fitted(library: ModuleType, name: str, data: Data) -> Any:
+    return fit_call(library, name, {}, data)()
+
+
+def method_call(library: ModuleType, name: str, method: str, data: Data) -> Call:
+    call = partial(getattr(fitted(library, name, data), method), data.X)
+    return partial(call, data.y, **data.keywords) if method == "score" else call
+
+
+def coef_for(name: str, data: Data) -> Any:
+    n_features, is_float32 = data.X.shape[1], getattr(data.X, "dtype", None) == np.float32
+    shape = (int(data.y.max()) + 1, n_features) if name.startswith("softmax") else n_features
+    return np.full(shape, 0.01, np.float32 if is_float32 else float)
+
+
+def kernel_call(name: str, data: Data) -> Call | None:
+    if data.y.dtype == object:
         return None
+    if name.endswith("proba"):
+        return partial(getattr(fastreg, name), data.X, coef_for(name, data))
+    return partial(getattr(fastreg, name), data.X, data.y, coef_for(name, data), **data.keywords)
+
+
+def numpy_call(name: str, data: Data) -> Call:
+    X, y, w, weight = data.X, data.y, coef_for(name, data), data.keywords.get("sample_weight")
     is_softmax = name.startswith("softmax")
-    shape = (int(y.max()) + 1, X.shape[1]) if is_softmax else X.shape[1]
-    w = np.full(shape, 0.01, np.float32 if getattr(X, "dtype", None) == np.float32 else float)
     link = partial(special.softmax, axis=1) if is_softmax else special.expit
 
     def by_numpy() -> object:
@@ -107,45 +138,50 @@ def kernel_calls(name: str, data: Data) -> list[Call] | None:
             residual[np.arange(len(y)), y] -= 1
         else:
             residual, loss = link(scores) - y, np.log1p(np.exp(scores)) - y * scores
-        if (weight := keywords.get("sample_weight")) is not None:
+        if weight is not None:
             residual, loss = (residual.T * weight).T, loss * weight
         return loss.mean(), residual.T @ matrix, residual.sum(axis=0)
 
-    if name.endswith("proba"):
-        return [partial(getattr(fastreg, name), X, w), by_numpy]
-    return [partial(getattr(fastreg, name), X, y, w, **keywords), by_numpy]
+    return by_numpy
 
 
-def summary_calls(data: Data) -> list[Call]:
-    model = fastreg.LogisticRegression(C=np.inf).fit(data.X, data.y, **data.keywords)
-    return [partial(fastreg.summary, model, data.X, data.y, **data.keywords)]
+def path_call(data: Data) -> Call:
+    return partial(fastreg.regularization_path, fastreg.Lasso(), data.X, data.y, **data.keywords)
 
 
-def path_calls(data: Data) -> list[Call]:
-    ours = partial(fastreg.regularization_path, fastreg.Lasso(), data.X, data.y, **data.keywords)
-    if data.keywords:  # `lasso_path` takes no weights, and fits no intercept
-        return [ours]
-    return [ours, partial(linear_model.lasso_path, data.X, data.y - data.y.mean())]
+def lasso_path_call(data: Data) -> Call | None:
+    """It takes no weights, and fits no intercept."""
+    centred = data.y - data.y.mean()
+    return None if data.keywords else partial(linear_model.lasso_path, data.X, centred)
 
 
-def subjects() -> Iterator[tuple[str, int, Callable[[Data], list[Call] | None]]]:
-    """A title, the number of classes, and what makes fastreg's call and then its peer's."""
-    for loss, n_classes in (("squared", 0), ("logistic", 2), ("softmax", 4)):
-        for name in [f"{loss}_loss_grad"] + [f"{loss}_proba"] * (n_classes > 0):
-            yield name, n_classes, partial(kernel_calls, name)
-    logistic, folds = "LogisticRegression", {"Cs": 10, "scoring": "neg_log_loss"}
-    for name, method, n_classes, settings, note in [
-        *((logistic, method, k, {}, f", {k} classes") for k in (2, 4) for method in METHODS),
-        (logistic, "fit", 2, {"l1_ratio": 1, "C": 0.1}, ", L1"),
-        *((name, "fit", 0, {}, "") for name in ("LinearRegression", "Ridge")),
-        *((name, "fit", 0, {"alpha": 0.01}, "") for name in ("Lasso", "ElasticNet")),
-        *(("Ridge", method, 0, {}, "") for method in ("predict", "score")),
-        ("LogisticRegressionCV", "fit", 2, folds, ""),
-        ("ElasticNetCV", "fit", 0, {}, ""),
-    ]:
-        yield f"{name}.{method}{note}", n_classes, partial(estimator_calls, name, method, settings)
-    yield "regularization_path", 0, path_calls
-    yield "summary", 2, summary_calls
+def summary_call(data: Data) -> Call:
+    model = fit_call(fastreg, "LogisticRegression", {"C": np.inf}, data)()
+    return partial(fastreg.summary, model, data.X, data.y, **data.keywords)
+
+
+def subjects() -> Iterator[Subject]:
+    def fit(name: str, n_classes: int, settings: dict[str, Any], note: str = "") -> Subject:
+        sides = (partial(fit_call, library, name, settings) for library in (fastreg, linear_model))
+        return Subject(f"{name}.fit{note}", n_classes, *sides)
+
+    def use(name: str, n_classes: int, method: str, note: str = "") -> Subject:
+        sides = (partial(method_call, library, name, method) for library in (fastreg, linear_model))
+        return Subject(f"{name}.{method}{note}", n_classes, *sides)
+
+    for name, n_classes in KERNELS.items():
+        yield Subject(name, n_classes, partial(kernel_call, name), partial(numpy_call, name))
+    for k in (2, 4):
+        yield fit("LogisticRegression", k, {}, f", {k} classes")
+        yield from (use("LogisticRegression", k, method, f", {k} classes") for method in METHODS)
+    yield fit("LogisticRegression", 2, {"l1_ratio": 1, "C": 0.1}, ", L1")
+    yield from (fit(name, 0, {}) for name in ("LinearRegression", "Ridge"))
+    yield from (fit(name, 0, {"alpha": 0.01}) for name in ("Lasso", "ElasticNet"))
+    yield from (use("Ridge", 0, method) for method in ("predict", "score"))
+    yield fit("LogisticRegressionCV", 2, LOGISTIC_SEARCH)
+    yield fit("ElasticNetCV", 0, SQUARED_SEARCH)
+    yield Subject("regularization_path", 0, path_call, lasso_path_call)
+    yield Subject("summary", 2, summary_call)
 
 
 def seconds_of(call: Call) -> float:
@@ -153,7 +189,7 @@ def seconds_of(call: Call) -> float:
     start = time.perf_counter()
     call()
     first = time.perf_counter() - start
-    return first if first > 10 * CALL_SECONDS else best_seconds(call, CALL_SECONDS)
+    return first if first > SLOW_SECONDS else best_seconds(call, CALL_SECONDS)
 
 
 def peer_seconds(call: Call) -> float:
@@ -170,62 +206,64 @@ def peak_bytes(call: Call) -> int:
     return peak
 
 
-def sweep_forms(options: argparse.Namespace) -> Iterator[str]:
-    tables: dict[str, dict[str, list[str]]] = {}
-    for size, shape in SHAPES.items():
-        for form in options.forms:
-            data = {k: make_data(form, *shape, k, options.seed) for k in (0, 2, 4)}
-            for title, n_classes, make_calls in subjects():
-                if not re.search(options.calls, title):
-                    continue
-                cells = ["", ""]
-                if calls := make_calls(data[n_classes]):
-                    ours, *peer = seconds_of(calls[0]), *map(peer_seconds, calls[1:])
-                    cells[0] = (
-                        markdown.speedup_cell(peer[0] / ours) if peer else markdown.duration(ours)
-                    )
-                    cells[1] = f"{peak_bytes(calls[0]) / (shape[0] * shape[1]):.1f}"
-                headings = [f"Speed-up on {shape[0]:,} x {shape[1]}"]
-                headings += ["Extra peak memory there, in bytes for each cell of X"] * (
-                    size == "large"
-                )
-                for heading, cell in zip(headings, cells, strict=False):
-                    tables.setdefault(heading, {}).setdefault(title, []).append(cell)
-    for heading, rows in tables.items():
-        yield f"## {heading}"
-        yield markdown.table(
-            ["call", *options.forms], ([title, *row] for title, row in rows.items())
-        )
+def speed_cell(ours: Call, peer: Call | None) -> str:
+    seconds = seconds_of(ours)
+    return (
+        markdown.speedup_cell(peer_seconds(peer) / seconds) if peer else markdown.duration(seconds)
+    )
 
 
-def sweep_growth(options: argparse.Namespace) -> Iterator[str]:
+def sweep_forms(chosen: list[Subject], forms: list[str], seed: int, size: str) -> Iterator[str]:
+    n_samples, n_features = SHAPES[size]
+    speeds, memory = ({each.title: [each.title] for each in chosen} for _ in range(2))
+    for form in forms:
+        data = {k: make_data(form, n_samples, n_features, k, seed) for k in (0, 2, 4)}
+        for title, n_classes, ours, peer in chosen:
+            call = ours(data[n_classes])
+            speeds[title].append(speed_cell(call, peer(data[n_classes])) if call else "")
+            if size == "large":
+                cell = f"{peak_bytes(call) / (n_samples * n_features):.1f}" if call else ""
+                memory[title].append(cell)
+    yield f"## Speed-up on {n_samples:,} x {n_features}"
+    yield markdown.table(["call", *forms], speeds.values())
+    if size == "large":
+        yield "## Extra peak memory there, in bytes for each cell of X"
+        yield markdown.table(["call", *forms], memory.values())
+
+
+def sweep_growth(chosen: list[Subject], seed: int) -> Iterator[str]:
+    def costs(subject: Subject, n_samples: int, n_features: int, n_classes: int) -> Any:
+        call = subject.ours(make_data("C", n_samples, n_features, n_classes, seed))
+        assert call
+        return np.array([seconds_of(call), peak_bytes(call)])
+
     rows = []
-    for title, n_classes, make_calls in subjects():
-        if re.search(options.calls, title):
-            base = np.array([*GROWTH_SHAPE[:2], n_classes])
-            costs = []
-            for factors in [1, *(1 + 9 * np.eye(3, dtype=int))[: 2 + (n_classes > 2)]]:
-                calls = make_calls(make_data("C", *(base * factors).tolist(), options.seed))
-                assert calls
-                costs.append(np.array([seconds_of(calls[0]), peak_bytes(calls[0])]))
-            cells = [" / ".join(map(markdown.ratio, cost / costs[0])) for cost in costs[1:]]
-            rows.append([title, *cells, *[""] * (3 - len(cells))])
+    for subject in chosen:
+        n, d, k = *GROWTH_SHAPE[:2], subject.n_classes
+        base = costs(subject, n, d, k)
+        grown = [(10 * n, d, k), (n, 10 * d, k)] + [(n, d, 10 * k)] * (k > 2)
+        cells = [" / ".join(map(markdown.ratio, costs(subject, *shape) / base)) for shape in grown]
+        rows.append([subject.title, *cells, *[""] * (3 - len(cells))])
     yield "## Growth of time / extra memory from {:,} x {} ({} classes)".format(*GROWTH_SHAPE)
     yield markdown.table(["call", "10x samples", "10x features", "10x classes"], rows)
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.forms", description=__doc__)
-    parser.add_argument("--calls", default="", metavar="REGEX", help="only the calls that match")
+    parser = cli.new_parser("bench.forms", __doc__)
+    cli.add_filter(parser, "--calls", "only the calls that match")
+    cli.add_seed(parser)
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, default=Path("reports"))
     options = parser.parse_args(argv)
+    chosen = [subject for subject in subjects() if options.calls.search(subject.title)]
+    if not chosen:
+        parser.error("--calls matches none of: " + "; ".join(each.title for each in subjects()))
+    blocks = ["# Every call on every form of input", LEGEND]
     with warnings.catch_warnings(action="ignore"):
-        blocks = ["# Every call on every form of input", LEGEND]
-        blocks += [*sweep_forms(options), *sweep_growth(options)]
+        for size in SHAPES:
+            blocks += sweep_forms(chosen, options.forms, options.seed, size)
+        blocks += sweep_growth(chosen, options.seed)
     described = environment.describe(["scipy", "scikit-learn", "pandas", "polars"])
-    markdown.write(options.out / "forms.md", [*blocks, markdown.environment_section(described)])
+    markdown.publish(options.out / "forms.md", [*blocks, markdown.environment_section(described)])
 
 
 if __name__ == "__main__":

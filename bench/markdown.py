@@ -6,7 +6,9 @@ from pathlib import Path
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+    lines = [header, ["---"] * len(header), *rows]
+    escaped = ([cell.replace("|", r"\|") for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
 
 
 def environment_section(environment: Mapping[str, str]) -> str:
@@ -39,6 +41,8 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
-def write(path: Path, blocks: Iterable[str]) -> None:
+def publish(path: Path, blocks: Iterable[str], *highlights: str) -> None:
+    """Write the report, and print its highlights and its path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+    print(*highlights, f"Report: {path}", sep="\n\n")

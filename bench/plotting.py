@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -35,7 +36,7 @@ def plain_numbers(axis: Axis, suffix: str = "") -> None:
 
 def save(figure: Figure, path: Path) -> None:
     """Write the figure, with one legend for all its panels."""
-    entries = {}
+    entries: dict[str, Artist] = {}
     for panel in figure.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))

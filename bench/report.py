@@ -1,6 +1,5 @@
 """Turn the JSON of `pytest bench --benchmark-json=FILE` into backends.{md,png}."""
 
-import argparse
 import json
 import math
 from collections.abc import Iterable
@@ -8,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from bench import markdown, plotting
+from bench import cli, markdown, plotting
 
 COLORS = {"loops": plotting.ORANGE, "NumPy": plotting.GREEN, "fastreg": plotting.BLUE}
 BASELINES = ("NumPy", "loops")
@@ -55,7 +54,7 @@ def plot(tasks: Tasks, path: Path) -> None:
     plotting.save(figure, path)
 
 
-def write_report(saved: dict[str, Any], folder: Path) -> None:
+def publish(saved: dict[str, Any], folder: Path) -> None:
     tasks = collect(saved["benchmarks"])
     if not tasks:
         raise SystemExit("the file holds no benchmarks")
@@ -73,16 +72,14 @@ def write_report(saved: dict[str, Any], folder: Path) -> None:
         blocks += [f"## {task}", markdown.table(["case", *COLORS, *against], rows)]
     blocks.append(markdown.environment_section(saved["machine_info"]["environment"]))
     plot(tasks, folder / "backends.png")
-    markdown.write(folder / "backends.md", blocks)
+    markdown.publish(folder / "backends.md", blocks)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.report", description=__doc__)
+    parser = cli.new_parser("bench.report", __doc__)
     parser.add_argument("json", type=Path)
-    parser.add_argument("--out", type=Path, default=Path("reports"), help="default: reports")
     options = parser.parse_args()
-    write_report(json.loads(options.json.read_text()), options.out)
-    print(f"Report: {options.out / 'backends.md'}")
+    publish(json.loads(options.json.read_text()), options.out)
 
 
 if __name__ == "__main__":

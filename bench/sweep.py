@@ -4,23 +4,22 @@ Writes sweep.{md,png}. The limit counts only reading X and the two products, so 
 smoothly where exp and log dominate; a cliff is a dip between neighbours.
 """
 
-import argparse
-import re
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from bench import environment, markdown, plotting
-from bench.cases import loss_case
-from bench.contenders import with_fastreg
-from bench.machine import Limits, measure_limits
-from bench.problems import DENSE_FORMATS, LAYOUT_NAMES, Case, make_data
+from bench import cli, environment, markdown, plotting
+from bench.kernels.cases import loss_case
+from bench.kernels.contenders import with_fastreg
+from bench.kernels.machine import Limits, measure_limits
+from bench.kernels.problems import Case, make_data
+from bench.shapes import DENSE_FORMATS, LAYOUT_NAMES, Order
 from bench.timing import best_seconds
 
-FEATURES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 50, 64, 65, 100, 128, 200, 256)
-FEATURES += (333, 512, 777, 1024, 1500, 2048, 3001, 4096, 8192, 12_001, 20_000)
+FEATURES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 50, 64, 65, 100, 128, 200, 256]
+FEATURES += [333, 512, 777, 1024, 1500, 2048, 3001, 4096, 8192, 12_001, 20_000]
 CLASSES = (2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 25, 32, 33, 50, 64, 100, 129, 256, 501, 1000)
 SAMPLES = tuple(size for power in range(6, 20) for size in (2**power, 3 * 2 ** (power - 1) + 1))
 # X is far beyond the cache unless that would take too long.
@@ -28,7 +27,7 @@ MAX_BYTES, MAX_SAMPLES, MAX_PRODUCTS, MAX_SCORES = 160e6, 4_000_001, 4e8, 1e7
 POINT_SECONDS = 0.025
 COLORS = (plotting.BLUE, plotting.ORANGE, plotting.GREEN, plotting.PINK)
 
-Format = tuple[str, str]
+Format = tuple[str, Order]
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Sweep:
 
     title: str
     axis: str
-    cases: dict[Format, dict[int, Case] | dict[str, Case]]
+    cases: dict[Format, dict[Any, Case]]
 
 
 def large_case(loss: str, form: Format, n_features: int, n_classes: int) -> Case:
@@ -121,12 +120,11 @@ def measure_and_draw(sweep: Sweep, limits: Limits, panel: Axes) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
-    parser.add_argument("--only", default="", metavar="REGEX", help='such as "softmax.*by classes"')
-    parser.add_argument("--out", type=Path, default=Path("reports"), help="default: reports")
+    parser = cli.new_parser("bench.sweep", __doc__)
+    cli.add_filter(parser, "--only", 'such as "softmax.*by classes"')
     options = parser.parse_args()
     sweeps = {f"{sweep.title}, by {sweep.axis}": sweep for sweep in make_sweeps()}
-    chosen = [name for name in sweeps if re.search(options.only, name)]
+    chosen = [name for name in sweeps if options.only.search(name)]
     if not chosen:
         parser.error("--only matches none of: " + "; ".join(sweeps))
 
@@ -141,8 +139,7 @@ def main() -> None:
         print(name, flush=True)
         blocks += [f"## {name}", measure_and_draw(sweeps[name], limits, panel)]
     plotting.save(figure, options.out / "sweep.png")
-    markdown.write(options.out / "sweep.md", blocks)
-    print(f"Report: {options.out / 'sweep.md'}")
+    markdown.publish(options.out / "sweep.md", blocks)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,10 @@ from pytest_benchmark.fixture import BenchmarkFixture
 from threadpoolctl import threadpool_limits
 
 import fastreg
-from bench.answers import agrees, digest
-from bench.cases import loss_case
-from bench.contenders import NUMPY
-from bench.problems import LOSSES, Case, make_data
+from bench.environment import THREAD_COUNTS
+from bench.kernels.answers import agrees, digest
+from bench.kernels.cases import loss_case
+from bench.kernels.problems import LOSSES, Case, make_data
 from bench.timing import wait_until_idle
 from fastreg.reference import loops, vectorized
 
@@ -50,7 +50,7 @@ def training(backend: ModuleType, case: Case) -> Callable[[], Any]:
 
 def entries() -> Iterator[Any]:
     for case in (loss_case(loss, *problem) for loss in LOSSES for problem in PROBLEMS):
-        contenders = [("fastreg", None), *(("NumPy", count) for count in NUMPY.thread_counts)]
+        contenders = [("fastreg", None), *(("NumPy", count) for count in THREAD_COUNTS)]
         if case.flops <= MAX_LOOP_FLOPS:
             contenders.append(("loops", None))
         for backend, blas_threads in contenders:

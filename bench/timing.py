@@ -3,13 +3,20 @@
 import math
 import time
 from collections.abc import Callable
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+Call = Callable[[], Any]
 
 BATCH_SECONDS = 5e-4  # Long enough to hide the clock, short enough to fit between interruptions.
 IDLE_PROBE_SECONDS = 0.01  # Another thread's CPU time may be booked only once per scheduler tick.
 IDLE_PROBES = 50
 
 
-def best_seconds(call: Callable[[], object], budget: float) -> float:
+def best_seconds(call: Call, budget: float) -> float:
     """The time of one call in the fastest batch within `budget` seconds: noise only adds time."""
     deadline = time.perf_counter() + budget
     best, n_calls = math.inf, 1
@@ -31,3 +38,9 @@ def wait_until_idle() -> None:
         time.sleep(IDLE_PROBE_SECONDS)
         if time.process_time() - used < IDLE_PROBE_SECONDS / 10:
             return
+
+
+@cache
+def thread_pools(library: ModuleType) -> ThreadpoolController:
+    """Once for each library, after its import: a controller sees only what is already loaded."""
+    return ThreadpoolController().select(user_api=["blas", "openmp"])

@@ -6,7 +6,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+Value = TypeVar("Value")
+
+# OpenBLAS threads spin for 2**24 cycles: enough to bridge two products, short to wait out.
+VARIABLES = {"OPENBLAS_THREAD_TIMEOUT": "24"}
 
 
 class Worker:
@@ -18,7 +23,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(__file__).parents[1],
-            env={**os.environ, **(variables or {})},
+            env={**os.environ, **VARIABLES, **(variables or {})},
         )
 
     def submit(self, function: Callable[..., Any], *args: Any) -> None:
@@ -33,9 +38,10 @@ class Worker:
         except EOFError:
             raise RuntimeError(f"a worker ended with status {self._process.wait()}") from None
 
-    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+    def call(self, function: Callable[..., Value], *args: Any) -> Value:
         self.submit(function, *args)
-        return self.result()
+        value: Value = self.result()
+        return value
 
     def __enter__(self) -> Self:
         return self
@@ -46,10 +52,10 @@ class Worker:
 
 def serve() -> None:
     """Answer requests until the input closes."""
-    with os.fdopen(os.dup(1), "wb") as replies:
+    with open(0, "rb") as requests, open(os.dup(1), "wb") as replies:
         os.dup2(2, 1)  # Whatever a library prints must not end up among the replies.
-        while sys.stdin.buffer.peek(1):
-            function, args = pickle.load(sys.stdin.buffer)
+        while requests.peek(1):
+            function, args = pickle.load(requests)
             pickle.dump(function(*args), replies)
             replies.flush()
 

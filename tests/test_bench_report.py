@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench import kernels, kernels_report, report
-from bench.answers import agrees, digest, expected_answer
-from bench.cases import loss_case, make_groups
-from bench.contenders import FASTREG, NUMPY, SCIPY, SKLEARN, Contender
-from bench.machine import Limits
-from bench.problems import LOSSES, Case, make_data
-from bench.race import Race
-from bench.results import Result, Run, Timing
-from bench.targets import verdicts
+from bench import environment, markdown, report
+from bench.kernels.__main__ import main, run_group
+from bench.kernels.answers import agrees, digest, expected_answer
+from bench.kernels.cases import loss_case, make_groups
+from bench.kernels.contenders import FASTREG, NUMPY, SCIPY, SKLEARN, Contender
+from bench.kernels.machine import Limits
+from bench.kernels.problems import LOSSES, Case, make_data
+from bench.kernels.race import Race
+from bench.kernels.results import Result, Run, Timing
+from bench.kernels.targets import verdicts
 
 LIMITS = Limits(bandwidth=1e10, float32_flops=2e11, float64_flops=1e11, cache_bytes=32 << 20)
 NARROW = loss_case("logistic", "float64", "C", 1000, 8)
@@ -48,7 +49,7 @@ def test_backend_report_gives_geometric_means_over_the_best_times(tmp_path):
     ]
     saved = {"benchmarks": benchmarks, "machine_info": {"environment": {"CPU": "Abacus"}}}
 
-    report.write_report(saved, tmp_path)
+    report.publish(saved, tmp_path)
 
     lines = (tmp_path / "backends.md").read_text(encoding="utf-8").splitlines()
     assert "| All | 4.00x | 300x |" in lines
@@ -62,12 +63,25 @@ def test_peer_report_survives_json_and_shows_losses_and_missing_peers(tmp_path):
     run.save(tmp_path / "kernels.json")
     assert Run.load(tmp_path / "kernels.json") == run
 
-    kernels_report.write_report(run, tmp_path)
+    main(["--replay", str(tmp_path / "kernels.json"), "--out", str(tmp_path)])
 
     text = (tmp_path / "kernels.md").read_text(encoding="utf-8")
     assert f"| {NARROW.name} | 2.00 s | 1.00 s (1) | 3.00 s (1) | **0.500x** |" in text
     assert "JAX is not installed." in text
     assert (tmp_path / "kernels.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_bar_in_the_command_does_not_end_its_cell():
+    described = environment.describe_run("bench.kernels", ["--cases", "a|b"], [])
+    lines = markdown.environment_section(described).splitlines()
+    assert r"| Command | `python -m bench.kernels --cases 'a\|b'` |" in lines
+
+
+@pytest.mark.parametrize("arguments", [["--cases", "("], ["--seed", "-1"], ["--rounds", "0"]])
+def test_a_bad_option_is_named(arguments, capsys):
+    with pytest.raises(SystemExit):
+        main(arguments)
+    assert arguments[0] in capsys.readouterr().err.splitlines()[-1]
 
 
 def test_a_mean_target_forgives_a_slow_case_and_a_target_on_each_does_not():
@@ -153,7 +167,7 @@ def test_a_race_refuses_to_time_a_wrong_answer(monkeypatch):
     def shifted(case, data):
         return [part + 1 for part in expected_answer(case, data)]
 
-    monkeypatch.setattr("bench.race.expected_answer", shifted)
+    monkeypatch.setattr("bench.kernels.race.expected_answer", shifted)
     case = Case("sigmoid", "float32", "C", 5, 3)
     with Race([SCIPY], n_rounds=1) as race:
         assert race.run(case).timings == []
@@ -166,6 +180,6 @@ def test_a_missing_peer_is_skipped_with_a_note():
     missing = Contender("Abacus", "no_such_library")
     group = replace(make_groups(0)["small"], cases=[NARROW], contenders=[FASTREG, missing])
     notes = []
-    (result,) = kernels.run_group("small", group, 1, notes)
+    (result,) = run_group("small", group, 1, notes)
     assert result.peers == set()
     assert notes == ["Abacus is not installed."]

@@ -8,24 +8,20 @@ skipped. The real problems need FASTREG_DATA.
 """
 
 import argparse
-import re
-import shlex
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from bench import datasets, environment
-from bench.entrant import PEAK_MEMORY_RESET
+from bench import cli, datasets, environment
 from bench.fits.cases import FIT_GROUPS, MEMORY_GROUPS, PREDICTION_GROUPS, Case, make_cases
 from bench.fits.contenders import PEERS, SKLEARN, Contender
 from bench.fits.race import Race
-from bench.fits.report import HEADERS, cells, summary, write_report
+from bench.fits.report import HEADERS, cells, publish
 from bench.fits.results import FitResult, Run
-from bench.race import WORKER_VARIABLES
+from bench.memory import PEAK_MEMORY_RESET
 from bench.worker import Worker
 
 SEARCH_SHARE = 0.85  # Of a case's time; the rest makes its data and repeats the fastest fits.
@@ -33,23 +29,17 @@ SEARCH_SHARE = 0.85  # Of a case's time; the rest makes its data and repeats the
 
 def parse_arguments(argv: list[str]) -> argparse.Namespace:
     libraries = [peer.library for peer in PEERS]
-    parser = argparse.ArgumentParser(prog="python -m bench.fits", description=__doc__)
+    parser = cli.new_parser("bench.fits", __doc__)
+    cli.add_filter(parser, "--cases", 'only the cases whose "[group] name" matches')
+    cli.add_seed(parser)
+    cli.add_list_and_replay(parser)
     add = parser.add_argument
     add("--suite", choices=["fits", "selection"], help="default: the first that --cases matches")
-    add("--cases", default="", metavar="REGEX", help='only the cases whose "[group] name" matches')
     add("--peers", nargs="*", choices=[*libraries, "none"], default=libraries, help="none: alone")
-    add("--seed", type=int, default=0, help="other than 0: other data, in nearby shapes")
     add("--minutes", type=float, default=8.5, help="about the most time to take (default: 8.5)")
-    add("--list", action="store_true", help="print the chosen cases and stop")
-    add("--replay", type=Path, metavar="JSON", help="write the report of a saved run")
-    add("--out", type=Path, default=Path("reports"), help="folder (default: reports)")
     options = parser.parse_args(argv)
-    if not options.minutes > 0 or options.seed < 0:
-        parser.error("--minutes must be positive, and --seed 0 or more")
-    try:
-        re.compile(options.cases)
-    except re.error as error:
-        parser.error(f"--cases: {error}")
+    if not options.minutes > 0:
+        parser.error("--minutes must be positive")
     return options
 
 
@@ -83,12 +73,7 @@ def race_fits(cases: list[Case], peers: list[Contender], deadline: float) -> Ite
             yield announced(race.run(waiting.pop(0), max(budget, 1.0)))
 
 
-def describe(command: str, packages: list[str]) -> dict[str, str]:
-    escaped = command.replace("|", r"\|")  # A bar would end the table cell.
-    return {"Command": f"`{escaped}`", **environment.describe(packages)}
-
-
-def measure(cases: list[Case], options: argparse.Namespace, command: str) -> Run:
+def measure(cases: list[Case], options: argparse.Namespace, argv: list[str]) -> Run:
     from bench.fits.memory import measure_memory  # These load the estimators; a replay need not.
     from bench.fits.prediction import time_prediction
 
@@ -97,9 +82,7 @@ def measure(cases: list[Case], options: argparse.Namespace, command: str) -> Run
     invited = [peer for peer in PEERS if peer.library in options.peers and jobs & set(peer.jobs)]
     versions = {peer: peer.version() for peer in invited}
     peers = [peer for peer, version in versions.items() if version]
-    described = describe(command, ["scipy", "scikit-learn"])
-    if peers and (warning := environment.blas_warning()):
-        print(warning, file=sys.stderr)
+    described = environment.describe_run("bench.fits", argv, ["scipy", "scikit-learn"])
     described["Peers"] = ", ".join(f"{peer.name} {versions[peer]}" for peer in peers) or "none"
     run = Run(
         described, [f"{peer.name} is not installed." for peer in versions if peer not in peers]
@@ -107,7 +90,7 @@ def measure(cases: list[Case], options: argparse.Namespace, command: str) -> Run
     run.notes.extend(dict.fromkeys(filter(None, map(reason_to_skip, cases))))
     cases = [case for case in cases if not reason_to_skip(case)]
 
-    with Worker(WORKER_VARIABLES) as worker:
+    with Worker() as worker:
         # Memory first: its cases fork the worker, which must not have started threads by then.
         for case in (case for case in cases if case.group in MEMORY_GROUPS):
             run.memory.append(announced(worker.call(measure_memory, case)))
@@ -119,13 +102,9 @@ def measure(cases: list[Case], options: argparse.Namespace, command: str) -> Run
     return run
 
 
-def publish(run: Run, folder: Path) -> None:
-    print(summary(run), *run.notes, f"Report: {write_report(run, folder)}", sep="\n\n")
-
-
 def main(argv: list[str]) -> None:
     options = parse_arguments(argv)
-    cases = [case for case in make_cases(options.seed) if re.search(options.cases, label(case))]
+    cases = [case for case in make_cases(options.seed) if options.cases.search(label(case))]
     cases = [case for case in cases if case.suite == (options.suite or cases[0].suite)]
     if not cases:
         raise SystemExit("no case matches; --list prints their names")
@@ -135,7 +114,7 @@ def main(argv: list[str]) -> None:
     if options.replay:
         run = Run.load(options.replay)
     else:
-        run = measure(cases, options, shlex.join(["python", "-m", "bench.fits", *argv]))
+        run = measure(cases, options, argv)
         run.save(options.out / f"{run.suite}.json")
     publish(run, options.out)
 

@@ -6,13 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bench import datasets
-from bench.cases import JITTER
 from bench.fits import generators
 from bench.fits.task import Task, steepest_slope, total_curvature
-from bench.problems import DENSE_FORMATS, LAYOUT_NAMES
+from bench.shapes import DENSE_FORMATS, LAYOUT_NAMES, Order, nearby
 
 # Each suite has its own report, of this name, with these groups and their titles.
 SUITES = {
@@ -65,7 +63,7 @@ class Case:
     n_features: int = 0
     n_classes: int = 0
     dtype: str = "float64"
-    layout: str = "C"
+    layout: Order = "C"
     method: str = "fit"
     seed: int = 0
     effort: int = 1
@@ -109,7 +107,7 @@ def make_data(case: Case) -> generators.Problem:
     X, y = GENERATORS[case.source](case.n_samples, case.n_features, case.n_classes, case.seed)
     if case.model != "logistic":
         y = y.astype(case.dtype)
-    if sparse.issparse(X):
+    if case.source == "text":
         return X.astype(case.dtype), y
     return np.asarray(X, dtype=case.dtype, order=case.layout), y
 
@@ -144,13 +142,9 @@ def jitter(case: Case, seed: int, rng: random.Random) -> Case:
         return case
     if case.group == "tiny":
         return replace(case, seed=seed)
-
-    def nearby(size: float) -> int:
-        return round(size * JITTER ** rng.uniform(-1, 1))
-
-    n_classes = max(3, nearby(case.n_classes)) if case.n_classes > 2 else case.n_classes
-    shape = {"n_samples": nearby(case.n_samples), "n_features": nearby(case.n_features)}
-    return replace(case, **shape, n_classes=n_classes, seed=seed)
+    n_classes = max(3, nearby(case.n_classes, rng)) if case.n_classes > 2 else case.n_classes
+    n_samples, n_features = nearby(case.n_samples, rng), nearby(case.n_features, rng)
+    return replace(case, n_samples=n_samples, n_features=n_features, n_classes=n_classes, seed=seed)
 
 
 def logistic_cases() -> list[Case]:
@@ -187,18 +181,16 @@ def squares_cases() -> list[Case]:
 
 
 def prediction_cases() -> list[Case]:
-    problems = [
-        ("logistic", "table", 200_000, 48, 2),
-        ("logistic", "table", 200_000, 16, 7, "float64", "F"),
-        ("logistic", "embeddings", 20_000, 384, 10, "float32"),
-        ("logistic", "text", 30_000, 30_000, 2),
-        ("ridge", "table", 200_000, 48),
+    batch = partial(Case, "batch", method="predict")
+    classifiers = [
+        batch("logistic", "table", 200_000, 48, 2),
+        batch("logistic", "table", 200_000, 16, 7, layout="F"),
+        batch("logistic", "embeddings", 20_000, 384, 10, "float32"),
+        batch("logistic", "text", 30_000, 30_000, 2),
     ]
-    batches = [
-        Case("batch", *problem, method=method)
-        for problem in problems
-        for method in (("predict", "predict_proba") if problem[0] == "logistic" else ("predict",))
-    ]
+    methods = ("predict", "predict_proba")
+    batches = [replace(case, method=method) for case in classifiers for method in methods]
+    batches.append(batch("ridge", "table", 200_000, 48))
     return [*batches, *(replace(case, group="row", n_samples=2000) for case in batches)]
 
 

@@ -5,28 +5,24 @@ itself starts no thread pool, since OpenMP's and TBB's do not survive a fork.
 """
 
 import importlib
-import multiprocessing
-import os
 import pickle
 import signal
 import time
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
 from bench.fits import generators
+from bench.fits.child import in_child
 from bench.fits.contenders import Fitter, Outcome, Solver
 from bench.fits.results import TIMED_OUT, Setup
 from bench.fits.task import Task
-from bench.timing import best_seconds
+from bench.timing import best_seconds, thread_pools
 
 WARM_UP_SECONDS = 10.0
 WARM_UP_TOL = 1e-2
@@ -35,9 +31,9 @@ WARM_UP_TOL = 1e-2
 def solvers(library: str, task: Task) -> list[Solver]:
     """They are compiled now, if need be, so that the search does not spend its time on that."""
     module = _module(library)
-    found = module.solvers(task)
+    found: list[Solver] = module.solvers(task)
     if getattr(module, "COMPILES_ON_FIRST_USE", False):
-        with _thread_pools(library).limit(limits=1), warnings.catch_warnings(action="ignore"):
+        with thread_pools(module).limit(limits=1), warnings.catch_warnings(action="ignore"):
             for solver in found:
                 small_fitter(library, task, task.dtype)(solver.name, WARM_UP_TOL, 1)
     return found
@@ -49,8 +45,8 @@ def fit(library: str, task: Task, data: Path, setup: Setup, limit: float, budget
     module = _module(library)
     fitter, warm_up = _fitters(library, task, data, setup.widened)
     if hasattr(module, "timed_fit"):
-        return module.timed_fit(fitter, setup, limit, budget)
-    pools = _thread_pools(library)
+        return Outcome(*module.timed_fit(fitter, setup, limit, budget))
+    pools = thread_pools(module)
 
     def call() -> Any:
         return fitter(setup.solver, setup.tol, setup.n_threads)
@@ -78,43 +74,12 @@ def fit(library: str, task: Task, data: Path, setup: Setup, limit: float, budget
         return Outcome(limit, failure=str(error).partition("\n")[0][:200] or repr(error))
 
 
-def in_child(function: Callable[[], Any]) -> Any:
-    """Call a function in a fork of this process. Processes that it starts end with it."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-
-    def reply() -> None:
-        os.setpgrp()
-        try:
-            sender.send((function(), None))
-        except Exception as error:
-            sender.send((None, f"{type(error).__name__}: {error}"))
-
-    child = context.Process(target=reply)
-    child.start()
-    sender.close()
-    try:
-        value, error = receiver.recv()
-    except EOFError:
-        child.join()
-        if child.exitcode == -signal.SIGALRM:
-            raise TimeoutError from None
-        raise RuntimeError(f"it crashed with status {child.exitcode}") from None
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGTERM)
-        child.join()
-    if error:
-        raise RuntimeError(error)
-    return value
-
-
 def small_fitter(library: str, task: Task, dtype: Any) -> Fitter:
     """For a problem that takes the same code paths in no time."""
     X, y = generators.table(100, 4, min(task.n_classes, 3))
     X, y = X.astype(dtype), y if task.n_classes else y.astype(dtype)
     X = sparse.csr_matrix(X) if task.is_sparse else X
-    return _module(library).prepare(Task.of(task.model, X, y, task.job, task.l1_ratio), X, y)
+    return _prepare(library, Task.of(task.model, X, y, task.job, task.l1_ratio), X, y)
 
 
 @lru_cache(maxsize=1)
@@ -125,14 +90,13 @@ def _fitters(library: str, task: Task, data: Path, widened: bool) -> tuple[Fitte
     if widened:
         X, y = X.astype(np.float64), y if task.is_logistic else y.astype(np.float64)
     small = small_fitter(library, task, X.dtype)
-    return _module(library).prepare(task, X, y), small
+    return _prepare(library, task, X, y), small
+
+
+def _prepare(library: str, task: Task, X: Any, y: Any) -> Fitter:
+    fitter: Fitter = _module(library).prepare(task, X, y)
+    return fitter
 
 
 def _module(library: str) -> ModuleType:
     return importlib.import_module(f"bench.fits.contenders.with_{library}")
-
-
-@cache
-def _thread_pools(library: str) -> ThreadpoolController:
-    _module(library)  # The controller sees only what is already loaded.
-    return ThreadpoolController().select(user_api=["blas", "openmp"])

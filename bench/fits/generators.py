@@ -63,7 +63,8 @@ def embeddings(n_samples: int, n_features: int, n_classes: int, seed: int = 0) -
     """Overlapping clusters of unequal size in a narrow cone, with a power-law spectrum."""
     rng = np.random.default_rng(seed)
     n_clusters = n_classes or N_TOPICS
-    y = rng.choice(n_clusters, n_samples, p=_shares(np.arange(n_clusters) + n_clusters / 4))
+    sizes = 1 / (np.arange(n_clusters) + n_clusters / 4)
+    y = rng.choice(n_clusters, n_samples, p=sizes / sizes.sum())
     y[:n_clusters] = np.arange(n_clusters)
     centres = rng.standard_normal((n_clusters, n_features)) * 3 / np.sqrt(n_features)
     latent = (centres + rng.standard_normal(n_features) / 2)[y]
@@ -96,10 +97,6 @@ def text(n_samples: int, n_features: int, n_classes: int, seed: int = 0) -> Prob
 
 def _skewed_and_binary(n_features: int) -> tuple[slice, slice]:
     return slice(1, n_features, 4), slice(3, n_features, 4)
-
-
-def _shares(ranks: NDArray[np.float64]) -> NDArray[np.float64]:
-    return (1 / ranks) / (1 / ranks).sum()
 
 
 def _respond(X: Any, n_classes: int, rng: np.random.Generator, relevance: Any = 1.0) -> Any:

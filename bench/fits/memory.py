@@ -3,12 +3,13 @@
 import warnings
 from typing import Any
 
-from bench.entrant import peak_rise
 from bench.fits.cases import Case, make_data, make_task
+from bench.fits.child import in_child
 from bench.fits.contenders.with_fastreg import prepare
-from bench.fits.entrant import in_child, small_fitter
+from bench.fits.entrant import small_fitter
 from bench.fits.results import MAX_MEMORY_SHARE, MemoryResult
 from bench.fits.task import Model, Task, weakest_coef
+from bench.memory import peak_rise
 
 DEFAULTS = ("", None, 0)
 

@@ -4,25 +4,24 @@ It needs Linux, `pip install ".[dask,fit-peers]"` and, at the default size, 8 GB
 """
 
 import argparse
-import shlex
 import signal
 import sys
 import time
 import warnings
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster, wait
 
-from bench.environment import n_cores
-from bench.fits.__main__ import describe, publish
+from bench import cli
+from bench.environment import describe_run, n_cores
 from bench.fits.cases import Case, make_data, make_task
 from bench.fits.contenders import Fitter, Outcome, with_fastreg
 from bench.fits.race import DEFAULTS, FASTREG_LIMIT_SECONDS, POLISHED, judged
+from bench.fits.report import publish
 from bench.fits.results import TIMED_OUT, Attempt, FitResult, Run, Setup
 from bench.fits.search import Search, finalists, with_slack
 from bench.fits.task import objective
@@ -36,22 +35,19 @@ IN_MEMORY = Setup("fastreg in memory", n_threads=n_cores())
 
 
 def parse_arguments(argv: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m bench.fits.on_dask", description=__doc__)
+    parser = cli.new_parser("bench.fits.on_dask", __doc__)
+    cli.add_seed(parser)
     add = parser.add_argument
     add("--rows", type=int, default=4_000_000, help="default: 4000000")
     add("--partitions", type=int, default=12, help="default: 12, near Dask's usual 128 MiB each")
-    add("--seed", type=int, default=0, help="other than 0: other data")
     add("--minutes", type=float, default=3, help="for the search among dask-glm's solvers")
-    add("--out", type=Path, default=Path("reports"), help="folder (default: reports)")
     options = parser.parse_args(argv)
-    if not (options.minutes > 0 and options.rows >= options.partitions > 0 and options.seed >= 0):
-        parser.error(
-            "--minutes, --partitions and rows per partition must be positive, and --seed 0 or more"
-        )
+    if not (options.minutes > 0 and options.rows >= options.partitions > 0):
+        parser.error("--minutes, --partitions and rows per partition must be positive")
     return options
 
 
-def persisted(client: Client, array: Any, n_partitions: int) -> da.Array:
+def persisted(client: Client, array: Any, n_partitions: int) -> Any:
     """Partitions go to the workers in turn, so those of X and y end up together."""
     workers = sorted(client.nthreads())
     parts = []
@@ -90,10 +86,12 @@ def wait_for_workers(client: Client) -> None:
         time.sleep(IDLE_PROBE_SECONDS)
 
 
-def measure(options: argparse.Namespace, command: str) -> Run:
+def measure(options: argparse.Namespace, argv: list[str]) -> Run:
     from bench.fits.contenders import with_dask_glm  # The rest of this file needs only Dask.
 
-    run = Run(describe(command, ["dask", "dask-glm", "distributed", "scipy"]))
+    run = Run(
+        describe_run("bench.fits.on_dask", argv, ["dask", "dask-glm", "distributed", "scipy"])
+    )
     run.environment["Cluster"] = f"{N_WORKERS} workers on loopback, {options.partitions} partitions"
     case = Case("dask", "logistic", "table", options.rows, N_FEATURES, 2, seed=options.seed)
     X, y = make_data(case)
@@ -143,7 +141,7 @@ def measure(options: argparse.Namespace, command: str) -> Run:
 
 def main(argv: list[str]) -> None:
     options = parse_arguments(argv)
-    run = measure(options, shlex.join(["python", "-m", "bench.fits.on_dask", *argv]))
+    run = measure(options, argv)
     run.save(options.out / "dask.json")
     publish(run, options.out)
 

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 from sklearn import linear_model
-from threadpoolctl import ThreadpoolController
 
-from bench.contenders import SKLEARN
+from bench.environment import THREAD_COUNTS
 from bench.fits.cases import Case, make_data
 from bench.fits.contenders.with_fastreg import ESTIMATORS
 from bench.fits.results import PredictionResult
-from bench.timing import best_seconds, wait_until_idle
+from bench.timing import best_seconds, thread_pools, wait_until_idle
 
 N_TRAINING_SAMPLES = 2000
 N_ROUNDS = 2
@@ -32,14 +31,13 @@ def time_prediction(case: Case, with_peer: bool) -> PredictionResult:
     peer_call = partial(getattr(_as_sklearn(ours, X.dtype), case.method), X)
     if np.isclose(our_call(), peer_call(), TOLERANCE, TOLERANCE).mean() < AGREEING_SHARE:
         raise AssertionError(f"fastreg's answer is wrong on {case.name}")
-    pools = ThreadpoolController().select(user_api=["blas", "openmp"])
     our_times, peer_times = [], []
     for _ in range(N_ROUNDS):
         wait_until_idle()
         our_times.append(best_seconds(our_call, TURN_SECONDS))
         wait_until_idle()
-        for n_threads in SKLEARN.thread_counts if with_peer else ():
-            with pools.limit(limits=n_threads):
+        for n_threads in THREAD_COUNTS if with_peer else ():
+            with thread_pools(linear_model).limit(limits=n_threads):
                 peer_times.append(best_seconds(peer_call, TURN_SECONDS))
     return PredictionResult(case, min(our_times), min(peer_times, default=math.nan))
 

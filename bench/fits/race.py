@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from bench.fits.contenders import FASTREG, Contender, Outcome, Solver
 from bench.fits.results import Attempt, FitResult, Setup
 from bench.fits.search import Search, finalists, with_slack
 from bench.fits.task import Task, objective, weakest_coef
-from bench.race import WORKER_VARIABLES
 from bench.worker import Worker
 
 DEFAULTS = Setup("fastreg")
@@ -32,20 +31,13 @@ def judged(task: Task, X: Any, y: Any, setup: Setup, outcome: Outcome) -> Attemp
     return Attempt(setup, seconds, objective(task, X, y, model), model.n_iter)
 
 
-class Race:
+class Race(ExitStack):
     def __init__(self, peers: Sequence[Contender]) -> None:
-        self._exits = ExitStack()
+        super().__init__()
         self._peers = peers
         self._lanes = {
-            one.name: (one, self._exits.enter_context(Worker(WORKER_VARIABLES | one.variables)))
-            for one in [FASTREG, *peers]
+            one.name: (one, self.enter_context(Worker(one.variables))) for one in [FASTREG, *peers]
         }
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
 
     def run(self, case: Case, budget: float) -> FitResult:
         """The search among the peers starts no new solver after `budget` seconds."""

@@ -17,7 +17,7 @@ from bench.fits.results import (
 )
 from bench.fits.targets import verdicts
 from bench.markdown import duration, percent
-from bench.targets import verdict_table
+from bench.verdicts import verdict_table
 
 HEADINGS = {
     "fits": "Estimators against their peers",
@@ -54,6 +54,11 @@ PEER_LEGEND = (
     "whose solvers all ended short of 1e-6, with the closest. An empty cell is a peer without a "
     "solver for the case, or one that the case's time did not reach."
 )
+HEADERS = {
+    FitResult: ["case", "fastreg", "iterations", "gap", "fastest peer", "its time", "speed-up"],
+    PredictionResult: ["case", "fastreg", "scikit-learn", "speed-up"],
+    MemoryResult: ["case", "X", "rise in peak resident memory", "share of X", "allowed"],
+}
 COLORS = {
     "logistic": plotting.BLUE,
     "tiny": plotting.PINK,
@@ -68,9 +73,9 @@ COLORS = {
 BAR_INCHES = 0.22
 
 
-def write_report(run: Run, folder: Path) -> Path:
-    suite = run.suite
-    blocks = [f"# {HEADINGS[suite]}", summary(run), *(f"- {note}" for note in run.notes)]
+def publish(run: Run, folder: Path) -> None:
+    suite, summary = run.suite, verdict_table(verdicts(run))
+    blocks = [f"# {HEADINGS[suite]}", summary, *(f"- {note}" for note in run.notes)]
     if _plot(run, folder / f"{suite}.png"):
         blocks.append(f"![Speed-up on each case]({suite}.png)")
     blocks += [markdown.environment_section(run.environment), f"{PROBLEMS[suite]} {LEGEND}"]
@@ -81,19 +86,7 @@ def write_report(run: Run, folder: Path) -> Path:
     raced = [result for result in run.fits if result.case.group in FIT_GROUPS]
     if any(result.peer_attempts for result in raced):
         blocks += ["## Every peer", PEER_LEGEND, _peer_table(raced), *_gaps_in_search(raced)]
-    markdown.write(folder / f"{suite}.md", blocks)
-    return folder / f"{suite}.md"
-
-
-def summary(run: Run) -> str:
-    return verdict_table(verdicts(run))
-
-
-HEADERS = {
-    FitResult: ["case", "fastreg", "iterations", "gap", "fastest peer", "its time", "speed-up"],
-    PredictionResult: ["case", "fastreg", "scikit-learn", "speed-up"],
-    MemoryResult: ["case", "X", "rise in peak resident memory", "share of X", "allowed"],
-}
+    markdown.publish(folder / f"{suite}.md", blocks, summary, *run.notes)
 
 
 def cells(result: FitResult | PredictionResult | MemoryResult) -> list[str]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from bench.environment import n_cores
+from bench.environment import THREAD_COUNTS
 from bench.fits.contenders import Solver
 from bench.fits.results import TIMED_OUT, Attempt, FitResult, Setup
 from bench.fits.task import MAX_GAP
@@ -36,7 +36,7 @@ class Search:
         self._deadline = self.clock() + self.budget
         for contender, solver in sorted(solvers, key=lambda entry: entry[1].rank):
             # One thread first: thread pools that fight each other lose more than they can gain.
-            thread_counts = sorted({1, n_cores()}) if solver.is_threaded else [1]
+            thread_counts = list(THREAD_COUNTS) if solver.is_threaded else [1]
             setup = Setup(contender, solver.name, solver.tol, thread_counts[0])
             if self._is_late():
                 self.result.untried.append(setup.label)

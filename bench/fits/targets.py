@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bench.fits.results import MAX_MEMORY_SHARE, FitResult, MemoryResult, PredictionResult, Run
 from bench.markdown import percent
-from bench.targets import Verdict, judge
+from bench.verdicts import Verdict, judge
 
 DEFAULT_GAPS = {"float64": 1e-8, "float32": 1e-6}
 

@@ -49,8 +49,9 @@ class Task:
     def of(model: str, X: Any, y: NDArray[Any], job: str = "l2", l1_ratio: float = 0.0) -> "Task":
         n_classes = int(y.max()) + 1 if model == "logistic" else 0
         strength = 0.0 if model == "linear" or job == "summary" else 1.0
+        n_samples, n_features = X.shape
         form = (sparse.issparse(X), X.dtype.name)
-        return Task(model, *X.shape, n_classes, *form, job, l1_ratio, (strength,))
+        return Task(model, n_samples, n_features, n_classes, *form, job, l1_ratio, (strength,))
 
     @property
     def is_logistic(self) -> bool:
@@ -78,10 +79,10 @@ def steepest_slope(task: Task, X: Any, y: NDArray[Any]) -> float:
 
 def total_curvature(X: Any) -> float:
     """The trace of the logistic loss's Hessian at 0: an L2 strength that leaves little."""
-    return float(np.linalg.norm(X.data if sparse.issparse(X) else X)) ** 2 / 4
+    return float(np.linalg.norm(X if isinstance(X, np.ndarray) else X.data)) ** 2 / 4
 
 
-def weakest_coef(task: Task, model: Model) -> NDArray[Any]:
+def weakest_coef(task: Task, model: Model) -> Any:
     """The last fit's coefficients, as (n_outputs, n_features)."""
     return np.reshape(model.coef, (-1, task.n_parameters))[-1].reshape(-1, task.n_features)
 
@@ -127,7 +128,7 @@ def table_error(task: Task, X: Any, y: NDArray[Any], model: Model) -> float:
     return float(np.abs(errors).max()) if np.isfinite(errors).all() else np.inf
 
 
-def _losses(task: Task, scores: NDArray[np.float64], y: NDArray[Any]) -> NDArray[np.float64]:
+def _losses(task: Task, scores: NDArray[np.float64], y: NDArray[Any]) -> Any:
     if task.is_softmax:
         return logsumexp(scores - scores[np.arange(len(y)), y, None], axis=1)
     if task.is_logistic:

@@ -29,11 +29,13 @@ def measure_traffic(client: Client, call: Callable[[], object]) -> Traffic:
     def counted(name: str) -> Any:
         return patch.object(Graph, name, autospec=True, side_effect=getattr(Graph, name))
 
-    before = sum(client.run(_socket_bytes).values())
+    def exchanged() -> Any:
+        return sum(client.run(_socket_bytes).values())
+
+    before = exchanged()
     with counted("reduce") as reduce, counted("hold") as hold:
         call()
-    after = sum(client.run(_socket_bytes).values())
-    return Traffic(reduce.call_count + hold.call_count, *(after - before).tolist())
+    return Traffic(reduce.call_count + hold.call_count, *(exchanged() - before).tolist())
 
 
 def _socket_bytes() -> Any:

@@ -38,14 +38,16 @@ def default_strengths(task: Task, X: Any, y: Any) -> tuple[float, ...]:
     return tuple((1 / penalties if task.is_logistic else task.n_samples * penalties).tolist())
 
 
-def _estimator(task: Task, settings: dict[str, float]) -> Any:
+def _estimator(task: Task, settings: dict[str, Any]) -> Any:
     if task.job == "l2":
         return ESTIMATORS[task.model](**settings)
     if task.job == "summary":
         return fastreg.LogisticRegression(C=math.inf, **settings)
     if task.job == "cv":
-        grid = {"Cs": np.reciprocal(task.strengths), "l1_ratios": [task.l1_ratio]}
-        return fastreg.LogisticRegressionCV(**grid, cv=N_FOLDS, **settings)
+        Cs = np.reciprocal(task.strengths)
+        return fastreg.LogisticRegressionCV(
+            Cs=Cs, l1_ratios=[task.l1_ratio], cv=N_FOLDS, **settings
+        )
     if task.is_logistic:
         return fastreg.LogisticRegression(C=1 / task.strength, l1_ratio=task.l1_ratio, **settings)
     return fastreg.ElasticNet(task.strength / task.n_samples, l1_ratio=task.l1_ratio, **settings)

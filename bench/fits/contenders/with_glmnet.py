@@ -64,10 +64,10 @@ def prepare(task: Task, X: Any, y: Any) -> Prepared:
 def timed_fit(prepared: Prepared, setup: Setup, limit: float, budget: float) -> Outcome:
     task, scale = prepared
     kind, _, length = setup.solver.partition(" on a path of ")
-    strengths = task.strengths
+    strengths = np.array(task.strengths)
     if length:  # Its first step would be wasted on the largest strength, where nothing moves.
         strengths = np.geomspace(task.largest_strength, task.strength, int(length) + 1)[1:]
-    lambdas = scale * np.array(strengths)
+    lambdas = scale * strengths
     with tempfile.NamedTemporaryFile() as file:
         n_kept = len(task.strengths)
         reply = _ask("fit", file.name, kind, setup.tol, limit, budget, n_kept, *lambdas)

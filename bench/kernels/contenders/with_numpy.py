@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bench.contenders import Call
-from bench.problems import Case, Data
+from bench.kernels.problems import Case, Data
+from bench.timing import Call
 
 SOFTPLUS_CAP = 40.0  # Beyond it softplus(z) is z, and exp has not yet overflowed.
 

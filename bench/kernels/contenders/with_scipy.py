@@ -1,13 +1,15 @@
 """SciPy: its sparse products inside the NumPy losses, and scipy.special."""
 
 from functools import partial
+from typing import Any
 
 from scipy import special
 
-from bench.contenders import Call, with_numpy
-from bench.problems import Case, Data
+from bench.kernels.contenders import with_numpy
+from bench.kernels.problems import Case, Data
+from bench.timing import Call
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Any] = {
     "sigmoid": special.expit,
     "log_sigmoid": special.log_expit,
     "softmax": partial(special.softmax, axis=1),

@@ -1,15 +1,16 @@
 """PyTorch with gradients written by hand, which is faster than autograd."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from bench.contenders import Call
-from bench.problems import Case, Data
+from bench.kernels.problems import Case, Data
+from bench.timing import Call
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Any] = {
     "sigmoid": torch.sigmoid,
     "log_sigmoid": functional.logsigmoid,
     "softmax": partial(torch.softmax, dim=1),
@@ -60,7 +61,7 @@ def logistic(case: Case, data: Data, scale: float) -> Call:
 
     def call() -> tuple[object, ...]:
         torch.addmv(b, X, w, out=scores)
-        functional.softplus(scores, threshold=SOFTPLUS_CAP, out=softplus)
+        functional.softplus(scores, threshold=SOFTPLUS_CAP, out=softplus)  # type: ignore[call-arg]
         losses = softplus.addcmul_(y, scores, value=-1)
         loss = losses.sum() if weights is None else losses.dot(weights)
         residual = scores.sigmoid_().sub_(y)

@@ -5,7 +5,7 @@ import math
 import random
 from dataclasses import dataclass, replace
 
-from bench.contenders import (
+from bench.kernels.contenders import (
     FASTREG,
     JAX,
     NUMBA,
@@ -16,16 +16,16 @@ from bench.contenders import (
     Contender,
     avx2_variables,
 )
-from bench.problems import DENSE_FORMATS, LOSSES, Case
+from bench.kernels.problems import LOSSES, Case
+from bench.shapes import DENSE_FORMATS, nearby
 
 DTYPES = ("float32", "float64")
 SMALL_CALL = (100, 10)
 MAX_CLASSES = 1000
-JITTER = 1.2
 
 # (samples, features[, classes]) in float64. The shapes of a line go to the four dense formats in
 # turn; past the first line float32 gets twice the samples, for the same bytes.
-VECTOR_SHAPES = [
+VECTOR_SHAPES: list[list[tuple[int, ...]]] = [
     [SMALL_CALL, (1000, 4), (569, 30), (2048, 16)],
     [(50_000, 8), (20_000, 21), (8192, 64), (2000, 300)],
     [(500_000, 4), (32_561, 50), (16_384, 128), (1000, 2000)],
@@ -33,7 +33,7 @@ VECTOR_SHAPES = [
     [(1_000_000, 32), (600_000, 48), (300_000, 101), (131_072, 256)],
     [(60_000, 500), (125_000, 1000), (16_384, 2048), (10_000, 5000)],
 ]
-SOFTMAX_SHAPES = [
+SOFTMAX_SHAPES: list[list[tuple[int, ...]]] = [
     [(*SMALL_CALL, 3), (1000, 4, 3), (500, 30, 5), (1797, 64, 10)],
     [(20_000, 16, 26), (58_000, 9, 7), (10_000, 100, 4), (2500, 784, 10)],
     [(1_000_000, 8, 3), (400_000, 32, 5), (300_000, 54, 7), (131_072, 128, 10)],
@@ -80,21 +80,20 @@ def jitter(case: Case, rng: random.Random) -> Case:
     """A shape nearby, of about the same bytes. A power-of-two sample count stays: it aliases."""
     if (case.n_samples, case.n_features) == SMALL_CALL:
         return case
-
-    def nearby(size: float) -> int:
-        return round(size * JITTER ** rng.uniform(-1, 1))
-
-    n_features = max(4, nearby(case.n_features))
+    n_features = max(4, nearby(case.n_features, rng))
     n_samples = case.n_samples
     if n_samples.bit_count() > 1:
-        n_samples = nearby(n_samples * case.n_features / n_features)
-    n_classes = min(max(3, nearby(case.n_classes)), MAX_CLASSES) if case.n_classes > 1 else 1
+        n_samples = nearby(n_samples * case.n_features / n_features, rng)
+    n_classes = min(max(3, nearby(case.n_classes, rng)), MAX_CLASSES) if case.n_classes > 1 else 1
     return replace(case, n_samples=n_samples, n_features=n_features, n_classes=n_classes)
 
 
-def loss_case(loss: str, dtype: str, layout: str, *shape: int) -> Case:
-    """Of (samples, features, classes), the classes count for softmax only."""
-    return Case(f"{loss}_loss_grad", dtype, layout, *(shape if loss == "softmax" else shape[:2]))
+def loss_case(
+    loss: str, dtype: str, layout: str, n_samples: int, n_features: int, n_classes: int = 1
+) -> Case:
+    """The classes count for softmax only."""
+    n_classes = n_classes if loss == "softmax" else 1
+    return Case(f"{loss}_loss_grad", dtype, layout, n_samples, n_features, n_classes)
 
 
 def dense_cases(seed: int) -> list[Case]:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from bench.shapes import LAYOUT_NAMES
+
 CACHE_LINE = 64
 MALLOC_START = 16  # Where in a cache line a large NumPy array ordinarily starts.
 PERIOD = 100_003  # Random values repeat after this many: a prime, so that rows do not.
 LOSSES = ("logistic", "softmax", "squared")
-DENSE_FORMATS = (("float32", "C"), ("float32", "F"), ("float64", "C"), ("float64", "F"))
-LAYOUT_NAMES = {"C": "row-major", "F": "column-major", "csr": "CSR"}
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def make_data(case: Case) -> Data:
         X = _sparse_matrix(case)
     else:
         values = _repeat(_normal(0), case.n_values, dtype, case.start)
-        X = values.reshape((n_samples, case.n_features), order=case.layout)
+        X = values.reshape((n_samples, case.n_features), order="F" if case.layout == "F" else "C")
     if case.is_activation:
         return Data(X)
 

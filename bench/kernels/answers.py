@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.problems import Case, Data
+from bench.kernels.problems import Case, Data
 
 # Catches a wrong formula, yet admits a peer that adds up millions of terms in float32.
 TOLERANCE = {"float32": 1e-3, "float64": 1e-9}
@@ -35,7 +35,7 @@ def expected_answer(case: Case, data: Data) -> Digest:
     """The answer in float64, from the NumPy reference or from SciPy."""
     if case.is_loss:
         return digest(_reference_loss_grad(case, data))
-    from bench.contenders import with_scipy
+    from bench.kernels.contenders import with_scipy
 
     return digest(with_scipy.prepare(case, data._replace(X=data.X.astype(float)), 1)())
 

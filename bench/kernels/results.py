@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from bench.machine import Limits
-from bench.problems import Case
+from bench.kernels.machine import Limits
+from bench.kernels.problems import Case
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,14 @@ It converts the data to the library's own format, allocates what can be reused, 
 call to time. A peer's loss is safe from overflow like fastreg's, but checks no input.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
-from bench.environment import n_cores
+from bench.environment import THREAD_COUNTS
 
-Call = Callable[[], Any]
 DEFAULT_THREADS = 0  # Leave the choice to the library.
 
 
@@ -23,7 +21,7 @@ class Contender:
 
     name: str
     library: str
-    thread_counts: tuple[int, ...] = tuple(sorted({1, n_cores()}))
+    thread_counts: tuple[int, ...] = THREAD_COUNTS
     variables: Mapping[str, str] = field(default_factory=dict)
     aligns_arrays: bool = False
 
@@ -45,7 +43,7 @@ NUMBA = Contender("Numba", "numba")
 # XLA sizes its pool once, so each thread count needs a process.
 JAX = tuple(
     Contender("JAX", "jax", (count,), {"PJRT_NPROC": str(count)}, aligns_arrays=True)
-    for count in NUMPY.thread_counts
+    for count in THREAD_COUNTS
 )
 
 

@@ -1,5 +1,7 @@
 """JAX under jit, with gradients written by hand."""
 
+# mypy: allow-untyped-calls
+
 from functools import partial
 
 import jax
@@ -7,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.contenders import Call
-from bench.problems import Case, Data
+from bench.kernels.problems import Case, Data
+from bench.timing import Call
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_enable_x64", True)
@@ -37,7 +39,7 @@ def loss_grad(
     else:
         pointwise = logistic if case.model == "logistic" else squared
         losses, residual = pointwise(jnp.einsum(f"f,{axes}->s", w, X) + b, y)
-    total_weight = case.n_samples
+    total_weight: Array | int = case.n_samples
     if weights is not None:
         losses, residual, total_weight = losses * weights, residual * weights, weights.sum()
     dw = jnp.einsum(f"...s,{axes}->...f", residual, X)

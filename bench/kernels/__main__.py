@@ -5,39 +5,36 @@ The peers come from `pip install ".[peers]"`; those that are missing are skipped
 
 import argparse
 import math
-import re
-import shlex
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import fastreg
-from bench import entrant, environment
-from bench.cases import Group, make_groups
-from bench.contenders import is_avx512
-from bench.kernels_report import summary, write_report
-from bench.machine import measure_limits
+from bench import cli, environment
+from bench.kernels import entrant
+from bench.kernels.cases import Group, make_groups
+from bench.kernels.contenders import is_avx512
+from bench.kernels.machine import measure_limits
+from bench.kernels.race import Race
+from bench.kernels.report import publish
+from bench.kernels.results import Result, Run
 from bench.markdown import duration
-from bench.race import Race
-from bench.results import Result, Run
+from bench.memory import PEAK_MEMORY_RESET
 from bench.worker import Worker
 
 
 def parse_arguments(argv: list[str]) -> argparse.Namespace:
     groups = make_groups(seed=0)
     peers = {one.library for group in groups.values() for one in group.contenders} - {"fastreg"}
-    parser = argparse.ArgumentParser(prog="python -m bench.kernels", description=__doc__)
+    parser = cli.new_parser("bench.kernels", __doc__)
+    cli.add_filter(parser, "--cases", "only the cases whose name matches")
+    cli.add_seed(parser)
+    cli.add_list_and_replay(parser)
     add = parser.add_argument
     add("--groups", nargs="+", choices=groups, default=list(groups))
-    add("--cases", default="", metavar="REGEX", help="only the cases whose name matches")
     add("--max-mb", type=float, default=math.inf, help="only the cases with a smaller X")
     add("--peers", nargs="*", choices=sorted(peers), default=peers, help="none: fastreg alone")
-    add("--seed", type=int, default=0, help="other than 0: nearby shapes, unseen in tuning")
     add("--rounds", type=int, default=4, help="turns for each contender (default: 4)")
-    add("--list", action="store_true", help="print the chosen cases and stop")
-    add("--replay", type=Path, metavar="JSON", help="write the report of a saved run")
-    add("--out", type=Path, default=Path("reports"), help="folder (default: reports)")
     options = parser.parse_args(argv)
     if options.rounds < 1:
         parser.error("--rounds must be 1 or more")
@@ -50,7 +47,7 @@ def select_groups(options: argparse.Namespace) -> dict[str, Group]:
         cases = [
             case
             for case in group.cases
-            if re.search(options.cases, case.name) and case.n_bytes <= options.max_mb * 1e6
+            if options.cases.search(case.name) and case.n_bytes <= options.max_mb * 1e6
         ]
         contenders = [one for one in group.contenders if one.library in {"fastreg", *options.peers}]
         if name in options.groups and cases:
@@ -63,7 +60,7 @@ def reason_to_skip(name: str) -> str | None:
         return "this CPU has no AVX2"
     if name == "threads" and environment.n_cores() < 2:
         return "it needs two cores"
-    if name == "memory" and not entrant.PEAK_MEMORY_RESET.exists():
+    if name == "memory" and not PEAK_MEMORY_RESET.exists():
         return "it needs Linux"
     return None
 
@@ -99,11 +96,9 @@ def progress_line(result: Result) -> str:
     return f"{result.case.name}: {times or f'{result.extra_bytes >> 10} KiB'}"
 
 
-def measure(groups: dict[str, Group], n_rounds: int, command: str) -> Run:
+def measure(groups: dict[str, Group], n_rounds: int, argv: list[str]) -> Run:
     packages = {one.package for g in groups.values() for one in g.contenders if one.is_installed}
-    described = {"Command": f"`{command}`", **environment.describe(packages - {"fastreg"})}
-    if warning := environment.blas_warning():
-        print(warning, file=sys.stderr)
+    described = environment.describe_run("bench.kernels", argv, packages - {"fastreg"})
     limits = measure_limits()
     results: dict[str, list[Result]] = {}
     notes: list[str] = []
@@ -132,10 +127,9 @@ def main(argv: list[str]) -> None:
     if options.replay:
         run = Run.load(options.replay)
     else:
-        run = measure(groups, options.rounds, shlex.join(["python", "-m", "bench.kernels", *argv]))
+        run = measure(groups, options.rounds, argv)
         run.save(options.out / "kernels.json")
-    write_report(run, options.out)
-    print(summary(run), *run.notes, f"Report: {options.out / 'kernels.md'}", sep="\n\n")
+    publish(run, options.out)
 
 
 if __name__ == "__main__":

@@ -3,41 +3,29 @@
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Self
 
-from bench import entrant
-from bench.answers import agrees, expected_answer
-from bench.contenders import Contender
 from bench.environment import last_level_cache_bytes
-from bench.machine import read_bandwidth
-from bench.problems import Case, make_data
-from bench.results import Result, Timing
+from bench.kernels import entrant
+from bench.kernels.answers import agrees, expected_answer
+from bench.kernels.contenders import Contender
+from bench.kernels.machine import read_bandwidth
+from bench.kernels.problems import Case, make_data
+from bench.kernels.results import Result, Timing
 from bench.worker import Worker
 
 TURN_SECONDS = 0.015
 SLOW_CALL_SECONDS = 0.1  # A call this long averages out interruptions by itself.
 CONTENTION = 1.5  # Further behind than this, more turns will not change who counts.
-# OpenBLAS threads spin for 2**24 cycles: enough to bridge two products, short to wait out.
-WORKER_VARIABLES = {"OPENBLAS_THREAD_TIMEOUT": "24"}
 
 
-class Race:
+class Race(ExitStack):
     """Contenders take short turns in rounds, so that a noisy moment does not hit one alone."""
 
     def __init__(self, contenders: Sequence[Contender], n_rounds: int) -> None:
+        super().__init__()
         self.n_rounds = n_rounds
         self.notes: list[str] = []
-        self._exits = ExitStack()
-        self.lanes = [
-            (one, self._exits.enter_context(Worker({**WORKER_VARIABLES, **one.variables})))
-            for one in contenders
-        ]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
+        self.lanes = [(one, self.enter_context(Worker(one.variables))) for one in contenders]
 
     def run(self, case: Case) -> Result:
         entries = self._load_and_check(case)

@@ -7,12 +7,13 @@ from pathlib import Path
 from matplotlib.axes import Axes
 
 from bench import markdown, plotting
-from bench.cases import make_groups
-from bench.machine import Limits
+from bench.kernels.cases import make_groups
+from bench.kernels.machine import Limits
+from bench.kernels.results import Result, Run
+from bench.kernels.targets import verdicts
 from bench.markdown import duration, percent
-from bench.problems import LAYOUT_NAMES
-from bench.results import Result, Run
-from bench.targets import verdict_table, verdicts
+from bench.shapes import LAYOUT_NAMES
+from bench.verdicts import verdict_table
 
 LEGEND = (
     "Each time is the best of several turns. A peer's is the better of 1 thread and all threads, "
@@ -25,19 +26,16 @@ MARKERS = {"C": "o", "F": "^", "csr": "s"}
 TITLES = {name: group.title for name, group in make_groups(seed=0).items()}
 
 
-def write_report(run: Run, folder: Path) -> None:
-    blocks = ["# Kernels against their peers", summary(run), *(f"- {note}" for note in run.notes)]
+def publish(run: Run, folder: Path) -> None:
+    summary = verdict_table(verdicts(run))
+    blocks = ["# Kernels against their peers", summary, *(f"- {note}" for note in run.notes)]
     if _plot(run, folder / "kernels.png"):
         blocks.append("![Speed-ups by size](kernels.png)")
     blocks += [markdown.environment_section(run.environment | run.limits.describe()), LEGEND]
     for name, results in run.groups.items():
         make_table = {"threads": _thread_table, "memory": _memory_table}.get(name, _peer_table)
         blocks += [f"## {TITLES[name]}", make_table(results, run.limits)]
-    markdown.write(folder / "kernels.md", blocks)
-
-
-def summary(run: Run) -> str:
-    return verdict_table(verdicts(run))
+    markdown.publish(folder / "kernels.md", blocks, summary, *run.notes)
 
 
 def _peer_table(results: list[Result], limits: Limits) -> str:

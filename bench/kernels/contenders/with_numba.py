@@ -4,14 +4,17 @@ Logistic and squared count as one class. The inner loops run along whichever axi
 contiguous, so that LLVM vectorizes them.
 """
 
+# Numba infers its own types, and reads no annotations.
+# mypy: ignore-errors
+
 from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.contenders import Call
-from bench.problems import LOSSES, Case, Data
+from bench.kernels.problems import LOSSES, Case, Data
+from bench.timing import Call
 
 Array = NDArray[Any]
 Problem = tuple[int, bool, Array, Array, Array, Array, Array]

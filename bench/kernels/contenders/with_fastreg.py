@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 import fastreg
-from bench.contenders import DEFAULT_THREADS, Call
-from bench.problems import Case, Data
+from bench.kernels.contenders import DEFAULT_THREADS
+from bench.kernels.problems import Case, Data
+from bench.timing import Call
 
 
 def prepare(case: Case, data: Data, n_threads: int = DEFAULT_THREADS) -> Call:

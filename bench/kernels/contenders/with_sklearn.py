@@ -4,8 +4,8 @@ import numpy as np
 from sklearn._loss import HalfBinomialLoss, HalfMultinomialLoss, HalfSquaredError
 from sklearn.linear_model._linear_loss import LinearModelLoss
 
-from bench.contenders import Call
-from bench.problems import Case, Data
+from bench.kernels.problems import Case, Data
+from bench.timing import Call
 
 
 def prepare(case: Case, data: Data, n_threads: int) -> Call:

@@ -7,7 +7,7 @@ import platform
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from functools import cache, partial
@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.environment import last_level_cache_bytes, n_cores
-from bench.problems import CACHE_LINE, Case
-from bench.timing import best_seconds
+from bench.kernels.problems import CACHE_LINE, Case
+from bench.timing import Call, best_seconds
 
 STREAM_COUNTS = (1, 2, 4, 8, 16)
 PREFETCH_DISTANCES = (0, 1024, 4096)
@@ -82,7 +82,7 @@ def _compile_loops() -> ctypes.CDLL:
     return loops
 
 
-def _parallel_seconds(tasks: list[Callable[[], object]], budget: float) -> float:
+def _parallel_seconds(tasks: Sequence[Call], budget: float) -> float:
     """Time the tasks side by side, each thread on its own core; ctypes releases the GIL."""
     pin = None
     if hasattr(os, "sched_setaffinity"):
