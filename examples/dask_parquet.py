@@ -43,7 +43,7 @@ def main(folder: Path) -> None:
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster, Client(cluster):
         # Tuning merges files of which few columns are read, and that breaks a persisted frame.
         with dask.config.set({"optimization.tune.active": False}):
-            X, y = dask.persist(X, y)
+            X, y = dask.persist(X, y)  # type: ignore[attr-defined, no-untyped-call]
         on_cluster = fastreg.LogisticRegression(C=np.inf).fit(X, y)
         print("the same on a cluster:", np.array_equal(on_cluster.coef_, model.coef_))
         risk = on_cluster.predict_proba(X)[:, 1]  # a Dask array, not yet computed

@@ -30,7 +30,7 @@ def milliseconds(run: Callable[[], object]) -> float:
 
 def objective(model: Any, X: NDArray[Any], y: NDArray[Any]) -> float:
     """What both libraries minimise, at C = 1."""
-    return log_loss(y, model.predict_proba(X), normalize=False) + np.sum(model.coef_**2) / 2
+    return float(log_loss(y, model.predict_proba(X), normalize=False) + np.sum(model.coef_**2) / 2)
 
 
 def compare_estimators(title: str, X: NDArray[Any], y: NDArray[Any]) -> None:
