@@ -7,10 +7,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.rows import Rows
+from ..kernels._coerce import is_dask
 from ..kernels._reductions import predict
 from ..solvers.settings import Fit, Settings
 from . import pickling
-from .inputs import Array, any_dask, is_dask, read_features, read_offset
+from .inputs import Array, any_dask, read_features, read_offset
 from .parameters import MAX_ITER, thread_count
 from .penalties import read_penalty
 from .reporting import OnStep, warn_of_trouble

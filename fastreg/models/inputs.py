@@ -16,6 +16,7 @@ from ..kernels._frames import Columns, frame_values, is_instance
 from ..kernels._sparse import is_sparse
 
 Array = NDArray[Any]
+as_real = as_array
 
 
 def any_dask(*arguments: object) -> bool:
@@ -30,17 +31,12 @@ def refuse_dask(X: object, model: object) -> None:
         )
 
 
-def as_real(data: Any, name: str) -> Array:
-    is_plain = type(data) is np.ndarray and data.dtype.kind in "biuf"
-    return data if is_plain else as_array(data, name)
-
-
 def read_features(X: Any, model: object) -> tuple[Any, list[str] | None]:
     """X as a real 2-D array, `Columns` or a sparse matrix, and its feature names if it has any."""
     names = None
     if isinstance(X, np.ndarray):
         if X.dtype.kind in "biuf":
-            X = as_real(X, "X")  # a subclass may be masked, which scikit-learn would overlook
+            X = as_array(X, "X")  # a subclass may be masked, which scikit-learn would overlook
     elif is_sparse(X):
         # SciPy's conversions crash on corrupt indices, so scikit-learn is shown only the shape.
         if X.ndim != 2 or 0 in X.shape:
@@ -55,7 +51,7 @@ def read_features(X: Any, model: object) -> tuple[Any, list[str] | None]:
         X = check_array(
             X, accept_sparse=True, ensure_all_finite=False, estimator=model, input_name="X"
         )
-        X = X if is_sparse(X) else as_real(X, "X")
+        X = X if is_sparse(X) else as_array(X, "X")
     return X, names
 
 
@@ -85,7 +81,7 @@ def check_length(X: Any, y: Array) -> None:
 
 
 def read_targets(y: Any) -> Array:
-    targets = as_real(y, "y")
+    targets = as_array(y, "y")
     if targets.ndim not in (1, 2) or not targets.size:
         raise ValueError(
             f"y must have shape (n_samples,) or (n_samples, n_targets), got {targets.shape}"
@@ -97,7 +93,7 @@ def read_offset(offset: Any, n_samples: int, n_outputs: int) -> Array | None:
     """Return shape (n_samples,) for one output, else (n_samples, n_outputs)."""
     if offset is None:
         return None
-    array = as_real(offset, "offset")
+    array = as_array(offset, "offset")
     wanted = (n_samples,) if n_outputs == 1 else (n_samples, n_outputs)
     if array.shape not in (wanted, (n_samples, n_outputs)):
         raise ValueError(

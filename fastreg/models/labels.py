@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from ..kernels._diagnose import check_finite
-from .inputs import Array, is_instance
+from ..kernels._frames import is_instance
+from .inputs import Array
 
 # Temporaries of this many rows stay in cache, yet outweigh the cost of a NumPy call.
 SLAB_ROWS = 1 << 15

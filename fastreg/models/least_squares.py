@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..data.rows import Rows
+from ..kernels._coerce import as_array
 from ..solvers.settings import Fit
-from .inputs import Array, as_real
+from .inputs import Array
 from .parameters import MAX_ITER
 from .regressor import LeastSquaresModel
 from .training import Training
@@ -138,7 +139,7 @@ class Ridge(LeastSquaresModel):
     def _alphas(self, n_targets: int) -> list[float]:
         if isinstance(self.alpha, float | int):
             return [float(self.alpha)]
-        alphas = as_real(self.alpha, "alpha").astype(np.float64).ravel()
+        alphas = as_array(self.alpha, "alpha").astype(np.float64).ravel()
         if len(alphas) not in (1, n_targets):
             raise ValueError(
                 "Number of targets and number of penalties do not correspond: "

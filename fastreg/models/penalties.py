@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels._coerce import as_array
+from ..kernels._frames import is_instance
 from ..solvers.settings import Penalty
-from .inputs import Array, as_real, is_instance
+from .inputs import Array
 from .training import Training
 
 NO_NAMES = '; X has no column names. In a Pipeline, set_output(transform="pandas") passes them on'
@@ -73,7 +75,7 @@ def _per_feature(
         return _by_column(list(given.items()), name, default, training)
     if is_instance(given, "pandas", "DataFrame") and _is_keyed(given.columns):
         given = [_per_feature(row, name, default, training) for _, row in given.iterrows()]
-    values = as_real(given, name)
+    values = as_array(given, name)
     shapes = [(n_features,)] if n_outputs is None else [(n_features,), (n_outputs, n_features)]
     if not values.ndim:
         return np.full(n_features, values, np.float64)
@@ -103,7 +105,7 @@ def _by_column(
             raise ValueError(f"{name} has the key {key!r}, which is not a column of X{hint}")
         if counts[key] > 1:
             raise ValueError(f"{name} has the key {key!r}, which names {counts[key]} columns of X")
-        if as_real(value, name).ndim:
+        if as_array(value, name).ndim:
             raise ValueError(f"{name} must hold one number for each column, got {value!r}")
         values[int(key) if is_position else position_of[key]] = value
     return values

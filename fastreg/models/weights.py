@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels._coerce import as_array
 from ..kernels._diagnose import check_weights
-from .inputs import Array, as_real
+from .inputs import Array
 from .labels import SLAB_ROWS, Labels, label_list, recode, slabs
 
 ClassWeight = dict[Any, float] | str | None
@@ -17,7 +18,7 @@ ClassWeight = dict[Any, float] | str | None
 def read_sample_weight(sample_weight: Any, n_samples: int) -> Array | None:
     if sample_weight is None:
         return None
-    weight = as_real(sample_weight, "sample_weight")
+    weight = as_array(sample_weight, "sample_weight")
     if weight.ndim == 0:
         weight = np.broadcast_to(weight, n_samples)
     if weight.shape != (n_samples,):

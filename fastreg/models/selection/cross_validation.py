@@ -9,11 +9,12 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from fastreg.kernels._coerce import as_array
 from fastreg.solvers.fitting import fit_model
 from fastreg.solvers.settings import Fit
 
 from ..base import OFFSET_REQUEST, LinearModel
-from ..inputs import Array, any_dask, as_real, refuse_dask
+from ..inputs import Array, any_dask, refuse_dask
 from ..parameters import check_parameters, defaults_of
 from ..reporting import warn, warn_of_trouble, worst_of
 from ..training import Training, read_training
@@ -53,7 +54,7 @@ class CrossValidated(LinearModel):
         return read_training(self, X, y, sample_weight, offset)
 
     def _plain_models(self, l1_ratios: Any, name: str) -> list[Any]:
-        ratios = np.atleast_1d(as_real(l1_ratios, name))
+        ratios = np.atleast_1d(as_array(l1_ratios, name))
         if ratios.ndim > 1 or not len(ratios) or not ((ratios >= 0) & (ratios <= 1)).all():
             raise ValueError(f"{name} must hold numbers from 0 to 1, got {l1_ratios!r}")
         names = defaults_of(self._plain_class).keys() & self.get_params(deep=False).keys()

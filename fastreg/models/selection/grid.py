@@ -9,10 +9,11 @@ import numpy as np
 from fastreg.data.columns import moments
 from fastreg.data.rows import Rows
 from fastreg.data.samples import Samples
+from fastreg.kernels._coerce import as_array
 from fastreg.solvers.path import largest_strength
 from fastreg.solvers.settings import Penalty
 
-from ..inputs import Array, as_real
+from ..inputs import Array
 from ..training import Training
 
 # With L1, the weakest penalty as a share of the strongest. Classes often gain from a weaker one.
@@ -46,7 +47,7 @@ def penalty_grids(
 
 
 def _read_values(given: Any, name: str, is_inverse: bool) -> Array:
-    values = as_real(given, name).astype(np.float64)
+    values = as_array(given, name).astype(np.float64)
     if values.ndim != 1 or not len(values):
         raise ValueError(f"{name} must be a whole number or a list of values, got {given!r}")
     if not (values > 0 if is_inverse else np.isfinite(values) & (values >= 0)).all():
