@@ -232,7 +232,7 @@ def _draw_from(share: float, index: int, part: Samples) -> Draw:
     if n_rows:
         given = {name: getattr(part, name) for name in ("y", "weight", "offset", "groups")}
         drawn = {name: each[rows] for name, each in given.items() if each is not None}
-        X = part.matrix[rows]
+        X = (part.matrix if part.is_sparse else part.X)[rows]
         if part.is_sparse and not part.is_float32:  # `matrix` holds small integers as float32
             X = X.astype(np.float64)
         blocks.append(part.replacing(X=X, **drawn))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
-from ..models.inputs import is_dask
+from ..kernels._coerce import is_dask
 from ..models.labels import is_missing_label
 from .null_model import without_features
 

@@ -9,7 +9,10 @@ from ..data.dask_assembly import Parts
 from ..data.dask_graph import is_dask_array
 from ..data.dask_order import check_rows, is_frame, shuffles_behind
 from ..data.dask_pairing import Pairing
-from .inputs import Array, as_real, is_dask, read_features
+from ..kernels._coerce import as_array, is_dask
+from ..kernels._frames import Columns
+from ..kernels._sparse import is_sparse
+from .inputs import Array, read_features
 from .parameters import thread_count
 from .weights import read_sample_weight
 
@@ -65,7 +68,7 @@ def read_weights(parts: Parts, scalar: Array | None) -> Array | None:
     n_rows = parts["X"].shape[0]
     if "sample_weight" not in parts:
         return None if scalar is None else np.broadcast_to(scalar, n_rows)
-    weight = as_real(parts["sample_weight"], "sample_weight")
+    weight = as_array(parts["sample_weight"], "sample_weight")
     read_sample_weight(weight if weight.any() else np.ones(weight.shape), n_rows)
     return weight
 
@@ -77,14 +80,15 @@ def fingerprint(X: Any, y: Array, parts: Parts) -> int:
     def bits(values: Any) -> Array:
         return np.asarray(values, np.float64).view(np.uint64)
 
-    beside = [as_real(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
+    beside = [as_array(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
     marks, *columns = (bits(each.reshape(len(y), -1)[:, 0]) for each in (y, *beside))
-    if hasattr(X, "tocsr"):
+    if is_sparse(X):
         X = X.tocsr()
         totals = np.concatenate(([0], bits(X.data).cumsum()), dtype=np.uint64, casting="unsafe")
         columns += [np.diff(totals.take(X.indptr, mode="clip"))]
     else:
-        columns += [bits(X[:, 0]), bits(X[:, -1])]
+        features = X.arrays if isinstance(X, Columns) else X.T
+        columns += [bits(features[0]), bits(features[-1])]
     for column in columns:  # a sum of these would not notice labels that change places
         marks = (marks ^ (marks >> 32) ^ column) * np.uint64(0x9E3779B97F4A7C15)
     return int((marks ^ (marks >> 32)).sum())

@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from ..data.dask_assembly import Parts
 from ..data.dask_graph import new_name
 from ..data.rows import add_each
+from ..kernels._coerce import is_dask
 from ..kernels._diagnose import check_finite, check_weights
 from ..kernels._reductions import predict
 from .dask_inputs import (
@@ -22,7 +23,7 @@ from .dask_inputs import (
     row_of_zeros,
     scalar_weight,
 )
-from .inputs import Array, is_dask, read_offset, read_targets, require_y
+from .inputs import Array, read_offset, read_targets, require_y
 
 
 class Predictor(NamedTuple):

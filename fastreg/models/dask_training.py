@@ -1,17 +1,19 @@
 """`read_training` for X on Dask: one round surveys the partitions, and one draws a sample."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 from sklearn.utils.validation import column_or_1d
 
 from ..data.dask_assembly import HELD, Parts
 from ..data.partitions import Partitions
 from ..data.samples import Samples
-from ..kernels._coerce import as_matrix
+from ..kernels._coerce import as_matrix, is_dask
 from ..kernels._diagnose import check_matrix, check_weights
+from ..kernels._sparse import is_sparse
 from .dask_inputs import (
     collected,
     feature_names,
@@ -21,7 +23,7 @@ from .dask_inputs import (
     read_weights,
     scalar_weight,
 )
-from .inputs import Array, is_dask, read_offset, read_targets
+from .inputs import Array, read_offset, read_targets
 from .labels import Labels, encode_labels, recode
 from .parameters import thread_count
 from .training import Training, check_classes, codes_among, outputs_for, read_training, squeezed
@@ -148,7 +150,7 @@ def _read_y(reading: Reading, y: Any) -> Labels:
     """Real targets stand in the place of the codes."""
     if not reading.is_classifier:
         return Labels(np.zeros(0), read_targets(y))
-    if getattr(y, "shape", ())[1:] == (1,) and not issparse(y):
+    if getattr(y, "shape", ())[1:] == (1,) and not is_sparse(y):
         y = y.iloc[:, 0] if hasattr(y, "iloc") else np.asanyarray(y)[:, 0]
     return encode_labels(y)
 
@@ -156,15 +158,15 @@ def _read_y(reading: Reading, y: Any) -> Labels:
 def _survey(reading: Reading, index: int, parts: Parts) -> Survey:
     X, labels = read_block(parts["X"], reading.names), _read_y(reading, parts["y"])
     weight = read_weights(parts, reading.scalar_weight)
-    if issparse(X):
+    if is_sparse(X):
         check_matrix(as_matrix(X))  # SciPy trusts the indices
     y_shape = getattr(parts["y"], "shape", ()) if reading.is_classifier else labels.codes.shape
     seen = Seen(
         X.shape[0],
-        X.size,  # of sparse X, the stored values
+        X.size if is_sparse(X) else math.prod(X.shape),  # the stored values
         (X.shape[1], y_shape[1:]),
         X.dtype,
-        issparse(X),
+        is_sparse(X),
         weight is None or bool(weight.any()),
         None if reading.is_held else fingerprint(X, labels.codes, parts),
     )
@@ -210,7 +212,8 @@ def _read_samples(reading: Reading, seen: Seen, parts: Parts) -> Samples:
         if fingerprint(X, labels.codes, parts) != seen.fingerprint:
             raise ValueError(ROWS_CHANGED)
     y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, parts, labels)
-    X = X if X.dtype == reading.dtype else X.astype(reading.dtype)
-    if reading.is_sparse and not issparse(X):
+    if X.dtype != reading.dtype:
+        X = (X if is_sparse(X) else X[:]).astype(reading.dtype)  # separate columns join as a slice
+    if reading.is_sparse and not is_sparse(X):
         X = csr_array(X)
     return Samples(X, y, weight, offset, reading.n_threads, groups, weight_unit=1.0)

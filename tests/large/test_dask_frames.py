@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from large_problems import assert_same_fit, frame_of, make_problem
 
-from fastreg import LogisticRegression, Ridge
+from fastreg import LogisticRegression, Ridge, summary
 
 FEATURES = [f"x{j}" for j in range(5)]
 
@@ -51,6 +51,23 @@ def test_nullable_arrow_and_mixed_columns(table, persisted):
     data = [each.persist() if persisted else each for each in (frame[FEATURES], frame.y)]
     for model in (LogisticRegression(), Ridge()):
         assert_same_fit(model, data, (table[FEATURES], table.y))
+
+
+def test_tall_partitions_of_mixed_dtypes():
+    X, y = make_problem(15_000)
+    table = frame_of(X.round(), y=y).astype({"x0": "int8", "x1": "float32"})
+    narrow = dict.fromkeys(FEATURES[2:], "float32")
+    parts = [table[:5000].astype(narrow), table[5000:10_000], table[10_000:]]
+    frame = dd.from_map(lambda i: parts[i], range(3), meta=table[:0], enforce_metadata=False)
+    lazy, plain = (frame[FEATURES], frame.y), (table[FEATURES], y)
+    model, held = (
+        assert_same_fit(LogisticRegression(C=np.inf), data, plain)
+        for data in (lazy, dask.persist(*lazy))
+    )
+    assert np.array_equal(model.coef_, held.coef_)
+    assert model.score(*lazy) == model.score(*plain)
+    ours, expected = (summary(model, *data, cov_type="HC3") for data in (lazy, plain))
+    np.testing.assert_allclose(ours.std_err, expected.std_err, rtol=1e-6)
 
 
 def test_a_missing_value_is_reported_with_its_partition(table):
