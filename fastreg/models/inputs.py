@@ -16,7 +16,6 @@ from ..kernels._frames import Columns, frame_values, is_instance
 from ..kernels._sparse import is_sparse
 
 Array = NDArray[Any]
-as_real = as_array
 
 
 def any_dask(*arguments: object) -> bool:
