@@ -6,7 +6,7 @@ from fastreg.data.rows import Array
 
 from ..hessians import JITTER, cover_missed_rows, diagonal_rows, softmax_hessian_on, whole_hessian
 from ._dense_model import DenseModel
-from .low_rank_model import LowRankModel
+from ._low_rank_model import LowRankModel
 from .working_set import View, WorkingSet
 
 # No coordinate's curvature counts as less than this share of what its column could give it.

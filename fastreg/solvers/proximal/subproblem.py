@@ -14,10 +14,10 @@ from ..penalty import Terms
 from ..quasi_newton import MAX_RESTARTS, RESCUING_COST
 from ..settings import Goal
 from ._dense_model import DenseModel
+from ._low_rank_model import LowRankModel
 from ._separable import penalty_value, violations
 from .backtracking import Step, backtrack
 from .building import dense_model, low_rank_model
-from .low_rank_model import LowRankModel
 from .optimality import hidden_gain
 from .planning import Effort, Plan, Planner
 from .working_set import Iterate, WorkingSet
