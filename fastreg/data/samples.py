@@ -136,6 +136,14 @@ class Samples(Rows):
         self._has_been_read |= thinning == 1
         return Sums(*sums)
 
+    def row_curvatures(self, loss: str, coef: Array, intercept: Array) -> tuple[Array, Sums]:
+        """For one output: each row's, times its weight, and the sums "curved_X"."""
+        each, data = np.empty(self.n_samples), (self.X, None, self.weight, self.offset)
+        sums = sum_over_rows(
+            "curved_X", loss, *data, coef, intercept, None, 1, self.n_threads, self._scratch, each
+        )
+        return each, Sums(*sums)
+
     def predict(self, coef: Array, intercept: Array, kind: str, with_offset: bool = True) -> Array:
         offset = self.offset if with_offset else None
         return predict(self.X, coef, intercept, kind, offset, self.n_threads)

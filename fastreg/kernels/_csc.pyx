@@ -66,7 +66,7 @@ cdef bint gradient_on_csc(Arguments given, bint mean, Gradient *out, n_threads) 
         return False
     cdef cnp.ndarray residuals = reduced.offset.T  # each block replaces the scores that it read
     reduced.bind(given.dtype)
-    reduced.problem.residuals = residuals.data
+    reduced.problem.per_row = residuals.data
     if sum_pass(&reduced.problem, reduced.loss, GRADIENT, mean, out, n_threads):
         return False
     cdef cnp.ndarray sums = np.empty((given.problem.n_features, given.problem.n_outputs))

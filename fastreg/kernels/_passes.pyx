@@ -91,11 +91,11 @@ cdef inline bint add_y_times_X(const Pass *job, fr_block *block) noexcept nogil:
     return kernels.all_finite(block.scores, block.n_outputs, block.n_samples)
 
 
-cdef inline void keep_residuals(const Problem *p, fr_block *block, int64_t start) noexcept nogil:
+cdef inline void write_per_row(const Problem *p, fr_block *block, int64_t start) noexcept nogil:
     cdef int64_t k, size = p.kernels.real_size
     for k in range(p.n_outputs):
         memcpy(
-            p.residuals + (k * p.n_samples + start) * size,
+            p.per_row + (k * p.n_samples + start) * size,
             <char *>block.scores.data + k * block.scores.stride * size,
             block.n_samples * size,
         )
@@ -152,8 +152,8 @@ cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
             worker.trouble |= 0 if add_y_times_X(job, block) else SUSPECT
         else:
             add_curvature(job, block)
-        if job.problem.residuals != NULL:
-            keep_residuals(job.problem, block, start)
+        if job.problem.per_row != NULL:
+            write_per_row(job.problem, block, start)
         start += block.n_samples
         until_fold -= 1
         if until_fold == 0 or start == end:

@@ -25,6 +25,6 @@ cdef struct Problem:
     const void *intercept
 
     const void *centre  # if not NULL, subtracted from X's stored values as they are read
-    char *residuals  # NULL, or where a gradient pass leaves them, in a row for each output
+    char *per_row  # NULL, or where a sum leaves its residuals or curvatures, a line for each output
     int64_t thinning  # if over 1, only one run of rows in this many is read; n_samples counts those
     PyObject *kept_scratch  # NULL, or a list that keeps the scratch memory between passes

@@ -17,6 +17,7 @@ def sum_over_rows(
     thinning: int,
     n_threads: int | None,
     kept_scratch: list[Any] | None = None,
+    per_row: NDArray[Any] | None = None,
 ) -> tuple[float, float, NDArray[Any], NDArray[Any]]: ...
 def predict(
     X: Any, coef: Any, intercept: Any, kind: str, offset: Any = None, n_threads: int | None = None

@@ -47,12 +47,14 @@ cdef dict SUMMANDS = {
 def sum_over_rows(
     str summand_name, str loss, X, y, weight, offset, cnp.ndarray coef, intercept,
     cnp.ndarray centre, Py_ssize_t thinning, n_threads, list kept_scratch=None,
+    cnp.ndarray per_row=None,
 ):
     """Return the loss, the weight, and the summand's sums for coef and for the intercepts.
 
     The loss is infinite if anything overflowed. `centre`, in coef's dtype, is subtracted from
     X's stored values. With `thinning`, one run of THINNED_RUN_ROWS rows in that many is read.
     Passes that run one after another may share a list, `kept_scratch`, for their scratch memory.
+    `per_row` gets each output's residuals or curvatures, weighted, as a row.
     """
     cdef Summand summand = SUMMANDS[summand_name]
     cdef Arguments arguments = model_arguments(
@@ -77,6 +79,10 @@ def sum_over_rows(
     if centre is not None:
         assert cnp.PyArray_TYPE(centre) == arguments.dtype and cnp.PyArray_SIZE(centre) == size - 1
         arguments.problem.centre = cnp.PyArray_DATA(centre)
+    if per_row is not None:
+        assert cnp.PyArray_TYPE(per_row) == arguments.dtype and cnp.PyArray_ISCARRAY(per_row)
+        assert cnp.PyArray_SIZE(per_row) == n_outputs * n_samples and thinning == 1
+        arguments.problem.per_row = per_row.data
     arguments.problem.thinning = thinning
     arguments.problem.kept_scratch = <PyObject *>kept_scratch
     arguments.problem.n_samples = n_samples // period * RUN_ROWS + min(n_samples % period, RUN_ROWS)

@@ -43,3 +43,18 @@ def violations(cnp.ndarray terms, cnp.ndarray point, cnp.ndarray gradient):
     for j in range(n):
         out[j] = least_slope(&t[j], x[j], slope[j])
     return result
+
+
+def tiny_to_zero(cnp.ndarray terms, cnp.ndarray point, cnp.ndarray scales, double tiny):
+    """The point with 0 where L1 may hold it there and scale * value is tiny; itself if nowhere."""
+    cdef Py_ssize_t j, n = point.shape[0]
+    cdef const Term *t = terms_in(terms, n)
+    cdef const double *x = doubles(point, n)
+    cdef const double *scale = doubles(scales, n)
+    result = point
+    for j in range(n):
+        if (x[j] != 0) & (fabs(x[j] * scale[j]) < tiny):
+            if t[j].l1 > 0 and t[j].lower <= 0 <= t[j].upper:
+                result = point.copy() if result is point else result
+                doubles(result, n)[j] = 0
+    return result

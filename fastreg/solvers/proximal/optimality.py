@@ -1,16 +1,32 @@
-"""What the optimality conditions say that a quadratic model may have missed."""
+"""What a quadratic model may have missed, and what rounding may have left."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.data.rows import Array
 
 from ..outliers import typical_curvature
-from ._separable import violations
+from ._separable import penalty_value, tiny_to_zero, violations
 from .working_set import Iterate, WorkingSet
 
 # Along collinear columns only the L1 penalty has a slope, which a rough model takes for nearly
 # spent. So a violation of over this share of the penalty counts as worth its whole coefficient.
 FLAT_VIOLATION, CROWDED_FLAT_VIOLATION = 1e-2, 1e-3
+# Coefficients that change the objective by less than this share of the aim are exactly 0.
+IDLE_SHARE = 1e-4
+
+
+class Solution(NamedTuple):
+    """`aim` and `gap` are shares of `reference`."""
+
+    working_set: WorkingSet
+    table: Array
+    values: Array
+    reference: float
+    aim: float
+    gap: float
 
 
 def hidden_gain(
@@ -30,3 +46,18 @@ def hidden_gain(
         typical[np.isinf(typical) & (slopes > l1) & (l1 + l2 > 0)] = 1e-300
         hidden = max(hidden, min(float((slopes * slopes / (typical + 2 * l2)).max()), value))
     return hidden
+
+
+def without_idle(solution: Solution) -> Array:
+    """Rounding decides whether a coefficient at the very penalty where it enters is 0."""
+    working_set, table, values, reference, aim, _ = solution
+    allowed = min(aim, 1e-8) * reference
+    weight = working_set.whole.objective.data.samples.total_weight
+    zeroed = tiny_to_zero(table, values, working_set.spreads, math.sqrt(IDLE_SHARE * allowed / weight))
+    if zeroed is values:
+        return values
+    before, after = (  # the spreads may have missed an outlier
+        working_set.evaluate(each).point.value + penalty_value(table, each)
+        for each in (values, zeroed)
+    )
+    return zeroed if after <= before + max(allowed / 10, 1e-14 * before) else values

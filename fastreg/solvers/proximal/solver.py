@@ -13,10 +13,11 @@ from ..objective import Objective, check_loss
 from ..penalty import Terms, is_on_all
 from ..schedule import CALL_SECONDS, LARGEST_FACTOR, pass_seconds
 from ..settings import VALUE_FLOOR, Fit, Goal, Model, Settings, goal_for, loss_and_outputs
-from ._separable import penalty_value
+from .optimality import Solution, without_idle
 from .planning import Effort, Planner
-from .screening import choose, outside_gain
+from .screening import choose, outside_gain, pulls
 from .subproblem import Subproblem
+from .sweeps import Sweeps, suits_sweeps
 from .working_set import WorkingSet
 
 # After this many working sets in one solve they only grow, so that they cannot cycle.
@@ -26,8 +27,8 @@ EVERYTHING_PASSES = 6
 # A set is replaced once its decrement is this many times what the others have to gain: with a
 # low-rank model, which is cheap to replace, and with a dense one.
 OUTGROWN = {False: 20.0, True: 1.0}
-# Coefficients that change the objective by less than this share of the aim are exactly 0.
-IDLE_SHARE = 1e-4
+# Up to this many coefficients, a dense model is cheap enough to confirm what sweeps have found.
+CONFIRMED_SIZE = 256
 
 
 class ProximalSolver:
@@ -44,7 +45,8 @@ class ProximalSolver:
         self.pass_seconds = pass_seconds(rows, n_outputs) + CALL_SECONDS
         self.has_cheap_hessian = self.objective.size <= LARGEST_FACTOR and self._is_hessian_cheap()
         self.part: Subproblem | None = None
-        self.last_seconds = 0.0
+        self.sweeps: Sweeps | None = None
+        self.last_seconds, self.may_sweep = 0.0, True
 
     def _everything(self) -> WorkingSet:
         return WorkingSet(self.objective, np.arange(self.objective.n_coef))
@@ -79,13 +81,44 @@ class ProximalSolver:
             max_iter=max_iter or self.goal.max_iter,
             floor=max(0 if is_above_0 else VALUE_FLOOR * self.null_loss, self.goal.floor),
         )
-        self.n_iter, carried = 0, self.last_seconds / 2
+        self.n_iter = 0
+        solution = self._sweep(terms, goal) or self._step(terms, goal)
+        model = self.objective.uncentred(solution.working_set.whole.theta(without_idle(solution)))
+        return Fit(*model, self.n_iter, solution.gap, solution.gap <= goal.tol)
+
+    def _count_step(self, gap: float) -> None:
+        self.n_iter += 1
+        if self.on_step:
+            self.on_step(self.n_iter, gap)
+
+    def _sweep(self, terms: Terms, goal: Goal) -> Solution | None:
+        """Sweeps stand in for the low-rank model, until they first give up."""
+        if self.has_cheap_hessian or not (
+            self.may_sweep and suits_sweeps(self.objective, terms, goal) and self._is_rough(terms)
+        ):
+            return None
+        self.sweeps = self.sweeps or Sweeps(self._everything())
+        solution = self.sweeps.solve(self.point, terms, goal, self._count_step)
+        self.point, self.part, self.may_sweep = self.sweeps.at.point, None, solution is not None
+        is_small = np.count_nonzero(self.sweeps.at.values) <= CONFIRMED_SIZE
+        return None if is_small else solution
+
+    def _is_rough(self, terms: Terms) -> bool:
+        """Whether the next working set is likely too large for a dense model."""
+        if self.part or self.sweeps:
+            return not (self.part and self.part.plan.is_dense)
+        would_move = pulls(self.objective, self.point, terms) > terms.l1
+        is_in = would_move | (self.objective.split(self.point.theta)[0] != 0)
+        return bool(np.count_nonzero(is_in) > 2 * CONFIRMED_SIZE)
+
+    def _step(self, terms: Terms, goal: Goal) -> Solution:
+        carried = self.last_seconds / 2
         if self.part:
             self.part.resume(terms, goal, carried)
         part, gap = self._converge(terms, goal)
         self.last_seconds = part.effort.seconds - carried
-        theta = part.working_set.whole.theta(self._without_idle(part))
-        return Fit(*self.objective.uncentred(theta), self.n_iter, gap, gap <= goal.tol)
+        values, aim = part.best_values, part.goal.aim
+        return Solution(part.working_set, part.table, values, part.reference, aim, gap)
 
     def _converge(self, terms: Terms, goal: Goal) -> tuple[Subproblem, float]:
         n_sets, part = 0, self.part
@@ -127,28 +160,8 @@ class ProximalSolver:
             patience = part.effort.seconds + 2 * self.pass_seconds
         while self.n_iter < part.goal.max_iter and not part.is_finished():
             part.step()
-            self.n_iter += 1
-            if self.on_step:
-                self.on_step(self.n_iter, part.gap)
+            self._count_step(part.gap)
             is_due = is_free or (part.decrement < enough and part.effort.seconds > patience)
             if is_due and not working_set.is_everything:
                 break
         self.point = working_set.whole_point(part.at)
-
-    def _without_idle(self, part: Subproblem) -> Array:
-        """Rounding decides whether a coefficient at the very penalty where it enters is 0."""
-        values, working_set = part.best_values, part.working_set
-        allowed = min(part.goal.aim, 1e-8) * part.reference
-        largest = math.sqrt(IDLE_SHARE * allowed / self.objective.data.samples.total_weight)
-        is_tiny = np.abs(values * working_set.spreads) < largest
-        if not values[is_tiny].any():
-            return values
-        l1, _, lower, upper = part.table.T
-        zeroed = np.where(is_tiny & (l1 > 0) & (lower <= 0) & (upper >= 0), 0, values)
-        if np.array_equal(zeroed, values):
-            return values
-        before, after = (  # the spreads may have missed an outlier
-            working_set.evaluate(each).point.value + penalty_value(part.table, each)
-            for each in (values, zeroed)
-        )
-        return zeroed if after <= before + max(allowed / 10, 1e-14 * before) else values
