@@ -64,8 +64,8 @@ class Centred:
     def narrowed(self, columns: Array, n_copied: int | None) -> Self:
         """On some columns: see `picked`."""
         twin = self.on(picked(self.samples, columns, n_copied))
-        for name in ("typical_scales", "spreads", "value_shares"):
-            vars(twin).pop(name, None)
+        for name in vars(self).keys() & vars(type(self)).keys():  # the cached properties
+            del vars(twin)[name]
         twin.variance, twin.mean_square = self.variance[columns], self.mean_square[columns]
         twin.centre = self.centre[columns]
         twin._read, twin._read_curved = (

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from fastreg.kernels._extremes import dense_extremes, sparse_extremes
+
 from .rows import Array, Rows
+from .samples import Samples
 
 MOMENT_ROWS = 4096
 # Wide X has too few rows to thin by runs, so single rows are taken.
@@ -28,6 +31,8 @@ def moments(samples: Rows, of_all_rows: bool = False) -> tuple[Array, Array, Arr
                 max(MOMENT_CELLS // samples.n_features, FEWEST_MOMENT_ROWS)
             )
         return (*_moments_about(samples, origin, thinning), origin)
+    if of_all_rows:  # the squares of duplicates do not add up, which only a rough answer can bear
+        samples.merge_duplicates()
     mean, variance = _moments_about(samples, None, 1)
     is_offset = mean**2 > SPARSE_TOLERATED_MEAN**2 * variance
     if not is_offset.any():
@@ -120,11 +125,30 @@ def column_scales(samples: Rows) -> Array:
 def deviations(samples: Rows) -> Array:
     """Each column's standard deviation, and 1 for a constant one."""
     mean, variance, origin = moments(samples, of_all_rows=True)
-    if samples.is_sparse and samples.merge_duplicates():  # their squares do not add up
-        return deviations(samples)
     is_far = not samples.is_sparse and ((mean - origin) ** 2 > 1e4 * variance).any()
     if is_far:  # the origin was an outlier, and cost the variance its digits
         variance = np.where(variance, _moments_about(samples, mean, 1)[1], 0)
     # As for scikit-learn's scaler, a spread within the rounding of the mean is none.
     is_constant = variance <= (4 * np.finfo(float).eps * mean) ** 2
     return np.where(is_constant, 1, np.sqrt(variance))
+
+
+def column_ranges(samples: Rows) -> Array:
+    """Each column's greatest value less its least."""
+    if samples.is_sparse:
+        samples.merge_duplicates()
+    row_values = samples.n_values // samples.n_samples + 1
+    fewest_rows = samples.n_features // row_values  # a block's result has a row for each column
+    least, greatest = samples.reduce(_extremes, _widest, row_values, fewest_rows).T
+    return np.asarray(greatest - least)
+
+
+def _extremes(block: Samples) -> Array:
+    if not block.is_sparse:
+        return dense_extremes(block.dense())
+    X = block.matrix
+    return sparse_extremes(np.asarray(X.data, float), X.indices.astype(np.intp), X.shape)
+
+
+def _widest(first: Array, second: Array) -> Array:
+    return np.where((True, False), np.minimum(first, second), np.maximum(first, second))

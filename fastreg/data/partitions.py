@@ -230,12 +230,10 @@ def _draw_from(share: float, index: int, part: Samples) -> Draw:
     rows = rows if weighted is None else weighted[rows]
     blocks = []
     if n_rows:
-        given = {name: getattr(part, name) for name in ("y", "weight", "offset", "groups")}
-        drawn = {name: each[rows] for name, each in given.items() if each is not None}
-        X = (part.matrix if part.is_sparse else part.X)[rows]
+        block = part.taken(rows)
         if part.is_sparse and not part.is_float32:  # `matrix` holds small integers as float32
-            X = X.astype(np.float64)
-        blocks.append(part.replacing(X=X, **drawn))
+            block = block.replacing(X=block.matrix.astype(np.float64))
+        blocks.append(block)
         _check_cells(blocks[0])
     top = 1.0 if part.weight is None else float(part.weight.max())
     return Draw(blocks, n_weighted, part.total_weight, top)

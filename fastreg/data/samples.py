@@ -112,7 +112,12 @@ class Samples(Rows):
 
     def row(self, from_middle: bool = False) -> Row:
         i = self.n_samples // 2 if from_middle else self._weighted_index
-        x = self.matrix[i : i + 1].toarray()[0] if self.is_sparse else self._rows(i)
+        if self.is_sparse:
+            X = self.matrix
+            stored = slice(X.indptr[i], X.indptr[i + 1])
+            x = np.bincount(X.indices[stored], X.data[stored].astype(float), self.n_features)
+        else:
+            x = self._rows(i)
         return Row(x.astype(np.float64), self.y[i], None if self.offset is None else self.offset[i])
 
     def _rows(self, rows: int | slice | Array) -> Any:
@@ -177,9 +182,12 @@ class Samples(Rows):
             kept = start + step * np.flatnonzero(self.weight[rows])
             if not len(kept):
                 return None
+        return self.taken(kept)
+
+    def taken(self, rows: slice | Array) -> Self:
         parts = {name: getattr(self, name) for name in ("y", "weight", "offset", "groups")}
-        given = {name: part[kept] for name, part in parts.items() if part is not None}
-        return self.replacing(X=self._rows(kept), **given)
+        given = {name: part[rows] for name, part in parts.items() if part is not None}
+        return self.replacing(X=self._rows(rows), **given)
 
     def where(self, is_kept: Callable[["Samples"], Array], row_cells: int) -> Array:
         """For each row, whether it has a weight and passes a test, which is put to blocks."""
@@ -196,6 +204,8 @@ class Samples(Rows):
 
     def blocks(self, row_cells: int, fewest_rows: int = 1) -> Iterator[Self]:
         """The rows that have a weight, in blocks for work that takes `row_cells` for each."""
+        if isinstance(self.X, Columns) or not (self.weight is None or self.weight.all()):
+            row_cells = max(row_cells, self.n_values // self.n_samples)  # the blocks are copies
         n_rows = max(fewest_rows, BLOCK_CELLS // max(row_cells, 1))
         if self.n_samples <= n_rows and self.weight is None:
             yield self

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..data.rows import Array
 from ..solvers.centring import centred, uncentred_basis
+from ..solvers.factor import pivoted
 from ..solvers.settings import loss_and_outputs
-from .information import pivoted, slope_directions
+from .information import slope_directions
 from .optimum import Optimum, against_reference
 from .sandwich import cluster_meat, row_gradients, row_meat
 

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from ..data.centred import Centred
 from ..data.rows import Array
-from ..solvers.factor import GRAM_ERROR, MEAN_SHARE, Factor
+from ..solvers.factor import MEAN_SHARE, Factor
 from ..solvers.whitened import Whitened, roots_of
 
 
@@ -19,16 +18,6 @@ class Information(NamedTuple):
     coordinates: Array  # the left inverse of `root`
     error: float  # relative
     is_delicate: bool  # sums of the rows' outer products would lose too many digits
-
-
-def pivoted(hessian: Array, smallest_pivot: float = 0.0, scales: Array | float = 1.0) -> Factor:
-    """Cholesky's factor, less the directions whose scaled curvature is below `smallest_pivot`."""
-    scales = np.full(len(hessian), scales)
-    triangle, pivots, rank, _ = dpstrf(hessian / scales / scales[:, None], smallest_pivot)
-    squares = triangle.diagonal()[:rank] ** 2
-    squares = squares[squares > smallest_pivot]  # LAPACK does not test the first
-    error = GRAM_ERROR[np.float64] / squares.min(initial=1)
-    return Factor(np.triu(triangle[: len(squares)]), pivots - 1, scales[pivots - 1], error)
 
 
 def information_from(whitened: Whitened, factor: Factor, n_free: int = 1) -> Information:

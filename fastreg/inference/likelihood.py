@@ -13,11 +13,11 @@ from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
 from ..solvers.centring import centred, curved_grams, loss_and_gradient, moved, uncentred
-from ..solvers.factor import GRAM_ERROR
+from ..solvers.factor import GRAM_ERROR, pivoted
 from ..solvers.fitting import fit_model
-from ..solvers.settings import Model, Penalty, Settings, loss_and_outputs
-from ..solvers.whitened import TOLERATED_ERROR, Whitened, is_cheap, roots_of, score_cells
-from .information import Information, collinear_parameters, information_from, pivoted
+from ..solvers.settings import Model, Penalty, Settings, loss_and_outputs, score_cells
+from ..solvers.whitened import TOLERATED_ERROR, Whitened, is_cheap, roots_of
+from .information import Information, collinear_parameters, information_from
 from .optimum import Optimum
 from .saturation import (
     IMPOSSIBLE,
@@ -114,10 +114,7 @@ class Likelihood:
         def largest_change(block: Samples) -> float:
             return float(np.abs(block.predict(*model, "scores", with_offset=False)).max())
 
-        rows, row_cells = information.data.samples, score_cells(model)
-        if rows is not self.rows:  # blocks that leave out the saturated rows are copies
-            row_cells += rows.n_values // rows.n_samples
-        change = rows.reduce(largest_change, max, row_cells)
+        change = information.data.samples.reduce(largest_change, max, score_cells(model))
         return Step(loss, information, direction, float(slope @ slope) / 2, change)
 
     def _is_in_tail(self, step: Step) -> bool:

@@ -7,11 +7,12 @@ import numpy as np
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..solvers.centring import centred, loss_and_gradient, moved, split, uncentred_basis
+from ..solvers.factor import pivoted
 from ..solvers.firth import Minimum, minimise
 from ..solvers.firth_loss import PenalisedLoss, Point
 from ..solvers.settings import Model
 from ..solvers.whitened import Whitened
-from .information import Information, collinear_parameters, information_from, pivoted
+from .information import Information, collinear_parameters, information_from
 
 EPSILON = float(np.finfo(np.float64).eps)
 MAX_REFINEMENTS = 4

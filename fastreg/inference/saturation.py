@@ -7,11 +7,11 @@ from ..data.derived import Derived
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
 from ..solvers.centring import uncentred_basis
-from ..solvers.factor import Factor
+from ..solvers.factor import Factor, pivoted
 from ..solvers.hessians import softmax_hessian
-from ..solvers.settings import Model
-from ..solvers.whitened import TOLERATED_ERROR, Whitened, score_cells
-from .information import collinear_parameters, pivoted
+from ..solvers.settings import Model, score_cells
+from ..solvers.whitened import TOLERATED_ERROR, Whitened
+from .information import collinear_parameters
 
 # A row with less loss, or a direction with less mean curvature, has no say in Newton's steps.
 LOST = 1e-13

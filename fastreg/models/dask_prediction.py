@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import dask.array
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
 from ..data.dask_assembly import Parts
 from ..data.dask_graph import new_name
@@ -24,6 +24,7 @@ from .dask_inputs import (
     scalar_weight,
 )
 from .inputs import Array, read_offset, read_targets, require_y
+from .metrics import accuracy
 
 
 class Predictor(NamedTuple):
@@ -127,8 +128,8 @@ def _hits(
     predicted, weight = classes[predictor(parts)], _weights(parts, scalar)
     if not weight.any():
         return 0.0, 0.0
-    hits = accuracy_score(parts["y"], predicted, normalize=False, sample_weight=weight)
-    return hits, weight.sum()
+    share = accuracy(classes, parts["y"], predicted, weight / weight.max())
+    return share * float(weight.sum()), weight.sum()
 
 
 def _errors(predictor: Predictor, scalar: Array | None, parts: Parts) -> Errors:

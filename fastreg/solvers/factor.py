@@ -92,6 +92,21 @@ class Factor(NamedTuple):
         return values
 
 
+def pivoted(
+    hessian: Array,
+    smallest_pivot: float = 0.0,
+    scales: Array | float = 1.0,
+    dtype: type[np.floating] = np.float64,
+) -> Factor:
+    """Cholesky's factor, less the directions whose scaled curvature is below `smallest_pivot`."""
+    scales = np.full(len(hessian), scales)
+    triangle, pivots, rank, _ = dpstrf(hessian / scales / scales[:, None], smallest_pivot)
+    squares = triangle.diagonal()[:rank] ** 2
+    squares = squares[squares > smallest_pivot]  # LAPACK does not test the first
+    error = GRAM_ERROR[dtype] / squares.min(initial=1)
+    return Factor(np.triu(triangle[: len(squares)]), pivots - 1, scales[pivots - 1], error)
+
+
 def factorise(data: Centred, l2: Strength, gram: Array | None = None) -> Factor:
     """By Cholesky if the Gram matrix has the digits for it, and otherwise by QR."""
     n_features = data.samples.n_features
@@ -110,16 +125,10 @@ def factorise(data: Centred, l2: Strength, gram: Array | None = None) -> Factor:
 
     # Here every column has length 1, since it is the Gram matrix's own rounding that limits.
     lengths = np.sqrt(hessian.diagonal() + (hessian.diagonal() == 0))
-    triangle, pivots, rank, _ = dpstrf(hessian / lengths / lengths[:, None], GRAM_PIVOT[data.dtype])
-    order = pivots - 1
-    smallest = triangle[rank - 1, rank - 1] ** 2 if rank else 1.0
-    factor = Factor(
-        np.triu(triangle[:rank]), order, lengths[order], GRAM_ERROR[data.dtype] / smallest
-    )
-    is_clear = (
-        triangle.diagonal()[:rank] * lengths[order[:rank]] > COLLINEAR * scales[order[:rank]]
-    ).all()
-    if rank == size and is_clear:
+    factor = pivoted(hessian, GRAM_PIVOT[data.dtype], lengths, data.dtype)
+    kept = factor.order[: factor.rank]
+    is_clear = (factor.triangle.diagonal() * lengths[kept] > COLLINEAR * scales[kept]).all()
+    if factor.rank == size and is_clear:
         return factor
     if data.use_float64():
         return factorise(data, l2)

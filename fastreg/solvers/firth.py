@@ -18,8 +18,7 @@ from .centring import uncentred
 from .firth_loss import PenalisedLoss, Point
 from .fitting import fit_model
 from .schedule import LARGEST_FACTOR
-from .settings import Fit, Model, Penalty, Settings, goal_for
-from .whitened import score_cells
+from .settings import Fit, Model, Penalty, Settings, goal_for, score_cells
 
 # A step may change a score by its own size plus this, since the curvature changes as exp(score).
 SCORE_REACH = 4.0

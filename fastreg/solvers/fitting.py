@@ -30,6 +30,8 @@ def quiet_and_serial(rows: Rows, n_classes: int) -> Iterator[None]:
 
 def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | None = None) -> Fit:
     """Least squares if there are no classes."""
+    if start and not all(np.isfinite(part).all() for part in start):
+        start = None
     if fit := fit_if_small(rows, n_classes, settings, start):
         return fit
     with quiet_and_serial(rows, n_classes):

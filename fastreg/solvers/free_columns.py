@@ -10,7 +10,7 @@ from fastreg.data.rows import Array, Rows
 from .logistic import fit_logistic
 from .penalty import Terms, is_absent, is_on_all
 from .proximal.working_set import COPIED_SHARE
-from .settings import Fit, Model, Settings
+from .settings import Fit, Model, Settings, summing_to_0
 
 Solve = Callable[[Settings, Model | None], Fit]
 
@@ -19,11 +19,7 @@ STEPS_BEFORE_SEPARATION = 60
 
 
 def finish_classes(
-    rows: Rows,
-    terms: Terms,
-    settings: Settings,
-    solve: Solve,
-    start: Model | None,
+    rows: Rows, terms: Terms, settings: Settings, solve: Solve, start: Model | None = None
 ) -> Fit:
     """Solve, look for separation by free columns, and centre what is not unique."""
     both = terms.l1 + terms.l2
@@ -38,7 +34,7 @@ def finish_classes(
 
 def _settle_shifts(fit: Fit, terms: Terms) -> None:
     """Adding the same to every class changes no probability, so only a penalty can settle it."""
-    fit.intercept[:] -= fit.intercept.mean()
+    fit.intercept[:] = summing_to_0(fit.intercept)
     if is_on_all(terms.l2):
         return
     coef, (lower, upper) = fit.coef, terms.bounds(fit.coef.shape)

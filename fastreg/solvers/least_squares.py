@@ -1,12 +1,13 @@
 """Linear regression and ridge: Newton's step from one factor, refined against X."""
 
+import math
 from functools import partial
 
 import numpy as np
 
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_not_tiny
-from fastreg.data.rows import Array, Rows, add_each
+from fastreg.data.rows import Array, Row, Rows, add_each
 from fastreg.data.samples import Samples
 from fastreg.kernels._exact import add_squared_gradient
 
@@ -31,19 +32,17 @@ SINGULAR_FEATURES = 256
 
 
 def fit_least_squares(
-    samples: Rows,
-    l2: Strength,
-    settings: Settings,
-    start: Model | None = None,
-    data: Centred | None = None,
+    given: Rows | Centred, l2: Strength, settings: Settings, start: Model | None = None
 ) -> Fit:
-    """`start` is for one target. `data` is the rows centred, if they have been."""
+    """`start` is for one target."""
+    samples = given.samples if isinstance(given, Centred) else given
     n_targets, is_free = samples.n_targets, is_absent(l2)
     goal = goal_for(samples, n_targets, settings)
     is_wide = samples.n_samples < min(samples.n_features, LARGEST_FACTOR)
     wide = at_hand_if_dense(samples, is_free) if is_wide and (is_free or is_on_all(l2)) else None
-    if wide or not data:
-        data = Centred(wide or samples, settings.fit_intercept)
+    data = wide or given
+    if not isinstance(data, Centred):
+        data = Centred(data, settings.fit_intercept)
     if is_free:
         check_not_tiny(data.samples, data.mean_square)
     if wide:
@@ -83,13 +82,17 @@ def joined(fits: list[Fit]) -> Fit:
     return Fit(np.vstack(coef), np.hstack(intercept), max(n_iter), max(gap), all(converged))
 
 
+def intercept_near(row: Row) -> Array:
+    """With it, a large mean of y does not swamp the first loss."""
+    guess = np.array(row.y, np.float64, ndmin=1)
+    if row.offset is not None:
+        guess -= row.offset
+    return guess if math.isfinite(sum(guess)) else np.zeros(len(guess))
+
+
 def first_guess(data: Centred) -> Array:
-    """An intercept near y, so that a large mean does not swamp the first loss."""
-    _, y, offset = data.samples.row()
-    guess = np.array(y, np.float64, ndmin=1)
-    if offset is not None:
-        guess -= offset
-    return guess if data.fit_intercept and np.isfinite(guess).all() else np.zeros(len(guess))
+    samples = data.samples
+    return intercept_near(samples.row()) if data.fit_intercept else np.zeros(samples.n_targets)
 
 
 def _solve_directly(data: Centred, n_targets: int, l2: Strength, goal: Goal) -> Fit:

@@ -40,20 +40,20 @@ class Outcome(NamedTuple):
 
 
 def fit_logistic(
-    rows: Rows,
+    given: Rows | Centred,
     n_outputs: int,
     l2: Strength,
     settings: Settings,
     start: Model | None = None,
-    data: Centred | None = None,
 ) -> Fit:
-    """`data` is the rows centred, if they have been."""
+    rows = given.samples if isinstance(given, Centred) else given
     goal, is_free = goal_for(rows, n_outputs, settings), is_absent(l2)
     is_wide = rows.n_features > 2 * rows.n_samples and rows.n_samples <= SPAN_ROWS
     may_reduce = is_wide and (is_free or (start is None and is_on_all(l2)))
     wide = at_hand_if_dense(rows, is_free) if may_reduce else None
-    if wide or not data:
-        data = Centred(wide or rows, settings.fit_intercept, rows_saturate=True)
+    data = wide or given
+    if not isinstance(data, Centred):
+        data = Centred(data, settings.fit_intercept, rows_saturate=True)
     if is_free:
         check_not_tiny(data.samples, data.mean_square)
     if wide:

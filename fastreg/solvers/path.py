@@ -1,12 +1,11 @@
 """Fits for a sequence of penalties, each of which starts from the last."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 
-from fastreg.data.blas import serial_blas
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
@@ -18,7 +17,7 @@ from .logistic import SPAN_ROWS, fit_logistic
 from .penalty import Terms, is_on_all, unit_terms
 from .proximal.screening import pulls
 from .proximal.solver import ProximalSolver
-from .settings import POLISHED_GAP, Fit, Model, Settings, goal_for, loss_and_outputs
+from .settings import POLISHED_GAP, Fit, Model, Settings, goal_for, loss_and_outputs, summing_to_0
 from .span import at_hand_if_dense, on_span, reduce_to_span
 from .spectral import Spectrum, is_worth_a_spectrum
 
@@ -33,6 +32,8 @@ NULL_STEPS = 100
 SPECTRAL_PENALTIES = 8
 # Smooth fits are extrapolated to a penalty within this factor of the last.
 EXTRAPOLATED_RATIO = 2.0
+
+Recent = deque[tuple[float, Model]]
 
 
 def largest_strength(rows: Rows, n_classes: int, settings: Settings) -> float:
@@ -58,73 +59,64 @@ def largest_strength(rows: Rows, n_classes: int, settings: Settings) -> float:
 
 
 def fit_path(
-    rows: Rows, n_classes: int, settings: Settings, strengths: Sequence[float] | Array
-) -> Generator[Fit, None, None]:
-    """For one target. It is quickest from the strongest penalty down."""
-    unit = unit_terms(rows, settings.penalty)
-    is_wide = rows.n_samples < rows.n_features and rows.n_samples <= SPAN_ROWS
-    may_reduce = is_wide and unit.is_smooth and is_on_all(unit.l2) and min(strengths) > 0
-    # Held between the fits too: setting the limit takes as long as a small one.
-    with serial_blas(rows, loss_and_outputs(n_classes)[1]):
+    rows: Rows, n_classes: int, settings: Settings, strengths: Array, keep: Callable[[Fit], None]
+) -> None:
+    """Hand each fit to `keep`. For one target; it is quickest from the strongest penalty down."""
+    with quiet_and_serial(rows, n_classes):
+        unit = unit_terms(rows, settings.penalty)
+        is_wide = rows.n_samples < rows.n_features and rows.n_samples <= SPAN_ROWS
+        may_reduce = is_wide and unit.is_smooth and is_on_all(unit.l2) and strengths.min() > 0
         if may_reduce and (wide := at_hand_if_dense(rows, may_densify=False)):
-            yield from _follow_in_span(wide, n_classes, settings, unit, strengths)
+            fits = _follow_in_span(wide, n_classes, settings, unit, strengths)
         else:
-            yield from _follow(rows, n_classes, settings, unit, strengths)
+            fits = _follow(rows, n_classes, settings, unit, strengths)
+        for fit in fits:
+            keep(fit)
 
 
 def _follow_in_span(
-    wide: Samples,
-    n_classes: int,
-    settings: Settings,
-    unit: Terms,
-    strengths: Sequence[float] | Array,
+    wide: Samples, n_classes: int, settings: Settings, unit: Terms, strengths: Array
 ) -> Iterator[Fit]:
     n_outputs = loss_and_outputs(n_classes)[1]
     goal = goal_for(wide, n_outputs, settings)
     settings = settings._replace(tol=goal.aim / 100)  # by its own size, the span would be polished
-    with quiet_and_serial(wide, n_classes):
-        span = reduce_to_span(wide, Centred(wide, settings.fit_intercept, n_classes > 0), unit.l2)
-        terms = Terms(0.0, on_span(unit.l2))
-        fits = list(_follow(span.samples, n_classes, settings, terms, strengths))
-        coefs, intercepts, *_ = zip(*fits, strict=True)
-        coef, intercept = span.expand(np.vstack(coefs), np.hstack(intercepts))  # in one pass
-    intercept = intercept.reshape(len(fits), n_outputs)
-    intercept -= intercept.mean(axis=1, keepdims=True) * (n_outputs > 1)
-    for fit, *model in zip(fits, np.split(coef, len(fits)), intercept, strict=True):
-        yield fit._replace(coef=model[0], intercept=model[1], converged=fit.gap <= goal.tol)
+    span = reduce_to_span(wide, Centred(wide, settings.fit_intercept, n_classes > 0), unit.l2)
+    fits = list(_follow(span.samples, n_classes, settings, Terms(0.0, on_span(unit.l2)), strengths))
+    coefs, intercepts, *_ = zip(*fits, strict=True)
+    expanded = span.expand(np.vstack(coefs), np.hstack(intercepts))  # in one pass
+    for fit, coef, intercept in zip(fits, *(np.split(a, len(fits)) for a in expanded), strict=True):
+        yield fit._replace(
+            coef=coef, intercept=summing_to_0(intercept), converged=fit.gap <= goal.tol
+        )
 
 
 def _follow(
-    rows: Rows, n_classes: int, settings: Settings, unit: Terms, strengths: Sequence[float] | Array
+    rows: Rows, n_classes: int, settings: Settings, unit: Terms, strengths: Array
 ) -> Iterator[Fit]:
     solver = spectrum = None
     is_ridge = not n_classes and unit.is_smooth and is_on_all(unit.l2)
     if is_ridge and len(strengths) >= SPECTRAL_PENALTIES and is_worth_a_spectrum(rows):
-        with quiet_and_serial(rows, n_classes):
-            spectrum = Spectrum(rows, unit.l2, settings)
-    recent: deque[tuple[float, Model]] = deque(maxlen=3)
-    for strength in map(float, strengths):
-        if spectrum and (fit := spectrum.fit(strength)):
-            yield fit
-            continue
-        with quiet_and_serial(rows, n_classes):
+        spectrum = Spectrum(rows, unit.l2, settings)
+    recent: Recent = deque(maxlen=3)
+    for strength in strengths.tolist():
+        if not (spectrum and (fit := spectrum.fit(strength))):
             terms = unit.times(strength)
             if solver is None:
                 solver = ProximalSolver(rows, n_classes, settings, len(strengths))
                 solver.start_from(terms, None)
-            solve = partial(_solve, solver, n_classes, terms)
-            start = _extrapolated(recent, strength) if terms.is_smooth and recent else None
-            if n_classes:
-                fit = finish_classes(rows, terms, settings, solve, start)
-            else:
-                fit = solve(settings, start)
-        if unit.is_smooth:
-            recent.append((strength, (fit.coef.copy(), fit.intercept.copy())))
+            solve = partial(_solve, solver, terms, partial(_extrapolated, recent, strength))
+            fit = (
+                finish_classes(rows, terms, settings, solve) if n_classes else solve(settings, None)
+            )
+            if unit.is_smooth:
+                recent.append((strength, (fit.coef.copy(), fit.intercept.copy())))
         yield fit
 
 
-def _extrapolated(recent: deque[tuple[float, Model]], strength: float) -> Model:
+def _extrapolated(recent: Recent, strength: float) -> Model | None:
     """By the polynomial in log(strength) through the recent fits, if they are evenly close."""
+    if not recent:
+        return None
     strengths, models = zip(*recent, strict=True)
     ratios = np.divide(strengths, (*strengths[1:], strength or np.inf))
     if not (1 < ratios.min() <= ratios.max() < min(EXTRAPOLATED_RATIO, ratios.min() ** 2)):
@@ -135,17 +127,19 @@ def _extrapolated(recent: deque[tuple[float, Model]], strength: float) -> Model:
 
 
 def _solve(
-    solver: ProximalSolver, n_classes: int, terms: Terms, settings: Settings, start: Model | None
+    solver: ProximalSolver,
+    terms: Terms,
+    guess: Callable[[], Model | None],
+    settings: Settings,
+    start: Model | None,
 ) -> Fit:
     """The proximal solver serves L2 too where the Hessian that it keeps is worth more."""
-    data = solver.objective.data
-    keeps_hessian = solver.has_cheap_hessian or not (n_classes or data.samples.is_sparse)
+    data, is_squared = solver.objective.data, solver.objective.loss == "squared"
+    keeps_hessian = solver.has_cheap_hessian or (is_squared and not data.samples.is_sparse)
     if not terms.is_smooth or (keeps_hessian and is_on_all(terms.l2)):
         fit = solver.solve(terms, settings.max_iter)
         if fit.converged or not terms.is_smooth:
             return fit
-    if n_classes:
-        return fit_logistic(
-            data.samples, solver.objective.n_outputs, terms.l2, settings, start, data
-        )
-    return fit_least_squares(data.samples, terms.l2, settings, start, data)
+    if is_squared:
+        return fit_least_squares(data, terms.l2, settings, start or guess())
+    return fit_logistic(data, solver.objective.n_outputs, terms.l2, settings, start or guess())

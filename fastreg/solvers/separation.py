@@ -18,8 +18,7 @@ from .factor import factorise
 from .objective import Objective, Point
 from .quasi_newton import State
 from .schedule import LARGEST_FACTOR
-from .settings import Model
-from .whitened import score_cells
+from .settings import Model, score_cells
 
 # A margin may fall by this share of the direction's typical size, and count as unchanged.
 TOLERANCE = 1e-10

@@ -75,6 +75,17 @@ def loss_and_outputs(n_classes: int) -> tuple[str, int]:
     return "logistic" if n_classes else "squared", 1
 
 
+def score_cells(model: Model) -> int:
+    """What work on a row's scores takes, for `Rows.reduce`. A block of sparse X is a copy."""
+    n_outputs, n_features = model[0].shape
+    return int(n_outputs + 1 + n_features // 16)
+
+
+def summing_to_0(intercept: Array) -> Array:
+    """Adding the same to every class changes no probability. One output's intercept stays."""
+    return intercept - intercept.mean() if len(intercept) > 1 else intercept
+
+
 def goal_for(samples: Rows, n_outputs: int, settings: Settings) -> Goal:
     if settings.tol is not None:
         tol = max(settings.tol, POLISHED_GAP)

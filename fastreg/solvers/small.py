@@ -5,8 +5,9 @@ import numpy as np
 from fastreg.data.rows import Rows
 
 from ._newton import Newton
+from .least_squares import intercept_near
 from .schedule import gram_seconds
-from .settings import Fit, Model, Settings, goal_for, loss_and_outputs
+from .settings import Fit, Model, Settings, goal_for, loss_and_outputs, summing_to_0
 
 # Up to here a Hessian at every step costs less than the Python around the descent's few.
 NEWTON_SIZE, NEWTON_GRAM_SECONDS = 100, 4e-5
@@ -25,17 +26,16 @@ def fit_if_small(rows: Rows, n_classes: int, settings: Settings, start: Model | 
         and rows.in_memory(0)
     ):
         return None
-    centre, y, offset = rows.row()
+    row = rows.row()
+    centre = row.x * settings.fit_intercept
     coef, intercept = np.zeros((n_outputs, rows.n_features)), np.zeros(n_outputs)
-    if not settings.fit_intercept:
-        centre[:] = 0
-    elif not n_classes and offset is None and abs(y) < np.inf:
-        intercept[0] = y
-    if start and np.isfinite(start[0]).all() and np.isfinite(start[1]).all() and n_classes:
+    if settings.fit_intercept and not n_classes:
+        intercept[:] = intercept_near(row)
+    if start and n_classes:
         coef[:], intercept[:] = start[0], start[1] + start[0] @ centre
     l2 = float(settings.penalty.strength) / rows.weight_unit
     newton = Newton(rows, loss, l2, settings.fit_intercept, centre, coef, intercept)
     if not (result := newton.run(goal_for(rows, n_outputs, settings), settings.on_step)):
         return None
     intercept -= coef @ centre
-    return Fit(coef, intercept - intercept.mean() if n_outputs > 1 else intercept, *result, True)
+    return Fit(coef, summing_to_0(intercept), *result, True)

@@ -13,7 +13,6 @@ from fastreg.data.samples import Samples
 
 from .centring import curved_grams, uncentred
 from .factor import GRAM_ERROR, Factor, factorise
-from .settings import Model
 
 # Up to this many multiply-adds, more digits cost nothing that a user would notice.
 CHEAP_PRODUCTS = 1e8
@@ -23,12 +22,6 @@ CHEAP_ERROR, TOLERATED_ERROR = 1e-12, 1e-8
 
 def is_cheap(rows: Rows, n_grams: int = 1) -> bool:
     return n_grams * rows.n_samples * (rows.n_features + 1) ** 2 <= CHEAP_PRODUCTS
-
-
-def score_cells(model: Model) -> int:
-    """For work on scores. A block copies X only if that is sparse, or some weights are 0."""
-    n_outputs, n_features = model[0].shape
-    return int(n_outputs + 1 + n_features // 16)
 
 
 def roots_of(factor: Factor) -> tuple[Array, Array]:

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.data.columns import moments
+from fastreg.data.columns import column_ranges, moments
 from fastreg.data.rows import Rows
-from fastreg.data.samples import Samples
 from fastreg.kernels._coerce import as_array
 from fastreg.solvers.path import largest_strength
 from fastreg.solvers.settings import Penalty
@@ -82,8 +81,6 @@ def _extents(models: list[Any], training: Training, eps: float | None) -> list[t
 def _curvatures(training: Training, penalty: Penalty) -> Array:
     """Roughly the L2 strength that would halve each penalised coefficient, were it alone."""
     rows = training.rows
-    if rows.is_sparse:  # the squares of duplicates do not add up
-        rows.merge_duplicates()
     variances = moments(rows, of_all_rows=True)[1]
     sizes = _over_factors(np.sign(variances) if penalty.standardize else variances, penalty)
     return sizes * ((0.25 if training.n_classes else 2.0) * rows.total_weight * rows.weight_unit)
@@ -95,10 +92,7 @@ def _small_unit(rows: Rows, penalty: Penalty) -> float:
     The largest sets the strongest penalty, and the small ones enter only that much further on.
     Ranges tell units better than deviations do, which would make rare columns look small.
     """
-    ranges = np.ones(rows.n_features)
-    if not penalty.standardize:
-        low, high = rows.reduce(_ends_of_columns, _widest, rows.n_values // rows.n_samples)
-        ranges = high - low
+    ranges = np.ones(rows.n_features) if penalty.standardize else column_ranges(rows)
     units = _over_factors(ranges, penalty)
     small = np.quantile(units, SMALL_UNIT_QUANTILE, method="lower")
     return max(float(small / units.max()), SMALLEST_UNIT)
@@ -109,22 +103,3 @@ def _over_factors(sizes: Array, penalty: Penalty) -> Array:
     factors = np.ones(len(sizes)) if penalty.factors is None else penalty.factors
     counts = (factors > 0) & (sizes > 0)
     return sizes[counts] / factors[counts] if counts.any() else np.ones(1)
-
-
-def _ends_of_columns(block: Samples) -> tuple[Array, ...]:
-    if block.is_sparse:
-        X = block.matrix.tocsc()
-        return tuple(end.toarray().astype(float).ravel() for end in (X.min(axis=0), X.max(axis=0)))
-    X = block.dense() if block.dtype == np.float16 else block.matrix  # which NumPy compares slowly
-    return tuple(_halved(X, pick) for pick in (np.minimum, np.maximum))
-
-
-def _halved(X: Array, pick: np.ufunc) -> Array:
-    """`pick.reduce(X)`, which is slow over short rows."""
-    while len(X) > 1 and not X.flags.f_contiguous:
-        X = pick(X[: (len(X) + 1) // 2], X[len(X) // 2 :])
-    return np.asarray(pick.reduce(X), float)
-
-
-def _widest(first: tuple[Array, ...], second: tuple[Array, ...]) -> tuple[Array, ...]:
-    return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])

@@ -1,7 +1,6 @@
 """Runs the solver along a grid, and holds the fits on only the columns that they use."""
 
 from collections.abc import Callable
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,16 +45,21 @@ def trace_path(
         raise ValueError(f"A value of {model._penalty_name} overflows float64: {penalties}")
     order = np.argsort(-strengths, kind="stable")
     is_used = np.zeros(rows.n_features, bool)
-    pieces, reports, no_coef = {}, {}, np.empty(0)
-    with closing(fit_path(rows, training.n_classes, settings, strengths[order])) as fits:
-        for index, fit in zip(order.tolist(), fits, strict=True):
-            used = np.flatnonzero(fit.coef.any(axis=0))
-            is_used[used] = True
-            pieces[index], reports[index] = (used, fit.coef[:, used]), fit._replace(coef=no_coef)
-            on_fit()
+    pieces: list[tuple[Array, Array]] = []
+    reports, no_coef = [], np.empty(0)
+
+    def keep(fit: Fit) -> None:
+        by_column: Any = fit.coef.any(axis=0) if len(fit.coef) > 1 else fit.coef[0]
+        (used,) = by_column.nonzero()
+        is_used[used] = True
+        pieces.append((used, fit.coef.take(used, axis=1)))
+        reports.append(Fit(no_coef, *fit[1:]))
+        on_fit()
+
+    fit_path(rows, training.n_classes, settings, strengths[order], keep)
     columns, position = np.flatnonzero(is_used), is_used.cumsum() - 1
     coefs = np.zeros((len(order), training.n_outputs, len(columns)))
-    while pieces:
-        index, (used, values) = pieces.popitem()
+    for index in order[::-1].tolist():
+        used, values = pieces.pop()
         coefs[index][:, position[used]] = values
-    return Trace(columns, coefs, [reports[index] for index in range(len(order))], rows.n_features)
+    return Trace(columns, coefs, [reports[k] for k in order.argsort().tolist()], rows.n_features)

@@ -3,7 +3,13 @@ from fastreg.data.rows import Array
 class ColumnModel:
     left: float
     def __init__(
-        self, values: Array, rows: Array, starts: Array, n_samples: int, centre: Array, has_intercept: bool
+        self,
+        values: Array,
+        rows: Array,
+        starts: Array,
+        n_samples: int,
+        centre: Array,
+        has_intercept: bool,
     ) -> None: ...
     def reweigh(self, curvatures: Array, firsts: Array, total: float) -> None: ...
     def minimise(

@@ -186,7 +186,7 @@ cdef class ColumnModel:
         return max(squares - first * first * self.inverse_total, CANCELLED * squares + 1e-300)
 
     cdef double go_further(self, double shift_step) noexcept nogil:
-        """Along the last sweep's steps, which halves the sweeps that are needed. Return the gain."""
+        """Along the last sweep's steps, which halves the sweeps needed. Return the gain."""
         cdef Py_ssize_t i, j
         cdef double slope = 0, bend = 0, of_penalty = 0, ridge = 0, length = FURTHEST, step, gain
         cdef const Term *t

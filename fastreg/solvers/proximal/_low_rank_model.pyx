@@ -168,10 +168,8 @@ cdef class LowRankModel:
     cdef object free_products(self):
         """V diag(give) V^T / scale."""
         cdef Py_ssize_t size = self.n_vectors()
-        no_model = np.zeros((1, size), np.float32)
-        grams = sum_over_rows(
-            "gram", "squared", self.vectors[:size].T, None, self.give, None, no_model, 0.0, None, 1, 1
-        )[2]
+        X, coef = self.vectors[:size].T, np.zeros((1, size), np.float32)
+        grams = sum_over_rows("gram", "squared", X, None, self.give, None, coef, 0.0, None, 1, 1)[2]
         return grams[0, :size, :size] / (2 * self.scale)
 
     cdef double squared_length(self, shares) except? -1:
@@ -186,7 +184,8 @@ cdef class LowRankModel:
 
     cdef cnp.ndarray middle(self):
         """N."""
-        cdef Py_ssize_t k, other, size = self.n_vectors(), shift = N_VECTORS - 2 * self.n_updates % N_VECTORS
+        cdef Py_ssize_t k, other, size = self.n_vectors()
+        cdef Py_ssize_t shift = N_VECTORS - 2 * self.n_updates % N_VECTORS  # from row to age
         cdef cnp.ndarray result = np.zeros((size, size))
         cdef double *N = doubles(result, size * size)
         for k in range(0, size, 2):

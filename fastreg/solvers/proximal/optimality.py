@@ -53,7 +53,9 @@ def without_idle(solution: Solution) -> Array:
     working_set, table, values, reference, aim, _ = solution
     allowed = min(aim, 1e-8) * reference
     weight = working_set.whole.objective.data.samples.total_weight
-    zeroed = tiny_to_zero(table, values, working_set.spreads, math.sqrt(IDLE_SHARE * allowed / weight))
+    zeroed = tiny_to_zero(
+        table, values, working_set.spreads, math.sqrt(IDLE_SHARE * allowed / weight)
+    )
     if zeroed is values:
         return values
     before, after = (  # the spreads may have missed an outlier

@@ -68,7 +68,7 @@ class ProximalSolver:
         self.point = objective.at(null)
         self.null_loss = self.point.value
         check_loss(self.null_loss, objective.loss)
-        if start and np.isfinite(start[0]).all() and np.isfinite(start[1]).all():
+        if start:
             feasible = terms.clip(start[0])
             warm = objective.at(objective.centred(feasible, start[1]))
             if warm.value + terms.value(feasible) < self.null_loss + terms.value(coef):
@@ -77,10 +77,8 @@ class ProximalSolver:
 
     def solve(self, terms: Terms, max_iter: int | None = None) -> Fit:
         is_above_0 = self.objective.loss != "squared" and is_on_all(terms.l1 + terms.l2)
-        goal = self.goal._replace(
-            max_iter=max_iter or self.goal.max_iter,
-            floor=max(0 if is_above_0 else VALUE_FLOOR * self.null_loss, self.goal.floor),
-        )
+        floor = max(0 if is_above_0 else VALUE_FLOOR * self.null_loss, self.goal.floor)
+        goal = Goal(self.goal.aim, self.goal.tol, max_iter or self.goal.max_iter, floor)
         self.n_iter = 0
         solution = self._sweep(terms, goal) or self._step(terms, goal)
         model = self.objective.uncentred(solution.working_set.whole.theta(without_idle(solution)))

@@ -61,7 +61,7 @@ class Subproblem:
 
     def resume(self, terms: Terms, goal: Goal, seconds: float) -> None:
         """For the next penalty, as if it had had `seconds` of work."""
-        self._open(terms, goal, self.effort._replace(seconds=seconds))
+        self._open(terms, goal, Effort(seconds, self.effort.rough_steps))
         if not self._is_exact:  # the path goes on much as it came
             self._learn(self.opened_at, self.at)
         self.opened_at = self.at

@@ -6,6 +6,7 @@ slow on strongly correlated columns, so it has only small X and gives up early.
 
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,8 @@ class Sweeps:
         data = self.objective.data
         assert isinstance(data.samples, Samples)
         self.samples = data.samples
-        columns = transposed(*self.samples.X[:3], self.samples.n_features)
+        X: Any = self.samples.X
+        columns = transposed(X.values, X.columns, X.indptr, X.shape[1])
         assert columns is not None  # a pass has checked the indices
         self.model = ColumnModel(*columns, self.samples.n_samples, data.centre, data.fit_intercept)
         self.ends: deque[Iterate] = deque(maxlen=2)
@@ -89,7 +91,9 @@ class Sweeps:
                 hidden = hidden_gain(working_set, table, self.at, value, is_resolved=False)
                 if hidden <= goal.hideable * reference:
                     self.ends.append(self.at)
-                    return Solution(working_set, table, self.at.values, reference, goal.aim, gain / reference)
+                    return Solution(
+                        working_set, table, self.at.values, reference, goal.aim, gain / reference
+                    )
             step = backtrack(working_set, table, self.at, value, target)
             if step is None:
                 break

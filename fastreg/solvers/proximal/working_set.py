@@ -117,15 +117,16 @@ class WorkingSet:
         views = self.passes, self.whole, self.curved if "curved" in vars(self) else self.whole
         return any([view.objective.data.use_float64() for view in views])  # noqa: C419  (all switch)
 
+    @cached_property
+    def _no_terms(self) -> Array:
+        return np.full((self.size, 4), (0, 0, -np.inf, np.inf))
+
     def table(self, terms: Terms) -> Array:
         """A row (l1, l2, lower, upper) for each coordinate."""
-        table = np.empty((self.size, 4))
-        table[:] = absent = 0, 0, -np.inf, np.inf
-        for column, part, default in zip(table[: len(self.features)].T, terms, absent, strict=True):
-            if isinstance(part, np.ndarray):
-                column[:] = (
-                    part[self.features] if part.ndim == 1 else part.ravel()[self.coef_places]
-                )
-            else:
-                column[:] = default if part is None else part
+        table, n_coef = self._no_terms.copy(), len(self.features)
+        for k, each in enumerate(terms):
+            if isinstance(each, np.ndarray):
+                table[:n_coef, k] = each.take(self.features if each.ndim == 1 else self.coef_places)
+            elif each:
+                table[:n_coef, k] = each
         return table
