@@ -55,10 +55,7 @@ class Descent:
     ) -> None:
         self.objective, self.point, self.goal = objective, start, goal
         self.schedule, self.progress = Schedule(objective), Progress()
-        # A pair costs four sweeps over the parameters; together they may cost about a pass.
-        self.history = History(
-            min(max(int(self.schedule.step_seconds / objective.size / 3e-9), 4), 25)
-        )
+        self.history = History(self.schedule.history_length())
         self.n_iter, self.only_newton = 0, False
         if inherited:
             self.preconditioner, self.schedule.recipe = inherited.preconditioner, inherited.recipe

@@ -22,6 +22,8 @@ FIRST_BUDGET_PASSES = 8
 ROWS_PER_PARAMETER = 8
 # Rough curvature needs some steps before its rate shows. Built anew, it saves a share of the rest.
 SETTLING_STEPS, ROUGH_SAVING = 6, 0.15
+# L-BFGS may keep this much, or a twelfth of X if that is more.
+HISTORY_BYTES = 1 << 22
 
 CALL_SECONDS = 3e-5
 BYTE_SECONDS = 2e-11
@@ -73,6 +75,12 @@ class Schedule:
     @property
     def is_exact(self) -> bool:
         return self.recipe.build is full and self.recipe.thinning == self.objective.thinning
+
+    def history_length(self) -> int:
+        """A pair costs four sweeps over the parameters; together they may cost about a pass."""
+        samples, size = self.objective.data.samples, self.objective.size
+        n_bytes = max(HISTORY_BYTES, samples.n_values * samples.dtype.itemsize // 12)
+        return min(max(min(int(self.step_seconds / size / 3e-9), n_bytes // (16 * size)), 4), 25)
 
     def best_within(self, budget: float) -> Recipe:
         objective = self.objective

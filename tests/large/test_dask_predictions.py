@@ -75,3 +75,11 @@ def test_errors():
     X[2004, 1] = np.nan
     with pytest.raises(ValueError, match="partition 5: X contains NaN at row 4, column 1"):
         model.predict(split(X), offset=y).compute()
+
+
+@pytest.mark.parametrize("labels", [[b"a", b"b"], np.array(["2020", "2021"], "M8[D]")])
+def test_score_takes_the_labels_that_fit_does(labels):
+    X, y = make_problem()
+    y = np.array(labels)[y.astype(int)]
+    model = LogisticRegression().fit(X, y)
+    assert model.score(split(X), y) == pytest.approx(model.score(X, y), rel=1e-12)

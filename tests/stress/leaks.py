@@ -11,6 +11,7 @@ from kernel_problems import LOSSES, make_problem, with_value
 from scipy import sparse
 
 import fastreg
+from fastreg.kernels._frames import Columns
 from fastreg.kernels._rearrange import pick_columns
 from fastreg.kernels._reductions import predict, sum_over_rows
 
@@ -24,6 +25,8 @@ def loss_calls(loss):
     valid = [
         {},
         {"X": csr},
+        {"X": csr.tocsc()},
+        {"X": Columns(list(X.T))},
         {"X": X.astype(">f8"), "b": None},
         {"reduction": "sum", "accumulate": totals},
         {"sample_weight": weight * 1e-30},  # redone in float64

@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from .._arrays cimport doubles
-from ._separable cimport Term, best_value, is_free, least_slope, rise, terms_in
+from ._separable cimport Term, best_value, least_slope, rise, terms_in
 
 import numpy as np
 
@@ -21,7 +21,7 @@ cdef enum:
     MAX_SWEEPS = 60
     RATE_SWEEPS = 3  # the rate of convergence is the mean over this many
 
-# A coordinate is swept while it is free, or would move at this many times its slope.
+# A coordinate is swept unless it is 0, and would stay so at this many times its slope.
 cdef double NEARLY = 1.15
 # Centring a column after its squares are summed leaves only rounding below this share of them.
 cdef double CANCELLED = 1e-10
@@ -136,9 +136,8 @@ cdef class ColumnModel:
         return total
 
     cdef inline void keep_if_near(self, Py_ssize_t j, double slope) noexcept nogil:
-        cdef const Term *t = &self.terms[j]
         self.swept[self.n_swept] = j
-        self.n_swept += is_free(t, self.x[j]) | (least_slope(t, self.x[j], NEARLY * slope) != 0)
+        self.n_swept += (self.x[j] != 0) | (least_slope(&self.terms[j], 0, NEARLY * slope) != 0)
 
     cdef double sweep(self) noexcept nogil:
         """Return the gain."""
