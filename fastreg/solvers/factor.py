@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrs, dpstrf
 
 from fastreg.data.centred import Centred
@@ -25,6 +26,14 @@ COLLINEAR = 1e-12
 MEAN_SHARE = 1e-3
 # A column counts as at most this many times the size of its typical values.
 OUTLIER_RATIO = 1e8
+
+
+def cholesky_solve(triangle: Array, rows: Array, lower: bool = False) -> Array:
+    """For each row. With a single one, LAPACK's solver takes twice as long as BLAS's."""
+    if len(rows) > 1:
+        return np.asarray(dpotrs(triangle, rows.T, lower)[0].T)
+    halfway = dtrsv(triangle, rows[0], lower=lower, trans=not lower)
+    return np.asarray(dtrsv(triangle, halfway, lower=lower, trans=lower)[None])
 
 
 class Factor(NamedTuple):
@@ -50,8 +59,8 @@ class Factor(NamedTuple):
         kept, scales = self.order[: self.rank], self.scales[: self.rank]
         steps = np.zeros(gradients.shape)
         if self.rank:
-            scaled = (gradients[:, kept] / scales).T
-            steps[:, kept] = dpotrs(self.triangle[:, : self.rank], scaled)[0].T / scales
+            scaled = gradients[:, kept] / scales
+            steps[:, kept] = cholesky_solve(self.triangle[:, : self.rank], scaled) / scales
         return steps
 
     def null_space(self) -> Array:
@@ -100,11 +109,14 @@ def pivoted(
 ) -> Factor:
     """Cholesky's factor, less the directions whose scaled curvature is below `smallest_pivot`."""
     scales = np.full(len(hessian), scales)
-    triangle, pivots, rank, _ = dpstrf(hessian / scales / scales[:, None], smallest_pivot)
+    scaled = hessian / scales
+    scaled /= scales[:, None]
+    # Transposes keep the matrix in LAPACK's order, which spares it a copy here and in each solve.
+    triangle, pivots, rank, _ = dpstrf(scaled.T, smallest_pivot, overwrite_a=True)
     squares = triangle.diagonal()[:rank] ** 2
     squares = squares[squares > smallest_pivot]  # LAPACK does not test the first
     error = GRAM_ERROR[dtype] / squares.min(initial=1)
-    return Factor(np.triu(triangle[: len(squares)]), pivots - 1, scales[pivots - 1], error)
+    return Factor(np.tril(triangle[: len(squares)].T).T, pivots - 1, scales[pivots - 1], error)
 
 
 def factorise(data: Centred, l2: Strength, gram: Array | None = None) -> Factor:

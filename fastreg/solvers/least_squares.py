@@ -19,8 +19,8 @@ from .schedule import CALL_SECONDS, LARGEST_FACTOR, cholesky_seconds, gram_secon
 from .settings import VALUE_FLOOR, Fit, Goal, Model, Settings, goal_for
 from .span import at_hand_if_dense, on_span, reduce_to_span
 
-# Ridge iterates where a factor would cost more passes than this for each target.
-DIRECT_PASSES = 50
+# Ridge iterates where a factor would cost more passes than this for each target, dense or sparse.
+DIRECT_PASSES = {False: 120, True: 50}
 # Extended precision is used up to this many multiply-adds, and wherever a solve errs by more.
 EXACT_PRODUCTS, EXACT_ERROR = 10_000, 1e-7
 EXACT_GAP = 1e-36  # an intercept far smaller than y still gets all its digits
@@ -65,7 +65,8 @@ def _fit_centred(
 ) -> Fit:
     samples = data.samples
     factor_seconds = gram_seconds(samples) + cholesky_seconds(samples.n_features)
-    affordable = DIRECT_PASSES * n_targets * (pass_seconds(samples, 1) + CALL_SECONDS)
+    n_passes = DIRECT_PASSES[samples.is_sparse] * n_targets
+    affordable = n_passes * (pass_seconds(samples, 1) + CALL_SECONDS)
     if samples.n_features < LARGEST_FACTOR and (not is_on_all(l2) or factor_seconds < affordable):
         fit = _solve_directly(data, n_targets, l2, goal)
         if settings.on_step:

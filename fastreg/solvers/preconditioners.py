@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dpotrf
 
 from fastreg.data.rows import Array
 
+from .factor import cholesky_solve
 from .hessians import FLOAT32_PIVOT, JITTER, cover_missed_rows, diagonal_rows, grams, whole_hessian
 from .objective import Objective
 
@@ -61,10 +62,13 @@ def full(objective: Objective, theta: Array, thinning: int = 1) -> Preconditione
     if pivot < FLOAT32_PIVOT and objective.data.use_float64():
         return full(objective, theta, thinning)
     if n_outputs == 1:
-        return Preconditioner(lambda gradient: dpotrs(factor, gradient, 1)[0], pivot)
+        return Preconditioner(
+            lambda gradient: cholesky_solve(factor, gradient[None], True)[0], pivot
+        )
 
     def solve(gradient: Array) -> Array:
-        rows = dpotrs(factor, objective.as_rows(gradient).ravel(), 1)[0].reshape(n_outputs, size)
+        step = cholesky_solve(factor, objective.as_rows(gradient).reshape(1, -1), True)
+        rows = step.reshape(n_outputs, size)
         return objective.from_rows(rows - rows.mean(axis=0))
 
     return Preconditioner(solve, pivot)
@@ -97,7 +101,7 @@ def kronecker(objective: Objective, theta: Array, thinning: int = 1) -> Precondi
     def solve(gradient: Array) -> Array:
         rotated = vectors.T @ objective.as_rows(gradient)
         for group, factor in groups:
-            rotated[group] = dpotrs(factor, rotated[group].T, 1)[0].T
+            rotated[group] = cholesky_solve(factor, rotated[group], True)
         return objective.from_rows(vectors @ rotated)
 
     return Preconditioner(solve, smallest_pivot)

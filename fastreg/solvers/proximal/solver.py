@@ -24,6 +24,8 @@ from .working_set import WorkingSet
 FREE_SETS = 10
 # All coefficients make one working set if that costs this many more passes, and two for each solve.
 EVERYTHING_PASSES = 6
+# Or if a set holds over this share of them: where the Hessian changes, and where it is constant.
+NEARLY_EVERYTHING = {False: 0.7, True: 0.4}
 # A set is replaced once its decrement is this many times what the others have to gain: with a
 # low-rank model, which is cheap to replace, and with a dense one.
 OUTGROWN = {False: 20.0, True: 1.0}
@@ -144,10 +146,21 @@ class ProximalSolver:
             working_set = self._everything()
         else:
             working_set = choose(self.objective, self.point, terms, kept)
+            if self._is_nearly_everything(working_set):
+                working_set = self._everything()
         part = Subproblem(working_set, self.point, self.n_solves)
         part.begin(terms, goal, self.part)
         self.part = part
         return part
+
+    def _is_nearly_everything(self, working_set: WorkingSet) -> bool:
+        """Each set takes a Hessian of its own, and a few of them cost as much as that of all."""
+        objective, samples = self.objective, self.objective.data.samples
+        return (
+            not samples.is_sparse
+            and working_set.size > NEARLY_EVERYTHING[working_set.is_quadratic] * objective.size
+            and objective.size <= min(LARGEST_FACTOR, samples.n_samples)
+        )
 
     def _descend(self, part: Subproblem, may_grow: bool) -> None:
         """Take steps until a look at all the slopes is due. It is free unless passes are narrow."""
