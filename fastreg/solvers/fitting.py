@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.data.blas import serial_blas
 from fastreg.data.rows import Rows
 
+from .empty_columns import without_empty_columns
 from .free_columns import finish_classes
 from .least_squares import fit_least_squares, joined, one_target
 from .logistic import fit_logistic
@@ -34,6 +35,10 @@ def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | Non
         start = None
     if fit := fit_if_small(rows, n_classes, settings, start):
         return fit
+    if narrowed := without_empty_columns(rows, n_classes, settings):
+        return narrowed.widen(
+            fit_model(narrowed.rows, n_classes, narrowed.settings, narrowed.narrow(start))
+        )
     with quiet_and_serial(rows, n_classes):
         terms = unit_terms(rows, settings.penalty).times(float(settings.penalty.strength))
         if n_classes:

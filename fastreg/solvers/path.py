@@ -10,6 +10,7 @@ from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 
+from .empty_columns import without_empty_columns
 from .fitting import quiet_and_serial
 from .free_columns import finish_classes
 from .least_squares import fit_least_squares
@@ -38,6 +39,8 @@ Recent = deque[tuple[float, Model]]
 
 def largest_strength(rows: Rows, n_classes: int, settings: Settings) -> float:
     """The least strength that holds every penalised coefficient at 0, or at its nearest bound."""
+    if narrowed := without_empty_columns(rows, n_classes, settings):
+        rows, settings = narrowed.rows, narrowed.settings
     penalty = settings.penalty._replace(l1_ratio=max(settings.penalty.l1_ratio, SMALLEST_L1_RATIO))
     with quiet_and_serial(rows, n_classes):
         terms = unit_terms(rows, penalty)
@@ -62,6 +65,8 @@ def fit_path(
     rows: Rows, n_classes: int, settings: Settings, strengths: Array, keep: Callable[[Fit], None]
 ) -> None:
     """Hand each fit to `keep`. For one target; it is quickest from the strongest penalty down."""
+    if narrowed := without_empty_columns(rows, n_classes, settings):
+        rows, settings = narrowed.rows, narrowed.settings
     with quiet_and_serial(rows, n_classes):
         unit = unit_terms(rows, settings.penalty)
         is_wide = rows.n_samples < rows.n_features and rows.n_samples <= SPAN_ROWS
@@ -71,7 +76,7 @@ def fit_path(
         else:
             fits = _follow(rows, n_classes, settings, unit, strengths)
         for fit in fits:
-            keep(fit)
+            keep(narrowed.widen(fit) if narrowed else fit)
 
 
 def _follow_in_span(

@@ -49,8 +49,8 @@ def trace_path(
     reports, no_coef = [], np.empty(0)
 
     def keep(fit: Fit) -> None:
-        by_column: Any = fit.coef.any(axis=0) if len(fit.coef) > 1 else fit.coef[0]
-        (used,) = by_column.nonzero()
+        is_set = fit.coef != 0
+        (used,) = (is_set.any(axis=0) if len(is_set) > 1 else is_set[0]).nonzero()
         is_used[used] = True
         pieces.append((used, fit.coef.take(used, axis=1)))
         reports.append(Fit(no_coef, *fit[1:]))
