@@ -11,16 +11,16 @@ from ._native cimport (
     fr_ahead,
     prefetch,
 )
-from ._plan cimport Plan
+from ._plan cimport Plan, has_short_runs
 from ._problem cimport Problem
 
 
 cdef enum:
     # The CPU finds a longer run by itself.
     SHORT_RUN_BYTES = 2048
-    # Where columns are many and their runs short, the forward product asks for later columns.
-    COLUMNS_AHEAD = 16
-    # A larger block would push the one in use out of the last cache.
+    # Where columns are many and their runs short, a product asks for its next tile's.
+    COLUMNS_AHEAD = 8
+    # A larger block would push the one in use out of the last cache, so it is not asked for.
     LARGEST_BLOCK_AHEAD = 3 * 1024 * 1024
 
 
@@ -65,9 +65,9 @@ cdef inline void look_ahead(
     if p.n_outputs == 1 and reads_X and plan.forward == plan.backward == p.X.layout:
         ahead.forward_bytes = ahead.backward_bytes = plan.block_rows * p.X.row_step
         if p.X.layout == FR_COL_MAJOR:
-            ahead.forward_bytes = COLUMNS_AHEAD * p.X.source.line_step * (p.n_features > 128)
+            ahead.forward_bytes = COLUMNS_AHEAD * p.X.source.line_step * has_short_runs(p)
             if plan.block_rows * p.n_features * p.X.item_size > LARGEST_BLOCK_AHEAD:
-                ahead.backward_bytes = 0
+                ahead.backward_bytes = ahead.forward_bytes
     elif p.X.columns == NULL:
         aim_cursor(ahead, &p.X, start, n_rows, plan.block_rows * plan.ahead_cost)
     prefetch_column(&p.y, start, n_rows)

@@ -26,6 +26,7 @@ cdef enum:
     L3_BYTES = 24 * 1024 * 1024
     LARGEST_BLOCK_BYTES = 32 * 1024 * 1024
     SPARSE_BLOCK_VALUES = 2048
+    MANY_COLUMNS = 128
     # X smaller than this is likely in a cache already, and prefetching it only costs.
     READ_AHEAD_BYTES = 4 * 1024 * 1024
 
@@ -73,6 +74,10 @@ cdef inline bint columns_alias(const Problem *p) noexcept nogil:
     """Whether the columns lie at a stride that puts them all in the same few cache sets."""
     cdef bint is_one_block = p.X.layout == FR_COL_MAJOR and p.X.columns == NULL
     return is_one_block and p.n_samples * p.X.item_size % 2048 == 0
+
+
+cdef inline bint has_short_runs(const Problem *p) noexcept nogil:
+    return p.X.layout == FR_COL_MAJOR and p.n_features > MANY_COLUMNS
 
 
 cdef inline int64_t dense_block_rows(
@@ -167,9 +172,10 @@ cdef inline void make_plan(
             chains = divide_up(plan.block_rows, FR_CHAIN * lanes)
         else:  # one output takes 8 rows at a time, and chains that short may be twice as many
             chains = divide_up(plan.block_rows, FR_CHAIN if p.n_outputs > 1 else 16)
-        # From L3, prefetching helps only if it lands in L1, or hides behind several outputs.
+        # From L3, prefetching helps only if it lands in L1, hides behind several outputs, or
+        # starts a column's run.
         if dense_bytes(p) > L3_BYTES or dense_bytes(p) > READ_AHEAD_BYTES and (
-            p.n_outputs > 1 or plan.block_rows * row_bytes < 2 * L1_BYTES
+            p.n_outputs > 1 or plan.block_rows * row_bytes < 2 * L1_BYTES or has_short_runs(p)
         ):
             plan.ahead_cost = row_cost
         plan.copies_X = p.n_outputs > 12 and p.n_features > 12 and columns_alias(p)
