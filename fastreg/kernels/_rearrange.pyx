@@ -64,7 +64,7 @@ def transposed(cnp.ndarray values, cnp.ndarray columns, cnp.ndarray indptr, Py_s
     the arrays, and the ends of `indptr`, must have been checked.
     """
     cdef cnp.npy_intp n_rows = len(indptr) - 1, n_values = indptr[n_rows], n_ends = n_columns + 2
-    cdef bint wide = max(n_rows, n_values) > INT32_MAX or cnp.PyArray_ITEMSIZE(columns) == 8
+    cdef bint wide = max(n_rows, n_values) > INT32_MAX or 8 in (columns.itemsize, indptr.itemsize)
     cdef int dtype = cnp.NPY_INT64 if wide else cnp.NPY_INT32
     cdef cnp.ndarray ends = cnp.PyArray_ZEROS(1, &n_ends, dtype, False)
     cdef cnp.ndarray rows = cnp.PyArray_SimpleNew(1, &n_values, dtype)

@@ -33,6 +33,7 @@ COMPRESSED_DAMAGE = {
     "indptr decreases": ("indptr", setting(9, 1)),
     "indptr negative inside": ("indptr", setting(9, -(2**31))),
     "indptr huge inside": ("indptr", setting(9, 2**31 - 1)),
+    "indptr wraps in 32 bits": ("indptr", lambda a: a + 2**32 * (np.arange(len(a)) == 9)),
     "indptr ends past the data": ("indptr", setting(-1, 10**6)),
 }
 
