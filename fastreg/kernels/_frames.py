@@ -38,25 +38,53 @@ def is_instance(data: object, module: str, name: str) -> bool:
 
 def frame_values(X: Any) -> Any:
     """An array, `Columns` or a sparse matrix; X itself unless it is a frame of plain numbers."""
-    if is_instance(X, "polars", "DataFrame"):
-        return (X.height >= SEPARATE_ROWS and _columns_of(X.get_columns())) or X.to_numpy()
-    return _pandas_values(X) if is_instance(X, "pandas", "DataFrame") else X
+    if is_instance(X, "pandas", "DataFrame"):
+        return _pandas_values(X)
+    if not is_instance(X, "polars", "DataFrame"):
+        return X
+    polars = sys.modules["polars"]
+    try:
+        return _polars_values(X)
+    except (polars.exceptions.InvalidOperationError, polars.exceptions.PanicException):
+        # NumPy has no 128-bit integers. Looking for them first would slow every small call.
+        too_long = [name for name, dtype in X.schema.items() if str(dtype).endswith("Int128")]
+        return _polars_values(X.cast(dict.fromkeys(too_long, polars.Float64)))
+
+
+def _polars_values(X: Any) -> Any:
+    return (X.height >= SEPARATE_ROWS and _columns_of(X.get_columns())) or X.to_numpy()
 
 
 def _pandas_values(X: Any) -> Any:
     n_rows, n_columns = X.shape
-    if n_rows * n_columns <= FEW_CELLS and _is_real((values := X.to_numpy()).dtype):
-        return values
+    if n_rows * n_columns <= FEW_CELLS:
+        with np.errstate(invalid="ignore"):  # pandas may cast a missing category to an integer
+            if (values := X.to_numpy()).dtype.kind == "f":
+                return values
     dtypes = set(X.dtypes.tolist())
     if not dtypes:
         return X
-    if all(is_instance(dtype, "pandas", "SparseDtype") for dtype in dtypes):
-        has_zero_gaps = all(dtype.fill_value == 0 for dtype in dtypes)
-        return X.sparse.to_coo() if has_zero_gaps else _pandas_values(X.sparse.to_dense())
-    is_plain = all(map(_is_real, dtypes))
-    if n_rows >= SEPARATE_ROWS and not (is_plain and len(dtypes) == 1 and _is_one_block(X)):
-        return _columns_of(column for _, column in X.items()) or X
-    return X.to_numpy(np.result_type(*dtypes)) if is_plain else X  # left alone, bools make objects
+    if all(map(_is_sparse_about_0, dtypes)):
+        if len(dtypes) > 1:  # left alone, bools make objects
+            common = np.result_type(*(dtype.subtype for dtype in dtypes))
+            X = X.astype(sys.modules["pandas"].SparseDtype(common, common.type(0).item()))
+        return X.sparse.to_coo()
+    is_tall = n_rows >= SEPARATE_ROWS
+    if all(map(_is_real, dtypes)) and (not is_tall or (len(dtypes) == 1 and _is_one_block(X))):
+        return X.to_numpy(np.result_type(*dtypes))
+    if columns := _columns_of(column for _, column in X.items()):
+        return columns if is_tall else columns[:]
+    for name, dtype in X.dtypes.items():
+        if dtype.kind in "mM":
+            raise TypeError(f"X must hold numbers, got dtype {dtype} in column {name!r}")
+        if dtype.name == "category" and dtype.categories.dtype == bool:
+            return X.to_numpy(object, na_value=np.nan)  # left alone, a missing one may turn True
+    return X
+
+
+def _is_sparse_about_0(dtype: Any) -> bool:
+    is_sparse = is_instance(dtype, "pandas", "SparseDtype") and _is_real(dtype.subtype)
+    return is_sparse and np.isscalar(dtype.fill_value) and dtype.fill_value == 0
 
 
 def _is_real(dtype: object) -> bool:

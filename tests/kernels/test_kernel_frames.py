@@ -14,6 +14,8 @@ from fastreg.kernels._frames import SEPARATE_ROWS, Columns, frame_values
 N_ROWS = SEPARATE_ROWS + 37
 each_library = pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
 
+each_height = pytest.mark.parametrize("n_rows", [30, 3000, N_ROWS])
+
 
 def mixed(problem, Frame):
     """The problem with a column of booleans and one of integers, and its X as a frame."""
@@ -65,6 +67,46 @@ def in_two_chunks(frame):
 def test_other_kinds_of_column(convert):
     problem, frame = mixed(make_problem("logistic", N_ROWS), pd.DataFrame)
     problem.check(X=convert(frame))
+
+
+@each_height
+@pytest.mark.parametrize("others", [pl.Float64, pl.Int64])
+@pytest.mark.parametrize("long", [pl.Int128, pl.UInt128])
+def test_128_bit_integers(n_rows, others, long):
+    problem = make_problem("logistic", n_rows, 2)
+    problem = problem.but(X=abs(3 * problem.X).round())
+    problem.check(X=pl.DataFrame(problem.X, ["a", "b"]).cast({"a": long, "b": others}))
+
+
+@each_height
+def test_sparse_booleans_beside_sparse_numbers(n_rows):
+    problem, frame = mixed(make_problem("logistic", n_rows, 3), pd.DataFrame)
+    dtypes = {name: pd.SparseDtype(t, t.type(0).item()) for name, t in frame.dtypes.items()}
+    problem.check(X=frame.astype(dtypes))
+
+
+@each_height
+@pytest.mark.parametrize(
+    ("whole", "gappy"),
+    [
+        (int, pd.CategoricalDtype([0, 1])),
+        (bool, pd.CategoricalDtype([False, True])),
+        (int, pd.SparseDtype(int, np.nan)),
+        (pd.SparseDtype(int, np.nan), pd.SparseDtype(int, np.nan)),
+    ],
+)
+def test_a_missing_value_is_not_cast_to_an_integer(n_rows, whole, gappy):
+    column = pd.Series(np.arange(n_rows) % 2)
+    with_gap = column.astype(bool if whole is bool else int).astype(object).mask(column.index == 4)
+    frame = pd.DataFrame({"a": column.astype(whole), "b": with_gap.astype(gappy)})
+    assert_refused(make_problem("logistic", n_rows, 2), "X", frame, "NaN at row 4, column 1")
+
+
+@each_height
+@pytest.mark.parametrize("convert", [pd.to_datetime, pd.to_timedelta])
+def test_a_column_of_times_is_named(n_rows, convert):
+    frame = pd.DataFrame({"a": np.ones(n_rows), "when": convert(np.arange(n_rows))})
+    assert_refused(make_problem("logistic", n_rows, 2), "X", frame, "column 'when'", TypeError)
 
 
 @each_library
