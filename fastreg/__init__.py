@@ -1,6 +1,6 @@
 """Fused CPU kernels and scikit-learn estimators for logistic, softmax and linear regression."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 import importlib
 from typing import TYPE_CHECKING, Any

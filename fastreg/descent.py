@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .kernels._frames import Columns, frame_values
+
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -77,7 +79,7 @@ def gradient_descent(
     dtype = np.asarray(dw).dtype
     w = np.array(w, dtype, order="C")
     b = np.array(np.zeros_like(db) if b is None else b, dtype).reshape(np.shape(db))[()]
-    X = X.tocsr() if hasattr(X, "tocsr") else _as_array(X, dtype)
+    X = _as_matrix(X, dtype)
     n_samples = X.shape[0]
     y = _by_rows(y, n_samples)
     per_row = {name: _by_rows(values, n_samples) for name, values in given.items()}
@@ -218,6 +220,14 @@ def _first_intercept(w: ArrayLike, b: ArrayLike | None) -> tuple[ArrayLike, ...]
     if len(shape) == 2 and 1 in shape:  # a row or column vector, or a softmax with one feature
         return ()
     return (np.zeros(shape[:-1])[()],)
+
+
+def _as_matrix(X: Any, dtype: DTypeLike) -> Any:
+    """An array or CSR, whose rows any backend can take."""
+    X = frame_values(X)
+    if isinstance(X, Columns):
+        return X[:]
+    return X.tocsr() if hasattr(X, "tocsr") else _as_array(X, dtype)
 
 
 def _as_array(values: Any, dtype: DTypeLike) -> NDArray[Any]:

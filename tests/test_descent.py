@@ -3,6 +3,8 @@
 Warnings are errors in this suite, so a run that returns has also raised no false alarm.
 """
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -294,3 +296,16 @@ def test_no_alarm_from_a_start_at_the_optimum(backend, model, y, dtype, batch_si
         options = {"n_steps": 1 + 20 * seed, "batch_size": batch_size, "random_state": seed}
         result = gradient_descent(loss_grad, *data, learning_rate=rate, **options)
         assert_allclose(result.w, w, rtol=0, atol=1e-6 if batch_size is None else 0.4)
+
+
+def test_a_tall_frame_of_mixed_columns_makes_no_objects():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(50_000, 8)), rng.integers(2, size=50_000)
+    X[:, 0] = X[:, 0] > 0
+    frame, w = pd.DataFrame(X).astype({0: bool}), np.zeros(8)
+    tracemalloc.start()
+    result = gradient_descent(fastreg.logistic_loss_grad, frame, y, w, **SHORT)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * X.nbytes
+    assert_allclose(result.w, gradient_descent(fastreg.logistic_loss_grad, X, y, w, **SHORT).w)

@@ -17,8 +17,9 @@ SOURCES = sorted(
 LAYERS = ["kernels", "data", "solvers", "models", "models.selection", "inference"]
 BASE = ["result", "__version__"]
 MAY_IMPORT = {layer: [*BASE, *LAYERS[: i + 1]] for i, layer in enumerate(LAYERS)}
-# The reference must not share a kernel's bug, and gradient descent takes any backend.
-MAY_IMPORT |= {alone: [*BASE, alone] for alone in ("reference", "descent", "result")}
+# The reference must not share a kernel's bug.
+MAY_IMPORT |= {alone: [*BASE, alone] for alone in ("reference", "result")}
+MAY_IMPORT["descent"] = [*BASE, "kernels", "descent"]
 
 FROM_IMPORT = re.compile(r"^ *from ([\w.]+) c?import (\([^)]*|.*)", re.MULTILINE)
 PLAIN_IMPORT = re.compile(r"^ *c?import ([\w.]+)", re.MULTILINE)

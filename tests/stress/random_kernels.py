@@ -12,6 +12,7 @@ from scipy import sparse, special
 
 import fastreg
 from fastreg.kernels import _runtime
+from fastreg.kernels._frames import Columns
 
 from .corruption import corrupt
 from .draw import Draw
@@ -63,12 +64,13 @@ def draw_values(draw, shape, dtype, scale):
     return (abs(values) if dtype.kind == "u" else values).astype(dtype)
 
 
-def as_sparse(draw, X):
-    """CSR with either width of indices, which may be unsorted."""
+def as_sparse(draw, X, by_columns=False):
+    """CSR or CSC with either width of indices, which may be unsorted."""
+    matrix = (sparse.csc_array if by_columns else sparse.csr_array)(X.shape)
+    X = X.T if by_columns else X
     rows, columns = np.nonzero(X)
     if draw.chance(0.3, "unsorted"):
         columns = columns[np.lexsort([draw.rng.random(len(rows)), rows])]
-    matrix = sparse.csr_array(X.shape)
     matrix.data, matrix.indices = X[rows, columns], columns.astype(draw.one_of("i4", "i8"))
     matrix.indptr = np.searchsorted(rows, np.arange(len(X) + 1)).astype(draw.one_of("i4", "i8"))
     return matrix
@@ -117,7 +119,6 @@ def overflows(problem):
 
 
 def check_proba(problem, given):
-
     scores, slack = exact_scores(problem.X, problem.w, problem.b, problem.offset, problem.w.dtype)
     if problem.loss == "logistic":
         scores, slack = (np.pad(part, [(0, 0), (1, 0)]) for part in (scores, slack))
@@ -137,8 +138,10 @@ def check_loss(draw):
         name: getattr(problem, name) for name in ("X", "y", "w", "b", "sample_weight", "offset")
     }
     if draw.chance(0.3, "sparse"):
-        given["X"] = as_sparse(draw, problem.X)
+        given["X"] = as_sparse(draw, problem.X, draw.chance(0.4, "by columns"))
     given = {name: stored(draw, array) for name, array in given.items()}
+    if problem.X.shape[1] < 200 and draw.chance(0.1, "separate columns"):
+        given["X"] = Columns([stored(draw, column) for column in problem.X.T])
     try:
         result = problem.run(**given, n_threads=1)
     except ValueError as error:
