@@ -1,7 +1,8 @@
 """A few repeats of each call; `python -m tests.stress leaks` makes a million."""
 
-import numpy as np
 import pytest
+
+import fastreg
 
 from . import leaks
 
@@ -16,4 +17,4 @@ def test_a_leak_would_be_noticed():
     with pytest.raises(AssertionError, match="bytes were kept"):
         leaks.assert_keeps_nothing(lambda: kept.append(object()), 300)
     with pytest.raises(AssertionError, match="references changed"):
-        leaks.assert_keeps_nothing(lambda: kept.append(np.dtype(float)), 300)
+        leaks.assert_keeps_nothing(lambda: kept.append(fastreg.LossGrad), 300)

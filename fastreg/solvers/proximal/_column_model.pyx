@@ -71,7 +71,7 @@ cdef class ColumnModel:
         self.pushes, self.last_pushes = self.curvatures + n_samples, self.curvatures + 2 * n_samples
 
     cdef void *held(self, array, dtype) except NULL:
-        self.arrays.append(np.require(array, dtype, "CA"))
+        self.arrays.append(np.ascontiguousarray(array, dtype))
         return cnp.PyArray_DATA(self.arrays[-1])
 
     def reweigh(self, cnp.ndarray curvatures, cnp.ndarray firsts, double total):
