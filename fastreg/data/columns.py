@@ -144,10 +144,12 @@ def column_ranges(samples: Rows) -> Array:
 
 
 def _extremes(block: Samples) -> Array:
-    if not block.is_sparse:
-        return dense_extremes(block.dense())
     X = block.matrix
-    return sparse_extremes(np.asarray(X.data, float), X.indices.astype(np.intp), X.shape)
+    if block.is_sparse:
+        return sparse_extremes(np.asarray(X.data, float), X.indices.astype(np.intp), X.shape)
+    if X.strides[0] == X.itemsize and X.dtype != np.float16:  # which NumPy compares slowly
+        return np.array([X.min(axis=0), X.max(axis=0)], float).T
+    return dense_extremes(X if X.dtype == np.float32 else block.dense())
 
 
 def _widest(first: Array, second: Array) -> Array:

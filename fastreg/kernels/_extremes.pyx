@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False
-"""Each column's least and greatest value. NumPy and SciPy take several times as long."""
+"""Each column's least and greatest value, where NumPy and SciPy are slow: on rows, and on CSR."""
 
-from ._unaligned cimport unaligned_double
+from ._unaligned cimport unaligned_double, unaligned_real
 
 import numpy as np
 
@@ -11,7 +11,7 @@ cdef inline void widen(double *ends, double x) noexcept nogil:
     ends[1] = x if x > ends[1] else ends[1]
 
 
-def dense_extremes(const unaligned_double[:, :] X):
+def dense_extremes(const unaligned_real[:, :] X):
     """A row (least, greatest) for each column."""
     cdef double[:, ::1] ends = np.full((X.shape[1], 2), (np.inf, -np.inf))
     cdef Py_ssize_t i, j

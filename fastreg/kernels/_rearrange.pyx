@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
-from ._unaligned cimport unaligned_double, unaligned_float
+from ._unaligned cimport unaligned_real as real
 
 import numpy as np
 
@@ -21,10 +21,6 @@ cdef struct Lines:
 ctypedef fused index:
     int32_t
     int64_t
-
-ctypedef fused real:
-    unaligned_float
-    unaligned_double
 
 
 def pick_columns(

@@ -7,3 +7,7 @@ cdef extern from *:
     """
     ctypedef float unaligned_float
     ctypedef double unaligned_double
+
+ctypedef fused unaligned_real:
+    unaligned_float
+    unaligned_double

@@ -46,6 +46,7 @@ def largest_strength(rows: Rows, n_classes: int, settings: Settings) -> float:
         terms = unit_terms(rows, penalty)
         exact = Settings(penalty, settings.fit_intercept, POLISHED_GAP, NULL_STEPS)
         solver = ProximalSolver(rows, n_classes, exact)
+        solver.has_cheap_hessian = False  # few coefficients may move, and a set of those is cheaper
         objective = solver.objective
         objective.data.use_float64()
         lower, upper = terms.bounds((objective.n_outputs, rows.n_features))
