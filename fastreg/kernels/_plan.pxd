@@ -94,7 +94,7 @@ cdef inline int64_t dense_block_rows(
     elif forward == FR_COL_MAJOR or n_outputs > 16:
         fewest = max(64, tile) * (2 if n_outputs * p.n_features * 8 > L2_BYTES else 1)
     else:
-        fewest = 16 if n_outputs > 1 else 4 if 2 * row_bytes < L1_BYTES else 8
+        fewest = 16 if n_outputs > 1 else 4 if 4 * row_bytes < L1_BYTES else 8
     if backward == FR_ROW_MAJOR:
         most = 8 * FR_CHAIN
 
