@@ -27,7 +27,7 @@ def fit_if_small(rows: Rows, n_classes: int, settings: Settings, start: Model | 
     ):
         return None
     row = rows.row()
-    centre = row.x * settings.fit_intercept
+    centre = row.x if settings.fit_intercept else np.zeros(rows.n_features)
     coef, intercept = np.zeros((n_outputs, rows.n_features)), np.zeros(n_outputs)
     if settings.fit_intercept and not n_classes:
         intercept[:] = intercept_near(row)

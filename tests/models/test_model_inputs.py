@@ -141,3 +141,12 @@ def test_float32_predictions_keep_their_digits_beside_a_large_mean():
     model = LogisticRegression().fit(X, y)
     expected = X.astype(float) @ model.coef_[0] + model.intercept_
     np.testing.assert_allclose(model.decision_function(X), expected, rtol=0, atol=1e-8)
+
+
+@each_model
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_infinity_in_the_first_row_is_named(Model, fit_intercept):
+    X, y = problem()
+    X[0, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 0, column 2"):
+        Model(fit_intercept=fit_intercept).fit(X, y)
