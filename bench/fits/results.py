@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from bench.fits.cases import Case
 from bench.fits.task import MAX_GAP
+from bench.saved import SavedRun
 
 TIMED_OUT = "out of time"
 MAX_MEMORY_SHARE = 0.15
@@ -115,8 +116,7 @@ class MemoryResult:
 
 
 @dataclass(frozen=True)
-class Run:
-    environment: dict[str, str]
+class Run(SavedRun):
     notes: list[str] = field(default_factory=list)
     fits: list[FitResult] = field(default_factory=list)
     predictions: list[PredictionResult] = field(default_factory=list)
@@ -132,10 +132,6 @@ class Run:
 
     def group(self, name: str) -> list[Any]:
         return [result for result in self.results if result.case.group == name]
-
-    def save(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(asdict(self), indent=1))
 
     @staticmethod
     def load(path: Path) -> "Run":

@@ -3,11 +3,12 @@
 import json
 import math
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench.kernels.machine import Limits
 from bench.kernels.problems import Case
+from bench.saved import SavedRun
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,10 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Run:
-    environment: dict[str, str]
+class Run(SavedRun):
     limits: Limits
     groups: dict[str, list[Result]]
     notes: list[str]
-
-    def save(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(asdict(self), indent=1))
 
     @staticmethod
     def load(path: Path) -> "Run":
