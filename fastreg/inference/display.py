@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.rows import Array
+from ..models.labels import label_list
 
 if TYPE_CHECKING:
     from .table import Summary
@@ -25,10 +26,7 @@ NAME_WIDTH, REMARK_WIDTH = 48, 88
 
 
 def labels_of(classes: Array | None) -> list[Any]:
-    """`tolist` would turn some dates into integers."""
-    if classes is None:
-        return []
-    return list(classes if classes.dtype.kind in "mM" else classes.tolist())
+    return [] if classes is None else label_list(classes)
 
 
 def _label(label: Any) -> str:

@@ -1,1 +1,1 @@
-# Only Cython calls this extension: see _passes.pxd.
+# Only Cython calls this extension: see _csc.pxd.

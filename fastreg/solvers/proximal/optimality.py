@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.data.rows import Array
 
 from ..outliers import typical_curvature
-from ._separable import penalty_value, tiny_to_zero, violations
+from ._separable import tiny_to_zero, violations
 from .working_set import Iterate, WorkingSet
 
 # Along collinear columns only the L1 penalty has a slope, which a rough model takes for nearly
@@ -59,7 +59,6 @@ def without_idle(solution: Solution) -> Array:
     if zeroed is values:
         return values
     before, after = (  # the spreads may have missed an outlier
-        working_set.evaluate(each).point.value + penalty_value(table, each)
-        for each in (values, zeroed)
+        working_set.evaluate(each).penalised_value(table) for each in (values, zeroed)
     )
     return zeroed if after <= before + max(allowed / 10, 1e-14 * before) else values

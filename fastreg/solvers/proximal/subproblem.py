@@ -15,7 +15,7 @@ from ..quasi_newton import MAX_RESTARTS, RESCUING_COST
 from ..settings import Goal
 from ._dense_model import DenseModel
 from ._low_rank_model import LowRankModel
-from ._separable import penalty_value, violations
+from ._separable import violations
 from .backtracking import Step, backtrack
 from .building import dense_model, low_rank_model
 from .optimality import hidden_gain
@@ -47,8 +47,7 @@ class Subproblem:
 
     def __init__(self, working_set: WorkingSet, start: Point, n_solves: int) -> None:
         self.working_set, self.planner = working_set, Planner(working_set, n_solves)
-        places = working_set.whole.places
-        self.at = self.opened_at = Iterate(start.theta[places], start.gradient[places], start)
+        self.at = self.opened_at = working_set.iterate_at(start)
         self.target = self.at.values
 
     def begin(self, terms: Terms, goal: Goal, earlier: "Subproblem | None") -> None:
@@ -77,7 +76,7 @@ class Subproblem:
 
     @property
     def value(self) -> float:
-        return self.at.point.value + penalty_value(self.table, self.at.values)
+        return self.at.penalised_value(self.table)
 
     @property
     def effort(self) -> Effort:

@@ -19,7 +19,6 @@ from ..objective import Objective, Point
 from ..penalty import Terms, is_on_all
 from ..settings import Goal
 from ._column_model import ColumnModel
-from ._separable import penalty_value
 from .backtracking import backtrack
 from .optimality import Solution, hidden_gain
 from .working_set import Iterate, WorkingSet
@@ -98,7 +97,7 @@ class Sweeps:
             if step is None:
                 break
             self.at, is_partial = step.end, step.length < 1
-            value = self._value(table, self.at)
+            value = self.at.penalised_value(table)
             if not working_set.is_quadratic:
                 self.gained += step.decrease / reference
             on_step(min(gain / reference, 1))
@@ -107,19 +106,14 @@ class Sweeps:
         return None
 
     def _restart(self, start: Point) -> None:
-        places = self.working_set.whole.places
-        self.at, self.gained = Iterate(start.theta[places], start.gradient[places], start), np.inf
+        self.at, self.gained = self.working_set.iterate_at(start), np.inf
         self.ends.clear()
         if self.objective.data.use_float64():
             self.at = self.working_set.evaluate(self.at.values)
 
-    @staticmethod
-    def _value(table: Array, at: Iterate) -> float:
-        return at.point.value + penalty_value(table, at.values)
-
     def _extrapolate(self, table: Array) -> float:
         """Move on by the last solve's change if that helps, and return the objective."""
-        value = self._value(table, self.at)
+        value = self.at.penalised_value(table)
         if len(self.ends) < 2:
             return value
         earlier, last = (end.values for end in self.ends)
@@ -127,7 +121,7 @@ class Sweeps:
         coef = guess[: self.objective.n_coef]
         coef *= coef * last[: len(coef)] > 0
         ahead = self.working_set.evaluate(guess.clip(table[:, 2], table[:, 3]))
-        if not (lower := self._value(table, ahead)) < value:
+        if not (lower := ahead.penalised_value(table)) < value:
             return value
         if not self.working_set.is_quadratic:
             self.gained += 1 - lower / value

@@ -9,6 +9,7 @@ from fastreg.data.rows import Array
 
 from ..objective import Objective, Point
 from ..penalty import Terms
+from ._separable import penalty_value
 
 # Columns are copied if they hold at most this share of X's values, dense or sparse.
 COPIED_SHARE = {False: 0.25, True: 0.5}
@@ -34,6 +35,9 @@ class Iterate(NamedTuple):
     values: Array
     gradient: Array
     point: Point
+
+    def penalised_value(self, table: Array) -> float:
+        return self.point.value + penalty_value(table, self.values)
 
 
 class WorkingSet:
@@ -100,6 +104,11 @@ class WorkingSet:
     def evaluate(self, values: Array) -> Iterate:
         point = self.passes.objective.at(self.passes.theta(values))
         return Iterate(values, point.gradient[self.passes.places], point)
+
+    def iterate_at(self, whole: Point) -> Iterate:
+        """From a pass over all coefficients that has been made."""
+        places = self.whole.places
+        return Iterate(whole.theta[places], whole.gradient[places], whole)
 
     def whole_point(self, at: Iterate) -> Point:
         """With the slopes of all coefficients, which takes a pass if its own was narrow."""
