@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._frames import Columns
+from ._naming import ColumnError
 from ._runtime import ROW_SUM_TOLERANCE
 from ._sparse import Csr, check_compressed
 
@@ -39,19 +40,27 @@ def _not_finite(slab: Array) -> Array:
     return np.logical_not(np.isfinite(slab))
 
 
-def _not_finite_error(name: str, value: float, place: str) -> ValueError:
-    return ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}")
+def _cell_error(message: str, name: str, cell: tuple[int, ...]) -> ValueError:
+    return ColumnError(message, name, cell[1]) if len(cell) == 2 else ValueError(message)
+
+
+def _contains(name: str, value: float) -> str:
+    return f"{name} contains {'NaN' if np.isnan(value) else 'infinity'}"
+
+
+def _not_finite_error(name: str, value: float, cell: tuple[int, ...]) -> ValueError:
+    return _cell_error(f"{_contains(name, value)} at {_place(cell)}", name, cell)
 
 
 def check_finite(array: Array | Columns | None, name: str) -> None:
     if array is not None and (cell := _find(array, _not_finite)):
-        raise _not_finite_error(name, array[cell[0]][cell[1:]], _place(cell))
+        raise _not_finite_error(name, array[cell[0]][cell[1:]], cell)
 
 
 def check_parameter(array: Array, name: str) -> None:
     array = np.atleast_1d(array)
     if cell := _find(array, _not_finite):
-        raise _not_finite_error(name, array[cell], f"index {', '.join(map(str, cell))}")
+        raise ValueError(f"{_contains(name, array[cell])} at index {', '.join(map(str, cell))}")
 
 
 def check_matrix(X: Array | Csr | Columns) -> None:
@@ -61,7 +70,7 @@ def check_matrix(X: Array | Csr | Columns) -> None:
     check_compressed(X.indptr, X.columns, X.shape[1])
     if stored := _find(X.values[: X.indptr[-1]], _not_finite):
         row = int(np.searchsorted(X.indptr, stored[0], side="right")) - 1
-        raise _not_finite_error("X", X.values[stored], _place((row, int(X.columns[stored]))))
+        raise _not_finite_error("X", X.values[stored], (row, int(X.columns[stored])))
 
 
 def check_weights(weight: Array) -> None:
@@ -76,7 +85,7 @@ def _label_error(y: Array, cell: tuple[int, ...], rule: str) -> ValueError:
     message = f"y is out of range: {rule}, got {y[cell]} at {_place(cell)}"
     if y.ndim == 1 and not _find(y, lambda slab: np.abs(slab) != 1) and y[cell] < 0:
         message += "; these are -1/+1 labels, so pass y > 0"
-    return ValueError(message)
+    return _cell_error(message, "y", cell)
 
 
 def check_probabilities(y: Array) -> None:

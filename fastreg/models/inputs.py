@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import _get_feature_names, check_array, check_consistent_length
 
+from ..kernels._axes import AxisLabels, column_labels, match_columns
 from ..kernels._coerce import as_array, is_dask
+from ..kernels._diagnose import check_finite
 from ..kernels._frames import Columns, frame_values, is_instance
+from ..kernels._naming import ColumnError
 from ..kernels._sparse import is_sparse
 
 Array = NDArray[Any]
@@ -79,8 +82,23 @@ def check_length(X: Any, y: Array) -> None:
         check_consistent_length(X, y)
 
 
-def read_targets(y: Any) -> Array:
-    targets = as_array(y, "y")
+def _read_outputs(data: Any, name: str, outputs: AxisLabels | None) -> Array:
+    """A frame's columns are put in the order of `outputs`, and checked while they have labels."""
+    if type(data) is np.ndarray or column_labels(data) is None:
+        return as_array(data, name)
+    data = match_columns(data, outputs, name, "the model's classes or targets")
+    array = as_array(data, name)
+    try:
+        check_finite(array, name)
+    except ColumnError as error:
+        error.name_column(**{name: data})
+        raise
+    return array
+
+
+def read_targets(y: Any, outputs: AxisLabels | None = None) -> Array:
+    """`outputs` are the labels of a fitted model's targets."""
+    targets = _read_outputs(y, "y", outputs)
     if targets.ndim not in (1, 2) or not targets.size:
         raise ValueError(
             f"y must have shape (n_samples,) or (n_samples, n_targets), got {targets.shape}"
@@ -88,11 +106,14 @@ def read_targets(y: Any) -> Array:
     return targets
 
 
-def read_offset(offset: Any, n_samples: int, n_outputs: int) -> Array | None:
-    """Return shape (n_samples,) for one output, else (n_samples, n_outputs)."""
+def read_offset(
+    offset: Any, n_samples: int, n_outputs: int, outputs: AxisLabels | None = None
+) -> Array | None:
+    """Return shape (n_samples,) for one output, else (n_samples, n_outputs). `outputs` are the
+    labels of the classes or targets."""
     if offset is None:
         return None
-    array = as_array(offset, "offset")
+    array = _read_outputs(offset, "offset", outputs)
     wanted = (n_samples,) if n_outputs == 1 else (n_samples, n_outputs)
     if array.shape not in (wanted, (n_samples, n_outputs)):
         raise ValueError(
