@@ -116,7 +116,7 @@ cdef inline Worker *worker_at(const Scratch *s, int thread) noexcept nogil:
 cdef inline object allocate(Scratch *s, int n_threads, char *stack, int64_t stack_size, list kept):
     """Use the caller's stack, or else return an array: NumPy gives large ones huge pages.
 
-    A list, if given, keeps that array for the next pass, which so meets no fresh pages.
+    An array is taken out of `kept`, if there is one, so that the pass meets no fresh pages.
     """
     cdef cnp.npy_intp size = FR_CACHE_LINE + s.shared_size + n_threads * s.thread_size
     cdef int thread
@@ -126,8 +126,6 @@ cdef inline object allocate(Scratch *s, int n_threads, char *stack, int64_t stac
         if memory is None or cnp.PyArray_SIZE(<cnp.ndarray>memory) < size:
             memory = None  # freed before the next is made
             memory = cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT8)
-        if kept is not None:
-            kept.append(memory)
     s.shared = stack if memory is None else cnp.PyArray_BYTES(<cnp.ndarray>memory)
     s.shared = <char *>round_up(<uintptr_t>s.shared, FR_CACHE_LINE)
     s.n_threads = n_threads

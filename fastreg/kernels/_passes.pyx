@@ -234,7 +234,7 @@ cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_th
     cdef int trouble
     work.context, work.n_chunks, work.nanoseconds = job, job.plan.n_chunks, job.plan.nanoseconds
     cdef list kept = <list>job.problem.kept_scratch if job.problem.kept_scratch else None
-    _memory = allocate(
+    memory = allocate(
         &job.scratch, count_threads(work, n_threads), job.stack, sizeof(job.stack), kept
     )
     place_coef(&job.scratch, job.problem, &job.plan)
@@ -248,6 +248,8 @@ cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_th
         return trouble
     finally:
         release(&job.scratch)
+        if kept is not None and memory is not None:  # only now, as other threads may share the list
+            kept.append(memory)
 
 
 cdef int sum_pass(

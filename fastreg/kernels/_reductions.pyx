@@ -53,7 +53,7 @@ def sum_over_rows(
 
     The loss is infinite if anything overflowed. `centre`, in coef's dtype, is subtracted from
     X's stored values. With `thinning`, one run of THINNED_RUN_ROWS rows in that many is read.
-    Passes that run one after another may share a list, `kept_scratch`, for their scratch memory.
+    Passes may share a list, `kept_scratch`, which holds scratch memory that is not in use.
     `per_row` gets each output's residuals or curvatures, weighted, as a row.
     """
     cdef Summand summand = SUMMANDS[summand_name]
