@@ -52,7 +52,7 @@ static struct {
     worker workers[FR_MAX_THREADS];
 } pool = {.n_threads = 1};
 
-static atomic_int thread_limit;
+static atomic_int thread_limit, cpu_quota;
 
 static int64_t now(void) {
     struct timespec t;
@@ -234,6 +234,7 @@ static int default_threads(void) {
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) n_cpus = CPU_COUNT(&allowed);
 #endif
     if (n_cpus < 1) n_cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    if (cpu_quota > 0 && cpu_quota < n_cpus) n_cpus = cpu_quota;
     const char *text = getenv("OMP_NUM_THREADS");
     const long asked = text ? strtol(text, NULL, 10) : 0;
     if (asked > 0 && asked < n_cpus) n_cpus = asked;
@@ -249,3 +250,5 @@ __attribute__((visibility("default"))) int fastreg_get_num_threads(void) {
 void fastreg_set_num_threads(int n_threads) {
     thread_limit = n_threads == default_threads() ? 0 : n_threads;
 }
+
+void fr_set_cpu_quota(int n_cpus) { cpu_quota = n_cpus; }

@@ -26,5 +26,7 @@ void fr_run(const fr_job *job, int n_threads, bool (*keep_going)(void));
 /* The limit that was set, else OMP_NUM_THREADS, else the CPUs that this thread may use. */
 int fastreg_get_num_threads(void);
 void fastreg_set_num_threads(int n_threads);
+/* Caps the CPUs that this thread may use; 0 for no cap. */
+void fr_set_cpu_quota(int n_cpus);
 
 #endif

@@ -119,3 +119,4 @@ cdef extern from "pool.h" nogil:
     void fr_run(const fr_job *, int, c_bool (*)() noexcept nogil)
     int fastreg_get_num_threads()
     void fastreg_set_num_threads(int)
+    void fr_set_cpu_quota(int)

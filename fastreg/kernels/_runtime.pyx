@@ -15,8 +15,11 @@ from ._native cimport (
     fr_compiler,
     fr_isa,
     fr_run,
+    fr_set_cpu_quota,
     fr_supported_isas,
 )
+
+from ._quota import cpu_quota
 
 
 cdef extern from "Python.h":
@@ -100,6 +103,7 @@ def _adopt_forking_thread():
     main_thread = PyThread_get_thread_ident()
 
 
+fr_set_cpu_quota(cpu_quota())
 os.register_at_fork(after_in_child=_adopt_forking_thread)
 if os.environ.get("FASTREG_ISA"):
     use_isa(os.environ["FASTREG_ISA"])

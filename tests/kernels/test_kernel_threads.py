@@ -13,6 +13,7 @@ import threadpoolctl
 from kernel_problems import LAYOUTS, bits, each_dtype, each_layout, each_loss, make_problem
 
 import fastreg
+from fastreg.kernels._quota import cpu_quota
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and CPU affinity")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -120,9 +121,43 @@ def test_threadpoolctl_sees_and_limits_the_pool():
     [("1", 1), ("2", 2), ("1,4", 1), ("9999", 9999), ("", None), ("0", None), ("many", None)],
 )
 def test_omp_num_threads_is_capped_by_affinity(run_python, value, limit):
-    n_cpus = len(os.sched_getaffinity(0))
+    n_cpus = min(len(os.sched_getaffinity(0)), cpu_quota() or 9999)
     output = run_python("import fastreg; print(fastreg.info()['n_threads'])", OMP_NUM_THREADS=value)
     assert int(output) == min(limit or n_cpus, n_cpus)
+
+
+@pytest.mark.parametrize(
+    ("files", "n_cpus"),
+    [
+        ({}, 0),
+        ({"cpu.max": "max 100000"}, 0),
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "5000 100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 0),
+        ({"cpu.max": "", "cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "50000"}, 4),
+    ],
+)
+def test_a_containers_quota_is_read_in_whole_cpus(tmp_path, files, n_cpus):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    assert cpu_quota(str(tmp_path)) == n_cpus
+
+
+def test_a_containers_quota_caps_the_default_and_not_a_limit(run_python):
+    code = """
+        import builtins, io, threadpoolctl
+        real_open = builtins.open
+        def open_in_container(path, *rest, **keywords):
+            is_quota = path == "/sys/fs/cgroup/cpu.max"
+            return io.BytesIO(b"50000 100000") if is_quota else real_open(path, *rest, **keywords)
+        builtins.open = open_in_container
+        import fastreg
+        with threadpoolctl.threadpool_limits(2, user_api="fastreg"):
+            print(fastreg.info()["n_threads"])
+        print(fastreg.info()["n_threads"])
+    """
+    assert run_python(code).split() == ["2", "1"]
 
 
 @linux_only
