@@ -6,11 +6,11 @@ otherwise from the sums.
 """
 
 from copy import copy
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from .caching import cached_property
 from .columns import LARGEST_SQUARES, moments, resistant_centre, typical_scales
 from .derived import picked
 from .rows import Array, Rows, Sums

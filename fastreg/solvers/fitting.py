@@ -1,7 +1,5 @@
 """From rows and settings to a fit, by the solver that the penalty calls for."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -19,14 +17,9 @@ from .settings import Fit, Model, Settings, loss_and_outputs
 from .small import fit_if_small
 
 
-@contextmanager
-def quiet_and_serial(rows: Rows, n_classes: int) -> Iterator[None]:
-    """The solvers look for overflow themselves."""
-    with (
-        serial_blas(rows, loss_and_outputs(n_classes)[1]),
-        np.errstate(over="ignore", invalid="ignore"),
-    ):
-        yield
+def ignoring_overflow() -> np.errstate:
+    """The solvers look for it themselves."""
+    return np.errstate(over="ignore", invalid="ignore")
 
 
 def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | None = None) -> Fit:
@@ -39,7 +32,7 @@ def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | Non
         return narrowed.widen(
             fit_model(narrowed.rows, n_classes, narrowed.settings, narrowed.narrow(start))
         )
-    with quiet_and_serial(rows, n_classes):
+    with serial_blas(rows, loss_and_outputs(n_classes)[1]), ignoring_overflow():
         terms = unit_terms(rows, settings.penalty).times(float(settings.penalty.strength))
         if n_classes:
             solve = partial(_fit_classes, rows, n_classes, terms)

@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from fastreg.data.blas import serial_blas
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 
 from .empty_columns import without_empty_columns
-from .fitting import quiet_and_serial
+from .fitting import ignoring_overflow
 from .free_columns import finish_classes
 from .least_squares import fit_least_squares
 from .logistic import SPAN_ROWS, fit_logistic
@@ -42,7 +43,7 @@ def largest_strength(rows: Rows, n_classes: int, settings: Settings) -> float:
     if narrowed := without_empty_columns(rows, n_classes, settings):
         rows, settings = narrowed.rows, narrowed.settings
     penalty = settings.penalty._replace(l1_ratio=max(settings.penalty.l1_ratio, SMALLEST_L1_RATIO))
-    with quiet_and_serial(rows, n_classes):
+    with serial_blas(rows, loss_and_outputs(n_classes)[1]), ignoring_overflow():
         terms = unit_terms(rows, penalty)
         exact = Settings(penalty, settings.fit_intercept, POLISHED_GAP, NULL_STEPS)
         solver = ProximalSolver(rows, n_classes, exact)
@@ -68,7 +69,7 @@ def fit_path(
     """Hand each fit to `keep`. For one target; it is quickest from the strongest penalty down."""
     if narrowed := without_empty_columns(rows, n_classes, settings):
         rows, settings = narrowed.rows, narrowed.settings
-    with quiet_and_serial(rows, n_classes):
+    with serial_blas(rows, loss_and_outputs(n_classes)[1]), ignoring_overflow():
         unit = unit_terms(rows, settings.penalty)
         is_wide = rows.n_samples < rows.n_features and rows.n_samples <= SPAN_ROWS
         may_reduce = is_wide and unit.is_smooth and is_on_all(unit.l2) and strengths.min() > 0

@@ -4,12 +4,13 @@ Such data has a direction along which no row's margin falls and some rise. The s
 turn towards it, so they are tested, and only once the fit behaves as a separated one does.
 """
 
-from functools import cached_property, partial
+from functools import partial
 from operator import add
 
 import numpy as np
 import scipy.sparse
 
+from fastreg.data.caching import cached_property
 from fastreg.data.columns import column_scales
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples

@@ -1,10 +1,10 @@
 """The coefficients that may move, and passes narrowed to their columns."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.data.caching import cached_property
 from fastreg.data.rows import Array
 
 from ..objective import Objective, Point
