@@ -188,11 +188,14 @@ def test_a_solver_that_stalls_in_float32_gets_float64():
     assert search(stalling).winner is None
 
 
-def test_without_a_winner_the_speedup_is_a_lower_bound_and_untried_solvers_are_named():
-    result = search({f"slow{index}": steady(100) for index in range(6)}, budget=10)
-    result.add(Attempt(Setup("fastreg"), 0.1, 1.0))
-    assert "peer slow5" in result.untried
-    assert cells(result)[-3:] == ["none reaches the gap", "> 3.00 s", "> 30.0x"]
+def test_without_a_winner_the_speedup_is_a_lower_bound_only_if_every_solver_was_tried():
+    few, many = (search({f"slow{k}": steady(100) for k in range(n)}, budget=10) for n in (2, 6))
+    for result in (few, many):
+        result.add(Attempt(Setup("fastreg"), 0.1, 1.0))
+    assert cells(few)[-3:] == ["none reaches the gap", "> 3.00 s", "> 30.0x"]
+    assert "peer slow5" in many.untried
+    assert cells(many)[-3:] == ["unknown: some were not tried", "", ""]
+    assert verdicts(Run({}, fits=[few, many]))[0].measured.endswith("1 of 1 reach it")
 
 
 def test_verdicts_judge_the_mean_and_each_case():

@@ -47,7 +47,8 @@ LEGEND = (
     "the lowest of all fits, among them one by fastreg at tol = 1e-12. fastreg runs on its "
     "defaults. A peer's time is its fastest over solvers, tolerances and 1 or all threads that "
     "reaches a gap of 1e-6, with the data already in its own format. Where no peer does, the "
-    "time at which they were stopped gives a lower bound (>). Below 1x, in bold, fastreg loses."
+    "time at which they were stopped gives a lower bound (>); but if some solvers were not tried, "
+    "the case has no speed-up and is left out of every mean. Below 1x, in bold, fastreg loses."
 )
 PEER_LEGEND = (
     "A fit is stopped (>) soon after it is slower than the fastest so far. *Gap* marks a peer "
@@ -109,6 +110,7 @@ def cells(result: FitResult | PredictionResult | MemoryResult) -> list[str]:
         peer = [_describe(winner.setup), *peer]
     else:
         verdict = "none reaches the gap" if result.peer_attempts else ""
+        verdict = "unknown: some were not tried" if result.untried else verdict
         peer = [verdict, *(cell and f"> {cell}" for cell in peer)]
     gap = f"{result.gap(ours):.0e}" + ("" if result.is_polished else " (the tighter fit failed)")
     return [name, duration(ours.seconds), str(ours.n_iter or ""), gap, *peer]

@@ -82,9 +82,12 @@ class FitResult:
 
     @property
     def peer_seconds(self) -> float:
-        """The winner's time. Without a winner, the time that the peers were stopped at."""
+        """The winner's time. Without a winner, the time that the peers were stopped at, which is a
+        lower bound only if every solver had its turn."""
         if winner := self.winner:
             return winner.seconds
+        if self.untried:
+            return math.nan
         stopped = [one.seconds for one in self.peer_attempts if one.failure == TIMED_OUT]
         return min(stopped, default=math.nan)
 
