@@ -1,0 +1,49 @@
+"""No fixed problem takes more passes than it did, and the count of passes can be trusted."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.base import clone
+
+import fastreg
+from tests.probe import ROUTES, observe
+
+from . import pins
+from .problems import PROBLEMS
+
+PINS = pins.read()
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_problem_is_no_worse_than_its_pin(name):
+    found = pins.regressions(pins.measure(PROBLEMS[name])[0], PINS[name])
+    assert not found, "if this is intended, run `python -m tests.passes --write`"
+
+
+def test_every_pin_has_its_problem():
+    assert list(PINS) == list(PROBLEMS)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_problems_take_every_route():
+    with observe() as observed:
+        for problem in PROBLEMS.values():
+            pins.fit(problem, problem.data())
+    assert observed.routes == set(ROUTES)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_a_pass_counts_by_its_share_of_the_values(layout):
+    X = layout(np.random.default_rng(0).normal(size=(20_000, 4)))
+    model = fastreg.Ridge().fit(X, np.arange(20_000))
+    with observe() as observed:
+        model.predict(X)
+        model.predict(X[:5000])
+    assert observed.passes(X) == {"plain": 1.25, "gram": 0, "blockwise": 0}
+
+
+def test_a_fit_that_costs_more_is_noticed():
+    problem = PROBLEMS["binary, words"]
+    tighter = problem._replace(model=clone(problem.model).set_params(tol=1e-14))
+    (found,) = pins.regressions(pins.measure(tighter)[0], PINS["binary, words"])
+    assert "plain passes" in found
