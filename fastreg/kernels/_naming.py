@@ -26,7 +26,7 @@ class ColumnError(ValueError):
         super().__init__(message)
         self.argument, self.position = argument, position
 
-    def name_column(self, **arguments: Any) -> None:
+    def name_column(self, /, **arguments: Any) -> None:
         """Use the column's label, if its argument is among these and is a frame."""
         labels = column_labels(arguments.get(self.argument))
         if labels and self.position < len(labels):
