@@ -7,19 +7,38 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.rows import Rows
-from ..kernels._coerce import is_dask
+from ..kernels._axes import (
+    AxisLabels,
+    check_column_order,
+    check_row_order,
+    match_columns,
+    match_index,
+)
+from ..kernels._coerce import as_array, is_dask
+from ..kernels._naming import ColumnError
 from ..kernels._reductions import predict
-from ..solvers.settings import Fit, Settings
+from ..solvers.settings import Fit, Model, Settings
 from . import pickling
+from .absent_classes import excluding_absent, narrow_bounds, narrow_model
 from .inputs import Array, any_dask, read_features, read_offset
 from .parameters import MAX_ITER, thread_count
 from .penalties import read_penalty
 from .reporting import OnStep, warn_of_trouble
-from .training import Training
+from .training import Training, output_labels
 from .weights import spread_scalar
 
 # A fit without its offset is another model, so routing passes one on without being asked.
 OFFSET_REQUEST = {"offset": True}
+FITTED_COLUMNS = "the columns that the model was fitted on"
+OUTPUTS = "the model's classes or targets"
+
+
+def _in_order(coef: Any, outputs: AxisLabels | None, columns: AxisLabels | None) -> Any:
+    """Coefficients that were set by hand may be a Series by column, or a frame."""
+    if np.ndim(coef) == 1:
+        return match_index(coef, columns, "coef_", "the columns of X")
+    by_output = match_index(coef, outputs, "coef_", OUTPUTS)
+    return match_columns(by_output, columns, "coef_", "the columns of X")
 
 
 class LinearModel(BaseEstimator):  # type: ignore[misc]
@@ -54,6 +73,9 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     gap_: float
     converged_: bool
     requires_offset_: bool
+    _is_present: Array | None = None  # as in `Training`
+    _column_labels: AxisLabels | None = None  # those of a frame that gave no `feature_names_in_`
+    _target_labels: AxisLabels | None = None
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, unchecked, as scikit-learn requires."""
@@ -75,25 +97,52 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self, strength: float, training: Training, on_step: OnStep | None = None
     ) -> Settings:
         return Settings(
-            read_penalty(self, strength, training),
+            narrow_bounds(read_penalty(self, strength, training), training.is_present),
             fit_intercept=bool(self.fit_intercept),
             tol=None if self.tol is None else float(self.tol),
             max_iter=self._iteration_limit(),
             on_step=on_step,
         )
 
-    def _start(self, training: Training) -> tuple[Array, Array] | None:
-        """A copy of the last fit, if a warm start is wanted and the problem has its shape."""
-        if not (self.warm_start and hasattr(self, "coef_")):
+    def _count_steps(self, fit: Fit) -> int:
+        """A direct solve is one step."""
+        return max(fit.n_iter, min(1, self._iteration_limit()))
+
+    def _start(self, training: Training) -> Model | None:
+        """For a warm start: a copy of the last fit, or of what was set by hand."""
+        if not self.warm_start:
             return None
-        coef = np.array(self.coef_, np.float64, ndmin=2)
-        if (
-            len(coef) != training.n_outputs
-            or not self._has_features(training.rows.n_features, training.names)
-            or not np.array_equal(getattr(self, "classes_", None), training.classes)  # type: ignore[arg-type]
-        ):
+        was_fitted = hasattr(self, "gap_")
+        if was_fitted and not self._had_same_problem(training):
             return None
-        return coef, np.full(len(coef), self.intercept_ if self.fit_intercept else 0, np.float64)
+        shape = training.n_outputs, training.rows.n_features
+        outputs = output_labels(training.classes, training.targets)
+        coef = _in_order(getattr(self, "coef_", np.zeros(shape)), outputs, training.column_titles)
+        coef = np.array(as_array(coef, "coef_"), np.float64, ndmin=2)
+        intercept = getattr(self, "intercept_", 0.0) if self.fit_intercept else 0.0
+        intercept = as_array(match_index(intercept, outputs, "intercept_", OUTPUTS), "intercept_")
+        if coef.shape != shape or intercept.shape not in ((), (1,), shape[:1]):
+            raise ValueError(
+                f"warm_start needs a coef_ of shape {shape} and an intercept_ of shape "
+                f"{shape[:1]}, but they have {coef.shape} and {intercept.shape}"
+            )
+        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+            return None
+        return narrow_model((coef, np.full(len(coef), intercept, np.float64)), training.is_present)
+
+    def _had_same_problem(self, training: Training) -> bool:
+        """Whether the last fit had these features, and these classes or as many targets."""
+        names = getattr(self, "feature_names_in_", None)
+        features = self.n_features_in_, self._column_labels if names is None else names.tolist()
+        if features != (training.rows.n_features, training.column_titles):
+            return False
+        if training.classes is None:
+            return (np.size(self.n_iter_), self._target_labels) == (
+                training.n_outputs,
+                training.targets,
+            )
+        pairs: Any = (self.classes_, training.classes), (self._is_present, training.is_present)
+        return all(np.array_equal(*pair) for pair in pairs)
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
         """`coef_`, `intercept_` and whatever else depends on the kind of model."""
@@ -102,7 +151,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _keep(self, fit: Fit, training: Training, **fitted: Any) -> None:
         """Warn of any trouble, and only then store the fit, so that a warning turned into an
         error leaves an earlier fit whole."""
-        warn_of_trouble(type(self).__name__, fit, self._iteration_limit(), training.names)
+        warn_of_trouble(type(self).__name__, fit, self._iteration_limit(), training.column_titles)
         self._store(fit, training, **fitted)
 
     def _store(self, fit: Fit, training: Training, **extras: Any) -> None:
@@ -113,6 +162,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             extras,
             n_features_in_=fit.coef.shape[1],
             feature_names_in_=None if names is None else np.array(names, dtype=object),
+            _column_labels=training.columns if names is None else None,
+            _target_labels=training.targets,
             gap_=float(fit.gap),
             converged_=bool(fit.converged),
             requires_offset_=training.rows.has_offset,
@@ -132,6 +183,10 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, offset: Any, kind: Any) -> Array:
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
+        if self._column_labels is not None:
+            check_column_order(X, self._column_labels, "X", FITTED_COLUMNS)
+        if offset is not None:
+            check_row_order(X=X, offset=offset)
         if is_dask(X):
             from .dask_prediction import predict_lazily
 
@@ -143,20 +198,28 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         intercept = self.intercept_
         if isinstance(intercept, float | int):
             intercept = np.array([intercept] * len(coef), np.float64)
+        if self._is_present is not None and kind != "scores":
+            intercept = excluding_absent(intercept, self._is_present)
         if offset is not None or getattr(self, "requires_offset_", False):
             offset = self._read_offset(offset, matrix.shape[0], len(coef))
-        return predict(matrix, coef, intercept, kind, offset, thread_count(self.n_jobs))
+        try:
+            return predict(matrix, coef, intercept, kind, offset, thread_count(self.n_jobs))
+        except ColumnError as error:
+            error.name_column(X=X)
+            raise
 
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
         raise NotImplementedError
 
     def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
         if any_dask(X, y, sample_weight, offset):
             from .dask_prediction import score_on_dask
 
             check_is_fitted(self, "coef_")
             return score_on_dask(self, X, y, sample_weight, offset)
         predicted = self.predict(X, offset=offset)
+        y = match_columns(y, self._target_labels, "y", OUTPUTS)
         return self._metric(y, predicted, spread_scalar(sample_weight, len(predicted)))
 
     def _read_offset(self, offset: Any, n_samples: int, n_outputs: int) -> Array | None:
@@ -168,7 +231,10 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             )
         if not getattr(self, "requires_offset_", False):
             raise ValueError(f"This {title} was fitted without an offset, so it cannot take one")
-        return read_offset(offset, n_samples, n_outputs)
+        return read_offset(offset, n_samples, n_outputs, self._output_labels())
+
+    def _output_labels(self) -> AxisLabels | None:
+        return output_labels(getattr(self, "classes_", None), self._target_labels)
 
     def __getstate__(self) -> dict[str, Any]:
         return pickling.state_of(self)

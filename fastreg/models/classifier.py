@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..solvers.settings import Fit
+from .absent_classes import widen_model
 from .base import OFFSET_REQUEST, LinearModel
 from .inputs import Array
 from .metrics import accuracy
@@ -34,10 +35,12 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     classes_: Array
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
+        coef, intercept = widen_model(fit[:2], training.is_present)
         return {
             "classes_": training.classes,
-            "coef_": fit.coef,
-            "intercept_": fit.intercept,
+            "coef_": coef,
+            "intercept_": intercept,
+            "_is_present": training.is_present,
             "n_iter_": np.array([fit.n_iter], np.int32),
         }
 

@@ -72,8 +72,8 @@ class ElasticNet(LeastSquaresModel):
     def _strength(self, penalty: Any, rows: Rows) -> Any:
         return 2 * penalty * rows.total_weight * rows.weight_unit
 
-    def _strengths(self, rows: Rows) -> list[float]:
-        return [self._strength(float(self.alpha), rows)]
+    def _strengths(self, training: Training) -> list[float]:
+        return [self._strength(float(self.alpha), training.rows)]
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
         fitted = super()._attributes(fit, training)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..data.rows import Rows
+from ..kernels._axes import match_index
 from ..kernels._coerce import as_array
 from ..solvers.settings import Fit
 from .inputs import Array
@@ -74,7 +75,7 @@ class LinearRegression(LeastSquaresModel):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _strengths(self, rows: Rows) -> list[float]:
+    def _strengths(self, training: Training) -> list[float]:
         return [0.0]
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
@@ -133,13 +134,14 @@ class Ridge(LeastSquaresModel):
     def _strength(self, penalty: Any, rows: Rows) -> Any:
         return 2 * penalty
 
-    def _strengths(self, rows: Rows) -> list[float]:
-        return [self._strength(alpha, rows) for alpha in self._alphas(rows.n_targets)]
+    def _strengths(self, training: Training) -> list[float]:
+        return [self._strength(alpha, training.rows) for alpha in self._alphas(training)]
 
-    def _alphas(self, n_targets: int) -> list[float]:
+    def _alphas(self, training: Training) -> list[float]:
         if isinstance(self.alpha, float | int):
             return [float(self.alpha)]
-        alphas = as_array(self.alpha, "alpha").astype(np.float64).ravel()
+        given = match_index(self.alpha, training.targets, "alpha", "the columns of y")
+        alphas, n_targets = as_array(given, "alpha").astype(np.float64).ravel(), training.n_outputs
         if len(alphas) not in (1, n_targets):
             raise ValueError(
                 "Number of targets and number of penalties do not correspond: "

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 from sklearn.utils._param_validation import Interval
 
 from ..data.rows import Rows
-from ..solvers.firth import fit_firth
-from ..solvers.fitting import fit_model
+from ..kernels._naming import naming_columns
 from .classifier import LinearClassifier
 from .parameters import MAX_ITER, check_parameters
 from .record import record_of
 from .reporting import progress
+from .solving import solve
 from .training import read_training
 from .weights import ClassWeight
 
@@ -58,7 +58,7 @@ class LogisticRegression(LinearClassifier):
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
-        Sorted. A class whose rows all have weight 0 is left out.
+        Every label of y, sorted. A class whose rows all have weight 0 has probability 0.
     coef_ : float64 array of shape (1, n_features) or (n_classes, n_features)
     intercept_ : float64 array of shape (1,) or (n_classes,)
     n_iter_ : array of shape (1,)
@@ -99,6 +99,7 @@ class LogisticRegression(LinearClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
+    @naming_columns
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit to X, of shape (n_samples, n_features), and one label a row.
 
@@ -110,10 +111,8 @@ class LogisticRegression(LinearClassifier):
         with progress(type(self).__name__, self.verbose) as on_step:
             settings = self._settings(strength, training, on_step)
             if self.firth:
-                self._check_firth(training.n_classes)
-                fit = fit_firth(training.rows, settings, self._start(training))
-            else:
-                fit = fit_model(training.rows, training.n_classes, settings, self._start(training))
+                self._check_firth(training.n_present)
+            fit = solve(training, settings, self._start(training), self.firth)
         self._keep(fit, training, _record=record_of(fit, training, settings))
         return self
 

@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Interval
 from ..data.rows import Rows
 from ..data.samples import Samples
 from ..kernels._diagnose import check_finite
+from ..kernels._naming import naming_columns
 from ..solvers.fitting import fit_model
 from ..solvers.settings import Fit, Settings
 from .base import LinearModel
@@ -18,6 +19,7 @@ from .metrics import r_squared
 from .parameters import SHARED_CONSTRAINTS, check_parameters
 from .record import record_of
 from .reporting import progress, worst_of
+from .solving import needs_solver, solve
 from .training import Training, read_training, squeezed
 
 
@@ -27,12 +29,12 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     _is_classifier = False
     _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
         "copy_X": ["boolean"],
-        "max_iter": [Interval(Integral, 1, None, closed="left"), None],
+        "max_iter": [Interval(Integral, 0, None, closed="left"), None],
     }
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
         intercept = fit.intercept[0] if training.y_ndim == 1 else fit.intercept
-        n_targets, n_iter = len(fit.coef), max(1, fit.n_iter)  # a direct solve is one step
+        n_targets, n_iter = len(fit.coef), self._count_steps(fit)
         return {
             "coef_": fit.coef[0] if n_targets == 1 else fit.coef,
             "intercept_": intercept if self.fit_intercept else 0.0,
@@ -55,10 +57,11 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
 class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc]
     """A regressor whose penalty is given, not chosen."""
 
-    def _strengths(self, rows: Rows) -> list[float]:
+    def _strengths(self, training: Training) -> list[float]:
         """One for all targets, or one for each."""
         raise NotImplementedError
 
+    @naming_columns
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit to X, (n_samples, n_features), and y, (n_samples,) or (n_samples, n_targets).
 
@@ -66,11 +69,11 @@ class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc
         """
         check_parameters(self)
         training = read_training(self, X, y, sample_weight, offset)
-        strengths = self._strengths(training.rows)
+        strengths = self._strengths(training)
         with progress(type(self).__name__, self.verbose) as on_step:
             settings = self._settings(max(strengths), training, on_step)
-            if len(set(strengths)) == 1:
-                fit = fit_model(training.rows, 0, settings, self._start(training))
+            if len(set(strengths)) == 1 or not needs_solver(training, settings):
+                fit = solve(training, settings, self._start(training))
             else:
                 fit = _fit_each_strength(training.rows, settings, strengths)
         self._keep(fit, training, _record=record_of(fit, training, settings))

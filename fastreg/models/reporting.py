@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 
 from sklearn.exceptions import ConvergenceWarning
 
+from ..kernels._axes import AxisLabels
 from ..solvers.settings import Fit
 
 OnStep = Callable[[int, float], None]
@@ -27,7 +28,7 @@ def progress(title: str, verbose: int) -> AbstractContextManager[OnStep | None]:
 
 
 @contextlib.contextmanager
-def counting_fits(title: str, verbose: int, total: int) -> Iterator[Callable[[], object]]:
+def counting_fits(title: str, verbose: int, total: int | None) -> Iterator[Callable[[], object]]:
     """Progress over many fits: call what it yields after each."""
     if not verbose:
         yield lambda: None
@@ -59,7 +60,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def warn_of_trouble(title: str, fit: Fit, max_iter: int, names: list[str] | None) -> None:
+def warn_of_trouble(title: str, fit: Fit, max_iter: int, names: AxisLabels | None) -> None:
     if fit.separating_columns is not None:
         firth = "; or C=np.inf with firth=True, and no bounds" * (len(fit.intercept) == 1)
         warn(
@@ -67,6 +68,11 @@ def warn_of_trouble(title: str, fit: Fit, max_iter: int, names: list[str] | None
             "likelihood has no maximum and the size of the coefficients is arbitrary. "
             f"Use a finite C, such as C=1.0, and no penalty_factor of 0 for those columns{firth}.",
             SeparationWarning,
+        )
+    elif not (fit.converged or max_iter):
+        warn(
+            f"{title} took no step from its start, as max_iter is 0. Raise max_iter.",
+            ConvergenceWarning,
         )
     elif not fit.converged:
         remedy = "Raise max_iter." if fit.n_iter >= max_iter else "Raise tol or the penalty."
@@ -89,7 +95,7 @@ def listed(items: Sequence[object]) -> str:
     return shown if len(items) <= MAX_LISTED else f"{shown} and {len(items) - MAX_LISTED} more"
 
 
-def _list_columns(columns: tuple[int, ...], names: list[str] | None) -> str:
+def _list_columns(columns: tuple[int, ...], names: AxisLabels | None) -> str:
     if not columns:
         return "the columns of X"
     named = [names[j] if names else int(j) for j in columns]

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..data.rows import Rows
 from ..data.samples import Samples
+from ..kernels._axes import AxisLabels, check_row_order, column_labels, plain_labels
+from .absent_classes import count_outputs, narrow_offset, present_codes
 from .inputs import (
     Array,
     any_dask,
@@ -20,30 +22,49 @@ from .parameters import thread_count
 from .reporting import warn
 from .weights import read_sample_weight, weigh_classes
 
-NO_WEIGHT_LEFT = "class_weight leaves every row with a weight of zero"
-
 
 class Training(NamedTuple):
-    """`rows` holds class codes or real targets, and sample weights times class weights."""
+    """`rows` holds class codes or real targets, and sample weights times class weights.
+
+    Its codes and offsets are those of the present classes, the ones that have weight.
+    """
 
     rows: Rows
     names: list[str] | None
-    classes: Array | None  # None for least squares
+    classes: Array | None  # every label of y; None for least squares
     y_ndim: int = 1
     sample_weight: Array | None = None  # as given, without the class weights
-    columns: Any = None  # a frame's labels, which unlike `names` need not be text
+    columns: AxisLabels | None = None  # a frame's labels, which unlike `names` need not be text
+    is_present: Array | None = None  # for each class; None if all are
+    targets: AxisLabels | None = None  # the labels of a frame of real targets
 
     @property
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
 
     @property
+    def n_present(self) -> int:
+        return self.n_classes if self.is_present is None else int(self.is_present.sum())
+
+    @property
     def n_outputs(self) -> int:
-        return self.rows.n_targets if self.classes is None else outputs_for(self.classes)
+        """The rows of `coef_`."""
+        return self.rows.n_targets if self.classes is None else count_outputs(len(self.classes))
 
+    @property
+    def n_fitted_outputs(self) -> int:
+        """The rows of the solver's coefficients."""
+        return self.n_outputs if self.is_present is None else count_outputs(self.n_present)
 
-def outputs_for(classes: Array) -> int:
-    return 1 if len(classes) == 2 else len(classes)
+    @property
+    def column_titles(self) -> AxisLabels | None:
+        return self.names or self.columns
+
+    def without_absent_classes(self) -> "Training":
+        """As if y had never held them."""
+        if self.classes is None or self.is_present is None:
+            return self
+        return self._replace(classes=self.classes[self.is_present], is_present=None)
 
 
 def read_training(
@@ -58,37 +79,44 @@ def read_training(
 ) -> Training:
     """With `classes`, those of a fitted model, y is encoded against them. `groups` is carried."""
     require_y(y, model)
-    columns = getattr(X, "columns", None)
+    check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
+    columns, targets = column_labels(X), None if model._is_classifier else column_labels(y)
     if any_dask(X, y, sample_weight, offset, groups):
         from .dask_training import read_dask_training
 
         training = read_dask_training(model, X, y, sample_weight, offset, classes, groups)
-        return training._replace(columns=columns)
+        return training._replace(columns=columns, targets=targets)
     X, names = read_features(X, model)
     n_samples = X.shape[0]
-    y_ndim = 1
+    y_ndim, is_present = 1, None
     if model._is_classifier:
         labels = encode_labels(y)
         check_length(X, labels.codes)
         sample_weight = read_sample_weight(sample_weight, n_samples)
-        weighed, weight = weigh_classes(
+        has_weight, weight = weigh_classes(
             labels, sample_weight, model.class_weight, X.dtype == np.float32
         )
-        if classes is None:
-            classes, y = weighed
-            check_classes(classes, len(labels.classes), n_samples)
-        else:
-            y = codes_among(classes, weighed)
-        n_outputs = outputs_for(classes)
+        classes, is_present, table = settle_classes(labels.classes, has_weight, classes, n_samples)
+        y = labels.codes if table is None else recode(labels.codes, table)
+        n_outputs = count_outputs(len(classes))
     else:
         y = read_targets(y)
         check_length(X, y)
         weight = sample_weight = read_sample_weight(sample_weight, n_samples)
         y_ndim, n_outputs = y.ndim, y.size // n_samples
         y = squeezed(y)
-    offset = read_offset(offset, n_samples, n_outputs)
+    if offset is not None:
+        offset = read_offset(offset, n_samples, n_outputs, output_labels(classes, targets))
+        offset = narrow_offset(offset, is_present)
     rows = Samples(X, y, weight, offset, thread_count(model.n_jobs), groups)
-    return Training(rows, names, classes, y_ndim, sample_weight, columns)
+    return Training(rows, names, classes, y_ndim, sample_weight, columns, is_present, targets)
+
+
+def output_labels(classes: Array | None, targets: AxisLabels | None) -> AxisLabels | None:
+    """What the columns of the scores stand for, if that is known."""
+    if classes is None:
+        return targets
+    return plain_labels(classes) if len(classes) > 2 else None
 
 
 def squeezed(array: Any) -> Any:
@@ -96,12 +124,33 @@ def squeezed(array: Any) -> Any:
     return array[:, 0] if array is not None and array.shape[1:] == (1,) else array
 
 
-def check_classes(classes: Array, n_in_y: int, n_samples: int) -> None:
-    if not len(classes):
-        raise ValueError(NO_WEIGHT_LEFT)
+def settle_classes(
+    found: Array, has_weight: Array | None, known: Array | None, n_samples: int
+) -> tuple[Array, Array | None, Array | None]:
+    """The classes, `Training.is_present`, and the solver's code for each label found in y.
+
+    `known` is a fitted model's classes. None for `has_weight` means that every label has, and
+    for the codes that they are the labels' positions.
+    """
+    if known is None:
+        _check_classes(found, n_samples)
+    if has_weight is not None and not has_weight.any():
+        raise ValueError("class_weight leaves every row with a weight of zero")
+    codes = None if has_weight is None else present_codes(has_weight)
+    if known is None:
+        return found, has_weight, codes
+    weighted = found if has_weight is None else found[has_weight]
+    is_present = np.zeros(len(known), bool)
+    is_present[codes_among(known, Labels(weighted, np.arange(len(weighted))))] = True
+    return known, None if is_present.all() else is_present, codes
+
+
+def _check_classes(classes: Array, n_samples: int) -> None:
     if len(classes) == 1:
-        where = "y contains only one class" if n_in_y == 1 else "only one class has any weight"
-        raise ValueError(f"A fit needs at least 2 classes, but {where}: {label_list(classes)[0]!r}")
+        raise ValueError(
+            "A fit needs at least 2 classes, but y contains only one class: "
+            f"{label_list(classes)[0]!r}"
+        )
     if n_samples > 20 and len(classes) > round(n_samples / 2):  # scikit-learn's rule
         warn(
             "The number of unique classes is greater than 50% of the number of samples. "
@@ -109,10 +158,18 @@ def check_classes(classes: Array, n_in_y: int, n_samples: int) -> None:
         )
 
 
+def check_classes(classes: Array, n_in_y: int, n_samples: int) -> None:
+    if len(classes) < 2 <= n_in_y:
+        raise ValueError("A fit on Dask needs at least 2 classes that have weight")
+    _check_classes(classes, n_samples)
+
+
+def outputs_for(classes: Array) -> int:
+    return count_outputs(len(classes))
+
+
 def codes_among(classes: Array, labels: Labels) -> Array:
     """The position of each label in `classes`."""
-    if not len(labels.classes):
-        raise ValueError(NO_WEIGHT_LEFT)
     code_of = {label: code for code, label in enumerate(classes.tolist())}
     table = [code_of.get(label) for label in labels.classes.tolist()]
     if None in table:

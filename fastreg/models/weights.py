@@ -10,7 +10,7 @@ import numpy as np
 from ..kernels._coerce import as_array
 from ..kernels._diagnose import check_weights
 from .inputs import Array
-from .labels import SLAB_ROWS, Labels, label_list, recode, slabs
+from .labels import SLAB_ROWS, Labels, label_list, slabs
 
 ClassWeight = dict[Any, float] | str | None
 
@@ -38,20 +38,27 @@ def spread_scalar(sample_weight: Any, n_samples: int) -> Any:
 
 def weigh_classes(
     labels: Labels, weight: Array | None, class_weight: ClassWeight, is_float32: bool
-) -> tuple[Labels, Array | None]:
-    """Apply `class_weight`, and forget the classes that are left with no weight."""
+) -> tuple[Array | None, Array | None]:
+    """Which classes have weight, or None if all do; and the weights times `class_weight`."""
     if weight is None and not class_weight:
-        return labels, None
-    classes, codes = labels
+        return None, None
     totals = class_totals(labels, weight)
-    is_kept = totals > 0
+    has_weight, factors = weigh_totals(class_weight, labels.classes, totals)
+    if factors is not None:
+        weight = row_weights(factors, labels.codes, weight, is_float32)
+    return has_weight, weight
+
+
+def weigh_totals(
+    class_weight: ClassWeight, classes: Array, totals: Array
+) -> tuple[Array | None, Array | None]:
+    """From the classes' total sample weights: which have weight, or None if all do, and their
+    factors, if there is a `class_weight`."""
+    has_weight, factors = totals > 0, None
     if class_weight:
         factors = class_factors(class_weight, classes, totals)
-        is_kept &= factors > 0
-        weight = row_weights(factors, codes, weight, is_float32)
-    if is_kept.all():
-        return labels, weight
-    return Labels(classes[is_kept], recode(codes, (is_kept.cumsum() - 1) * is_kept)), weight
+        has_weight &= factors > 0
+    return None if has_weight.all() else has_weight, factors
 
 
 def class_totals(labels: Labels, weight: Array | None) -> Array:

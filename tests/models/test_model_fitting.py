@@ -10,7 +10,7 @@ from model_problems import assert_same_fit, each_model, problem
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import LogisticRegression, SeparationWarning
-from fastreg.models import logistic, reporting
+from fastreg.models import reporting, solving
 
 SEPARATED = np.array([[0.0, -2], [0, -1], [0, 1], [0, 2]]), [0, 0, 1, 1]
 
@@ -108,7 +108,7 @@ def test_an_interrupted_fit_changes_nothing(monkeypatch):
 
     model = fitted_on_a_frame(LogisticRegression(warm_start=True))
     before = pickle.dumps(model)
-    monkeypatch.setattr(logistic, "fit_model", interrupted)
+    monkeypatch.setattr(solving, "fit_model", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fitted_on_a_frame(model)
     assert pickle.dumps(model) == before

@@ -45,23 +45,6 @@ def test_class_weights_are_keyed_by_label():
     assert_same_fit(model, LogisticRegression().fit(X, y, 1 + 3 * y))
 
 
-@pytest.mark.parametrize("n_classes", [3, 4])
-@pytest.mark.parametrize("dropped", [0, 1, 2])
-@pytest.mark.parametrize("how", ["sample_weight", "balanced", "class_weight"])
-def test_a_class_without_weight_is_absent(n_classes, dropped, how):
-    X, y = problem(n_classes)
-    is_kept = y != dropped
-    X[~is_kept] = 1e200
-    model = LogisticRegression(class_weight="balanced" if how == "balanced" else None)
-    expected = LogisticRegression(**model.get_params()).fit(X[is_kept], y[is_kept])
-    if how == "class_weight":
-        model.set_params(class_weight={dropped: 0}).fit(X, y)
-    else:
-        model.fit(X, y, is_kept)
-    assert model.classes_.tolist() == expected.classes_.tolist()
-    assert_same_fit(model, expected)
-
-
 @each_model
 @pytest.mark.parametrize(
     ("weight", "message"),
@@ -86,8 +69,6 @@ def test_bad_sample_weights(Model, weight, message):
         ({0: -1}, None, "got -1 for class 0"),
         ({0: np.nan}, None, "got nan for class 0"),
         ({"0": 2}, None, r"The classes, \[0, 1\], are not in class_weight"),
-        ({0: 0}, None, "only one class has any weight: 1"),
-        (None, [1, 0, 0], "only one class has any weight: 0"),
         ({0: 0}, [1, 0, 0], "every row with a weight of zero"),
         ({0: 1e200}, 1e200, "overflows"),
         ("balanced", 1e308, "overflows"),

@@ -78,7 +78,7 @@ def test_ordinary_data_is_fitted_in_silence(name, l1_ratio):
 
 
 @pytest.mark.parametrize("scoring", [None, "accuracy", "neg_brier_score"])
-@pytest.mark.parametrize("sizes", [(30, 30, 1), (60, 1), (1, 20, 20, 20)])
+@pytest.mark.parametrize("sizes", [(30, 30, 1), (1, 20, 20, 20)])
 def test_a_class_of_one(sizes, scoring):
     y = np.repeat(["rare" if size == 1 else f"c{k}" for k, size in enumerate(sizes)], sizes)
     X = problem("binary", 61)[0] + (y == "c0")[:, None]

@@ -159,13 +159,6 @@ def test_integer_weights_are_repeated_rows(kind, l1_ratio):
     assert_same_fit(weighted, repeated)
 
 
-def test_a_class_without_weight_is_not_there():
-    X, y = problem("softmax")
-    found, expected = make_cv("binary").fit(X, y, y > 0), make_cv("binary").fit(X[y > 0], y[y > 0])
-    np.testing.assert_allclose(found.scores_, expected.scores_)
-    assert found.classes_.tolist() == [1, 2]
-
-
 def test_groups_make_the_default_folds_and_are_routed():
     X, y = problem("squared")
     expected = make_cv("squared", cv=GroupKFold(5)).fit(X, y, WEIGHT, groups=GROUPS, offset=y / 3)

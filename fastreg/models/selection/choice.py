@@ -19,10 +19,17 @@ class Choice(NamedTuple):
     rising_edge: str | None
 
 
-def standard_errors(scores: Array) -> Array:
-    """Of the mean over the first axis; 0 for a single fold."""
+def scored_folds(scores: Array) -> Array:
+    """For each fold, whether it has any score. Only those count."""
+    return np.asarray(~np.isnan(scores).all(axis=(1, 2)))
+
+
+def mean_and_error(scores: Array) -> tuple[Array, Array]:
+    """The mean over the folds that have a score, and its standard error; 0 for a single fold."""
+    scores = scores[scored_folds(scores)]
     with np.errstate(invalid="ignore"):  # a score may be infinite
-        return np.asarray(scores.std(axis=0, ddof=len(scores) > 1) / np.sqrt(len(scores)))
+        deviation = scores.std(axis=0, ddof=len(scores) > 1)
+        return scores.mean(axis=0), deviation / np.sqrt(len(scores))
 
 
 def choose(

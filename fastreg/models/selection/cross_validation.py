@@ -9,17 +9,18 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from fastreg.kernels._axes import check_row_order
 from fastreg.kernels._coerce import as_array
-from fastreg.solvers.fitting import fit_model
 from fastreg.solvers.settings import Fit
 
 from ..base import OFFSET_REQUEST, LinearModel
 from ..inputs import Array, any_dask, refuse_dask
 from ..parameters import check_parameters, defaults_of
 from ..reporting import warn, warn_of_trouble, worst_of
+from ..solving import solve
 from ..training import Training, read_training
 from ..weights import spread_scalar
-from .choice import Choice, choose
+from .choice import Choice, choose, mean_and_error
 from .scorers import apply_scorer
 from .search import Search
 
@@ -48,9 +49,10 @@ class CrossValidated(LinearModel):
     scoring: Any
     rule: str
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Training:
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> Training:
         check_parameters(self)
         refuse_dask(X, self)
+        check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
         return read_training(self, X, y, sample_weight, offset)
 
     def _plain_models(self, l1_ratios: Any, name: str) -> list[Any]:
@@ -62,20 +64,19 @@ class CrossValidated(LinearModel):
         return [self._plain_class(**shared | {"l1_ratio": float(ratio)}) for ratio in ratios]
 
     def _choose(self, found: Search, strengths: Array) -> Choice:
-        errors = found.errors if self.rule == "1se" else None
+        means, errors = mean_and_error(found.scores)
         is_complete = self.eps is None and isinstance(getattr(self, self._grid_name), Integral)
-        return choose(found.scores.mean(axis=0), errors, strengths, is_complete)
+        return choose(means, errors if self.rule == "1se" else None, strengths, is_complete)
 
     def _refit(self, model: Any, strength: float, training: Training, start: Any) -> Fit:
-        settings = model._settings(float(strength), training)
-        return fit_model(training.rows, training.n_classes, settings, start)
+        return solve(training, model._settings(float(strength), training), start)
 
     def _keep_choice(
         self, fit: Fit, training: Training, found: Search, choice: Choice, **fitted: Any
     ) -> None:
         title, given = type(self).__name__, getattr(self, self._grid_name)
         warn_of_trouble(
-            title, worst_of([fit, found.worst]), self._iteration_limit(), training.names
+            title, worst_of([fit, found.worst]), self._iteration_limit(), training.column_titles
         )
         # A derived grid starts where nearly nothing is left to shrink.
         is_derived = isinstance(given, Integral)
@@ -91,7 +92,7 @@ class CrossValidated(LinearModel):
             fit,
             training,
             scores_=found.scores,
-            standard_errors_=found.errors,
+            standard_errors_=mean_and_error(found.scores)[1],
             at_grid_edge_=choice.is_at_edge,
             **fitted,
         )
@@ -100,6 +101,7 @@ class CrossValidated(LinearModel):
         if self.scoring is None:
             return super()._score(X, y, sample_weight, offset)
         check_is_fitted(self, "coef_")
+        check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
         if any_dask(X, y, sample_weight, offset):
             raise TypeError("A scorer would collect Dask data; score it with scoring=None")
         if offset is not None:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..inputs import Array
 from ..labels import label_list
+from .choice import mean_and_error
 from .cross_validation import CrossValidated
 from .path import RegularizationPath, regularization_path
 
@@ -185,12 +186,13 @@ class CrossValidationDisplay:
             )
         check_is_fitted(estimator)
         fitted, parameter = vars(estimator), estimator._plain_class._penalty_name
-        means, scoring = fitted["scores_"].mean(axis=0), estimator.scoring or estimator._own_scoring
+        means, errors = mean_and_error(fitted["scores_"])
+        scoring = estimator.scoring or estimator._own_scoring
         name = scoring if isinstance(scoring, str) else "score"
         return cls(
             penalties=np.broadcast_to(fitted[f"{estimator._grid_name}_"], means.shape),
             mean_scores=-means if name.startswith("neg_") else means,
-            standard_errors=fitted["standard_errors_"],
+            standard_errors=errors,
             l1_ratios=fitted["l1_ratios_"],
             chosen=fitted[f"{parameter}_"],
             parameter=parameter,
@@ -210,8 +212,9 @@ class CrossValidationDisplay:
             )
             self.lines_.append(line)
             self.fill_between_.append(band)
-        if 0 < WIDE_SCORE_RATIO * self.mean_scores.min() < self.mean_scores.max():
-            _use_log_scores(ax, self.mean_scores.max() / self.mean_scores.min())
+        drawn = self.mean_scores[np.isfinite(self.mean_scores)]
+        if 0 < WIDE_SCORE_RATIO * drawn.min() < drawn.max():
+            _use_log_scores(ax, drawn.max() / drawn.min())
         place = self.chosen if 0 < self.chosen < np.inf else np.nan
         self.chosen_line_ = ax.axvline(place, color="0.3", linestyle="--", linewidth=1)
         ax.set_xlabel(self.parameter)

@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from fastreg.kernels._naming import naming_columns
+
 from ..elastic_net import ElasticNet
 from ..parameters import MAX_ITER
 from ..regressor import LinearRegressor
@@ -88,11 +90,12 @@ lower_bounds, upper_bounds
     ) -> None:
         self._keep_parameters(locals())
 
+    @naming_columns
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
         """As `ElasticNet.fit`, for one target. `groups`, one label a row, goes to the splitter."""
-        training = self._read(X, y, sample_weight, offset)
+        training = self._read(X, y, sample_weight, offset, groups)
         if training.y_ndim > 1:
             y, training = column_or_1d(y, warn=True), training._replace(y_ndim=1)
         models = self._plain_models(self.l1_ratio, "l1_ratio")
@@ -118,6 +121,6 @@ lower_bounds, upper_bounds
             alphas_=grids if isinstance(self.alphas, Integral) and len(grids) > 1 else grids[0],
             l1_ratios_=np.array([each.l1_ratio for each in models]),
             mse_path_=np.moveaxis(found.losses, 0, -1).squeeze(),
-            n_iter_=max(1, fit.n_iter),
+            n_iter_=self._count_steps(fit),
         )
         return self

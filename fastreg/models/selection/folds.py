@@ -1,59 +1,51 @@
 """Splits the training data into folds. A fold is the same X with other weights, never a copy."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 from numbers import Integral
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold
 from sklearn.utils import indexable
 
 from fastreg.data.samples import Samples
-from fastreg.solvers.settings import Settings
 
+from ..absent_classes import narrow_offset, present_codes
 from ..inputs import Array
-from ..labels import Labels, is_missing_label
+from ..labels import Labels, is_missing_label, recode
 from ..training import Training
 from ..weights import weigh_classes
 
 DEFAULT_FOLDS = 5
 
+Split = tuple[Any, Any]  # the rows to train on, and those to hold out
 
-class Split(NamedTuple):
-    """In the narrowest integers, as every fold's is held throughout."""
 
-    counts: Array  # how often each row is trained on
-    test: Array  # row numbers
+class Splits(NamedTuple):
+    """Each is made when its turn comes, since all at once would take folds x rows of memory."""
+
+    pairs: Iterable[Split]
+    n_folds: int | None  # if it is known beforehand
 
 
 class Fold(NamedTuple):
-    """`training` may lack classes. `held_out` then leaves out their rows, and is coded alike."""
+    """`held_out` is coded as `training` is, and leaves out the classes that are absent from it."""
 
     training: Training
     held_out: Samples
     test: Array  # the rows of `held_out` that have a weight, with any repeats
-    present: Array  # the positions of its classes among all
 
 
-def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> list[Split]:
-    rows = cast(Samples, training.rows)
+def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Splits:
     if groups is not None:
-        _check_groups(np.asarray(groups), rows.n_samples)
-    with warnings.catch_warnings():
-        # A class that a fold lacks gets a warning of ours, which names it.
-        warnings.filterwarnings("ignore", "The least populated class")
-        if cv is None or isinstance(cv, Integral):
-            pairs = _default_splits(DEFAULT_FOLDS if cv is None else int(cv), training, groups)
-        else:
-            pairs = check_cv(cv).split(*indexable(X, y, groups))
-        splits = [
-            Split(_counts(_indices(train, rows), rows), _indices(test, rows))
-            for train, test in pairs
-        ]
-    if not splits:
-        raise ValueError("cv gave no splits; a generator of splits serves only one fit")
-    return splits
+        _check_groups(np.asarray(groups), training.rows.n_samples)
+    if cv is None or isinstance(cv, Integral):
+        n_folds = DEFAULT_FOLDS if cv is None else int(cv)
+        return Splits(_default_splits(n_folds, training, groups), n_folds)
+    if hasattr(cv, "split"):
+        data = indexable(X, y, groups)
+        return Splits(cv.split(*data), cv.get_n_splits(*data))
+    return Splits(cv, len(cv) if isinstance(cv, Sized) else None)
 
 
 def _check_groups(groups: Array, n_samples: int) -> None:
@@ -65,18 +57,47 @@ def _check_groups(groups: Array, n_samples: int) -> None:
         raise ValueError(f"groups has a missing value at row {is_missing.argmax()}")
 
 
-def _default_splits(n_folds: int, training: Training, groups: Any) -> Iterator[tuple[Array, Array]]:
+def _default_splits(n_folds: int, training: Training, groups: Any) -> Iterator[Split]:
     """Of the rows that have a weight, so that a weight of 0 is the same as no row."""
     rows = cast(Samples, training.rows)
     kept = np.arange(rows.n_samples) if rows.weight is None else np.flatnonzero(rows.weight)
     kept = _narrowed(kept)
     y = rows.y[kept]
     if groups is None:
-        splitter = check_cv(n_folds, y, classifier=training.classes is not None)
+        pairs = KFold(n_folds).split(y)
+        if training.n_classes:
+            next(pairs)  # which checks that there are enough rows
+            pairs = _stratified_splits(y, n_folds)
+    elif training.n_classes:
+        pairs = _stratified_group_splits(y, np.asarray(groups)[kept], n_folds)
     else:
-        splitter = (StratifiedGroupKFold if training.n_classes else GroupKFold)(n_folds)
-        groups = np.asarray(groups)[kept]
-    return ((kept[train], kept[test]) for train, test in splitter.split(y, y, groups))
+        pairs = GroupKFold(n_folds).split(y, y, np.asarray(groups)[kept])
+    return ((kept[train], kept[test]) for train, test in pairs)
+
+
+def _stratified_splits(y: Array, n_folds: int) -> Iterator[Split]:
+    """The folds of `StratifiedKFold`, whose warning of a rare class names none, and could be
+    silenced only for the whole process.
+
+    The classes, in order of appearance, are dealt to the folds like cards. That sets each fold's
+    share of a class, which it takes as a run of that class's rows.
+    """
+    folds, n_dealt = np.empty(len(y), np.min_scalar_type(n_folds)), 0
+    by_class = np.split(y.argsort(kind="stable"), np.bincount(y).cumsum()[:-1])
+    for members in sorted(by_class, key=lambda members: members[0]):
+        folds[members] = np.sort(np.arange(n_dealt, n_dealt + len(members)) % n_folds)
+        n_dealt += len(members)
+    return ((folds != k, folds == k) for k in range(n_folds))
+
+
+def _stratified_group_splits(y: Array, groups: Array, n_folds: int) -> Iterator[Split]:
+    """A rare class's rows are repeated, which keeps each group's share of it and spares that
+    warning."""
+    rare = np.flatnonzero(np.bincount(y)[y] < n_folds)
+    padded_y, padded_groups = (np.append(each, each[rare].repeat(n_folds)) for each in (y, groups))
+    for pair in StratifiedGroupKFold(n_folds).split(padded_y, padded_y, padded_groups):
+        train, test = (rows[rows < len(y)] for rows in pair)
+        yield train, test
 
 
 def _indices(given: Any, rows: Samples) -> Array:
@@ -97,9 +118,11 @@ def _counts(indices: Array, rows: Samples) -> Array:
 
 
 def make_fold(training: Training, split: Split, class_weight: Any) -> Fold:
-    """What a plain estimator would make of the fold's training rows, and of its held-out ones."""
+    """What a plain estimator would make of the fold's training rows, and of its held-out ones.
+    All the classes of `training` are present."""
     rows = cast(Samples, training.rows)
-    counts, test = split
+    train, test = split
+    counts, test = _counts(_indices(train, rows), rows), _indices(test, rows)
     # Scores are weighted by `sample_weight` alone, as in GridSearchCV.
     own = rows.weight
     if class_weight and own is not None:
@@ -112,49 +135,25 @@ def make_fold(training: Training, split: Split, class_weight: Any) -> Fold:
     if own is not None:
         held_weight = _repeated(own, held_weight, rows)
 
-    classes, present, changes = training.classes, np.arange(training.n_classes), {}
-    if classes is not None:
+    is_present, changes = None, {}
+    if training.classes is not None:
         balance = "balanced" if class_weight == "balanced" else None
-        (present, codes), weighed = weigh_classes(
-            Labels(present, rows.y), weight, balance, rows.is_float32
+        is_present, weighed = weigh_classes(
+            Labels(training.classes, rows.y), weight, balance, rows.is_float32
         )
         weight = cast(Array, weighed)
-        if len(present) < len(classes):
-            held_weight *= np.isin(rows.y, present)
-            classes, changes = classes[present], {"y": codes, "offset": _offset_of(present, rows)}
+    if is_present is not None:
+        held_weight *= is_present[rows.y]
+        codes = recode(rows.y, present_codes(is_present))
+        changes = {"y": codes, "offset": narrow_offset(rows.offset, is_present)}
     fold_training = training._replace(
-        rows=rows.replacing(weight=weight, **changes), classes=classes
+        rows=rows.replacing(weight=weight, **changes), is_present=is_present
     )
     held_out = rows.replacing(weight=held_weight, **changes)
-    return Fold(fold_training, held_out, test[held_weight[test] > 0], present)
+    return Fold(fold_training, held_out, test[held_weight[test] > 0])
 
 
 def _repeated(weight: Array | None, counts: Array, rows: Samples) -> Array:
     if weight is None:
         return counts.astype(np.float32 if rows.is_float32 else np.float64)
     return np.asarray(counts * weight.astype(np.float64, copy=False))
-
-
-def _offset_of(present: Array, rows: Samples) -> Array | None:
-    if rows.offset is None or rows.offset.ndim == 1:
-        return rows.offset
-    offset = rows.offset[:, present].astype(np.float64)
-    return offset[:, 1] - offset[:, 0] if len(present) == 2 else offset
-
-
-def settings_for(fold: Fold, settings: Settings, n_classes: int) -> Settings:
-    """With the bounds of the classes present. Two have one row: the second less the first."""
-    penalty, present = settings.penalty, fold.present
-    has_rows = any(
-        bound is not None and bound.ndim == 2 for bound in (penalty.lower, penalty.upper)
-    )
-    if len(present) == n_classes or not has_rows:
-        return settings
-    of_all_classes = [
-        np.broadcast_to(free if bound is None else bound, (n_classes, fold.held_out.n_features))
-        for bound, free in ((penalty.lower, -np.inf), (penalty.upper, np.inf))
-    ]
-    lower, upper = (bound[present] for bound in of_all_classes)
-    if len(present) == 2:
-        lower, upper = lower[1] - upper[0], upper[1] - lower[0]
-    return settings._replace(penalty=penalty._replace(lower=lower, upper=upper))

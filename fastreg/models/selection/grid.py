@@ -64,10 +64,10 @@ def _extents(models: list[Any], training: Training, eps: float | None) -> list[t
     small_unit = _small_unit(rows, penalty) if eps is None else 1.0
     faintest = float(curvatures.max()) * small_unit**2
     for model in models:
-        if model.l1_ratio == 0:
+        if model.l1_ratio == 0 or training.n_present == 1:  # no penalty changes a single class
             strongest, weakest = STRONGEST_L2 * float(curvatures.sum()), WEAKEST_L2 * faintest
         else:
-            strongest = largest_strength(rows, training.n_classes, model._settings(1.0, training))
+            strongest = largest_strength(rows, training.n_present, model._settings(1.0, training))
             weakest = strongest * (LOGISTIC_EPS if training.n_classes else SQUARED_EPS)
             weakest *= small_unit if small_unit < ALIKE_UNITS else 1
             if rows.n_features > rows.n_samples:

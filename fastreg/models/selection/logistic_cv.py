@@ -6,8 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Options
 
-from fastreg.solvers.settings import Fit
+from fastreg.kernels._naming import naming_columns
+from fastreg.solvers.settings import Fit, Model
 
+from ..absent_classes import widen_model
 from ..classifier import LinearClassifier
 from ..inputs import Array
 from ..logistic import LogisticRegression
@@ -19,9 +21,6 @@ from .folds import Fold, split_rows
 from .grid import penalty_grids
 from .search import Search, search
 from .trace import Trace
-
-# The intercept of a class that a fold lacks: finite, yet its exponential is 0.
-ABSENT_INTERCEPT = -1000.0
 
 
 class LogisticRegressionCV(CrossValidated, LinearClassifier):
@@ -103,11 +102,12 @@ lower_bounds, upper_bounds
     ) -> None:
         self._keep_parameters(locals())
 
+    @naming_columns
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
         """As `LogisticRegression.fit`. `groups`, one label a row, goes to the splitter."""
-        training = self._read(X, y, sample_weight, offset)
+        training = self._read(X, y, sample_weight, offset, groups)
         models = self._plain_models(0.0 if self.l1_ratios is None else self.l1_ratios, "l1_ratios")
         ratios = np.array([model.l1_ratio for model in models])
         splits = split_rows(self.cv, training, X, y, groups)
@@ -115,15 +115,17 @@ lower_bounds, upper_bounds
         if isinstance(self.Cs, Integral) and len(models) > 1:  # one grid has to serve them all
             grids[:] = np.geomspace(grids.min(), grids.max(), int(self.Cs))
         n_features = training.rows.n_features
-        paths = np.zeros((len(splits), *grids.shape, training.n_outputs, n_features + 1))
+        paths = np.zeros((0, *grids.shape, training.n_fitted_outputs, n_features + 1))
 
         def on_trace(i: int, j: int, fold: Fold, trace: Trace) -> None:
-            _write_path(paths[i, j], trace, fold.present)
+            paths.resize((i + 1, *paths.shape[1:]), refcheck=False)  # the folds come one by one
+            coefs, intercepts = widen_model(trace.models(), fold.training.is_present)
+            paths[i, j, ..., :-1], paths[i, j, ..., -1] = coefs, intercepts
 
         found = search(self, models, grids, training, splits, X, on_trace)
         choice = self._choose(found, 1 / grids)
         points = self._points_to_average(found, choice, 1 / grids)
-        start = None
+        start: Model | None = None
         if len(points):
             mean = paths[*points.T].mean(axis=0)
             start = mean[:, :-1].copy(), mean[:, -1].copy()
@@ -135,6 +137,9 @@ lower_bounds, upper_bounds
         else:
             C, ratio = grids[0, points[:, 2]].mean(), ratios[points[:, 1]].mean()
             fit = Fit(*start, 0, found.worst.gap, found.worst.converged)
+        if training.is_present is not None:
+            coefs, intercepts = widen_model((paths[..., :-1], paths[..., -1]), training.is_present)
+            paths = np.concatenate([coefs, intercepts[..., None]], axis=-1)
         self._keep_choice(
             fit,
             training,
@@ -152,17 +157,9 @@ lower_bounds, upper_bounds
     def _points_to_average(self, found: Search, choice: Choice, strengths: Array) -> Array:
         """Rows of (fold, l1_ratio, C). Without a refit each fold has its own best, as in
         scikit-learn, unless the rule needs all folds."""
-        folds = np.flatnonzero(found.is_whole).tolist()
-        if self.refit or self.rule != "best":
-            return np.array([(i, *choice[:2]) for i in folds])
-        return np.array([(i, *choose(found.scores[i], None, strengths)[:2]) for i in folds])
-
-
-def _write_path(path: Array, trace: Trace, present: Array) -> None:
-    """Into (n_cs, n_outputs, n_features + 1). Two classes out of more fill the second's row."""
-    outputs = np.arange(1)
-    if path.shape[1] > 1:
-        path[:, np.setdiff1d(np.arange(path.shape[1]), present), -1] = ABSENT_INTERCEPT
-        outputs = present[1:] if len(present) == 2 else present
-    path[:, outputs[:, None], trace.columns] = trace.coefs
-    path[:, outputs, -1] = trace.intercepts
+        points = []
+        for i in np.flatnonzero(found.is_whole).tolist():
+            scores = found.scores[i]
+            has_own = not self.refit and self.rule == "best" and np.isfinite(scores).any()
+            points.append((i, *(choose(scores, None, strengths) if has_own else choice)[:2]))
+        return np.array(points)

@@ -9,7 +9,9 @@ import numpy as np
 from sklearn.base import clone
 
 from fastreg.data.columns import deviations
+from fastreg.kernels._naming import naming_columns
 
+from ..absent_classes import widen_model
 from ..inputs import Array
 from ..parameters import check_parameters
 from ..record import path_records
@@ -79,6 +81,7 @@ class RegularizationPath:
         )
 
 
+@naming_columns
 def regularization_path(
     model: Any,
     X: Any,
@@ -123,16 +126,17 @@ def regularization_path(
     settings = model._settings(1.0, training)
     with counting_fits(title, model.verbose, len(grid)) as on_fit:
         trace = trace_path(model, training, settings, grid, on_fit)
-    warn_of_trouble(title, worst_of(trace.reports), model._iteration_limit(), training.names)
+    warn_of_trouble(
+        title, worst_of(trace.reports), model._iteration_limit(), training.column_titles
+    )
 
     model._store(trace.fit(0), training)
-    coefs = np.zeros((*trace.coefs.shape[:2], trace.n_features))
-    coefs[:, :, trace.columns] = trace.coefs
+    coefs, intercepts = widen_model(trace.models(), training.is_present)
     return RegularizationPath(
         parameter=model._penalty_name,
         penalties=grid,
         coefs=coefs.reshape(len(grid), *model.coef_.shape),
-        intercepts=trace.intercepts.reshape(len(grid), *np.shape(model.intercept_)),
+        intercepts=intercepts.reshape(len(grid), *np.shape(model.intercept_)),
         n_iter=np.array([report.n_iter for report in trace.reports], np.int32),
         gaps=np.array([report.gap for report in trace.reports]),
         converged=np.array([report.converged for report in trace.reports]),

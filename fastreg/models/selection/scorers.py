@@ -1,20 +1,33 @@
 """Applies scikit-learn's scorers, which know nothing of offsets, paths or a fold's classes."""
 
 import inspect
-from typing import Any
+import math
+from typing import Any, cast
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
+from fastreg.data.samples import Samples
+
 from ..inputs import Array
+from ..labels import encode_labels
+from ..training import Training, codes_among
 from .folds import Fold
+from .missing_classes import SCORERS_WITHOUT_A_CLASS
 from .trace import Trace
+
+# These compare the errors with y's spread, which one row does not have.
+NEED_TWO_ROWS = ("r2", "explained_variance", "d2_absolute_error_score")
 
 
 def takes(scorer: Any, argument: str) -> bool:
-    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+    """Whether a function, or the metric inside one of scikit-learn's scorers, has the argument."""
+    if hasattr(scorer, "set_score_request"):
+        return scorer.get_metadata_routing().score.requests.get(argument, False) is not False
+    parameters = inspect.signature(scorer).parameters
     return argument in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
@@ -28,32 +41,45 @@ def apply_scorer(
         keywords["sample_weight"] = sample_weight
     if offset is not None:
         model._read_offset = lambda *_: offset
+    if scoring in NEED_TWO_ROWS and len(y) < 2:
+        return math.nan
     if isinstance(scoring, str) and model._is_classifier:
-        _tell_classes(scorer, model.classes_)
+        return _score_with_all_classes(scoring, scorer, model, X, y, keywords)
     return float(scorer(model, X, y, **keywords))
 
 
-def _tell_classes(scorer: Any, classes: Array) -> None:
-    """A named scorer, which is a copy, takes its classes from y and calls 1 the positive one."""
-    is_on_proba = scorer._response_method == "predict_proba" and takes(scorer, "labels")
-    if is_on_proba:
-        scorer._kwargs["labels"] = classes  # which y may not all hold
-    lacks_positive = len(classes) == 2 and (is_on_proba or 1 not in classes.tolist())
+def _score_with_all_classes(
+    name: str, scorer: Any, model: Any, X: Any, y: Any, keywords: dict[str, Any]
+) -> float:
+    """Left to itself, a named scorer takes its classes from y, and calls 1 the positive one."""
+    labels, classes = encode_labels(y), model.classes_
+    # A Brier score is the same for either positive class, but must be told if they are 1 and 2.
+    lacks_positive = len(classes) == 2 and ("brier" in name or 1 not in classes.tolist())
     if lacks_positive and takes(scorer, "pos_label"):
-        scorer._kwargs.setdefault("pos_label", classes[1])
+        y, model.classes_ = codes_among(classes, labels), np.arange(2)
+    if takes(scorer, "zero_division"):
+        keywords["zero_division"] = 0.0  # the default's value, without its warning at each penalty
+    if set(labels.classes.tolist()) < set(classes.tolist()):
+        if name in SCORERS_WITHOUT_A_CLASS:
+            codes = codes_among(classes, labels)
+            return SCORERS_WITHOUT_A_CLASS[name](model, X, codes, keywords.get("sample_weight"))
+        if takes(scorer, "labels"):
+            keywords["labels"] = model.classes_
+    with config_context(enable_metadata_routing=True):  # for this thread; it admits the keywords
+        return float(scorer(model, X, y, **keywords))
 
 
 def scorer_scores(
-    scoring: Any, model: Any, penalties: Array, trace: Trace, fold: Fold, X: Any
+    scoring: Any, model: Any, penalties: Array, trace: Trace, fold: Fold, whole: Training, X: Any
 ) -> Array:
     """A scorer wants an estimator and an X, so the held-out rows are copied, once."""
-    rows, training, test = fold.held_out, fold.training, fold.test
+    rows, test = cast(Samples, whole.rows), fold.test
     X = _safe_indexing(X, test)
-    y = rows.y[test] if training.classes is None else training.classes[rows.y[test]]
-    weight, offset = (a if a is None else a[test] for a in (training.sample_weight, rows.offset))
+    y = rows.y[test] if whole.classes is None else whole.classes[rows.y[test]]
+    weight, offset = (a if a is None else a[test] for a in (whole.sample_weight, rows.offset))
     model, scores = clone(model), np.empty(len(penalties))
     for index, penalty in enumerate(penalties.tolist()):
         setattr(model, model._penalty_name, penalty)
-        model._store(trace.fit(index), training)
+        model._store(trace.fit(index), fold.training)
         scores[index] = apply_scorer(scoring, model, X, y, weight, offset)
     return scores

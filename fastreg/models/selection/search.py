@@ -9,31 +9,29 @@ from sklearn.utils import indexable
 
 from fastreg.solvers.settings import Fit
 
+from ..absent_classes import narrow_bounds
 from ..inputs import Array
 from ..labels import label_list
 from ..reporting import counting_fits, listed, warn, worst_of
 from ..training import Training
-from .choice import standard_errors
+from .choice import scored_folds
 from .fold_losses import mean_losses
-from .folds import Fold, Split, make_fold, settings_for
+from .folds import Fold, Splits, make_fold
 from .scorers import scorer_scores, takes
 from .trace import Trace, trace_path
 
+# Scores within the first share are tied. Fits whose losses differ by the second are distinct.
+TIED_SCORES, DISTINCT_LOSSES = 1e-12, 1e-6
+
 
 class Search(NamedTuple):
-    """Arrays are (n_folds, n_l1_ratios, n_penalties). A fold that has no score holds the mean of
-    the others, which leaves means over the folds right."""
+    """Arrays are (n_folds, n_l1_ratios, n_penalties). A fold that has no score holds NaN."""
 
     scores: Array
     losses: Array
     n_iter: Array
-    is_scored: Array  # for each fold
     is_whole: Array  # for each fold: whether it was trained on every class
     worst: Fit
-
-    @property
-    def errors(self) -> Array:
-        return standard_errors(self.scores[self.is_scored])
 
 
 def search(
@@ -41,65 +39,101 @@ def search(
     models: list[Any],
     grids: Array,
     training: Training,
-    splits: list[Split],
+    splits: Splits,
     X: Any,
     on_trace: Callable[[int, int, Fold, Trace], object],
 ) -> Search:
-    """`owner` is the cross-validating estimator, and `models` its plain ones, one an l1_ratio."""
+    """`owner` is the cross-validating estimator, and `models` its plain ones, one an l1_ratio.
+
+    The folds know nothing of a class that has no weight at all.
+    """
     scoring = None if owner.scoring in (None, owner._own_scoring) else owner.scoring
+    if training.n_present == 1:  # it is predicted perfectly, whatever the penalty
+        scoring = None
     if scoring is not None:
         (X,) = indexable(X)
         scorer = check_scoring(owner, scoring)  # which tells a metric from a scorer
         if training.sample_weight is not None and not takes(scorer, "sample_weight"):
             warn(f"The scorer {scoring!r} takes no sample_weight, so its scores are unweighted.")
-    shape = len(splits), *grids.shape
-    scores, losses = np.full(shape, np.nan), np.full(shape, np.nan)
-    n_iter, troubles = np.zeros(shape, np.int32), []
-    has_class = np.zeros((len(splits), training.n_classes), bool)
     all_settings = [model._settings(1.0, training) for model in models]
-    with counting_fits(type(owner).__name__, owner.verbose, scores.size) as on_fit:
-        for i, split in enumerate(splits):
+    training = training.without_absent_classes()
+    results, is_whole = [], []
+    worst: list[Fit] = []  # the one so far
+    is_in_all_folds = np.ones(training.n_classes, bool)
+    n_fits = splits.n_folds and splits.n_folds * grids.size
+    with counting_fits(type(owner).__name__, owner.verbose, n_fits) as on_fit:
+        for i, split in enumerate(splits.pairs):
             fold = make_fold(training, split, getattr(owner, "class_weight", None))
-            has_class[i, fold.present] = True
-            if fold.training.n_classes == 1:
-                continue
-            for j, (model, grid) in enumerate(zip(models, grids, strict=True)):
-                settings = settings_for(fold, all_settings[j], training.n_classes)
+            is_present = fold.training.is_present
+            is_whole.append(is_present is None)
+            if is_present is not None:
+                is_in_all_folds &= is_present
+            is_scorable = len(fold.test) and (is_present is None or is_present.sum() > 1)
+            results.append(np.full((3, *grids.shape), np.nan))
+            scores, losses, n_iter = results[-1]
+            for j, (model, grid, shared) in enumerate(
+                zip(models, grids, all_settings, strict=True)
+            ):
+                settings = shared._replace(penalty=narrow_bounds(shared.penalty, is_present))
                 trace = trace_path(model, fold.training, settings, grid, on_fit)
                 on_trace(i, j, fold, trace)
-                n_iter[i, j] = [max(1, report.n_iter) for report in trace.reports]
-                troubles.append(worst_of(trace.reports))
-                if not len(fold.test):
-                    continue
-                losses[i, j] = mean_losses(trace, fold)
-                scores[i, j] = (
-                    -losses[i, j]
-                    if scoring is None
-                    else scorer_scores(scoring, model, grid, trace, fold, X)
-                )
+                n_iter[j] = [owner._count_steps(report) for report in trace.reports]
+                worst = [worst_of([*worst, *trace.reports])]
+                if is_scorable:
+                    losses[j] = mean_losses(trace, fold)
+                    scores[j] = (
+                        -losses[j]
+                        if scoring is None
+                        else scorer_scores(scoring, model, grid, trace, fold, training, X)
+                    )
+    if not results:
+        raise ValueError("cv gave no splits; a generator of splits serves only one fit")
+    scores, losses, n_iter = np.stack(results, axis=1)
+    found = Search(
+        scores.copy(), losses.copy(), n_iter.astype(np.int32), np.array(is_whole), *worst
+    )
+    _check_not_tied(found, scoring)
+    lacking = [] if training.classes is None else label_list(training.classes[~is_in_all_folds])
+    _report_gaps(found, lacking, scoring)
+    return found
 
-    is_scored = np.asarray(~np.isnan(scores).all(axis=(1, 2)))
-    _report_gaps(is_scored, has_class, training.classes)
-    for values in (scores, losses):
-        values[~is_scored] = values[is_scored].mean(axis=0)
-    is_whole = np.asarray(has_class.all(axis=1))
-    return Search(scores, losses, n_iter, is_scored, is_whole, worst_of(troubles))
 
-
-def _report_gaps(is_scored: Array, has_class: Array, classes: Array | None) -> None:
-    notes = []
-    if classes is not None and not has_class.all():
-        named = listed(label_list(classes[~has_class.all(axis=0)]))
-        notes.append(
-            f"The training rows of {np.count_nonzero(~has_class.all(axis=1))} of the "
-            f"{len(is_scored)} folds lack class {named}; held-out rows of a class that their fold "
-            "lacks are left out of its score."
+def _check_not_tied(found: Search, scoring: Any) -> None:
+    """A tie is harmless only among fits that predict alike, as those of a constant target do."""
+    is_scored = scored_folds(found.scores)
+    scores, losses = found.scores[is_scored], found.losses[is_scored]
+    if _varies(losses, DISTINCT_LOSSES) and not _varies(scores, TIED_SCORES):
+        raise ValueError(
+            f"scoring={scoring!r} gives every penalty the same score in each fold, although their "
+            "fits differ, so it cannot choose one. Use scoring=None, larger held-out folds or a "
+            "wider grid"
         )
-    if not is_scored.all():
+
+
+def _varies(values: Array, tolerance: float) -> bool:
+    """Within any fold."""
+    return not np.allclose(values, values[:, :1, :1], tolerance, 0, equal_nan=True)
+
+
+def _report_gaps(found: Search, lacking: list[Any], scoring: Any) -> None:
+    notes, n_folds = [], len(found.scores)
+    if lacking:
         notes.append(
-            f"{np.count_nonzero(~is_scored)} of the {len(is_scored)} folds have no score, and do "
-            "not count: they have one class to train on, no row to score, or a score of NaN."
+            f"The training rows of {np.count_nonzero(~found.is_whole)} of the {n_folds} folds "
+            f"lack class {listed(lacking)}; held-out rows of a class that their fold lacks are "
+            "left out of its score."
         )
+    is_scored, has_loss = scored_folds(found.scores), scored_folds(found.losses)
+    causes = {
+        "they have one class to train on, or no row to score": ~has_loss,
+        f"scoring={scoring!r} is undefined on their held-out rows, as many scores are on a single "
+        "row or a single class": has_loss & ~is_scored,
+    }
+    notes += [
+        f"{is_hit.sum()} of the {n_folds} folds have no score, and do not count: {cause}."
+        for cause, is_hit in causes.items()
+        if is_hit.any()
+    ]
     if not is_scored.any():
         raise ValueError(" ".join(notes))
     if notes:

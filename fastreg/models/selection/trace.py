@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.solvers.path import fit_path
-from fastreg.solvers.settings import Fit, Settings
+from fastreg.solvers.settings import Fit, Model, Settings
 
 from ..inputs import Array
+from ..solving import fit_without_steps, needs_solver
 from ..training import Training
 
 
@@ -23,6 +24,12 @@ class Trace(NamedTuple):
     @property
     def intercepts(self) -> Array:
         return np.array([report.intercept for report in self.reports])
+
+    def models(self) -> Model:
+        """All the fits, stacked, on all the columns."""
+        coefs = np.zeros((*self.coefs.shape[:2], self.n_features))
+        coefs[:, :, self.columns] = self.coefs
+        return coefs, self.intercepts
 
     def fit(self, index: int) -> Fit:
         coef = np.zeros((self.coefs.shape[1], self.n_features))
@@ -56,9 +63,13 @@ def trace_path(
         reports.append(Fit(no_coef, *fit[1:]))
         on_fit()
 
-    fit_path(rows, training.n_classes, settings, strengths[order], keep)
+    if needs_solver(training, settings):
+        fit_path(rows, training.n_present, settings, strengths[order], keep)
+    else:
+        for fit in [fit_without_steps(training, settings)] * len(order):
+            keep(fit)
     columns, position = np.flatnonzero(is_used), is_used.cumsum() - 1
-    coefs = np.zeros((len(order), training.n_outputs, len(columns)))
+    coefs = np.zeros((len(order), training.n_fitted_outputs, len(columns)))
     for index in order[::-1].tolist():
         used, values = pieces.pop()
         coefs[index][:, position[used]] = values
