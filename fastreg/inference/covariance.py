@@ -11,8 +11,9 @@ from ..solvers.settings import loss_and_outputs
 from .information import slope_directions
 from .optimum import Optimum, against_reference
 from .sandwich import cluster_meat, row_gradients, row_meat
+from .weighting import Weighting
 
-LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 # A parameter rests on what is fitted exactly if rows of leverage 1 give over this share of its
 # plain variance, or if its robust variance is less than this share of that.
 RESTING_SHARE = 1e-12
@@ -28,11 +29,17 @@ class Covariance(NamedTuple):
 
 
 def covariance_of(
-    optimum: Optimum, n_classes: int, free: Array, cov_type: str, n_clusters: int
+    optimum: Optimum,
+    n_classes: int,
+    free: Array,
+    constant: Array | None,
+    cov_type: str,
+    n_clusters: int,
+    weighting: Weighting,
 ) -> Covariance:
+    """For `constant`, see `constant_direction`."""
     information, data = optimum.information, optimum.information.data
-    unit = data.samples.weight_unit
-    n_samples = data.samples.total_weight * unit
+    n_samples = weighting.n_samples
     df_resid = n_samples - optimum.rank
     # Uncentring the root, not the covariance, cancels no squares of large means.
     by_output = np.split(information.root, len(free))
@@ -41,33 +48,51 @@ def covariance_of(
     is_robust = cov_type != "nonrobust"
     if df_resid <= 0 and (is_robust or not n_classes):
         return Covariance(np.full((len(root), len(root)), np.nan), rests)
-    scale = 1 / unit if n_classes else 2 * optimum.loss / df_resid  # squared loss has curvature 2
+    # What takes the Hessian's inverse to the covariance, or for a sandwich to its usual size.
+    if not n_classes:
+        scale = 2 * optimum.loss / df_resid  # squared loss has curvature 2
+    elif is_robust and weighting.weighs_rows:
+        scale = data.samples.total_weight / n_samples
+    else:
+        scale = 1 / data.samples.weight_unit
     if not (is_robust and scale and root.size):  # an exact fit has only rounding for a meat
         root *= np.sqrt(scale)
-        return Covariance(root @ root.T, rests, np.inf if optimum.model[0].any() else np.nan)
+        return Covariance(root @ root.T, rests, np.inf)
 
     gradients = row_gradients(information, optimum.model, loss_and_outputs(n_classes)[0], free)
     least = RESTING_SHARE * (root * root).sum(axis=1)
     if cov_type == "cluster":
         meat = cluster_meat(information, gradients, n_clusters)
-        meat *= n_clusters / (n_clusters - 1) * (n_samples - 1) / df_resid
     else:
-        meat, blind = row_meat(information, gradients, LEVERAGE_POWERS[cov_type])
-        meat *= n_samples / df_resid if cov_type == "HC1" else 1
+        power = LEVERAGE_POWERS.get(cov_type, 0)
+        meat, blind = row_meat(information, gradients, power, weighting.weighs_rows)
         if blind.any():
             rests = ((root @ blind) * root).sum(axis=1) > least
+    meat *= _small_sample_factor(cov_type, weighting, df_resid, n_clusters)
     matrix = root @ meat @ root.T
     rests |= matrix.diagonal() < scale * least
     if rests.any() or optimum.is_separated.any():
         return Covariance(matrix, rests)
-    return Covariance(matrix, rests, _wald_statistic(optimum, free, meat))
+    return Covariance(matrix, rests, _wald_statistic(optimum, free, constant, meat))
 
 
-def _wald_statistic(optimum: Optimum, free: Array, meat: Array) -> float:
-    """That only the intercepts move the scores; NaN for a singular meat, as of few clusters."""
+def _small_sample_factor(
+    cov_type: str, weighting: Weighting, df_resid: float, n_clusters: int
+) -> float:
+    n_samples = weighting.n_samples
+    if cov_type == "cluster":
+        for_parameters = 1 if weighting.is_sampling else (n_samples - 1) / df_resid
+        return n_clusters / (n_clusters - 1) * for_parameters
+    if cov_type == "linearized":
+        return n_samples / (n_samples - 1)
+    return n_samples / df_resid if cov_type == "HC1" else 1
+
+
+def _wald_statistic(optimum: Optimum, free: Array, constant: Array | None, meat: Array) -> float:
+    """That only the constant moves the scores; NaN for a singular meat, as of few clusters."""
     data, coordinates = optimum.information.data, optimum.information.coordinates
     parameters = against_reference(centred(optimum.model, data), free)
-    slopes = slope_directions(coordinates, len(free), len(data.centre))
+    slopes = slope_directions(coordinates, len(free), constant)
     variance, effects = slopes @ meat @ slopes.T, slopes @ (coordinates @ parameters.ravel())
     if not (size := variance.diagonal().max(initial=0)) > 0:
         return np.nan

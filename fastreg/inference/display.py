@@ -68,7 +68,7 @@ def _title(table: "Summary") -> str:
 
 def _sections(table: "Summary") -> tuple[list[str], list[tuple[str | None, list[list[str]]]]]:
     """The header, and for each class a heading and its rows of cells."""
-    letter, has_odds = "t" if table.classes is None else "z", table.classes is not None
+    letter, has_odds = "z" if table._df_t is None else "t", table.classes is not None
     header = ["", "coef", "std err", letter, "p", "2.5%", "97.5%"] + ["odds ratio"] * has_odds
     columns = [table._meaningful_coef, table.std_err, table.statistic, table.p_value]
     columns += [*np.moveaxis(table.conf_int(PRINTED_LEVEL), -1, 0)]
@@ -93,14 +93,19 @@ def _measures(table: "Summary") -> list[tuple[str, str]]:
     p_value = _p_value(test.p_value)
     outcome = f"{_number(test.statistic)} on {degrees} df, p "
     outcome += p_value.replace("<", "< ") if "<" in p_value else f"= {p_value}"
+    deviance, null_deviance = (
+        "" if table._is_sampled else _number(each, 6)
+        for each in (table.deviance, table.null_deviance)
+    )
     measures = {
         "Observations": _count(table.n_samples),
         "Parameters": _count(table.rank),
+        "Weights": table.weight_type or "",
         "Covariance": table.cov_type + clusters,
         "Log-likelihood": _number(table.log_likelihood, 6),
         "Penalised log-likelihood": _number(table.penalized_log_likelihood, 6),
-        "Residual sum of squares" if is_linear else "Deviance": _number(table.deviance, 6),
-        "Null deviance": "" if is_linear else _number(table.null_deviance, 6),
+        "Residual sum of squares" if is_linear else "Deviance": deviance,
+        "Null deviance": "" if is_linear else null_deviance,
         "Residual std deviation": _number(table.residual_sd),
         "AIC": _number(table.aic, 6),
         "BIC": _number(table.bic, 6),
@@ -129,11 +134,13 @@ def _remarks(table: "Summary", has_profiles_waiting: bool) -> list[str]:
             "The profile ones, which p_value and conf_int() give, take long for this table. Call "
             "to_frame() to compute them, and they are printed from then on."
         )
-    if table.df_resid <= 0 and (table.classes is None or table.cov_type != "nonrobust"):
+    if table.n_samples <= table.rank and (table.classes is None or table.cov_type != "nonrobust"):
         remarks.append(
-            "There are no more observations (rows, or the sum of their weights) than parameters, "
-            "so no standard errors."
+            "There are no more observations (rows, or the sum of frequency weights) than "
+            "parameters, so no standard errors."
         )
+    elif table._is_sampled and table.df_resid <= 0:
+        remarks.append("There are no more clusters than parameters, so no tests or intervals.")
     elif table.classes is None and not table.deviance:
         remarks.append("The fit is exact, to rounding.")
     return remarks

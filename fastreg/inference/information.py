@@ -50,8 +50,9 @@ def collinear_parameters(whitened: Whitened) -> Array:
     return np.asarray(takes_part.any(axis=0))
 
 
-def slope_directions(coordinates: Array, n_free: int, n_features: int) -> Array:
-    """Orthonormal rows that span what the intercepts cannot reach in these coordinates."""
-    columns = np.arange(coordinates.shape[1]).reshape(n_free, -1)
-    intercepts = coordinates[:, columns[:, n_features:].ravel()]
-    return np.linalg.qr(intercepts, mode="complete")[0][:, intercepts.shape[1] :].T
+def slope_directions(coordinates: Array, n_free: int, constant: Array | None) -> Array:
+    """Orthonormal rows that span what no output's constant reaches in these coordinates."""
+    if constant is None:
+        return np.eye(len(coordinates))
+    constants = coordinates.reshape(len(coordinates), n_free, len(constant)) @ constant
+    return np.linalg.qr(constants, mode="complete")[0][:, n_free:].T

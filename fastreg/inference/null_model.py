@@ -1,12 +1,14 @@
-"""The model without features: the intercepts, if there are any, and the offset."""
+"""The model without slopes: the offset, and a constant if the full model can make one."""
 
 import numpy as np
 from scipy.special import xlogy
 
+from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
 from ..solvers.fitting import fit_model
 from ..solvers.settings import POLISHED_GAP, Penalty, Settings, loss_and_outputs
+from ..solvers.whitened import Whitened
 
 
 def without_features(rows: Rows) -> Rows:
@@ -22,13 +24,30 @@ def class_weights(rows: Rows, n_classes: int) -> Array:
     return without_features(rows).reduce(of_block, np.add, 2)
 
 
-def null_loss(rows: Rows, fit_intercept: bool, totals: Array) -> float:
+def constant_direction(rows: Rows, fit_intercept: bool, rank: int) -> Array | None:
+    """A change of one output's parameters that adds the same to every score, if there is one.
+    Without an intercept, a column of ones or all levels of a factor give it: then an intercept
+    would not raise the `rank`."""
+    if fit_intercept:
+        return np.append(np.zeros(rows.n_features), 1.0)
+    data = Centred(rows, fit_intercept=True, rows_saturate=True)
+    factor = Whitened(data).factor
+    if factor.rank > rank:
+        return None
+    null = factor.null_space()
+    # Each row's slopes add this to every score, which is 0 where columns only repeat each other.
+    shifts = null[:, :-1] @ data.centre - null[:, -1]
+    lengths = np.linalg.norm(null[:, factor.order] * factor.scales, axis=1)
+    return np.asarray(null[np.argmax(np.abs(shifts) / lengths), :-1])
+
+
+def null_loss(rows: Rows, has_constant: bool, totals: Array) -> float:
     """`totals` holds the classes' weights, and is empty for least squares."""
     n_classes, rows = len(totals), without_features(rows)
-    if n_classes and fit_intercept and not rows.has_offset:
+    if n_classes and has_constant and not rows.has_offset:
         return -float(xlogy(totals, totals / totals.sum()).sum())
     loss, n_outputs = loss_and_outputs(n_classes)
     intercept = np.zeros(n_outputs)
-    if fit_intercept:
+    if has_constant:
         intercept = fit_model(rows, n_classes, Settings(Penalty(0.0), tol=POLISHED_GAP)).intercept
     return rows.sum("gradient", loss, np.zeros((n_outputs, 1)), intercept).loss

@@ -48,6 +48,12 @@ def score_rounding(model: Model, mean_squares: Array) -> float:
     return 8 * EPSILON * float((np.abs(intercept) + np.abs(coef) @ np.sqrt(mean_squares)).max())
 
 
+def is_rounding(loss: float, model: Model, data: Centred) -> bool:
+    """Whether a squared loss is nothing but the rounding of the model's scores."""
+    error = EXACT_SHARE * score_rounding(model, data.mean_square)
+    return loss <= data.samples.total_weight * error**2
+
+
 def least_squares_optimum(rows: Rows, fit_intercept: bool, model: Model) -> Optimum:
     data = Centred(rows, fit_intercept)
     whitened = Whitened(data)
@@ -72,7 +78,7 @@ def least_squares_optimum(rows: Rows, fit_intercept: bool, model: Model) -> Opti
             break
     is_collinear = collinear_parameters(whitened)[None]
     loss = max(loss - decrement, 0.0)
-    if loss <= EXACT_SHARE**2 * rounding:
+    if is_rounding(loss, model, data):
         model, loss = _without_rounding(model, information, rounding), 0.0
     return Optimum(
         model, loss, excess, information, rank, is_collinear, np.zeros_like(is_collinear)

@@ -43,9 +43,9 @@ class Profile:
             return size <= QUICK_SEARCHED_SIZE
         return size <= QUICK_SIZE and self.rows.n_samples * size**3 <= QUICK_PRODUCTS
 
-    def null_statistic(self) -> float:
+    def null_statistic(self, constant: Array | None) -> float:
         """Twice the penalised log-likelihood that is lost without the slopes."""
-        slopes = slope_directions(self.objective.whitened.coordinates, 1, self.rows.n_features)
+        slopes = slope_directions(self.objective.whitened.coordinates, 1, constant)
         return self._root_at_zero(slopes) ** 2 if len(slopes) else 0.0
 
     def signed_roots(self, is_wanted: Array) -> Array:

@@ -16,7 +16,7 @@ from ..models.training import Training
 from ..solvers.settings import Penalty
 from .optimum import Optimum
 
-COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "linearized")
 # The covariance then takes 537 MB, and several matrices of that size are alive at once.
 MAX_PARAMETERS = 8192
 
@@ -38,8 +38,8 @@ def check_model(model: Any) -> None:
     if getattr(model, "class_weight", None):
         raise ValueError(
             "class_weight changes the classes' shares without adding data, so likelihood-based "
-            "standard errors do not hold. Fit with class_weight=None; sample_weight may count "
-            "repeated rows"
+            "standard errors do not hold. Fit with class_weight=None. If the classes were sampled "
+            'at different rates, use sample_weight and weight_type="sampling"'
         )
     n_outputs, n_features = np.atleast_2d(model.coef_).shape
     if n_outputs > 1 and not model._is_classifier:
@@ -60,9 +60,24 @@ def _unpenalised(model: Any) -> str:
     return "LinearRegression(), or use alpha=0"
 
 
-def check_cov_type(model: Any, cov_type: Any, groups: Any) -> None:
+def checked_cov_type(model: Any, cov_type: Any, groups: Any, weight_type: str | None) -> str:
+    """None stands for the default of that weight type."""
+    is_sampling = weight_type == "sampling"
+    if cov_type is None:
+        cov_type = ("linearized" if groups is None else "cluster") if is_sampling else "nonrobust"
     if not (isinstance(cov_type, str) and cov_type in COV_TYPES):
         raise ValueError(f"cov_type must be one of {', '.join(COV_TYPES)}; got {cov_type!r}")
+    if is_sampling and getattr(model, "firth", False):
+        raise ValueError(
+            'weight_type="sampling" is not supported with firth=True, whose estimates depend on '
+            "the scale of the weights; fit without firth"
+        )
+    if is_sampling and cov_type == "nonrobust":
+        raise ValueError(
+            'cov_type="nonrobust" does not hold for sampling weights; leave cov_type out'
+        )
+    if cov_type == "linearized" and not is_sampling:
+        raise ValueError('cov_type="linearized" needs weight_type="sampling"')
     if (cov_type == "cluster") != (groups is not None):
         raise ValueError(
             'cov_type="cluster" needs groups, with a label for each row'
@@ -76,6 +91,7 @@ def check_cov_type(model: Any, cov_type: Any, groups: Any) -> None:
             f'cov_type="{cov_type}" is not supported for more than two classes, where a row has no '
             'single leverage; use "HC0", "HC1" or "cluster"'
         )
+    return cov_type
 
 
 def checked_penalty(model: Any, training: Training) -> Penalty:

@@ -18,8 +18,12 @@ ORDER_ROUNDING = 1e-9
 GAP_SAFETY, GAP_LIMITS = 100, (1e-8, 1e-3)
 
 
+class OtherDataError(ValueError):
+    """The data is not what the model was fitted on."""
+
+
 def _other_data(reason: str) -> ValueError:
-    return ValueError(
+    return OtherDataError(
         f"The model was not fitted on this data: {reason}. Pass summary the X, y, sample_weight "
         "and offset that fit had, and fit again after changing a parameter"
     )

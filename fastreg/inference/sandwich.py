@@ -84,32 +84,36 @@ def row_gradients(information: Information, model: Model, loss: str, free: Array
     return RowGradients(model, loss, free, shift, root, information.is_delicate, is_sparse)
 
 
-def row_meat(information: Information, gradients: RowGradients, power: int) -> tuple[Array, Array]:
-    """Each row's share is divided by (1 - leverage) ** power. Also returns the projection onto the
-    directions that rest on rows of leverage 1, whose variance no residual shows."""
+def row_meat(
+    information: Information, gradients: RowGradients, power: int, weighs_rows: bool
+) -> tuple[Array, Array]:
+    """Each observation's share is divided by (1 - leverage) ** power. Also returns the projection
+    onto the directions that rest on rows of leverage 1, whose variance no residual shows."""
     rows, (n_parameters, rank) = information.data.samples, gradients.root.shape
     unit, rounding = rows.weight_unit, max(10 * information.error, 1e-12)
 
     def of_block(block: Samples) -> tuple[Array, Any]:
         design, (residuals, curvature) = gradients.design(block), gradients.derivatives(block)
         weight = np.ones(block.n_samples) if block.weight is None else block.weight.astype(float)
-        blind: Any = 0.0
+        # The weight of one observation: of the row, or of one of the copies that it stands for.
+        own_weight = weight if weighs_rows else 1 / unit
+        shares, blind = weight * own_weight, np.zeros(())
         if power:
             spread = design @ gradients.root
             lengths = np.einsum("ij,ij->i", spread, spread)
-            room = 1 - curvature * lengths / unit  # for one of the copies that a weight stands for
-            if room.min() < -rounding:
+            room = 1 - curvature * lengths * own_weight
+            if room.min() < -rounding and not weighs_rows:
                 raise ValueError(
-                    "HC2 and HC3 read sample_weight as counts of repeated rows, and weights below "
-                    f"1 give a row a leverage of {1 - room.min():.3g}; use counts, or HC0"
+                    "Frequency weights are counts of repeated rows, and those below 1 give a row a "
+                    f"leverage of {1 - room.min():.3g}; use another weight_type, or HC0"
                 )
             if (is_full := room <= rounding).any():
                 blind = spread[is_full].T @ (spread[is_full] / lengths[is_full, None])
-            weight /= np.where(is_full, np.inf, room) ** power
-        return gradients.outer_sum(gradients.by_row(design, residuals * np.sqrt(weight))), blind
+            shares /= np.where(is_full, np.inf, room) ** power
+        return gradients.outer_sum(gradients.by_row(design, residuals * np.sqrt(shares))), blind
 
     total, blind = rows.reduce(of_block, add_each, n_parameters, n_parameters)
-    return gradients.whitened(total) / unit, np.zeros((rank, rank)) + blind
+    return gradients.whitened(total), np.zeros((rank, rank)) + blind
 
 
 def cluster_meat(information: Information, gradients: RowGradients, n_clusters: int) -> Array:

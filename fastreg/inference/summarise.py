@@ -1,14 +1,16 @@
 """`summary`: from a fitted model and its training data to the table."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from ..data.blas import serial_blas
 from ..data.rows import Array, Rows
-from ..models.training import read_training
+from ..kernels._axes import check_row_order
+from ..kernels._naming import naming_columns
+from ..models.training import Training, read_training
 from ..solvers.firth import fit_firth
 from ..solvers.firth_loss import PenalisedLoss
 from ..solvers.settings import Model, Penalty, Settings
@@ -17,11 +19,20 @@ from .clusters import numbered, read_groups
 from .covariance import Covariance, covariance_of
 from .display import COLLINEAR, FITTED_EXACTLY, SEPARATED, labels_of
 from .likelihood import Likelihood
-from .null_model import class_weights, null_loss
-from .optimum import Optimum, against_reference, firth_optimum, least_squares_optimum
-from .pipelines import last_step
+from .null_model import class_weights, constant_direction, null_loss
+from .optimum import Optimum, against_reference, firth_optimum, is_rounding, least_squares_optimum
+from .pipelines import blaming_transformers, last_step
 from .profile import Profile
 from .table import NullTest, Summary
+from .weighting import check_weight_type, weighting_of
+
+
+class Options(NamedTuple):
+    weight_type: str | None
+    cov_type: str
+    reference: Any
+    profile: bool
+    names: list[str] | None  # that a pipeline gives to the columns
 
 
 def summary(
@@ -30,8 +41,9 @@ def summary(
     y: Any,
     *,
     sample_weight: Any = None,
+    weight_type: str | None = None,
     offset: Any = None,
-    cov_type: str = "nonrobust",
+    cov_type: str | None = None,
     groups: Any = None,
     reference: Any = None,
     profile: bool = True,
@@ -43,68 +55,80 @@ def summary(
     model : fitted LinearRegression, or LogisticRegression with C=np.inf, or a Pipeline ending so
         It is not changed. The table is that of the exact optimum, whatever `tol` the fit had.
     X, y, sample_weight, offset
-        What `fit` had, in any order of rows and any format. Weights count repeated rows.
-    cov_type : "nonrobust", "HC0", "HC1", "HC2", "HC3" or "cluster"
+        What `fit` had, in any order of rows and any format.
+    weight_type : "frequency", "precision" or "sampling"
+        Needed for weights other than 0 and 1. They count repeated rows, are inverse variances as
+        in R's lm and glm, or are inverse probabilities of selection as in R's svyglm.
+    cov_type : "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster" or "linearized"
+        By default "nonrobust". For sampling weights it is "linearized", or "cluster" with groups.
     groups : a label for each row, for "cluster"
     reference : a class, default the first
         For more than two classes: the one that the others are compared with.
     profile : bool, default=True
         For `firth=True`: tests and intervals from the penalised likelihood, or if False Wald's.
     """
-    model, X, given_names = last_step(model, X)
-    refusals.check_model(model)
-    refusals.check_cov_type(model, cov_type, groups)
-    classes, fit_intercept = getattr(model, "classes_", None), bool(model.fit_intercept)
+    check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
+    estimator, X, names = last_step(model, X)
+    refusals.check_model(estimator)
+    check_weight_type(weight_type)
+    cov_type = refusals.checked_cov_type(estimator, cov_type, groups, weight_type)
+    options = Options(weight_type, cov_type, reference, profile, names)
+    with blaming_transformers(model):
+        return _summarise(estimator, X, y, sample_weight, offset, groups, options)
+
+
+@naming_columns
+def _summarise(
+    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, options: Options
+) -> Summary:
+    weight_type, cov_type, reference, profile, given_names = options
+    classes, groups = getattr(model, "classes_", None), read_groups(groups, X)
     base = _reference_index(classes, reference)
-    groups = read_groups(groups, X)
     training = read_training(model, X, y, sample_weight, offset, classes=classes, groups=groups)
-    rows, n_classes, n_clusters = training.rows, training.n_classes, 0
-    same_data.check_shapes(model, training)
     names = getattr(model, "feature_names_in_", training.names or given_names)
-    penalty = refusals.checked_penalty(model, training)
-    coef = np.array(model.coef_, np.float64, ndmin=2)
-    fitted = coef, np.full(len(coef), model.intercept_ if fit_intercept else 0, np.float64)
+    rows, n_classes, n_clusters = training.rows, training.n_classes, 0
+    fit_intercept = bool(model.fit_intercept)
     free = np.delete(np.arange(n_classes), base) if n_classes > 2 else np.arange(1)
 
-    with serial_blas(rows, len(coef)), np.errstate(all="ignore"):
+    with serial_blas(rows, training.n_outputs), np.errstate(all="ignore"):
         if groups is not None:
             rows, n_clusters = numbered(rows)
-        same_data.check_record(model, training, fitted)
-        totals = class_weights(rows, n_classes) if n_classes else np.zeros(0)
-        same_data.check_classes(classes, totals)
-        optimum, firth = _optimum(model, rows, fitted, free)
-        has_slopes = n_classes or optimum.model[0].any()  # else only rounding would differ
-        null = null_loss(rows, fit_intercept, totals) if has_slopes else optimum.loss
-        is_optimal = same_data.is_optimal(model, fitted, optimum, null)
-        is_own_data = is_optimal or same_data.is_loose(model)  # whose record has matched
-        refusals.check_bounds(penalty, names, coef, optimum, is_optimal, is_own_data)
-        if not is_own_data:
-            raise same_data.not_optimal(model)
-        covariance = covariance_of(optimum, n_classes, free, cov_type, n_clusters)
-
-        n_samples = rows.total_weight * rows.weight_unit
-        deviance, null_deviance = (
-            each * rows.weight_unit * (2 if n_classes else 1) for each in (optimum.loss, null)
+        weighting = weighting_of(rows, weight_type, sample_weight is not None)
+        optimum, firth, constant, null = _solve(model, training._replace(rows=rows), names, free)
+        covariance = covariance_of(
+            optimum, n_classes, free, constant, cov_type, n_clusters, weighting
         )
-        df_model, df_resid = optimum.rank - fit_intercept * len(free), n_samples - optimum.rank
+
+        n_samples, is_sampling = weighting.n_samples, weighting.is_sampling
+        # The scale of sampling weights says nothing, so they are taken to average 1.
+        unit = n_samples / rows.total_weight if is_sampling else rows.weight_unit
+        deviance, null_deviance = (
+            each * unit * (2 if n_classes else 1) for each in (optimum.loss, null)
+        )
+        df_model = optimum.rank - (0 if constant is None else len(free))
+        df_resid = (n_clusters if is_sampling and n_clusters else n_samples) - optimum.rank
+        df_t = None if n_classes and not is_sampling else df_resid
+        if df_t is not None and n_clusters and not is_sampling:
+            df_t = n_clusters - 1
         gain = max(null_deviance - deviance, 0)
         if cov_type != "nonrobust":
-            test = "Wald chi-squared" if n_classes else "Wald F", covariance.wald_statistic
+            name = "Wald chi-squared" if df_t is None else "Wald F"
+            test = name, covariance.wald_statistic if null else math.nan
         elif firth:
-            test = "Penalised likelihood ratio", firth.null_statistic()
+            test = "Penalised likelihood ratio", firth.null_statistic(constant)
         elif n_classes:
             test = "Likelihood ratio", gain
         else:
-            test = "F", np.divide(gain * df_resid, deviance) if df_resid > 0 else math.nan
+            test = "F", np.divide(gain, deviance) * df_resid if df_resid > 0 else math.nan
 
-    df_t = None if n_classes else n_clusters - 1 if n_clusters else df_resid
     names = [f"x{j}" for j in range(rows.n_features)] if names is None else list(names)
     return Summary(
         terms=["intercept"] * fit_intercept + names,
-        classes=classes,
+        classes=None if classes is None else classes.copy(),
         reference=None if classes is None else labels_of(classes)[base],
         **_by_term(optimum, covariance, free, fit_intercept),
         cov_type=cov_type,
+        weight_type=weight_type,
         n_samples=n_samples,
         n_clusters=n_clusters or None,
         rank=optimum.rank,
@@ -114,9 +138,46 @@ def summary(
         null_deviance=null_deviance,
         null_test=_null_test(*test, df_model, df_t),
         penalized_log_likelihood=-firth.optimum.value if firth else None,
+        _log_weights=weighting.log_weights,
         _df_t=df_t,
         _profile=firth if profile else None,
     )
+
+
+class Solution(NamedTuple):
+    optimum: Optimum
+    profile: Profile | None
+    constant: Array | None  # see `constant_direction`
+    null_loss: float
+
+
+def _solve(model: Any, training: Training, names: Any, free: Array) -> Solution:
+    """The full and the null model. On the way it shows whether this is the model's own data."""
+    rows, n_classes, fit_intercept = training.rows, training.n_classes, bool(model.fit_intercept)
+    same_data.check_shapes(model, training)
+    penalty = refusals.checked_penalty(model, training)
+    coef = np.array(model.coef_, np.float64, ndmin=2)
+    fitted = coef, np.full(len(coef), model.intercept_ if fit_intercept else 0, np.float64)
+    same_data.check_record(model, training, fitted)
+    totals = class_weights(rows, n_classes) if n_classes else np.zeros(0)
+    same_data.check_classes(training.classes, totals)
+    optimum, firth = _optimum(model, rows, fitted, free)
+
+    null = null_loss(rows, fit_intercept, totals)
+    is_optimal = same_data.is_optimal(model, fitted, optimum, null)
+    is_own_data = is_optimal or same_data.is_loose(model)  # whose record has matched
+    refusals.check_bounds(penalty, names, coef, optimum, is_optimal, is_own_data)
+    if not is_own_data:
+        raise same_data.not_optimal(model)
+
+    constant = constant_direction(rows, fit_intercept, optimum.rank // len(free))
+    if constant is not None and not fit_intercept:
+        null = null_loss(rows, True, totals)
+    if not n_classes and (
+        not optimum.model[0].any() or is_rounding(null, optimum.model, optimum.information.data)
+    ):
+        null = optimum.loss  # only rounding differs
+    return Solution(optimum, firth, constant, null)
 
 
 def _reference_index(classes: Array | None, reference: Any) -> int:
@@ -151,6 +212,7 @@ def _by_term(
     """With each intercept first, and for softmax as differences from the reference class."""
     shape = optimum.is_collinear.shape
     coef = against_reference(np.column_stack(optimum.model)[:, : shape[1]], free)
+    coef = np.where(optimum.is_separated, np.nan, coef)  # it is wherever the steps ended
     flags = optimum.is_collinear, optimum.is_separated, covariance.is_fitted_exactly.reshape(shape)
     notes = np.select(flags, [COLLINEAR, SEPARATED, FITTED_EXACTLY], "")
     places = np.roll(np.arange(coef.size).reshape(shape), int(fit_intercept), axis=1)

@@ -41,7 +41,8 @@ class Summary:
     notes: Array
     covariance: Array  # of coef.ravel()
     cov_type: str
-    n_samples: float  # the sum of the weights
+    weight_type: str | None = None
+    n_samples: float  # the rows that have a weight, or the sum of frequency weights
     n_clusters: int | None
     rank: int
     df_model: int
@@ -50,6 +51,7 @@ class Summary:
     null_deviance: float
     null_test: NullTest
     penalized_log_likelihood: float | None
+    _log_weights: float = 0.0  # their sum, which a Gaussian likelihood has for precision weights
     _df_t: float | None  # None for z statistics
     _profile: Profile | None
     _intervals: dict[float, Array] = field(default_factory=dict)
@@ -89,7 +91,7 @@ class Summary:
 
     @property
     def _n_intercepts(self) -> int:
-        return self.rank - self.df_model
+        return int(bool(self._profile and self._profile.objective.data.fit_intercept))
 
     @property
     def _is_profiled(self) -> Array:
@@ -111,28 +113,40 @@ class Summary:
         with np.errstate(over="ignore"):
             return np.asarray(np.exp(self._meaningful_coef))
 
-    def _log_likelihood(self, deviance: float) -> float:
+    @property
+    def _is_sampled(self) -> bool:
+        """Then there is no likelihood, nor a model of the residuals' variance."""
+        return self.weight_type == "sampling"
+
+    def _log_likelihood(self, deviance: float) -> float | None:
+        if self._is_sampled:
+            return None
         if self.classes is not None:
             return 0 - deviance / 2  # never -0
         if not deviance:
             return math.inf
-        return -self.n_samples / 2 * (math.log(2 * math.pi * deviance / self.n_samples) + 1)
+        log_variance = math.log(2 * math.pi * deviance / self.n_samples)
+        return (self._log_weights - self.n_samples * (log_variance + 1)) / 2
+
+    def _criterion(self, cost_of_parameter: float) -> float | None:
+        fit = self.log_likelihood
+        return None if fit is None else cost_of_parameter * self.rank - 2 * fit
 
     @property
-    def log_likelihood(self) -> float:
+    def log_likelihood(self) -> float | None:
         return self._log_likelihood(self.deviance)
 
     @property
-    def null_log_likelihood(self) -> float:
+    def null_log_likelihood(self) -> float | None:
         return self._log_likelihood(self.null_deviance)
 
     @property
-    def aic(self) -> float:
-        return 2 * self.rank - 2 * self.log_likelihood
+    def aic(self) -> float | None:
+        return self._criterion(2)
 
     @property
-    def bic(self) -> float:
-        return math.log(self.n_samples) * self.rank - 2 * self.log_likelihood
+    def bic(self) -> float | None:
+        return self._criterion(math.log(self.n_samples))
 
     @property
     def r_squared(self) -> float:
@@ -142,7 +156,7 @@ class Summary:
     @property
     def adj_r_squared(self) -> float | None:
         """For least squares."""
-        if self.classes is not None:
+        if self.classes is not None or self._is_sampled:
             return None
         ratio = (self.df_resid + self.df_model) / self.df_resid if self.df_resid > 0 else math.nan
         return 1 - (1 - self.r_squared) * ratio
@@ -150,7 +164,7 @@ class Summary:
     @property
     def residual_sd(self) -> float | None:
         """For least squares."""
-        if self.classes is not None:
+        if self.classes is not None or self._is_sampled:
             return None
         return math.sqrt(self.deviance / self.df_resid) if self.df_resid > 0 else math.nan
 
@@ -163,9 +177,8 @@ class Summary:
         """A pandas DataFrame, indexed by term, or for softmax by class and term."""
         import pandas  # type: ignore[import-untyped, unused-ignore]
 
-        columns = {
-            name: getattr(self, name) for name in ("coef", "std_err", "statistic", "p_value")
-        }
+        columns = {"coef": self._meaningful_coef}
+        columns |= {name: getattr(self, name) for name in ("std_err", "statistic", "p_value")}
         columns["ci_low"], columns["ci_high"] = np.moveaxis(self.conf_int(level), -1, 0)
         if self.classes is not None:
             columns["odds_ratio"] = self.odds_ratio

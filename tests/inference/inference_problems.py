@@ -50,6 +50,8 @@ def fit_quietly(model, X, y, **data):
 def table_of(family, X, y, *, sample_weight=None, offset=None, parameters=None, **options):
     data = {"sample_weight": sample_weight, "offset": offset}
     model = fit_quietly(unpenalised(family, **parameters or {}), X, y, **data)
+    if sample_weight is not None:
+        options.setdefault("weight_type", "frequency")
     return fastreg.summary(model, X, y, **data, **options)
 
 

@@ -87,3 +87,16 @@ def test_printing_starts_no_long_profile(monkeypatch):
         assert "to_frame()" in table._repr_html_()
     table.to_frame()
     assert str(table) == profiled
+
+
+@pytest.mark.parametrize("family", ["logistic", "softmax"])
+def test_no_arbitrary_coefficient_is_exported(family):
+    X, y = problem(family)
+    is_rare = (np.arange(len(y)) < 20) & (y == 1)
+    table = table_of(family, np.column_stack((X, X[:, 2], is_rare)), y)
+    frame = table.to_frame()
+    assert set(frame.note) == {"", "not identified", "separated"}
+    numbers = frame.drop(columns="note")
+    assert numbers[frame.note != ""].isna().all(axis=None)
+    assert numbers[frame.note == ""].notna().all(axis=None)
+    assert np.isnan(table.coef[table.notes == "separated"]).all()

@@ -61,7 +61,7 @@ def test_other_data_is_refused_however_loose_the_fit(family, parameters):
     model = pickle.loads(pickle.dumps(fit_quietly(unpenalised(family, **parameters), X, y)))
     for X_given, y_given, weight in [*other_data(X, y), (X, y, 2)]:
         with pytest.raises(ValueError, match="not fitted on this data"):
-            summary(model, X_given, y_given, sample_weight=weight)
+            summary(model, X_given, y_given, sample_weight=weight, weight_type="frequency")
 
 
 @pytest.mark.parametrize(("family", "parameters"), FITS)
@@ -73,7 +73,9 @@ def test_the_same_rows_in_any_order_or_format_are_accepted(family, parameters):
     model = fit_quietly(unpenalised(family, **parameters), *repeated)
     before, wanted = pickle.dumps(model), summary(model, *repeated)
     for held_as in (np.asfortranarray, scipy.sparse.coo_array, pd.DataFrame, np.ndarray.tolist):
-        table = summary(model, held_as(X[::-1]), y[::-1], sample_weight=counts[::-1])
+        table = summary(
+            model, held_as(X[::-1]), y[::-1], sample_weight=counts[::-1], weight_type="frequency"
+        )
         assert_same_table(table, wanted)
     assert pickle.dumps(model) == before
 
@@ -86,7 +88,7 @@ def test_a_pickle_without_a_record(family, tol):
     assert_same_table(summary(model, X, y), table_of(family, X, y))
     for X_given, y_given, weight in other_data(X, y) if tol is None else [(X, y[::-1], None)]:
         with pytest.raises(ValueError, match="not fitted on this data"):
-            summary(model, X_given, y_given, sample_weight=weight)
+            summary(model, X_given, y_given, sample_weight=weight, weight_type="frequency")
 
 
 def test_an_old_pickle_that_is_separated_or_too_loose_to_tell():
@@ -233,7 +235,7 @@ def test_the_unpenalised_end_of_a_path(family, parameters):
         path = fastreg.regularization_path(Model(**parameters), X, y, penalties=penalties)
     assert_same_table(summary(path.model_at(-1), X, y), table_of(family, X, y))
     with pytest.raises(ValueError, match="not fitted on this data"):
-        summary(path.model_at(-1), X, y, sample_weight=2)
+        summary(path.model_at(-1), X, y, sample_weight=2, weight_type="frequency")
     with pytest.raises(ValueError, match="is penalised"):
         summary(path.model_at(0), X, y)
 
