@@ -92,7 +92,7 @@ class Centred:
     @cached_property
     def value_shares(self) -> Array:
         """Roughly each column's share of sparse X's stored values."""
-        columns = self.samples.spread_rows(COUNTED_ROWS).matrix.indices
+        columns = self.samples.spread_rows(COUNTED_ROWS).csr.columns
         return np.bincount(columns, minlength=len(self.centre)) / max(len(columns), 1)
 
     @cached_property

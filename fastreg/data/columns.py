@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg.kernels._extremes import dense_extremes, sparse_extremes
+from fastreg.kernels._naming import ColumnError, column_title
 
 from .rows import Array, Rows
 from .samples import Samples
@@ -56,7 +57,7 @@ def _moments_about(samples: Rows, origin: Array | None, thinning: int) -> tuple[
         return _moments_about(samples, origin, 1)
     mean = firsts[0] / totals[0]
     variance = samples.column_sums("curved_squares", origin, thinning).for_coef[0] / totals[0]
-    check_sizes(variance if origin is None else variance + origin * origin)
+    check_sizes(variance if origin is None else variance + origin * origin, samples)
     variance -= mean * mean
     if origin is not None:
         mean += origin
@@ -75,19 +76,27 @@ def resistant_centre(samples: Rows, mean: Array, variance: Array) -> Array:
     return centre
 
 
-def check_sizes(mean_squares: Array) -> None:
+def _size_error(samples: Rows | None, column: int, fault: str) -> ColumnError:
+    if samples and samples.source_columns is not None:
+        column = int(samples.source_columns[column])
+    return ColumnError(f"{column_title(column)} of X is {fault}; rescale it", "X", column)
+
+
+def check_sizes(mean_squares: Array, samples: Rows | None = None) -> None:
+    """An intercept's entry, after those of the columns, is passed over."""
+    mean_squares = mean_squares[: samples and samples.n_features]
     if not mean_squares.max(initial=0) < LARGEST_SQUARES[np.float64]:
-        column = np.argmin(mean_squares < LARGEST_SQUARES[np.float64])
-        raise ValueError(f"column {column} of X is too large: its squares overflow; rescale it")
+        column = int(np.argmin(mean_squares < LARGEST_SQUARES[np.float64]))
+        raise _size_error(samples, column, "too large: its squares overflow")
 
 
 def check_not_tiny(samples: Rows, mean_squares: Array) -> None:
     """Without a penalty a column counts however small it is, so its squares must not underflow."""
     suspects = np.flatnonzero(mean_squares < 1 / LARGEST_SQUARES[np.float64])
     if len(suspects):
-        sizes = abs(samples.spread_rows(MOMENT_ROWS).matrix[:, suspects]).sum(axis=0)
+        sizes = abs(samples.spread_rows(MOMENT_ROWS).columns(suspects).matrix).sum(axis=0)
         if len(tiny := suspects[(sizes > 0) & (sizes < 1e-140)]):
-            raise ValueError(f"column {tiny[0]} of X is too small: its squares underflow")
+            raise _size_error(samples, int(tiny[0]), "too small: its squares underflow")
 
 
 def typical_scales(samples: Rows, n_rows: int, about_median: bool = True) -> Array:
@@ -98,7 +107,7 @@ def typical_scales(samples: Rows, n_rows: int, about_median: bool = True) -> Arr
     if not some.is_sparse:
         return _typical_scales_of(some.dense(), about_median)
     scales = np.zeros(some.n_features)
-    common = np.flatnonzero(np.bincount(some.matrix.indices) >= FEW_ROWS)
+    common = np.flatnonzero(np.bincount(some.csr.columns) >= FEW_ROWS)
     for part in np.array_split(common, len(common) * some.n_samples // SCALE_CELLS + 1):
         scales[part] = _typical_scales_of(some.columns(part).dense(), about_median)
     return scales
@@ -144,9 +153,10 @@ def column_ranges(samples: Rows) -> Array:
 
 
 def _extremes(block: Samples) -> Array:
-    X = block.matrix
     if block.is_sparse:
-        return sparse_extremes(np.asarray(X.data, float), X.indices.astype(np.intp), X.shape)
+        values, columns, _, shape = block.csr
+        return sparse_extremes(np.asarray(values, float), columns.astype(np.intp), shape)
+    X = block.matrix
     if X.strides[0] == X.itemsize and X.dtype != np.float16:  # which NumPy compares slowly
         return np.array([X.min(axis=0), X.max(axis=0)], float).T
     return dense_extremes(X if X.dtype == np.float32 else block.dense())

@@ -31,7 +31,7 @@ class Derived(Rows):
         self.n_features, self.n_targets, self.dtype = some.n_features, some.n_targets, some.dtype
         self.n_values = some.n_values * self.n_samples // some.n_samples
         self.is_sparse, self.has_offset = some.is_sparse, some.has_offset
-        self.weight_unit = some.weight_unit
+        self.weight_unit, self.source_columns = some.weight_unit, some.source_columns
 
     def sum(
         self,

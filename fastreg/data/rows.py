@@ -50,6 +50,7 @@ class Rows(ABC):
     weight_unit: float
     has_offset: bool
     n_threads: int | None
+    source_columns: Array | None = None  # if these are some of the caller's columns, which
 
     @abstractmethod
     def sum(

@@ -3,19 +3,18 @@
 import functools
 import mmap
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 
 from fastreg.kernels._coerce import as_matrix
 from fastreg.kernels._diagnose import check_matrix
 from fastreg.kernels._frames import Columns
-from fastreg.kernels._rearrange import pick_columns
+from fastreg.kernels._rearrange import has_duplicates, pick_columns
 from fastreg.kernels._reductions import predict, sum_over_rows
-from fastreg.kernels._sparse import Csr
+from fastreg.kernels._sparse import Csr, take_rows
 
+from .compressed import to_scipy
 from .rows import Array, Result, Row, Rows, Sums
 
 # Sparse X with fewer cells is made dense, which gives small problems one answer in any format.
@@ -26,13 +25,6 @@ BLOCK_CELLS = 1 << 17
 WEIGHT_RANGE = 2.0**24
 # A memory map may be larger than memory, so no more than this is copied from one.
 MAPPED_COPY_CELLS = 1 << 21
-
-
-def _has_duplicates(block: "Samples") -> bool:
-    """Indices that are only unsorted, as scikit-learn's vectorisers leave them, need no copy."""
-    merged = block.matrix.copy()
-    merged.sum_duplicates()
-    return bool(merged.nnz < block.n_values)
 
 
 class Samples(Rows):
@@ -55,11 +47,11 @@ class Samples(Rows):
         self.n_samples, self.n_features = self.X.shape
         self.n_values = self.n_samples * self.n_features
         self.n_targets = 1 if y.ndim == 1 else y.shape[1]
-        self._has_been_read = False
+        self._is_checked = self._has_no_duplicates = False
         self._scratch: list[Any] = []
         if isinstance(self.X, Csr):
             if self.n_values <= DENSIFIED_CELLS and weight_unit is None:
-                self.X = self.matrix = self.matrix.toarray()
+                self.X = self.matrix.toarray()
             else:
                 self.n_values = int(self.X.indptr[-1])
         self.is_sparse = isinstance(self.X, Csr)
@@ -74,31 +66,31 @@ class Samples(Rows):
     def _values(self) -> Array | Columns:
         return self.X.values if isinstance(self.X, Csr) else self.X
 
-    @cached_property
-    def matrix(self) -> Any:
-        """X for NumPy and SciPy, which trust sparse indices. Separate columns are copied."""
-        if isinstance(self.X, Columns):
-            return self.X[:]
-        if not isinstance(self.X, Csr):
-            return self.X
-        if not self._has_been_read:
+    @property
+    def csr(self) -> Csr:
+        """Sparse X, whose indices and values have been checked. It may be the caller's."""
+        if not self._is_checked:
             check_matrix(self.X)
-        values = self.X.values
-        return scipy.sparse.csr_array(
-            (values.astype(np.result_type(values, np.float32), copy=False), *self.X[1:3]),
-            self.X.shape,
-        )
+            self._is_checked = True
+        values, columns, indptr, shape = self.X
+        return Csr(values[: indptr[-1]], columns[: indptr[-1]], indptr, shape)
+
+    @property
+    def matrix(self) -> Any:
+        """X for NumPy and SciPy. It is meant for blocks, as all but an array is copied."""
+        if isinstance(self.X, Csr):
+            return to_scipy(self.csr)
+        return self.X[:] if isinstance(self.X, Columns) else self.X
 
     def merge_duplicates(self) -> bool:
-        row_values = self.n_values // self.n_samples
-        if self.matrix.has_canonical_format or not any(
-            map(_has_duplicates, self.blocks(row_values))
-        ):
+        if self._has_no_duplicates:
             return False
-        self.matrix = self.matrix.copy()
-        self.matrix.sum_duplicates()
-        self.X = as_matrix(self.matrix)
-        return True
+        if found := has_duplicates(*self.csr[1:3], self.n_features):
+            merged = self.matrix
+            merged.sum_duplicates()
+            self.X = as_matrix(merged)
+        self._has_no_duplicates = True
+        return found
 
     def in_memory(self, n_cells: int) -> Self | None:
         owner: Any = self._values
@@ -113,15 +105,12 @@ class Samples(Rows):
     def row(self, from_middle: bool = False) -> Row:
         i = self.n_samples // 2 if from_middle else self._weighted_index
         if self.is_sparse:
-            X = self.matrix
+            X = self.csr
             stored = slice(X.indptr[i], X.indptr[i + 1])
-            x = np.bincount(X.indices[stored], X.data[stored].astype(float), self.n_features)
+            x = np.bincount(X.columns[stored], X.values[stored].astype(float), self.n_features)
         else:
-            x = self._rows(i)
+            x = self.X[i]
         return Row(x.astype(np.float64), self.y[i], None if self.offset is None else self.offset[i])
-
-    def _rows(self, rows: int | slice | Array) -> Any:
-        return (self.X if isinstance(self.X, Columns) else self.matrix)[rows]
 
     def sum(
         self,
@@ -138,7 +127,7 @@ class Samples(Rows):
         sums = sum_over_rows(
             summand, loss, *data, coef, intercept, centre, thinning, self.n_threads, self._scratch
         )
-        self._has_been_read |= thinning == 1
+        self._is_checked |= thinning == 1
         return Sums(*sums)
 
     def row_curvatures(self, loss: str, coef: Array, intercept: Array) -> tuple[Array, Sums]:
@@ -154,10 +143,20 @@ class Samples(Rows):
         return predict(self.X, coef, intercept, kind, offset, self.n_threads)
 
     def replacing(self, **changes: Any) -> Self:
+        return self._made_with(changes) if "X" in changes else self._part(self.X, **changes)
+
+    def _made_with(self, changes: dict[str, Any]) -> Self:
         parts: dict[str, Any] = {
-            name: getattr(self, name) for name in ("X", "y", "weight", "offset", "groups")
+            name: getattr(self, name) for name in ("y", "weight", "offset", "groups")
         }
         return type(self)(**parts | changes, n_threads=self.n_threads, weight_unit=self.weight_unit)
+
+    def _part(self, X: Any, **changes: Any) -> Self:
+        """On X or some of its cells, of which all that is known stays true."""
+        part = self._made_with(changes | {"X": X})
+        part._is_checked, part._has_no_duplicates = self._is_checked, self._has_no_duplicates
+        part.source_columns = self.source_columns
+        return part
 
     def mapped(self, function: Callable[["Samples"], "Samples"]) -> "Samples":
         return function(self)
@@ -165,14 +164,22 @@ class Samples(Rows):
     def columns(self, indices: Array) -> Self:
         """A copy of those columns, whose indices ascend."""
         if isinstance(self.X, Columns):
-            return self.replacing(X=np.array([self.X.arrays[j] for j in indices], self.dtype).T)
-        X = self.matrix
-        if not self.is_sparse or X.dtype not in (np.float32, np.float64):
-            return self.replacing(X=X[:, indices])
-        places = np.full(self.n_features, -1, X.indices.dtype)
-        places[indices] = np.arange(len(indices))
-        parts = pick_columns(X.data, X.indices, X.indptr, places)
-        return self.replacing(X=Csr(*parts, (self.n_samples, len(indices))))
+            X: Any = np.array([self.X.arrays[j] for j in indices], self.dtype).T
+        elif self.is_sparse:
+            places = np.full(self.n_features, -1, self.csr.columns.dtype)
+            places[indices] = np.arange(len(indices))
+            X = Csr(*pick_columns(*self.csr[:3], places), (self.n_samples, len(indices)))
+        else:
+            X = self.X[:, indices]
+        return self.with_columns(X, indices)
+
+    def with_columns(self, X: Any, indices: Array) -> Self:
+        """On X, which holds those of the columns."""
+        part = self._part(X)
+        part.source_columns = (
+            indices if self.source_columns is None else self.source_columns[indices]
+        )
+        return part
 
     def weighted_rows(self, rows: slice = slice(None)) -> Self | None:
         """Those of the rows that have a weight; None if none has."""
@@ -187,7 +194,7 @@ class Samples(Rows):
     def taken(self, rows: slice | Array) -> Self:
         parts = {name: getattr(self, name) for name in ("y", "weight", "offset", "groups")}
         given = {name: part[rows] for name, part in parts.items() if part is not None}
-        return self.replacing(X=self._rows(rows), **given)
+        return self._part(take_rows(self.csr, rows) if self.is_sparse else self.X[rows], **given)
 
     def where(self, is_kept: Callable[["Samples"], Array], row_cells: int) -> Array:
         """For each row, whether it has a weight and passes a test, which is put to blocks."""
@@ -204,8 +211,8 @@ class Samples(Rows):
 
     def blocks(self, row_cells: int, fewest_rows: int = 1) -> Iterator[Self]:
         """The rows that have a weight, in blocks for work that takes `row_cells` for each."""
-        if isinstance(self.X, Columns) or not (self.weight is None or self.weight.all()):
-            row_cells = max(row_cells, self.n_values // self.n_samples)  # the blocks are copies
+        if isinstance(self.X, Columns | Csr) or not (self.weight is None or self.weight.all()):
+            row_cells = max(row_cells, self.n_values // self.n_samples)  # the blocks get copied
         n_rows = max(fewest_rows, BLOCK_CELLS // max(row_cells, 1))
         if self.n_samples <= n_rows and self.weight is None:
             yield self

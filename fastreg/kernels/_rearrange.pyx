@@ -1,11 +1,9 @@
 # cython: boundscheck=False, wraparound=False
-"""Copies of CSR: some of its columns, and its transpose."""
+"""Loops over CSR of any dtype: copies of some columns or rows, its transpose, its duplicates."""
 
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy
-
-from ._unaligned cimport unaligned_real as real
 
 import numpy as np
 
@@ -22,35 +20,86 @@ ctypedef fused index:
     int32_t
     int64_t
 
+ctypedef fused position:
+    int32_t
+    int64_t
+
+
+cdef inline void move(char *target, const char *source, Py_ssize_t size) noexcept nogil:
+    if size == 8:  # a constant size is one instruction
+        memcpy(target, source, 8)
+    elif size == 4:
+        memcpy(target, source, 4)
+    elif size == 1:
+        memcpy(target, source, 1)
+    else:
+        memcpy(target, source, size)
+
 
 def pick_columns(
-    const real[:] values, const index[::1] columns, const index[::1] indptr, const index[::1] places
+    cnp.ndarray values, const index[::1] columns, const position[::1] indptr,
+    const index[::1] places,
 ):
     """`places` gives each column its new number, or -1. The indices must have been checked.
 
     It is several times as fast as SciPy, because the loop has no branch to miss.
     """
-    cdef Py_ssize_t row, p, n_kept = 0
+    cdef Py_ssize_t row, p, n_kept = 0, step = values.strides[0], size = values.itemsize
     with nogil:
         for p in range(indptr[indptr.shape[0] - 1]):
             n_kept += places[columns[p]] >= 0
     arrays = (  # each value is written before it is known to stay, so there is room for one more
-        np.empty(n_kept + 1, np.asarray(values).dtype),
+        np.empty(n_kept + 1, values.dtype),
         np.empty(n_kept + 1, np.asarray(columns).dtype),
         np.zeros_like(indptr),
     )
-    cdef real[::1] kept_values = arrays[0]
-    cdef index[::1] kept_columns = arrays[1], kept_indptr = arrays[2]
+    cdef const char *source = values.data
+    cdef char *kept_values = (<cnp.ndarray>arrays[0]).data
+    cdef index[::1] kept_columns = arrays[1]
+    cdef position[::1] kept_indptr = arrays[2]
     cdef index place
     n_kept = 0
     with nogil:
         for row in range(indptr.shape[0] - 1):
             for p in range(indptr[row], indptr[row + 1]):
-                place = places[columns[p]]
-                kept_values[n_kept], kept_columns[n_kept] = values[p], place
+                kept_columns[n_kept] = place = places[columns[p]]
+                move(kept_values + n_kept * size, source + p * step, size)
                 n_kept += place >= 0
             kept_indptr[row + 1] = n_kept
     return arrays[0][:n_kept], arrays[1][:n_kept], arrays[2]
+
+
+def join_runs(cnp.ndarray array, const int64_t[::1] starts, const int64_t[::1] indptr):
+    """Line i of the result is the run of `array` from `starts[i]`, which must lie within it."""
+    cdef cnp.ndarray joined = np.empty(indptr[starts.shape[0]], array.dtype)
+    cdef Py_ssize_t i, p, length, step = array.strides[0], size = array.itemsize
+    cdef const char *source
+    cdef char *target
+    with nogil:
+        for i in range(starts.shape[0]):
+            source, target = array.data + starts[i] * step, joined.data + indptr[i] * size
+            length = indptr[i + 1] - indptr[i]
+            if step == size:
+                memcpy(target, source, length * size)
+            else:
+                for p in range(length):
+                    move(target + p * size, source + p * step, size)
+    return joined
+
+
+def has_duplicates(const index[::1] columns, const position[::1] indptr, Py_ssize_t n_columns):
+    """Whether a cell is stored twice. The indices must have been checked, but need no order."""
+    cdef Py_ssize_t[::1] last_row = np.zeros(n_columns, np.intp)  # counted from 1
+    cdef Py_ssize_t row, p
+    cdef bint found = False
+    with nogil:
+        for row in range(1, indptr.shape[0]):
+            for p in range(indptr[row - 1], indptr[row]):
+                found |= last_row[columns[p]] == row
+                last_row[columns[p]] = row
+            if found:
+                break
+    return found
 
 
 def transposed(cnp.ndarray values, cnp.ndarray columns, cnp.ndarray indptr, Py_ssize_t n_columns):
@@ -97,10 +146,5 @@ cdef bint sort(Lines source, Lines target, index _kind) noexcept nogil:
         for p in range(indptr[row], indptr[row + 1]):
             to = ends[columns[p]]
             ends[columns[p]], (<index *>target.indices)[to] = to + 1, row
-            if size == 8:  # a constant size is one instruction
-                memcpy(target.values + to * 8, source.values + p * source.step, 8)
-            elif size == 4:
-                memcpy(target.values + to * 4, source.values + p * source.step, 4)
-            else:
-                memcpy(target.values + to * size, source.values + p * source.step, size)
+            move(target.values + to * size, source.values + p * source.step, size)
     return True

@@ -4,13 +4,14 @@ It is compiled because on a small matrix these checks would take longer than the
 """
 
 cimport numpy as cnp
+from libc.stdint cimport INT32_MAX
 
 import sys
 from collections import namedtuple
 
 import numpy as np
 
-from ._rearrange import transposed
+from ._rearrange import join_runs, transposed
 
 cnp.import_array()
 
@@ -44,6 +45,24 @@ def by_rows(X):
     if (parts := transposed(values, rows, indptr, shape[0])) is None:
         check_compressed(indptr, rows, shape[0])
     return tuple.__new__(Csr, parts + (shape,))
+
+
+def take_rows(X, rows):
+    """Those rows of `Csr`, given as a slice or as indices. Consecutive ones are views."""
+    values, columns, indptr, (_, n_columns) = X
+    starts, ends = indptr[:-1][rows], indptr[1:][rows]
+    if ((starts < 0) | (ends < starts) | (ends > len(values))).any():
+        raise corrupt("indptr decreases")
+    taken = np.zeros(len(starts) + 1, np.int64)
+    np.cumsum(ends - starts, out=taken[1:])
+    if len(starts) and isinstance(rows, slice) and rows.step in (None, 1):
+        values, columns = values[starts[0] : ends[-1]], columns[starts[0] : ends[-1]]
+    else:
+        starts = np.ascontiguousarray(starts, np.int64)
+        values, columns = join_runs(values, starts, taken), join_runs(columns, starts, taken)
+    if taken[-1] <= INT32_MAX:
+        taken = taken.astype(indptr.dtype, copy=False)
+    return tuple.__new__(Csr, (values, columns, taken, (len(starts), n_columns)))
 
 
 cdef object corrupt(str cause):
