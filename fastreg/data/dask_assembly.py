@@ -9,11 +9,11 @@ import scipy.sparse
 from dask.typing import Key
 from sklearn.utils import _safe_indexing
 
+from fastreg.kernels._naming import ColumnError
+
 from .blas import one_blas_thread
 from .dask_order import UnpairedError, check_rows, is_frame
 
-Parts = dict[str, Any]  # one partition of each argument, by the argument's name
-Work = Callable[[Parts], Any]
 HELD = "held"  # the name of the part that `Pairing.hold` makes
 
 
@@ -23,46 +23,59 @@ class Piece(NamedTuple):
 
 
 class Partition(NamedTuple):
-    pieces: dict[str, list[Piece]]  # of each argument, one below another
+    number: int
+    pieces: dict[str, list[Piece]]  # of each argument, one below another; X is the first
     start: int = 0  # its first row among all, if that is known
+    seen: Any = None  # what the survey found out about it
 
     @property
     def keys(self) -> list[Key]:
         return [key for column in self.pieces.values() for piece in column for key in piece.keys]
 
 
+class Parts(dict[str, Any]):
+    """One partition of each argument, by the argument's name."""
+
+    partition: Partition
+
+
+Work = Callable[[Parts], Any]
+
+
 def assemble_and_work(
-    work: Work,
-    index: int,
-    partition: Partition,
-    shuffled_apart: set[str],
-    is_tentative: bool,
-    *blocks: Any,
+    work: Work, shuffled_apart: set[str], is_tentative: bool, partition: Partition, *blocks: Any
 ) -> Any:
     """If the pairing `is_tentative`, an `UnpairedError` is returned, not raised."""
+    by_key = dict(zip(partition.keys, map(_aligned, blocks), strict=True))
     try:
-        parts = _assemble(partition, shuffled_apart, dict(zip(partition.keys, blocks, strict=True)))
+        parts = _assemble(partition, by_key)
+        given = {name: part for name, part in parts.items() if name != HELD}
+        check_rows(given, partition.start, shuffled_apart)
         with one_blas_thread():
             return work(parts)
     except (TypeError, ValueError) as error:
         if is_tentative and isinstance(error, UnpairedError):
             return error
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"In partition {index}: {error}") from error
+        if isinstance(error, ColumnError):
+            error.name_column(X=blocks[0])
+        raise kind(f"In partition {partition.number}: {error}") from error
 
 
-def _assemble(partition: Partition, shuffled_apart: set[str], blocks: dict[Key, Any]) -> Parts:
+def _aligned(block: Any) -> Any:
+    """A block that has come from another process lies wherever it lay in Dask's message."""
+    if type(block) is tuple:
+        return tuple(map(_aligned, block))
+    return block.copy("K") if isinstance(block, np.ndarray) and not block.flags.aligned else block
+
+
+def _assemble(partition: Partition, blocks: dict[Key, Any]) -> Parts:
     def read(piece: Piece) -> Any:
         block = _side_by_side([blocks[key] for key in piece.keys])
         return block if piece.rows is None else _safe_indexing(block, piece.rows)
 
-    X = read(partition.pieces["X"][0])
-    parts = {"X": X}
-    for name, pieces in list(partition.pieces.items())[1:]:
-        column = list(map(read, pieces))
-        if name != HELD:
-            check_rows(X, name, column, partition.start, name in shuffled_apart)
-        parts[name] = column[0] if len(column) == 1 else _stacked(column)
+    parts = Parts({name: _stacked([*map(read, it)]) for name, it in partition.pieces.items()})
+    parts.partition = partition
     return parts
 
 
@@ -80,7 +93,9 @@ def _side_by_side(blocks: list[Any]) -> Any:
 
 
 def _stacked(blocks: list[Any]) -> Any:
-    blocks = [each for each in blocks if len(each)]
+    if len(blocks) == 1:
+        return blocks[0]
+    blocks = [each for each in blocks if len(each)] or blocks[:1]
     if is_frame(blocks[0]):
         return sys.modules["pandas"].concat(blocks)
     return _library_for(blocks).concatenate(blocks)

@@ -1,13 +1,18 @@
 """Refuses arguments whose rows may not lie in the order of X's."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
-from dask.core import get_dependencies
+from dask.highlevelgraph import HighLevelGraph
 from dask.typing import Key
-from dask.utils import is_dataframe_like, is_series_like
 from sklearn.utils.validation import _num_samples
+
+from fastreg.kernels._frames import is_instance
+
+# How Dask names the store of a shuffle on disk. It has no public mark; a test watches the name.
+DISK_STORE = "zpartd"
 
 
 class UnpairedError(ValueError):
@@ -16,56 +21,59 @@ class UnpairedError(ValueError):
 
 def is_frame(data: Any) -> bool:
     """A pandas or Dask DataFrame or Series."""
-    return bool(is_dataframe_like(data) or is_series_like(data))
+    libraries, kinds = ("pandas", "dask.dataframe"), ("DataFrame", "Series")
+    return any(is_instance(data, library, kind) for library in libraries for kind in kinds)
 
 
 def shuffles_behind(tasks: Mapping[Key, Any], keys: list[Key]) -> set[Key]:
     """The shuffles on disk that deal out the rows of these partitions, by the keys of their
     stores. Unlike Dask's other shuffles, they give another order each time that they run."""
     stores: set[Key] = {
-        key for key in tasks if isinstance(key, tuple) and str(key[0]).startswith("zpartd")
+        key for key in tasks if isinstance(key, tuple) and str(key[0]).startswith(DISK_STORE)
     }
     if not stores:
         return set()
+    inputs = HighLevelGraph.from_collections("tasks", tasks).get_all_dependencies()
     # What all partitions share, such as a table to look values up in, does not order them.
-    own = _ancestors(tasks, keys[:1]) - _ancestors(tasks, keys[1:][-1:])
-    return stores.intersection(each for key in own for each in get_dependencies(tasks, key))
+    own = _ancestors(inputs, keys[:1]) - _ancestors(inputs, keys[1:][-1:])
+    return stores.intersection(each for key in own for each in inputs[key])
 
 
-def _ancestors(tasks: Mapping[Key, Any], keys: list[Key]) -> set[Key]:
+def _ancestors(inputs: Mapping[Key, set[Key]], keys: list[Key]) -> set[Key]:
     found: set[Key] = set()
-    while new := {key for key in keys if key in tasks} - found:
+    while new := {key for key in keys if key in inputs} - found:
         found |= new
-        keys = [each for key in new for each in get_dependencies(tasks, key)]
+        keys = [each for key in new for each in inputs[key]]
     return found
 
 
-def check_rows(X: Any, name: str, column: list[Any], start: int, is_shuffled_apart: bool) -> None:
-    """`column` holds the blocks, one below another, that go with X's rows from `start` on."""
-    lengths = [_num_samples(each) for each in column]
-    if sum(lengths) != _num_samples(X):
-        raise UnpairedError(
-            f"X has {_num_samples(X)} rows and {name} has {sum(lengths)}. Give them the same "
-            "partitions, and persist data whose rows change from one read to the next"
-        )
-    are_frames = is_frame(X) and is_frame(column[0])
-    if is_shuffled_apart and sum(lengths) and not (are_frames and _names_rows(X.index)):
-        raise ValueError(
-            f"X and {name} do not come from one run of a merge or shuffle, and each run puts the "
-            "rows in another order. Pass both as columns of one Dask DataFrame, or persist that "
-            "frame before taking them from it"
-        )
-    if not are_frames:
-        return
-    for each, top in zip(column, np.cumsum([0, *lengths]), strict=False):
-        ours, theirs = X.index[top : top + len(each)], each.index
-        if not len(each) or ours.equals(theirs):
-            continue
-        if is_shuffled_apart or not all(_only_counts(it, start + top) for it in (ours, theirs)):
+def check_rows(parts: dict[str, Any], start: int, shuffled_apart: set[str]) -> None:
+    """`parts` holds X's rows from `start` on, and what goes with them."""
+    (_, X), *others = parts.items()
+    for name, part in others:
+        if (n_rows := _num_samples(part)) != _num_samples(X):
             raise UnpairedError(
-                f"X and {name} have different indexes, so their rows may be in different orders "
-                "(dask.dataframe.from_pandas sorts by index). Take both from one frame, or pass "
-                f"{name} as an array to pair the rows by position"
+                f"X has {_num_samples(X)} rows and {name} has {n_rows}. Give them the same "
+                "partitions, and persist data whose rows change from one read to the next"
+            )
+        is_unsure = name in shuffled_apart and n_rows
+        if is_unsure and not (is_frame(X) and is_frame(part) and _names_rows(X.index)):
+            raise ValueError(
+                f"X and {name} do not come from one run of a merge or shuffle, and each run puts "
+                "the rows in another order. Pass both as columns of one Dask DataFrame, or persist "
+                "that frame before taking them from it"
+            )
+    indexes = [(name, part.index) for name, part in parts.items() if is_frame(part) and len(part)]
+    for (first, ours), (name, theirs) in product(indexes[:1], indexes[1:]):
+        if ours.equals(theirs):
+            continue
+        if name in shuffled_apart or not (
+            _only_counts(ours, start) and _only_counts(theirs, start)
+        ):
+            raise UnpairedError(
+                f"{first} and {name} have different indexes, so their rows may be in different "
+                "orders (dask.dataframe.from_pandas sorts by index). Take both from one frame, or "
+                f"pass {name} as an array to pair the rows by position"
             )
 
 

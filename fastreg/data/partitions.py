@@ -11,7 +11,7 @@ import scipy.sparse
 
 from fastreg.kernels._diagnose import check_finite, check_matrix
 
-from .dask_assembly import Parts, Work
+from .dask_assembly import Parts
 from .dask_pairing import SMALL_RESULT, Pairing
 from .rows import Array, Result, Row, Rows, Sums, add_each
 from .samples import WEIGHT_RANGE, Samples
@@ -37,7 +37,7 @@ class Draw(NamedTuple):
 
 
 class Partitions(Rows):
-    """`readers[i]` makes partition i's samples, anew for each task, since they hold scratch memory.
+    """`read` makes a partition's samples, anew for each task, since they hold scratch memory.
 
     The first sample suits a fit of `n_parameters`.
     """
@@ -45,13 +45,13 @@ class Partitions(Rows):
     def __init__(
         self,
         pairing: Pairing,
-        readers: dict[int, Reader],
+        read: Reader,
         n_samples: int,
         n_values: int,
         n_threads: int | None,
         n_parameters: int,
     ) -> None:
-        self._pairing, self._readers = pairing, readers
+        self._pairing, self._read = pairing, read
         self._changes: tuple[Change, ...] = ()
         self._may_have_duplicates = True
         self.n_samples, self.n_values, self.n_threads = n_samples, n_values, n_threads
@@ -66,14 +66,10 @@ class Partitions(Rows):
             self._draw(n_rows)
 
     def _round(
-        self, work: Callable[..., Any], combine: Any, n_bytes: int, *, by_index: bool = False
+        self, work: Callable[..., Any], combine: Any, n_bytes: int, *, by_number: bool = False
     ) -> Any:
-        def work_for(i: int) -> Work:
-            own = partial(work, i) if by_index else work
-            return partial(_on_partition, self._readers[i], self._changes, own, errors)
-
-        errors = np.geterr()
-        return self._pairing.graph.reduce(self._pairing.jobs(work_for), combine, n_bytes)
+        on_parts = partial(_on_partition, self._read, self._changes, work, by_number, np.geterr())
+        return self._pairing.reduce(on_parts, combine, n_bytes)
 
     @property
     def _most_sample_rows(self) -> int:
@@ -83,7 +79,7 @@ class Partitions(Rows):
     def _draw(self, n_rows: int) -> None:
         n_rows = min(max(n_rows, FEWEST_SAMPLE_ROWS), self._most_sample_rows)
         work = partial(_draw_from, n_rows / self._n_weighted)
-        draw: Draw = self._round(work, _join_draws, SMALL_RESULT, by_index=True)
+        draw: Draw = self._round(work, _join_draws, SMALL_RESULT, by_number=True)
         n_expected = min(n_rows, draw.n_weighted)
         self._n_weighted, self.total_weight, self._top_weight = draw[1:]
         if sum(block.n_samples for block in draw.blocks) < n_expected / 4:  # most have no weight
@@ -164,7 +160,8 @@ def _rows_for(n_parameters: int) -> int:
 def _on_partition(
     read: Reader,
     changes: tuple[Change, ...],
-    work: Callable[[Samples], Any],
+    work: Callable[..., Any],
+    by_number: bool,
     errors: Any,
     parts: Parts,
 ) -> Any:
@@ -174,7 +171,7 @@ def _on_partition(
         with np.errstate(**errors):
             for change in changes:
                 part = change(part)
-            return work(part)
+            return work(parts.partition.number, part) if by_number else work(part)
     except ValueError:
         _check_cells(given)  # a block or a sample has row numbers of its own
         raise
@@ -220,11 +217,11 @@ def _in_unit(unit: float, part: Samples) -> Samples:
     return part
 
 
-def _draw_from(share: float, index: int, part: Samples) -> Draw:
+def _draw_from(share: float, number: int, part: Samples) -> Draw:
     """At random, since a stride can fall in step with the data; seeded, so that fits repeat."""
     weighted = None if part.weight is None else np.flatnonzero(part.weight)
     n_weighted = part.n_samples if weighted is None else len(weighted)
-    random = np.random.default_rng(index)
+    random = np.random.default_rng(number)
     n_rows = min(int(share * n_weighted + random.random()), n_weighted)
     rows = np.sort(random.choice(n_weighted, n_rows, replace=False))
     rows = rows if weighted is None else weighted[rows]

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from dask.core import flatten
 
 from ..data.dask_assembly import Parts
-from ..data.dask_graph import is_dask_array
+from ..data.dask_collections import block_keys, is_dask_array
 from ..data.dask_order import check_rows, is_frame, shuffles_behind
 from ..data.dask_pairing import Pairing
+from ..kernels._axes import AxisLabels, column_labels
 from ..kernels._coerce import as_array, is_dask
 from ..kernels._frames import Columns
 from ..kernels._sparse import is_sparse
@@ -17,13 +17,13 @@ from .parameters import thread_count
 from .weights import read_sample_weight
 
 
-def pair(model: Any, X: Any, **others: Any) -> Pairing:
+def pair(model: Any, X: Any, is_for_lazy_result: bool = False, **others: Any) -> Pairing:
     """A scalar weight is left out: it stands for all rows, and `scalar_weight` reads it."""
     if (is_frame(X) or is_dask_array(X)) and X.ndim != 2:
         raise ValueError(f"X must be 2-D (n_samples, n_features), got {X.ndim}-D input")
     if scalar_weight(others.get("sample_weight")) is not None:
         del others["sample_weight"]
-    return Pairing(X, others, thread_count(model.n_jobs))
+    return Pairing(X, others, thread_count(model.n_jobs), is_for_lazy_result)
 
 
 def collected(X: Any, **others: Any) -> list[Any]:
@@ -31,10 +31,10 @@ def collected(X: Any, **others: Any) -> list[Any]:
     lazy = {name: each for name, each in others.items() if is_dask(each)}
     for name, each in lazy.items():
         others[name] = each.compute()
-        tasks, keys = dict(each.__dask_graph__()), list(flatten(each.__dask_keys__()))
+        tasks, keys = dict(each.__dask_graph__()), block_keys(each.__dask_keys__())
         is_shuffled = bool(shuffles_behind(tasks, keys))
         if is_shuffled or (is_frame(X) and is_frame(each)):
-            check_rows(X, name, [others[name]], 0, is_shuffled)
+            check_rows({"X": X, name: others[name]}, 0, {name} if is_shuffled else set())
     return list(others.values())
 
 
@@ -56,11 +56,10 @@ def feature_names(X: Any) -> list[str] | None:
     return read_features(row_of_zeros(X), None)[1]
 
 
-def read_block(block: Any, names: list[str] | None) -> Any:
-    X, found = read_features(block, None)
-    if names is not None and found != names:
-        raise ValueError(f"X has the columns {found}, but its Dask metadata says {names}")
-    return X
+def read_block(block: Any, columns: AxisLabels | None) -> Any:
+    if columns is not None and (found := column_labels(block)) != columns:
+        raise ValueError(f"X has the columns {found}, but its Dask metadata says {columns}")
+    return read_features(block, None)[0]
 
 
 def read_weights(parts: Parts, scalar: Array | None) -> Array | None:

@@ -1,22 +1,21 @@
 """Lazy predictions for X on Dask, and scores that are summed on the workers."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import dask.array
 import numpy as np
-from dask.highlevelgraph import HighLevelGraph
 from sklearn.metrics import r2_score
 
 from ..data.dask_assembly import Parts
-from ..data.dask_graph import new_name
 from ..data.rows import add_each
+from ..kernels._axes import AxisLabels, column_labels
 from ..kernels._coerce import is_dask
 from ..kernels._diagnose import check_finite, check_weights
 from ..kernels._reductions import predict
+from .absent_classes import excluding_absent
 from .dask_inputs import (
     collected,
-    feature_names,
     pair,
     read_block,
     read_weights,
@@ -27,13 +26,15 @@ from .inputs import Array, read_offset, read_targets, require_y
 from .metrics import accuracy
 
 
-class Predictor(NamedTuple):
+@dataclass(frozen=True)
+class Predictor:
     """A copy of what a model predicts with, so that a later fit does not reach it."""
 
     coef: Array
     intercept: Array
     kind: Any
-    names: list[str] | None
+    columns: AxisLabels | None
+    outputs: AxisLabels | None
     n_threads: int
     no_rows: Array  # a prediction's dtype and columns
 
@@ -41,37 +42,30 @@ class Predictor(NamedTuple):
         n_rows = parts["X"].shape[0]
         if not n_rows:
             return self.no_rows
-        X = read_block(parts["X"], self.names)
+        X = read_block(parts["X"], self.columns)
         if X.shape[1] != self.coef.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but the model has {self.coef.shape[1]}")
-        offset = read_offset(parts.get("offset"), n_rows, len(self.coef))
+        offset = read_offset(parts.get("offset"), n_rows, len(self.coef), self.outputs)
         return predict(X, self.coef, self.intercept, self.kind, offset, self.n_threads)
 
 
-def _prepare(model: Any, X: Any, kind: str, offset: Any, **others: Any) -> tuple[Predictor, Any]:
-    pairing = pair(model, X, offset=offset, **others)
+def _predictor(model: Any, X: Any, kind: str, offset: Any, n_threads: int) -> Predictor:
     coef = np.array(model.coef_, np.float64, ndmin=2)
     # A row of zeros meets all the checks of the model, its features and the offset, here and now.
     row = row_of_zeros(X, coef.shape[1])
     no_rows = model._predict(row, None if offset is None else np.zeros((1, len(coef))), kind)[:0]
     intercept = np.full(len(coef), model.intercept_, np.float64)
-    n_threads = pairing.graph.kernel_threads(len(pairing.partitions))
-    return Predictor(coef, intercept, kind, feature_names(X), n_threads, no_rows), pairing
+    if model._is_present is not None and kind != "scores":
+        intercept = excluding_absent(intercept, model._is_present)
+    labels = column_labels(X), model._output_labels()
+    return Predictor(coef, intercept, kind, *labels, n_threads, no_rows)
 
 
 def predict_lazily(model: Any, X: Any, offset: Any, kind: str) -> Any:
-    """A Dask array with X's partitions."""
-    predictor, pairing = _prepare(model, X, kind, offset)
-    predictor = predictor._replace(n_threads=1)  # any scheduler may come to compute it
-    name, columns = new_name("predict"), predictor.no_rows.shape[1:]
-    graph = pairing.graph.tasks | pairing.graph.futures
-    for i, job in enumerate(pairing.jobs(lambda i: predictor)):
-        key = (name, i, *(0 for _ in columns))
-        graph[key] = job.task(key)
-    lengths = tuple(pairing.lengths or [np.nan] * len(pairing.partitions))
-    layers = HighLevelGraph.from_collections(name, graph)
-    chunks, meta = (lengths, *zip(columns)), predictor.no_rows
-    return dask.array.Array(layers, name, chunks, meta=meta)
+    """A Dask array with the chunks of X's values."""
+    pairing = pair(model, X, is_for_lazy_result=True, offset=offset)
+    predictor = _predictor(model, X, kind, offset, 1)  # any scheduler may come to compute it
+    return pairing.lazy_array(predictor, predictor.no_rows)
 
 
 class Errors(NamedTuple):
@@ -90,14 +84,15 @@ def score_on_dask(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -
         return float(model.score(X, y, sample_weight, offset=offset))
     require_y(y, model)
     kind = "class" if model._is_classifier else "scores"
-    predictor, pairing = _prepare(model, X, kind, offset, y=y, sample_weight=sample_weight)
+    pairing = pair(model, X, offset=offset, y=y, sample_weight=sample_weight)
+    predictor = _predictor(model, X, kind, offset, pairing.kernel_threads)
     scalar = scalar_weight(sample_weight)
     if not model._is_classifier:
-        errors = pairing.survey(lambda i: partial(_errors, predictor, scalar), _join_errors)
+        errors = pairing.survey(partial(_errors, predictor, scalar), _join_errors)
         _check_total(errors.weight)
         return _r_squared(errors)
     count = partial(_hits, predictor, scalar, model.classes_)
-    hits, total_weight = pairing.survey(lambda i: count, add_each)
+    hits, total_weight = pairing.survey(count, add_each)
     _check_total(total_weight)
     return float(hits / total_weight)
 
@@ -133,7 +128,7 @@ def _hits(
 
 
 def _errors(predictor: Predictor, scalar: Array | None, parts: Parts) -> Errors:
-    weight, targets = _weights(parts, scalar), read_targets(parts["y"])
+    weight, targets = _weights(parts, scalar), read_targets(parts["y"], predictor.outputs)
     check_finite(targets, "y")
     y = np.asarray(targets, np.float64).reshape(len(weight), -1)
     predicted = predictor(parts).reshape(len(weight), -1)

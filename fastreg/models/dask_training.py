@@ -11,9 +11,11 @@ from sklearn.utils.validation import column_or_1d
 from ..data.dask_assembly import HELD, Parts
 from ..data.partitions import Partitions
 from ..data.samples import Samples
+from ..kernels._axes import AxisLabels, column_labels
 from ..kernels._coerce import as_matrix, is_dask
 from ..kernels._diagnose import check_matrix, check_weights
 from ..kernels._sparse import is_sparse
+from .absent_classes import count_outputs, narrow_offset
 from .dask_inputs import (
     collected,
     feature_names,
@@ -26,8 +28,8 @@ from .dask_inputs import (
 from .inputs import Array, read_offset, read_targets
 from .labels import Labels, encode_labels, recode
 from .parameters import thread_count
-from .training import Training, check_classes, codes_among, outputs_for, read_training, squeezed
-from .weights import class_factors, class_totals, row_weights
+from .training import Training, codes_among, output_labels, read_training, settle_classes, squeezed
+from .weights import class_totals, row_weights, weigh_totals
 
 ROWS_CHANGED = (
     "X or what goes with it holds other rows than when they were first read. A fit reads them "
@@ -58,7 +60,8 @@ class Reading(NamedTuple):
 
     is_classifier: bool
     counts_classes: bool
-    names: list[str] | None
+    columns: AxisLabels | None
+    outputs: AxisLabels | None  # what the columns of an offset stand for
     scalar_weight: Array | None
     is_held: bool
     n_threads: int
@@ -68,6 +71,7 @@ class Reading(NamedTuple):
     found: Any = None  # the classes in y
     codes: Any = None  # of each of those, in the fit
     factors: Array | None = None  # their class weights
+    is_present: Array | None = None
 
 
 def read_dask_training(
@@ -78,16 +82,17 @@ def read_dask_training(
         *given, groups = collected(X, **others)
         groups = None if groups is None else np.asanyarray(groups)
         return read_training(model, X, *given, classes=classes, groups=groups)
-    pairing = pair(model, X, **others)
+    pairing, names = pair(model, X, **others), feature_names(X)
     reading = Reading(
         is_classifier=model._is_classifier,
         counts_classes=getattr(model, "class_weight", None) == "balanced",
-        names=feature_names(X),
+        columns=column_labels(X),
+        outputs=column_labels(y),
         scalar_weight=scalar_weight(sample_weight),
         is_held=pairing.is_held,
-        n_threads=pairing.graph.kernel_threads(len(pairing.partitions)),
+        n_threads=pairing.kernel_threads,
     )
-    survey = pairing.survey(lambda i: partial(_survey, reading, i), _join)
+    survey = pairing.survey(partial(_survey, reading), _join)
     seen: dict[int, Seen] = survey.partitions
     n_features, y_shape = _common_shape(seen)
     n_samples = sum(each.n_rows for each in seen.values())
@@ -104,20 +109,23 @@ def read_dask_training(
     if model._is_classifier:
         column_or_1d(np.zeros((1, *y_shape)), warn=True)  # here, not on each worker
         classes, reading = _settle_classes(model, survey, classes, reading, n_samples)
-        n_parameters = reading.n_outputs * (n_features + 1)
+        is_present = reading.is_present
+        n_fitted = count_outputs(len(classes) if is_present is None else int(is_present.sum()))
+        n_parameters = n_fitted * (n_features + 1)
 
-    pairing.partitions = {i: pairing.partitions[i] for i in seen}
+    pairing.partitions = {i: pairing.partitions[i]._replace(seen=seen[i]) for i in seen}
     if reading.is_held:  # otherwise y is read anew with X, and so stays paired with it
         pairing.hold(partial(_read_beside_X, reading))
     rows = Partitions(
         pairing,
-        {i: partial(_read_samples, reading, each) for i, each in seen.items()},
+        partial(_read_samples, reading),
         n_samples,
         sum(each.n_values for each in seen.values()),
         thread_count(model.n_jobs),
         n_parameters,
     )
-    return Training(rows, reading.names, classes, 1 if model._is_classifier else 1 + len(y_shape))
+    y_ndim = 1 if model._is_classifier else 1 + len(y_shape)
+    return Training(rows, names, classes, y_ndim, is_present=reading.is_present)
 
 
 def _common_shape(seen: dict[int, Seen]) -> tuple[int, tuple[int, ...]]:
@@ -135,15 +143,17 @@ def _common_shape(seen: dict[int, Seen]) -> tuple[int, tuple[int, ...]]:
 def _settle_classes(
     model: Any, survey: Survey, classes: Array | None, reading: Reading, n_samples: int
 ) -> tuple[Array, Reading]:
-    found, totals = survey.classes, survey.totals
-    factors = class_factors(model.class_weight, found, totals) if model.class_weight else None
-    is_kept = (totals > 0) & (True if factors is None else factors > 0)
-    if classes is None:
-        classes = found[is_kept]
-        check_classes(classes, len(found), n_samples)
-    codes = codes_among(classes, Labels(found[is_kept], (is_kept.cumsum() - 1) * is_kept))
-    n_outputs = outputs_for(classes)
-    return classes, reading._replace(n_outputs=n_outputs, found=found, codes=codes, factors=factors)
+    found = survey.classes
+    has_weight, factors = weigh_totals(model.class_weight, found, survey.totals)
+    classes, is_present, codes = settle_classes(found, has_weight, classes, n_samples)
+    return classes, reading._replace(
+        outputs=output_labels(classes, None),
+        n_outputs=count_outputs(len(classes)),
+        found=found,
+        codes=np.arange(len(found)) if codes is None else codes,
+        factors=factors,
+        is_present=is_present,
+    )
 
 
 def _read_y(reading: Reading, y: Any) -> Labels:
@@ -155,8 +165,8 @@ def _read_y(reading: Reading, y: Any) -> Labels:
     return encode_labels(y)
 
 
-def _survey(reading: Reading, index: int, parts: Parts) -> Survey:
-    X, labels = read_block(parts["X"], reading.names), _read_y(reading, parts["y"])
+def _survey(reading: Reading, parts: Parts) -> Survey:
+    X, labels = read_block(parts["X"], reading.columns), _read_y(reading, parts["y"])
     weight = read_weights(parts, reading.scalar_weight)
     if is_sparse(X):
         check_matrix(as_matrix(X))  # SciPy trusts the indices
@@ -171,10 +181,10 @@ def _survey(reading: Reading, index: int, parts: Parts) -> Survey:
         None if reading.is_held else fingerprint(X, labels.codes, parts),
     )
     if not reading.is_classifier:
-        return Survey({index: seen}, labels.classes, np.zeros(0))
+        return Survey({parts.partition.number: seen}, labels.classes, np.zeros(0))
     is_counted = reading.counts_classes or weight is not None  # or each has some weight
     totals = class_totals(labels, weight) if is_counted else np.ones(len(labels.classes))
-    return Survey({index: seen}, labels.classes, totals)
+    return Survey({parts.partition.number: seen}, labels.classes, totals)
 
 
 def _join(first: Survey, second: Survey) -> Survey:
@@ -198,15 +208,17 @@ def _read_beside_X(reading: Reading, parts: Parts, labels: Labels | None = None)
         if reading.factors is not None:
             weight = row_weights(reading.factors[places], y, weight, reading.dtype == np.float32)
         y = recode(y, reading.codes[places])
-    offset = read_offset(parts.get("offset"), len(y), reading.n_outputs)
+    offset = read_offset(parts.get("offset"), len(y), reading.n_outputs, reading.outputs)
+    offset = narrow_offset(offset, reading.is_present)
     groups = np.asanyarray(parts["groups"]) if "groups" in parts else None
     return squeezed(y), weight, offset, groups
 
 
-def _read_samples(reading: Reading, seen: Seen, parts: Parts) -> Samples:
+def _read_samples(reading: Reading, parts: Parts) -> Samples:
+    seen: Seen = parts.partition.seen
     if parts["X"].shape[0] != seen.n_rows:
         raise ValueError(ROWS_CHANGED)
-    X, labels = read_block(parts["X"], reading.names), None
+    X, labels = read_block(parts["X"], reading.columns), None
     if seen.fingerprint is not None:
         labels = _read_y(reading, parts["y"])
         if fingerprint(X, labels.codes, parts) != seen.fingerprint:

@@ -16,7 +16,6 @@ from large_problems import assert_same_fit, cluster_client, frame_of, make_probl
 
 from fastreg import LinearRegression, LogisticRegression, summary
 from fastreg.data import partitions
-from fastreg.data.dask_graph import Graph
 from fastreg.data.samples import Samples
 from fastreg.models.training import read_training
 
@@ -111,12 +110,6 @@ def test_x_stays_where_it_is_and_nothing_is_left(client, problem):
     while "fastreg" in str(dict(client.who_has())):
         assert time.monotonic() < deadline
         time.sleep(0.01)
-
-
-def test_persisted_data_is_asked_directly(client, problem, monkeypatch):
-    rows = read_training(LogisticRegression(), *dask.persist(*problem[:2])).rows
-    monkeypatch.setattr(Graph, "_run", None)
-    assert rows.column_sums("curved_X").weight == 60_000
 
 
 def test_a_bad_cell(client):

@@ -89,8 +89,11 @@ def test_rows_without_weight_do_not_count():
     weight = (np.arange(len(y)) % 200 == 7) & (y != 1)
     X[~weight] = 1e200
     data = da.from_array(X, (7000, -1)), y, {"sample_weight": weight}
-    model = assert_same_fit(LogisticRegression(), data, (X[weight], y[weight]), rtol=1e-3)
-    assert model.classes_.tolist() == [0, 2]
+    model = assert_same_fit(LogisticRegression(), data, (X, y, data[2]), rtol=1e-3)
+    assert model.classes_.tolist() == [0, 1, 2]
+    expected = LogisticRegression().fit(X[weight], y[weight]).predict_proba(X[weight])
+    found = model.predict_proba(da.from_array(X[weight], (70, -1))).compute()
+    np.testing.assert_allclose(found, np.insert(expected, 1, 0, axis=1), rtol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_parquet_with_a_filter(table, tmp_path):
     )
     model = assert_same_fit(LogisticRegression(), data, plain)
     assert model.feature_names_in_.tolist() == FEATURES
-    predicted = frame.assign(predicted=model.predict(frame[FEATURES])).compute().predicted
+    predicted = model.predict(frame[FEATURES]).compute()
     assert predicted.tolist() == model.predict(kept[FEATURES]).tolist()
 
 
@@ -74,7 +74,7 @@ def test_a_missing_value_is_reported_with_its_partition(table):
     table = table.astype({"x2": "Float64"})
     table.loc[2003, "x2"] = pd.NA
     frame = dd.from_pandas(table, 3)
-    with pytest.raises(ValueError, match="partition 2: X contains NaN at row 3, column 2"):
+    with pytest.raises(ValueError, match="partition 2: X contains NaN at row 3, column 'x2'"):
         LogisticRegression().fit(frame[FEATURES], frame.label)
     with pytest.raises(ValueError, match=r"partition \d: .*(string|text)"):
         Ridge().fit(frame[["x0", "label"]], frame.weight)

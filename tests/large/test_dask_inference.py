@@ -29,11 +29,12 @@ def test_a_summary(n_classes, cov_type, form):
     X, y = X[np.argsort(y)], np.sort(y)
     more = {"sample_weight": np.arange(3000) // 800}
     model = (LogisticRegression(C=np.inf) if n_classes else LinearRegression()).fit(X, y, **more)
+    options = {"cov_type": cov_type, "weight_type": "frequency"}
     if cov_type == "cluster":
         more["groups"] = (np.arange(3000) % 41).astype(str)
     cut = {name: split(each, (5, 2995)) for name, each in more.items()}
-    ours = fastreg.summary(model, split(form(X), known=False), split(y), cov_type=cov_type, **cut)
-    expected = fastreg.summary(model, X, y, cov_type=cov_type, **more)
+    ours = fastreg.summary(model, split(form(X), known=False), split(y), **options, **cut)
+    expected = fastreg.summary(model, X, y, **options, **more)
     np.testing.assert_allclose(ours.covariance, expected.covariance, rtol=1e-6, atol=1e-12)
     assert ours.null_deviance == pytest.approx(expected.null_deviance)
 
