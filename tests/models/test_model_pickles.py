@@ -3,19 +3,23 @@
 import copy
 import io
 import pickle
+import pickletools
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 import sklearn
 from model_problems import each_model, problem
 
+import fastreg
 from fastreg import LogisticRegression, SeparationWarning
 
 # Never regenerate this file: a new format gets a new one beside it.
 FORMAT_1 = Path(__file__).with_name("format_1.pickle")
+RELEASE_0_3_0 = Path(__file__).with_name("release_0_3_0.pickle")
 
 
 def classes_in(pickled):
@@ -40,6 +44,75 @@ def test_a_pickle_names_only_the_public_class(Model):
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model), sklearn.clone(model)):
         requests = twin.get_metadata_routing().fit.requests
         assert requests == {"sample_weight": True, "offset": "exposure"}
+
+
+def path_of(model):
+    return lambda X, y, **more: fastreg.regularization_path(model, X, y, penalties=3, **more)
+
+
+FITS = {
+    "logistic": LogisticRegression(warm_start=True).fit,
+    "loose": LogisticRegression(C=np.inf, tol=1e-3).fit,
+    "firth": LogisticRegression(C=np.inf, firth=True).fit,
+    "linear": fastreg.LinearRegression().fit,
+    "ridge": fastreg.Ridge(standardize=True).fit,
+    "lasso": fastreg.Lasso(0.01).fit,
+    "net": fastreg.ElasticNet(0.01, positive=True).fit,
+    "logistic search": fastreg.LogisticRegressionCV(Cs=3, cv=2, scoring="roc_auc").fit,
+    "net search": fastreg.ElasticNetCV(alphas=3, cv=2, scoring="r2").fit,
+    "logistic path": path_of(LogisticRegression(l1_ratio=1)),
+    "ridge path": path_of(fastreg.Ridge(standardize=True)),
+}
+
+
+def bytes_in(pickled):
+    """All that arrays hold."""
+    arguments = (argument for _, argument, _ in pickletools.genops(pickled))
+    return b"".join(each for each in arguments if isinstance(each, bytes | bytearray))
+
+
+@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array, pd.DataFrame])
+@pytest.mark.filterwarnings("ignore:.*edge of the grid")
+def test_a_pickle_holds_no_row_and_no_internal_class(name, form):
+    X, y = problem(3, 9000)
+    offset = X[:, :3] / 3 if "logistic" in name or name in ("loose", "firth") else X[:, 0] / 3
+    fitted = FITS[name](form(X), y, sample_weight=(y > 0) * 1.5, offset=offset)
+    pickled = pickle.dumps(fitted)
+    assert classes_in(pickled) <= {f"fastreg.{each}" for each in fastreg.__all__}
+    assert len(pickled) < len(X) / 2  # not even half a byte a row
+    held = bytes_in(pickled)
+    assert not any(cell.tobytes() in held for cell in X.ravel())
+
+
+def test_a_display_holds_no_row_and_no_internal_class():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    X, y = problem(3)
+    search = fastreg.ElasticNetCV(alphas=20).fit(X, y)
+    displays = [
+        fastreg.CrossValidationDisplay.from_estimator(search, ax=figure.gca()),
+        fastreg.CoefficientPathDisplay.from_estimator(fastreg.Lasso(), X, y, ax=figure.gca()),
+    ]
+    pickled = pickle.dumps(displays)
+    ours = {name for name in classes_in(pickled) if name.startswith("fastreg")}
+    assert ours <= {f"fastreg.{each}" for each in fastreg.__all__}
+    held = bytes_in(pickled)
+    assert not any(cell.tobytes() in held for cell in X.ravel())
+
+
+def test_what_release_0_3_0_pickled_opens_whole():
+    """The file holds X, y, and for each model or path its attributes and predictions that day."""
+    X, y, cases = pickle.loads(RELEASE_0_3_0.read_bytes())
+    assert len(cases) == 7
+    for model, attributes, expected in cases.values():
+        if isinstance(model, fastreg.RegularizationPath):
+            model = model.model_at(2)
+        np.testing.assert_equal({name: getattr(model, name) for name in attributes}, attributes)
+        found = getattr(model, "predict_proba", model.predict)(X)
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+    model, _, expected = cases["class without weight"]
+    assert model.classes_.tolist() == [1, 2]
+    np.testing.assert_allclose(model.fit(X, y, y > 0).predict_proba(X)[:, 1:], expected)
 
 
 def test_the_warning_pickles_by_its_public_name():

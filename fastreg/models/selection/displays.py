@@ -186,13 +186,13 @@ class CrossValidationDisplay:
             )
         check_is_fitted(estimator)
         fitted, parameter = vars(estimator), estimator._plain_class._penalty_name
-        means, errors = mean_and_error(fitted["scores_"])
+        means = mean_and_error(fitted["scores_"])[0]
         scoring = estimator.scoring or estimator._own_scoring
         name = scoring if isinstance(scoring, str) else "score"
         return cls(
             penalties=np.broadcast_to(fitted[f"{estimator._grid_name}_"], means.shape),
             mean_scores=-means if name.startswith("neg_") else means,
-            standard_errors=errors,
+            standard_errors=fitted["standard_errors_"],
             l1_ratios=fitted["l1_ratios_"],
             chosen=fitted[f"{parameter}_"],
             parameter=parameter,
