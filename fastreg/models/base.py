@@ -12,33 +12,23 @@ from ..kernels._axes import (
     check_column_order,
     check_row_order,
     match_columns,
-    match_index,
 )
-from ..kernels._coerce import as_array, is_dask
+from ..kernels._coerce import is_dask
 from ..kernels._naming import ColumnError
 from ..kernels._reductions import predict
-from ..solvers.settings import Fit, Model, Settings
+from ..solvers.settings import Fit, Settings
 from . import pickling
-from .absent_classes import excluding_absent, narrow_bounds, narrow_model
+from .absent_classes import excluding_absent, narrow_bounds
 from .inputs import Array, any_dask, read_features, read_offset
 from .parameters import MAX_ITER, thread_count
 from .penalties import read_penalty
 from .reporting import OnStep, warn_of_trouble
-from .training import Training, output_labels
+from .training import OUTPUTS, Training, output_labels
 from .weights import spread_scalar
 
 # A fit without its offset is another model, so routing passes one on without being asked.
 OFFSET_REQUEST = {"offset": True}
 FITTED_COLUMNS = "the columns that the model was fitted on"
-OUTPUTS = "the model's classes or targets"
-
-
-def _in_order(coef: Any, outputs: AxisLabels | None, columns: AxisLabels | None) -> Any:
-    """Coefficients that were set by hand may be a Series by column, or a frame."""
-    if np.ndim(coef) == 1:
-        return match_index(coef, columns, "coef_", "the columns of X")
-    by_output = match_index(coef, outputs, "coef_", OUTPUTS)
-    return match_columns(by_output, columns, "coef_", "the columns of X")
 
 
 class LinearModel(BaseEstimator):  # type: ignore[misc]
@@ -107,42 +97,6 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _count_steps(self, fit: Fit) -> int:
         """A direct solve is one step."""
         return max(fit.n_iter, min(1, self._iteration_limit()))
-
-    def _start(self, training: Training) -> Model | None:
-        """For a warm start: a copy of the last fit, or of what was set by hand."""
-        if not self.warm_start:
-            return None
-        was_fitted = hasattr(self, "gap_")
-        if was_fitted and not self._had_same_problem(training):
-            return None
-        shape = training.n_outputs, training.rows.n_features
-        outputs = output_labels(training.classes, training.targets)
-        coef = _in_order(getattr(self, "coef_", np.zeros(shape)), outputs, training.column_titles)
-        coef = np.array(as_array(coef, "coef_"), np.float64, ndmin=2)
-        intercept = getattr(self, "intercept_", 0.0) if self.fit_intercept else 0.0
-        intercept = as_array(match_index(intercept, outputs, "intercept_", OUTPUTS), "intercept_")
-        if coef.shape != shape or intercept.shape not in ((), (1,), shape[:1]):
-            raise ValueError(
-                f"warm_start needs a coef_ of shape {shape} and an intercept_ of shape "
-                f"{shape[:1]}, but they have {coef.shape} and {intercept.shape}"
-            )
-        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
-            return None
-        return narrow_model((coef, np.full(len(coef), intercept, np.float64)), training.is_present)
-
-    def _had_same_problem(self, training: Training) -> bool:
-        """Whether the last fit had these features, and these classes or as many targets."""
-        names = getattr(self, "feature_names_in_", None)
-        features = self.n_features_in_, self._column_labels if names is None else names.tolist()
-        if features != (training.rows.n_features, training.column_titles):
-            return False
-        if training.classes is None:
-            return (np.size(self.n_iter_), self._target_labels) == (
-                training.n_outputs,
-                training.targets,
-            )
-        pairs: Any = (self.classes_, training.classes), (self._is_present, training.is_present)
-        return all(np.array_equal(*pair) for pair in pairs)
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
         """`coef_`, `intercept_` and whatever else depends on the kind of model."""

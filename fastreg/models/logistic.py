@@ -14,6 +14,7 @@ from .record import record_of
 from .reporting import progress
 from .solving import solve
 from .training import read_training
+from .warm_start import read_start
 from .weights import ClassWeight
 
 
@@ -112,7 +113,7 @@ class LogisticRegression(LinearClassifier):
             settings = self._settings(strength, training, on_step)
             if self.firth:
                 self._check_firth(training.n_present)
-            fit = solve(training, settings, self._start(training), self.firth)
+            fit = solve(training, settings, read_start(self, training), self.firth)
         self._keep(fit, training, _record=record_of(fit, training, settings))
         return self
 

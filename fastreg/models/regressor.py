@@ -21,6 +21,7 @@ from .record import record_of
 from .reporting import progress, worst_of
 from .solving import needs_solver, solve
 from .training import Training, read_training, squeezed
+from .warm_start import read_start
 
 
 class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
@@ -73,7 +74,7 @@ class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc
         with progress(type(self).__name__, self.verbose) as on_step:
             settings = self._settings(max(strengths), training, on_step)
             if len(set(strengths)) == 1 or not needs_solver(training, settings):
-                fit = solve(training, settings, self._start(training))
+                fit = solve(training, settings, read_start(self, training))
             else:
                 fit = _fit_each_strength(training.rows, settings, strengths)
         self._keep(fit, training, _record=record_of(fit, training, settings))

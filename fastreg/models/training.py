@@ -22,6 +22,8 @@ from .parameters import thread_count
 from .reporting import warn
 from .weights import read_sample_weight, weigh_classes
 
+OUTPUTS = "the model's classes or targets"
+
 
 class Training(NamedTuple):
     """`rows` holds class codes or real targets, and sample weights times class weights.
@@ -156,16 +158,6 @@ def _check_classes(classes: Array, n_samples: int) -> None:
             "The number of unique classes is greater than 50% of the number of samples. "
             "`y` could represent a regression problem, not a classification problem."
         )
-
-
-def check_classes(classes: Array, n_in_y: int, n_samples: int) -> None:
-    if len(classes) < 2 <= n_in_y:
-        raise ValueError("A fit on Dask needs at least 2 classes that have weight")
-    _check_classes(classes, n_samples)
-
-
-def outputs_for(classes: Array) -> int:
-    return count_outputs(len(classes))
 
 
 def codes_among(classes: Array, labels: Labels) -> Array:

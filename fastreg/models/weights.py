@@ -56,7 +56,10 @@ def weigh_totals(
     factors, if there is a `class_weight`."""
     has_weight, factors = totals > 0, None
     if class_weight:
-        factors = class_factors(class_weight, classes, totals)
+        if isinstance(class_weight, dict):
+            factors = _listed_factors(class_weight, classes)
+        else:
+            factors = _balancing_factors(totals)
         has_weight &= factors > 0
     return None if has_weight.all() else has_weight, factors
 
@@ -68,12 +71,6 @@ def class_totals(labels: Labels, weight: Array | None) -> Array:
             part = None if weight is None else weight[rows].astype(np.float64, copy=False)
             totals += np.bincount(labels.codes[rows], part, len(totals))
     return totals
-
-
-def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:
-    if isinstance(class_weight, dict):
-        return _listed_factors(class_weight, classes)
-    return _balancing_factors(totals)
 
 
 def _balancing_factors(totals: Array) -> Array:

@@ -1,11 +1,12 @@
 """Splits the training data into folds. A fold is the same X with other weights, never a copy."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, check_cv
 from sklearn.utils import indexable
 
 from fastreg.data.samples import Samples
@@ -25,7 +26,7 @@ class Splits(NamedTuple):
     """Each is made when its turn comes, since all at once would take folds x rows of memory."""
 
     pairs: Iterable[Split]
-    n_folds: int | None  # if it is known beforehand
+    count_folds: Callable[[], int | None]  # None if only their end tells
 
 
 class Fold(NamedTuple):
@@ -41,11 +42,11 @@ def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Spli
         _check_groups(np.asarray(groups), training.rows.n_samples)
     if cv is None or isinstance(cv, Integral):
         n_folds = DEFAULT_FOLDS if cv is None else int(cv)
-        return Splits(_default_splits(n_folds, training, groups), n_folds)
-    if hasattr(cv, "split"):
-        data = indexable(X, y, groups)
-        return Splits(cv.split(*data), cv.get_n_splits(*data))
-    return Splits(cv, len(cv) if isinstance(cv, Sized) else None)
+        return Splits(_default_splits(n_folds, training, groups), lambda: n_folds)
+    if not hasattr(cv, "split"):  # `check_cv` would make a list of a generator
+        return Splits(cv, lambda: len(cv) if isinstance(cv, Sized) else None)
+    splitter, data = check_cv(cv), indexable(X, y, groups)
+    return Splits(splitter.split(*data), partial(splitter.get_n_splits, *data))
 
 
 def _check_groups(groups: Array, n_samples: int) -> None:

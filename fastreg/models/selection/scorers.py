@@ -10,7 +10,9 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
+from fastreg.data.compressed import to_scipy
 from fastreg.data.samples import Samples
+from fastreg.kernels._sparse import Csr, take_rows
 
 from ..inputs import Array
 from ..labels import encode_labels
@@ -74,7 +76,7 @@ def scorer_scores(
 ) -> Array:
     """A scorer wants an estimator and an X, so the held-out rows are copied, once."""
     rows, test = cast(Samples, whole.rows), fold.test
-    X = _safe_indexing(X, test)
+    X = to_scipy(take_rows(X, test)) if isinstance(X, Csr) else _safe_indexing(X, test)
     y = rows.y[test] if whole.classes is None else whole.classes[rows.y[test]]
     weight, offset = (a if a is None else a[test] for a in (whole.sample_weight, rows.offset))
     model, scores = clone(model), np.empty(len(penalties))

@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import indexable
 
+from fastreg.kernels._coerce import as_matrix
+from fastreg.kernels._sparse import is_sparse
 from fastreg.solvers.settings import Fit
 
 from ..absent_classes import narrow_bounds
@@ -51,7 +53,7 @@ def search(
     if training.n_present == 1:  # it is predicted perfectly, whatever the penalty
         scoring = None
     if scoring is not None:
-        (X,) = indexable(X)
+        X = as_matrix(X) if is_sparse(X) else indexable(X)[0]
         scorer = check_scoring(owner, scoring)  # which tells a metric from a scorer
         if training.sample_weight is not None and not takes(scorer, "sample_weight"):
             warn(f"The scorer {scoring!r} takes no sample_weight, so its scores are unweighted.")
@@ -60,7 +62,8 @@ def search(
     results, is_whole = [], []
     worst: list[Fit] = []  # the one so far
     is_in_all_folds = np.ones(training.n_classes, bool)
-    n_fits = splits.n_folds and splits.n_folds * grids.size
+    n_folds = splits.count_folds() if owner.verbose else None
+    n_fits = n_folds and n_folds * grids.size
     with counting_fits(type(owner).__name__, owner.verbose, n_fits) as on_fit:
         for i, split in enumerate(splits.pairs):
             fold = make_fold(training, split, getattr(owner, "class_weight", None))
@@ -69,12 +72,12 @@ def search(
             if is_present is not None:
                 is_in_all_folds &= is_present
             is_scorable = len(fold.test) and (is_present is None or is_present.sum() > 1)
-            results.append(np.full((3, *grids.shape), np.nan))
-            scores, losses, n_iter = results[-1]
-            for j, (model, grid, shared) in enumerate(
-                zip(models, grids, all_settings, strict=True)
-            ):
-                settings = shared._replace(penalty=narrow_bounds(shared.penalty, is_present))
+            scores, losses = np.full((2, *grids.shape), np.nan)
+            n_iter = np.zeros(grids.shape, np.int32)
+            results.append((scores, losses, n_iter))
+            for j, (model, grid) in enumerate(zip(models, grids, strict=True)):
+                penalty = narrow_bounds(all_settings[j].penalty, is_present)
+                settings = all_settings[j]._replace(penalty=penalty)
                 trace = trace_path(model, fold.training, settings, grid, on_fit)
                 on_trace(i, j, fold, trace)
                 n_iter[j] = [owner._count_steps(report) for report in trace.reports]
@@ -88,10 +91,8 @@ def search(
                     )
     if not results:
         raise ValueError("cv gave no splits; a generator of splits serves only one fit")
-    scores, losses, n_iter = np.stack(results, axis=1)
-    found = Search(
-        scores.copy(), losses.copy(), n_iter.astype(np.int32), np.array(is_whole), *worst
-    )
+    scores, losses, n_iter = map(np.array, zip(*results, strict=True))
+    found = Search(scores, losses, n_iter, np.array(is_whole), *worst)
     _check_not_tied(found, scoring)
     lacking = [] if training.classes is None else label_list(training.classes[~is_in_all_folds])
     _report_gaps(found, lacking, scoring)

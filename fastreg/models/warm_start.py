@@ -1,0 +1,57 @@
+"""The start of a fit with `warm_start=True`: a copy of the last fit, or of what was set by hand."""
+
+from typing import Any
+
+import numpy as np
+
+from ..kernels._axes import match_columns, match_index
+from ..kernels._coerce import as_array
+from ..solvers.settings import Model
+from .absent_classes import narrow_model
+from .training import OUTPUTS, Training, output_labels
+
+
+def read_start(model: Any, training: Training) -> Model | None:
+    """For the solver. Whichever of `coef_` and `intercept_` is missing starts at 0."""
+    if not model.warm_start:
+        return None
+    was_fitted = hasattr(model, "gap_")
+    if was_fitted and not _had_same_problem(model, training):
+        return None
+    shape = training.n_outputs, training.rows.n_features
+    coef = getattr(model, "coef_", np.zeros(shape))
+    intercept = getattr(model, "intercept_", 0.0) if model.fit_intercept else 0.0
+    coef, intercept = _matched_by_label(coef, intercept, training)
+    coef = np.array(as_array(coef, "coef_"), np.float64, ndmin=2)
+    intercept = as_array(intercept, "intercept_")
+    if coef.shape != shape or intercept.shape not in ((), (1,), shape[:1]):
+        raise ValueError(
+            f"warm_start needs a coef_ of shape {shape} and an intercept_ of shape {shape[:1]}, "
+            f"but they have {coef.shape} and {intercept.shape}"
+        )
+    if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+        return None
+    return narrow_model((coef, np.full(len(coef), intercept, np.float64)), training.is_present)
+
+
+def _had_same_problem(model: Any, training: Training) -> bool:
+    """Whether the last fit had these features, and these classes or targets."""
+    names = getattr(model, "feature_names_in_", None)
+    features = model.n_features_in_, model._column_labels if names is None else names.tolist()
+    if features != (training.rows.n_features, training.column_titles):
+        return False
+    if training.classes is None:
+        n_targets = np.size(model.n_iter_)  # coef_ may have been replaced since
+        return (n_targets, model._target_labels) == (training.n_outputs, training.targets)
+    pairs: Any = (model.classes_, training.classes), (model._is_present, training.is_present)
+    return all(np.array_equal(*pair) for pair in pairs)
+
+
+def _matched_by_label(coef: Any, intercept: Any, training: Training) -> tuple[Any, Any]:
+    outputs, columns = output_labels(training.classes, training.targets), training.column_titles
+    if np.ndim(coef) == 1:
+        coef = match_index(coef, columns, "coef_", "the columns of X")
+    else:
+        coef = match_index(coef, outputs, "coef_", OUTPUTS)
+        coef = match_columns(coef, columns, "coef_", "the columns of X")
+    return coef, match_index(intercept, outputs, "intercept_", OUTPUTS)
