@@ -20,7 +20,7 @@ from .result import LossGrad
 if TYPE_CHECKING:
     from . import reference
     from .inference.summarise import summary
-    from .inference.table import Summary
+    from .inference.table import NullTest, Summary
     from .models.elastic_net import ElasticNet, Lasso
     from .models.least_squares import LinearRegression, Ridge
     from .models.logistic import LogisticRegression
@@ -40,6 +40,7 @@ __all__ = [
     "LogisticRegression",
     "LogisticRegressionCV",
     "LossGrad",
+    "NullTest",
     "RegularizationPath",
     "Ridge",
     "SeparationWarning",
@@ -70,6 +71,7 @@ _LAZY_MODULE_OF = {
     "LinearRegression": ".models.least_squares",
     "LogisticRegression": ".models.logistic",
     "LogisticRegressionCV": ".models.selection.logistic_cv",
+    "NullTest": ".inference.table",
     "RegularizationPath": ".models.selection.path",
     "Ridge": ".models.least_squares",
     "SeparationWarning": ".models.reporting",

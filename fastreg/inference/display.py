@@ -131,8 +131,8 @@ def _remarks(table: "Summary", has_profiles_waiting: bool) -> list[str]:
         )
     if has_profiles_waiting:
         remarks.append(
-            "The profile ones, which p_value and conf_int() give, take long for this table. Call "
-            "to_frame() to compute them, and they are printed from then on."
+            "The profile ones, which p_value and conf_int() give, have not been computed. Call "
+            "to_frame() while the data is at hand, and they are printed from then on."
         )
     if table.n_samples <= table.rank and (table.classes is None or table.cov_type != "nonrobust"):
         remarks.append(

@@ -94,13 +94,13 @@ def _without_rounding(model: Model, information: Information, rounding: float) -
     return split(parameters, len(information.data.centre))
 
 
-def firth_optimum(objective: PenalisedLoss, model: Model) -> tuple[Optimum, Point]:
+def firth_optimum(objective: PenalisedLoss, model: Model) -> tuple[Optimum, PenalisedLoss, Point]:
     """The loss and the information are the unpenalised ones, at Firth's estimate."""
 
     def is_done(minimum: Minimum) -> bool:
         return minimum.decrement < 1e-16 or minimum.n_iter >= MAX_FIRTH_STEPS
 
-    start = objective.start_at(model)
+    objective, start = objective.start_at(model)
     minimum = minimise(objective, start or objective.first_point(), is_done)
     point, whitened, unit = minimum.point, objective.whitened, objective.unit
     rank, is_collinear = whitened.factor.rank, collinear_parameters(whitened)[None]
@@ -113,4 +113,4 @@ def firth_optimum(objective: PenalisedLoss, model: Model) -> tuple[Optimum, Poin
         is_collinear,
         np.zeros_like(is_collinear),
     )
-    return optimum, point
+    return optimum, objective, point

@@ -1,17 +1,15 @@
 """Firth's penalised likelihood-ratio tests and profile intervals, from constrained fits."""
 
-from copy import copy
-
 import numpy as np
 
-from ..data.blas import serial_blas
-from ..data.rows import Array
-from ..solvers.centring import loss_and_gradient, uncentred_basis
+from ..data.blas import one_blas_thread
+from ..data.rows import Array, Rows
+from ..solvers.centring import split, uncentred_basis
 from ..solvers.firth import Constraints, Minimum, lowest, may_have_other_minima, minimise
 from ..solvers.firth_loss import PenalisedLoss, Point
 from ..solvers.whitened import is_cheap
 from .information import slope_directions
-from .optimum import MAX_FIRTH_STEPS
+from .optimum import MAX_FIRTH_STEPS, firth_optimum
 
 # In standard errors: the last step of a search is this short, and errs by about its square.
 CHEAP_STEP, TOLERATED_STEP = 1e-7, 3e-3
@@ -24,58 +22,58 @@ GRAMS_PER_PARAMETER, SEARCH_GRAMS = 30, 1000
 QUICK_PRODUCTS, QUICK_SIZE, QUICK_SEARCHED_SIZE = 3e9, 64, 21
 
 
-class Profile:
-    """Parameters are uncentred, with the intercept last. It keeps the rows, and no copy of them."""
+def profile_cost(n_samples: int, size: int, is_searched: bool) -> float:
+    """Of all tests and one level's intervals, where 1 takes a few seconds at most."""
+    largest = QUICK_SEARCHED_SIZE if is_searched else QUICK_SIZE
+    return max(n_samples * size**3 / QUICK_PRODUCTS, (size / largest) ** 2)
 
-    def __init__(self, objective: PenalisedLoss, optimum: Point) -> None:
-        self.objective, self.optimum = objective, optimum
+
+def profile_at(rows: Rows, fit_intercept: bool, coef: Array, is_wanted: Array) -> "Profile":
+    """From a summary's `coef`."""
+    model = split(np.roll(coef, -fit_intercept)[None], rows.n_features)
+    with one_blas_thread(), np.errstate(all="ignore"):
+        return Profile(*firth_optimum(PenalisedLoss(rows, fit_intercept), model)[1:], is_wanted)
+
+
+class Profile:
+    """Parameters are uncentred, with the intercept first. No method changes it or its objective."""
+
+    def __init__(self, objective: PenalisedLoss, optimum: Point, is_wanted: Array) -> None:
+        self.objective, self.optimum, self.wanted = objective, optimum, np.flatnonzero(is_wanted)
         self.rows = objective.data.samples
-        self.parameters = uncentred_basis(objective.whitened.basis, objective.data.centre)
+        parameters = uncentred_basis(objective.whitened.basis, objective.data.centre)
+        self.parameters = np.roll(parameters, objective.data.fit_intercept, axis=0)
         is_small = is_cheap(self.rows, GRAMS_PER_PARAMETER * len(self.parameters))
         self.last_step = CHEAP_STEP if is_small else TOLERATED_STEP
         self.anchor = None if is_small else optimum
         self.is_searched = is_cheap(self.rows, SEARCH_GRAMS)
 
     @property
-    def is_quick(self) -> bool:
-        size = len(self.parameters)
-        if self.is_searched and may_have_other_minima(self.optimum):
-            return size <= QUICK_SEARCHED_SIZE
-        return size <= QUICK_SIZE and self.rows.n_samples * size**3 <= QUICK_PRODUCTS
+    def cost(self) -> float:
+        is_searched = self.is_searched and may_have_other_minima(self.optimum)
+        return profile_cost(self.rows.n_samples, len(self.parameters), is_searched)
 
     def null_statistic(self, constant: Array | None) -> float:
         """Twice the penalised log-likelihood that is lost without the slopes."""
         slopes = slope_directions(self.objective.whitened.coordinates, 1, constant)
         return self._root_at_zero(slopes) ** 2 if len(slopes) else 0.0
 
-    def signed_roots(self, is_wanted: Array) -> Array:
+    def signed_roots(self) -> Array:
         """Of each parameter's likelihood ratio against 0, which compare to a standard normal."""
-        self._check_rows()
         roots = np.full(len(self.parameters), np.nan)
-        with serial_blas(self.rows, 1):
-            for j in np.flatnonzero(is_wanted):
+        with one_blas_thread(), np.errstate(all="ignore"):
+            for j in self.wanted:
                 row = self.parameters[j]
                 roots[j] = np.copysign(self._root_at_zero(row[None]), row @ self.optimum.theta)
         return roots
 
-    def intervals(self, is_wanted: Array, quantile: float) -> Array:
-        self._check_rows()
+    def intervals(self, quantile: float) -> Array:
         ends = np.full((len(self.parameters), 2), np.nan)
-        with serial_blas(self.rows, 1):
-            for j in np.flatnonzero(is_wanted):
+        with one_blas_thread(), np.errstate(all="ignore"):
+            for j in self.wanted:
                 row = self.parameters[j]
                 ends[j] = -self._end(-row, quantile), self._end(row, quantile)
         return ends
-
-    def _check_rows(self) -> None:
-        objective = self.objective
-        parameters = objective.parameters(self.optimum.theta)
-        loss, _ = loss_and_gradient(objective.data, "logistic", parameters)
-        if not np.isclose(loss * objective.unit, self.optimum.loss, rtol=1e-12, atol=0):
-            raise ValueError(
-                "The data has changed since summary was called, and profile likelihoods are "
-                "computed from it on first use; call summary again"
-            )
 
     def _root(self, value: float) -> float:
         return float(np.sqrt(2 * max(value - self.optimum.value, 0)))
@@ -106,9 +104,10 @@ class Profile:
     def _whitened_anew(self, matrix: Array) -> float:
         """The least value with matrix @ theta = 0, where the optimum's coordinates cannot reach it:
         at a slope of 0, an outlier that was saturated has nearly all of its column's curvature."""
-        objective, theta = copy(self.objective), self.optimum.theta
+        theta = self.optimum.theta
         nearest = theta - np.linalg.lstsq(matrix, matrix @ theta)[0]
-        if (start := objective.start_at(objective.model(nearest))) is None:
+        objective, start = self.objective.start_at(self.objective.model(nearest))
+        if start is None:
             return np.nan
         old, new = self.objective.whitened, objective.whitened
         to_old = old.coordinates @ new.basis

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..data.rows import Array
+from ..kernels._naming import column_title
 from ..models.base import LinearModel
 from ..models.logistic import LogisticRegression
 from ..models.parameters import check_parameters
@@ -14,6 +15,7 @@ from ..models.record import is_penalised
 from ..models.regressor import LeastSquaresModel
 from ..models.training import Training
 from ..solvers.settings import Penalty
+from .display import labels_of
 from .optimum import Optimum
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "linearized")
@@ -46,12 +48,19 @@ def check_model(model: Any) -> None:
         raise ValueError(
             f"summary takes one target, but this {title} has {n_outputs}; fit one for each target"
         )
-    n_parameters = max(n_outputs - 1, 1) * (n_features + bool(model.fit_intercept))
+    n_parameters = max(_n_present(model) - 1, 1) * (n_features + bool(model.fit_intercept))
     if n_parameters > MAX_PARAMETERS:
         raise ValueError(
             f"The covariance of {n_parameters:,} parameters would take "
             f"{8 * n_parameters**2 / 1e9:,.1f} GB; summary takes at most {MAX_PARAMETERS:,}"
         )
+
+
+def _n_present(model: Any) -> int:
+    """The classes that had weight."""
+    if model._is_present is None:
+        return len(getattr(model, "classes_", ()))
+    return int(model._is_present.sum())
 
 
 def _unpenalised(model: Any) -> str:
@@ -86,7 +95,7 @@ def checked_cov_type(model: Any, cov_type: Any, groups: Any, weight_type: str | 
         )
     if getattr(model, "firth", False) and cov_type != "nonrobust":
         raise ValueError(f'cov_type="{cov_type}" is not supported with firth=True; use "nonrobust"')
-    if cov_type in ("HC2", "HC3") and len(getattr(model, "classes_", ())) > 2:
+    if cov_type in ("HC2", "HC3") and _n_present(model) > 2:
         raise ValueError(
             f'cov_type="{cov_type}" is not supported for more than two classes, where a row has no '
             'single leverage; use "HC0", "HC1" or "cluster"'
@@ -94,10 +103,22 @@ def checked_cov_type(model: Any, cov_type: Any, groups: Any, weight_type: str | 
     return cov_type
 
 
+def check_present_classes(training: Training, reference: Any) -> None:
+    if training.classes is None or training.is_present is None:
+        return
+    present = labels_of(training.classes[training.is_present])
+    if len(present) < 2:
+        raise ValueError(f"summary compares classes, but only {present[0]!r} has any weight")
+    if np.ndim(reference) == 0 and reference in labels_of(training.classes[~training.is_present]):
+        raise ValueError(f"reference is {reference!r}, which has no weight; choose from {present}")
+
+
 def checked_penalty(model: Any, training: Training) -> Penalty:
     """What is left of it is its bounds."""
     rows, is_classifier = training.rows, model._is_classifier
-    strength = model._strength(float(model.C), rows) if is_classifier else model._strengths(rows)[0]
+    strength = (
+        model._strength(float(model.C), rows) if is_classifier else model._strengths(training)[0]
+    )
     penalty = read_penalty(model, strength, training)
     if is_penalised(penalty):
         name = model._penalty_name
@@ -123,7 +144,7 @@ def check_bounds(
     if is_active.any() and (is_own_data or ((coef <= lower) | (coef >= upper)).any()):
         column = int(is_active.argmax())
         raise ValueError(
-            f"A bound is active on column {column if names is None else names[column]!r}, so the "
+            f"A bound is active on {column_title(column, names)}, so the "
             "estimates are not normally distributed and have no usual standard errors. Fit "
             "without the bounds, or without that column"
         )

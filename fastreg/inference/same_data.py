@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..data.rows import Array
 from ..models.record import mean_sums
 from ..models.training import Training
 from ..solvers.settings import VALUE_FLOOR, Model
@@ -70,9 +69,16 @@ def check_record(model: Any, training: Training, fitted: Model) -> None:
         raise _other_data("its loss or gradient here is not the one that it had")
 
 
-def check_classes(classes: Array | None, totals: Array) -> None:
-    if not totals.all():
-        raise _other_data(f"y lacks the class {labels_of(classes)[totals.argmin()]!r}")
+def check_classes(model: Any, training: Training) -> None:
+    every = np.ones(training.n_classes, bool)
+    fitted, given = (
+        every if each is None else each for each in (model._is_present, training.is_present)
+    )
+    for label, had, has in zip(labels_of(training.classes), fitted, given, strict=True):
+        if had and not has:
+            raise _other_data(f"y lacks the class {label!r}")
+        if has and not had:
+            raise _other_data(f"the class {label!r} has weight here, and had none")
 
 
 def not_optimal(model: Any) -> ValueError:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ..data.blas import serial_blas
+from ..data.blas import one_blas_thread
 from ..data.rows import Array, Rows
-from ..kernels._axes import check_row_order
+from ..kernels._axes import check_column_order, check_row_order
 from ..kernels._naming import naming_columns
+from ..models.absent_classes import narrow_bounds, narrow_model
 from ..models.training import Training, read_training
 from ..solvers.firth import fit_firth
 from ..solvers.firth_loss import PenalisedLoss
@@ -23,6 +24,7 @@ from .null_model import class_weights, constant_direction, null_loss
 from .optimum import Optimum, against_reference, firth_optimum, is_rounding, least_squares_optimum
 from .pipelines import blaming_transformers, last_step
 from .profile import Profile
+from .profile_cache import ProfileCache, private_if_small, while_unchanged
 from .table import NullTest, Summary
 from .weighting import check_weight_type, weighting_of
 
@@ -83,18 +85,27 @@ def _summarise(
 ) -> Summary:
     weight_type, cov_type, reference, profile, given_names = options
     classes, groups = getattr(model, "classes_", None), read_groups(groups, X)
-    base = _reference_index(classes, reference)
     training = read_training(model, X, y, sample_weight, offset, classes=classes, groups=groups)
-    names = getattr(model, "feature_names_in_", training.names or given_names)
-    rows, n_classes, n_clusters = training.rows, training.n_classes, 0
+    check_column_order(X, model._column_labels, "X", "the columns that the model was fitted on")
+    same_data.check_shapes(model, training)
+    same_data.check_classes(model, training)
+    refusals.check_present_classes(training, reference)
+    penalty = narrow_bounds(refusals.checked_penalty(model, training), training.is_present)
+    fitted_names = getattr(model, "feature_names_in_", None)
+    names = training.names or given_names if fitted_names is None else fitted_names.tolist()
+    training = training.without_absent_classes()._replace(names=names)
+    rows, classes, n_classes, n_clusters = training.rows, training.classes, training.n_classes, 0
+    base = _reference_index(classes, reference)
+    if profile and getattr(model, "firth", False):
+        rows = private_if_small(rows)
     fit_intercept = bool(model.fit_intercept)
     free = np.delete(np.arange(n_classes), base) if n_classes > 2 else np.arange(1)
 
-    with serial_blas(rows, training.n_outputs), np.errstate(all="ignore"):
+    with one_blas_thread(), np.errstate(all="ignore"):
         if groups is not None:
             rows, n_clusters = numbered(rows)
         weighting = weighting_of(rows, weight_type, sample_weight is not None)
-        optimum, firth, constant, null = _solve(model, training._replace(rows=rows), names, free)
+        optimum, firth, constant, null = _solve(model, training._replace(rows=rows), penalty, free)
         covariance = covariance_of(
             optimum, n_classes, free, constant, cov_type, n_clusters, weighting
         )
@@ -120,8 +131,11 @@ def _summarise(
             test = "Likelihood ratio", gain
         else:
             test = "F", np.divide(gain, deviance) * df_resid if df_resid > 0 else math.nan
+        cache = None
+        if firth and profile:
+            cache = ProfileCache(while_unchanged(firth, optimum.model), firth.cost)
 
-    names = [f"x{j}" for j in range(rows.n_features)] if names is None else list(names)
+    names = names or [f"x{j}" for j in range(rows.n_features)]
     return Summary(
         terms=["intercept"] * fit_intercept + names,
         classes=None if classes is None else classes.copy(),
@@ -140,7 +154,7 @@ def _summarise(
         penalized_log_likelihood=-firth.optimum.value if firth else None,
         _log_weights=weighting.log_weights,
         _df_t=df_t,
-        _profile=firth if profile else None,
+        _profile=cache,
     )
 
 
@@ -151,22 +165,22 @@ class Solution(NamedTuple):
     null_loss: float
 
 
-def _solve(model: Any, training: Training, names: Any, free: Array) -> Solution:
+def _solve(model: Any, training: Training, penalty: Penalty, free: Array) -> Solution:
     """The full and the null model. On the way it shows whether this is the model's own data."""
     rows, n_classes, fit_intercept = training.rows, training.n_classes, bool(model.fit_intercept)
-    same_data.check_shapes(model, training)
-    penalty = refusals.checked_penalty(model, training)
     coef = np.array(model.coef_, np.float64, ndmin=2)
-    fitted = coef, np.full(len(coef), model.intercept_ if fit_intercept else 0, np.float64)
+    intercept = np.full(len(coef), model.intercept_ if fit_intercept else 0, np.float64)
+    fitted = narrow_model((coef, intercept), model._is_present)
     same_data.check_record(model, training, fitted)
     totals = class_weights(rows, n_classes) if n_classes else np.zeros(0)
-    same_data.check_classes(training.classes, totals)
     optimum, firth = _optimum(model, rows, fitted, free)
 
     null = null_loss(rows, fit_intercept, totals)
     is_optimal = same_data.is_optimal(model, fitted, optimum, null)
     is_own_data = is_optimal or same_data.is_loose(model)  # whose record has matched
-    refusals.check_bounds(penalty, names, coef, optimum, is_optimal, is_own_data)
+    refusals.check_bounds(
+        penalty, training.column_titles, fitted[0], optimum, is_optimal, is_own_data
+    )
     if not is_own_data:
         raise same_data.not_optimal(model)
 
@@ -198,12 +212,12 @@ def _optimum(model: Any, rows: Rows, fitted: Model, free: Array) -> tuple[Optimu
         return least_squares_optimum(rows, fit_intercept, fitted), None
     if not model.firth:
         return Likelihood(rows, fit_intercept, free).maximise(fitted), None
-    model._check_firth(len(model.classes_))
+    model._check_firth(len(free) + 1)
     if same_data.is_loose(model):  # it may be nearest to a lower maximum
         fitted = fit_firth(rows, Settings(Penalty(0.0), fit_intercept))[:2]
-    objective = PenalisedLoss(rows, fit_intercept)
-    optimum, point = firth_optimum(objective, fitted)
-    return optimum, Profile(objective, point)
+    optimum, objective, point = firth_optimum(PenalisedLoss(rows, fit_intercept), fitted)
+    is_wanted = np.roll(~optimum.is_collinear[0], fit_intercept)
+    return optimum, Profile(objective, point, is_wanted)
 
 
 def _by_term(

@@ -1,27 +1,36 @@
 """The result of `summary`, and the measures that follow from its few stored ones."""
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
+from ..data.caching import cached_property
 from ..data.rows import Array
-from .display import COLLINEAR, PRINTED_LEVEL, SEPARATED, as_html, as_text, labels_of
-from .profile import Profile
+from ..models.pickling import FORMAT_KEY
+from . import format_1
+from .display import COLLINEAR, SEPARATED, as_html, as_text, labels_of
+from .profile_cache import ProfileCache
+
+# Raise this when a stored value changes its meaning, and convert older states in `__setstate__`.
+FORMAT_VERSION = 2
 
 
 class NullTest(NamedTuple):
-    """Of the hypothesis that all coefficients but the intercepts are 0."""
+    """Of the hypothesis that the columns add nothing to a constant, or without one to 0."""
 
     name: str
     statistic: float
     df: int
     df_resid: float | None  # for an F test
     p_value: float
+
+
+NullTest.__module__ = "fastreg"  # pickles name the public path
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -53,8 +62,7 @@ class Summary:
     penalized_log_likelihood: float | None
     _log_weights: float = 0.0  # their sum, which a Gaussian likelihood has for precision weights
     _df_t: float | None  # None for z statistics
-    _profile: Profile | None
-    _intervals: dict[float, Array] = field(default_factory=dict)
+    _profile: ProfileCache | None
 
     @cached_property
     def std_err(self) -> Array:
@@ -64,7 +72,7 @@ class Summary:
     def statistic(self) -> Array:
         """t or z; for Firth the signed root of the penalised likelihood ratio."""
         if self._profile:
-            return self._intercept_first(self._profile.signed_roots(self._is_profiled))
+            return self._profile.signed_roots()
         with np.errstate(divide="ignore", invalid="ignore"):
             is_exactly_zero = (self.coef == 0) & (self.std_err == 0)
             return np.where(is_exactly_zero, 0.0, self.coef / self.std_err)
@@ -79,26 +87,12 @@ class Summary:
         """The lower and upper ends, along a last axis."""
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}")
+        if self._profile:
+            return self._profile.conf_int(float(level))
         tail = (1 - level) / 2
         quantile = -float(ndtri(tail) if self._df_t is None else stdtrit(self._df_t, tail))
-        if not self._profile:
-            half_width = quantile * self.std_err
-            return np.stack((self.coef - half_width, self.coef + half_width), -1)
-        if level not in self._intervals:
-            ends = self._profile.intervals(self._is_profiled, quantile)
-            self._intervals[level] = self._intercept_first(ends)
-        return self._intervals[level].copy()
-
-    @property
-    def _n_intercepts(self) -> int:
-        return int(bool(self._profile and self._profile.objective.data.fit_intercept))
-
-    @property
-    def _is_profiled(self) -> Array:
-        return np.roll(np.asarray(self.notes == ""), -self._n_intercepts)
-
-    def _intercept_first(self, values: Array) -> Array:
-        return np.roll(values, self._n_intercepts, axis=0)
+        half_width = quantile * self.std_err
+        return np.stack((self.coef - half_width, self.coef + half_width), -1)
 
     @property
     def _meaningful_coef(self) -> Array:
@@ -191,8 +185,8 @@ class Summary:
         return pandas.DataFrame({name: each.ravel() for name, each in columns.items()}, index)
 
     def _shown(self) -> tuple["Summary", bool]:
-        """What to print, and whether Wald's tests stand in for profiles that would take long."""
-        if self._profile and not (self._profile.is_quick or PRINTED_LEVEL in self._intervals):
+        """What to print, and whether Wald's tests stand in for profiles that are not at hand."""
+        if self._profile and not self._profile.is_printable():
             return replace(self, _profile=None), True
         return self, False
 
@@ -201,3 +195,43 @@ class Summary:
 
     def _repr_html_(self) -> str:
         return as_html(*self._shown())
+
+    def _fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    # A copy keeps the rows for its profiles, which a pickle does not.
+    def __copy__(self) -> Self:
+        return replace(self)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return replace(self, **deepcopy(self._fields(), memo))
+
+    def __new__(cls, version: int = 1, **given: Any) -> Self:
+        summary = super().__new__(cls)
+        if version == 1 and not given:  # only a pickle of that format passes nothing
+            format_1.start_reading(summary)
+        return summary
+
+    def __getnewargs__(self) -> tuple[int]:
+        return (FORMAT_VERSION,)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._fields() | {
+            FORMAT_KEY: FORMAT_VERSION,
+            "null_test": tuple(self.null_test),
+            "_profile": self._profile and self._profile.as_plain(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.get(FORMAT_KEY, 1)
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This Summary was pickled in format {version}, but this fastreg reads formats up "
+                f"to {FORMAT_VERSION}; upgrade fastreg or call summary again"
+            )
+        if version == 1:
+            state = format_1.upgraded(state)
+        elif state["_profile"]:
+            state = state | {"_profile": ProfileCache(**state["_profile"])}
+        vars(self).update(state, null_test=NullTest(*state["null_test"]))
+        vars(self).pop(FORMAT_KEY, None)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from fastreg.data.blas import serial_blas
+from fastreg.data.blas import one_blas_thread
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 
@@ -175,16 +175,16 @@ def fit_firth(rows: Rows, settings: Settings, start: Model | None = None) -> Fit
             settings.on_step(minimum.n_iter, gap_of(minimum))
         return gap_of(minimum) <= goal.aim or minimum.n_iter >= goal.max_iter
 
-    with serial_blas(rows, 1):
-        objective = PenalisedLoss(rows, settings.fit_intercept)
+    with one_blas_thread():  # which triangular solves of any size would wake
+        plain_objective = PenalisedLoss(rows, settings.fit_intercept)
         guess = None
         if start is None:  # from 0, one outlier's leverage would hold its column's slope near 0
             plain = fit_model(rows, 2, settings._replace(penalty=Penalty(0.0), on_step=None))
             start, guess = (plain[:2], None) if plain.converged else (None, plain[:2])
-        point = (start and objective.start_at(start)) or objective.first_point()
-        minimum = minimise(objective, point, is_done)
+        objective, point = plain_objective.start_at(start) if start else (plain_objective, None)
+        minimum = minimise(objective, point or objective.first_point(), is_done)
         if start and gap_of(minimum) > goal.tol and minimum.n_iter < goal.max_iter:
-            objective = PenalisedLoss(rows, settings.fit_intercept)  # the start was too saturated
+            objective = plain_objective  # the start was too saturated
             minimum = minimise(objective, objective.first_point(), is_done)
         if gap_of(minimum) <= goal.tol:
             minimum = lowest(objective, minimum, is_done, guess=guess)

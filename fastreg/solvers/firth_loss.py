@@ -4,7 +4,8 @@ With leverages h, the penalty's gradient is X^T h (p - 1/2). Its Hessian would n
 X, so X^T h p (1 - p) X stands in for it.
 """
 
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -60,27 +61,26 @@ class PenalisedLoss:
         shortest = self.whitened.factor.with_least_norm(self.parameters(theta), len(centre))
         return uncentred(shortest, centre)
 
-    def start_at(self, model: Model) -> Point | None:
-        """A saturated outlier sets a scale that hides its column's curvature. Then the coordinates
-        change to ones that whiten the information, which makes earlier points void."""
+    def start_at(self, model: Model) -> tuple[Self, Point | None]:
+        """A saturated outlier sets a scale that hides its column's curvature. Then the point
+        belongs to another objective, whose coordinates whiten the information."""
 
         def weighted_by_curvature(block: Samples) -> Samples:
             return block.replacing(weight=_curvature(block, model))
 
         if point := self.at(self.theta(model)):
-            return point
-        plain, rows = self.whitened, self.data.samples
+            return self, point
+        rows = self.data.samples
         curved = Derived(rows, weighted_by_curvature, rows.total_weight)
         row_weight = rows.total_weight / rows.n_samples
         if curved.column_sums("curved_X").weight < SINGULAR_SHARE * row_weight:
-            return None  # every row is saturated
-        self.whitened = Whitened(self.data.on(curved))
-        self.whitened.data = self.data
-        if self.whitened.factor.rank == plain.factor.rank:
-            point = self.at(self.theta(model))
-        if point is None:
-            self.whitened = plain
-        return point
+            return self, None  # every row is saturated
+        other = copy(self)
+        other.whitened = Whitened(self.data.on(curved))
+        other.whitened.data = self.data
+        if other.whitened.factor.rank == self.whitened.factor.rank:
+            point = other.at(other.theta(model))
+        return other if point else self, point
 
     def first_point(self) -> Point:
         """The least-squares fit of the labels, which also cancels what it can of the offset."""

@@ -1,13 +1,20 @@
 """Firth's estimates, tests and intervals against a direct maximisation of their definition."""
 
-import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse
 import scipy.stats
-from inference_problems import assert_close, assert_same_table, problem, table_of, unpenalised
+from inference_problems import (
+    assert_close,
+    assert_same_table,
+    each_format,
+    problem,
+    table_of,
+    unpenalised,
+)
 from scipy.special import expit
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
@@ -180,15 +187,52 @@ def test_max_iter_and_warm_starts():
     assert model.fit(X, y).n_iter_[0] == 0
 
 
-def test_profiles_wait_until_they_are_asked_for():
-    X, y = problem("firth")
-    table, wald = table_of("firth", X, y), table_of("firth", X, y, profile=False)
-    assert_same_table(pickle.loads(pickle.dumps(table_of("firth", X, y))), table)
-    X[0] += 1
-    with pytest.raises(ValueError, match="data has changed"):
-        table.conf_int()
-    assert_close(wald.statistic, table.coef / table.std_err)
+def test_walds_tests_on_request():
+    wald = table_of("firth", *problem("firth"), profile=False)
+    assert_close(wald.statistic, wald.coef / wald.std_err)
     assert "Wald's" in str(wald)
+
+
+def test_threads_that_share_a_summary_get_the_serial_answers():
+    X, y = problem("firth", 3000, 6)
+    levels = [0.9, 0.9, 0.95, 0.99]
+    table, serial = table_of("firth", X, y), table_of("firth", X, y)
+    with ThreadPoolExecutor(4) as pool:
+        for level, frame in zip(levels, pool.map(table.to_frame, levels), strict=True):
+            np.testing.assert_array_equal(frame, serial.to_frame(level))
+
+
+def data_to_change(held_as):
+    """Fresh data, and the arrays that hold it. The first row is saturated."""
+    X, y = problem("firth", 9000, 4)
+    X[0, 0], y[0] = 1e4, 1
+    X, y = held_as(X), y.astype(np.uint8)
+    data = {"sample_weight": np.ones(len(y)), "offset": np.zeros(len(y))}
+    arrays = [X.data, X.indices] if scipy.sparse.issparse(X) else [X.reshape(-1)]
+    return X, y, data, [*arrays, y[1:], data["sample_weight"][1:], data["offset"][1:]]
+
+
+@each_format
+def test_later_changes_to_the_data_do_not_reach_the_profiles(held_as):
+    X, y, data, arrays = data_to_change(held_as)
+    table, wanted = table_of("firth", X, y, **data), table_of("firth", X, y, **data).to_frame()
+    for array in arrays:
+        array[:] = 99
+    np.testing.assert_array_equal(table.to_frame(), wanted)
+
+
+@each_format
+def test_data_too_large_to_copy_is_checked_for_changes(held_as, monkeypatch):
+    monkeypatch.setattr("fastreg.inference.profile_cache.COPIED_VALUES", 0)
+    X, y, data, arrays = data_to_change(held_as)
+    table = table_of("firth", X, y, **data)
+    for array in arrays:
+        array[0] += 100
+        with pytest.raises(ValueError, match="data has changed"):
+            table.conf_int()
+        assert "Wald's" in str(table)
+        array[0] -= 100
+    assert_close(table.conf_int(), table_of("firth", X, y, **data).conf_int())
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_firth_is_suggested_only_where_it_applies(n_classes):
 def test_printing_starts_no_long_profile(monkeypatch):
     X, y = problem("firth")
     profiled, wald = str(table_of("firth", X, y)), str(table_of("firth", X, y, profile=False))
-    monkeypatch.setattr("fastreg.inference.profile.QUICK_PRODUCTS", 0)
+    monkeypatch.setattr("fastreg.inference.profile.QUICK_PRODUCTS", 1)
     table = table_of("firth", X, y)
     with monkeypatch.context() as patch:
         patch.delattr("fastreg.inference.profile.minimise")

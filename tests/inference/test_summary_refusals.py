@@ -265,3 +265,44 @@ def test_other_data_that_saturates_every_row(family):
         summary(model, X[:, [1, 0, 2]], y)
     wanted = model.coef_[:, [1, 0, 2]]
     np.testing.assert_allclose(model.fit(X[:, [1, 0, 2]], y).coef_, wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("family", "n_classes", "cov_type"),
+    [("softmax", 4, "HC1"), ("logistic", 3, "HC3"), ("firth", 3, "nonrobust")],
+)
+@pytest.mark.parametrize("absent", [0, 1])
+@pytest.mark.parametrize("parameters", [{}, {"tol": 0.1}])
+def test_a_class_without_weight_is_left_out(family, n_classes, cov_type, absent, parameters):
+    X, _ = problem(family)
+    rng = np.random.default_rng(1)
+    y, offset = rng.integers(n_classes, size=len(X)), rng.normal(size=(len(X), n_classes))
+    kept, options = y != absent, {"cov_type": cov_type, "parameters": parameters}
+    table = table_of(family, X, y, sample_weight=kept, offset=offset, **options)
+    offset = np.delete(offset[kept], absent, axis=1)
+    offset = offset if n_classes > 3 else offset[:, 1] - offset[:, 0]
+    wanted = table_of(family, X[kept], y[kept], offset=offset, **options)
+    assert_same_table(table, wanted)
+    assert (table.reference, table.compared_classes) == (wanted.reference, wanted.compared_classes)
+
+
+def test_what_a_class_without_weight_rules_out():
+    X, y = problem("softmax")
+    with pytest.raises(ValueError, match="reference is 1, which has no weight"):
+        table_of("softmax", X, y, sample_weight=y != 1, reference=1)
+    with pytest.raises(ValueError, match="only 1 has any weight"):
+        table_of("softmax", X, y, sample_weight=y == 1)
+    with pytest.raises(ValueError, match="class 1 has weight here, and had none"):
+        summary(unpenalised("softmax").fit(X, y, y != 1), X, y)
+
+
+def test_columns_are_known_by_labels_that_are_not_text():
+    X, y = problem("logistic")
+    frame = pd.DataFrame(X, columns=[2020, 2021, 2022])
+    model = unpenalised("logistic").fit(frame, y)
+    with pytest.raises(ValueError, match="has 2022 in place of 2020"):
+        summary(model, frame.iloc[:, ::-1], y)
+    with pytest.raises(ValueError, match="column 2021"):
+        summary(model, frame.mask(frame == X[7, 1]), y)
+    with pytest.raises(ValueError, match="bound is active on column 2021"):
+        table_of("logistic", frame, y, parameters={"lower_bounds": 0})
