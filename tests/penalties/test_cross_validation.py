@@ -224,6 +224,7 @@ def test_a_fold_adds_about_a_byte_a_row():
     ("parameters", "arguments", "message"),
     [
         ({"cv": iter([])}, {}, "no splits"),
+        ({"cv": [1, 2]}, {}, "must give pairs"),
         ({"cv": [([0, 1], [500])]}, {}, "not of the rows"),
         ({"cv": [([], [1])]}, {}, "training rows are none"),
         ({"cv": [(range(200), [])]}, {}, "have no score"),

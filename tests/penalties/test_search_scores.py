@@ -1,6 +1,7 @@
 """Searches whose folds lack a class, have no score, are all tied, or are very many."""
 
 import inspect
+import sys
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -90,6 +91,14 @@ def test_every_named_scorer_on_folds_that_lack_a_class(name, kind, is_text):
         ]
     np.testing.assert_allclose(search.scores_.ravel(), expected, 1e-6)
     assert np.isfinite(expected).all() or kind == "binary"
+
+
+@pytest.mark.parametrize("dtype", ["S", "T", "O"])
+def test_a_named_scorer_takes_any_text_and_narrow_weights(dtype):
+    X, y = problem("softmax")
+    text, weight = np.array(list("abc"), dtype)[y], np.full(200, 4096, np.float16)
+    search = LogisticRegressionCV(Cs=[1.0], scoring="f1_macro")
+    assert search.fit(X, text).score(X, text, weight) == pytest.approx(search.fit(X, y).score(X, y))
 
 
 @pytest.mark.parametrize("name", ["f1", "average_precision", "neg_brier_score"])
@@ -193,9 +202,21 @@ def test_a_search_leaves_the_warning_filters_alone():
 
     seen, filters, before = [], warnings.filters, list(warnings.filters)
     make_cv("binary", cv=Watcher(2)).fit(*problem("binary"))
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: make_cv("binary").fit(*problem("binary")), range(8)))
     assert seen == [True, True]
+
+
+@pytest.mark.parametrize("cv", [3, StratifiedKFold(3)])
+def test_overlapping_searches_leave_no_warning_filter_behind(cv):
+    def search(_):
+        make_cv("binary", grid=3, cv=cv, scoring="accuracy").fit(*problem("binary"))
+
+    filters, before, interval = warnings.filters, list(warnings.filters), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(search, range(24)))
+    finally:
+        sys.setswitchinterval(interval)
     assert warnings.filters is filters
     assert filters == before
 

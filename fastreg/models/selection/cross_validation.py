@@ -19,7 +19,6 @@ from ..parameters import check_parameters, defaults_of
 from ..reporting import warn, warn_of_trouble, worst_of
 from ..solving import solve
 from ..training import Training, read_training
-from ..weights import spread_scalar
 from .choice import Choice, choose, mean_and_error
 from .scorers import apply_scorer
 from .search import Search
@@ -108,4 +107,4 @@ class CrossValidated(LinearModel):
             offset = self._read_offset(offset, len(y), len(np.atleast_2d(self.coef_)))
         model = copy.copy(self)
         model.scoring = None  # a scorer may call `score`
-        return apply_scorer(self.scoring, model, X, y, spread_scalar(sample_weight, len(y)), offset)
+        return apply_scorer(self.scoring, model, X, y, sample_weight, offset)

@@ -11,6 +11,7 @@ from fastreg.kernels._naming import naming_columns
 from ..elastic_net import ElasticNet
 from ..parameters import MAX_ITER
 from ..regressor import LinearRegressor
+from ..turns import in_turn
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
 from .folds import Fold, split_rows
 from .grid import penalty_grids
@@ -97,7 +98,7 @@ lower_bounds, upper_bounds
         """As `ElasticNet.fit`, for one target. `groups`, one label a row, goes to the splitter."""
         training = self._read(X, y, sample_weight, offset, groups)
         if training.y_ndim > 1:
-            y, training = column_or_1d(y, warn=True), training._replace(y_ndim=1)
+            y, training = in_turn(column_or_1d, y, warn=True), training._replace(y_ndim=1)
         models = self._plain_models(self.l1_ratio, "l1_ratio")
         splits = split_rows(self.cv, training, X, y, groups)
         grids = -np.sort(-penalty_grids(models, training, self.alphas, self.eps, "alphas"))

@@ -15,6 +15,7 @@ from ..absent_classes import narrow_offset, present_codes
 from ..inputs import Array
 from ..labels import Labels, is_missing_label, recode
 from ..training import Training
+from ..turns import splits_in_turn
 from ..weights import weigh_classes
 
 DEFAULT_FOLDS = 5
@@ -46,7 +47,9 @@ def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Spli
     if not hasattr(cv, "split"):  # `check_cv` would make a list of a generator
         return Splits(cv, lambda: len(cv) if isinstance(cv, Sized) else None)
     splitter, data = check_cv(cv), indexable(X, y, groups)
-    return Splits(splitter.split(*data), partial(splitter.get_n_splits, *data))
+    is_builtin = type(splitter).__module__.startswith("sklearn.")
+    pairs = splits_in_turn(splitter, *data) if is_builtin else splitter.split(*data)
+    return Splits(pairs, partial(splitter.get_n_splits, *data))
 
 
 def _check_groups(groups: Array, n_samples: int) -> None:
@@ -72,7 +75,7 @@ def _default_splits(n_folds: int, training: Training, groups: Any) -> Iterator[S
     elif training.n_classes:
         pairs = _stratified_group_splits(y, np.asarray(groups)[kept], n_folds)
     else:
-        pairs = GroupKFold(n_folds).split(y, y, np.asarray(groups)[kept])
+        pairs = splits_in_turn(GroupKFold(n_folds), y, y, np.asarray(groups)[kept])
     return ((kept[train], kept[test]) for train, test in pairs)
 
 
@@ -96,7 +99,7 @@ def _stratified_group_splits(y: Array, groups: Array, n_folds: int) -> Iterator[
     warning."""
     rare = np.flatnonzero(np.bincount(y)[y] < n_folds)
     padded_y, padded_groups = (np.append(each, each[rare].repeat(n_folds)) for each in (y, groups))
-    for pair in StratifiedGroupKFold(n_folds).split(padded_y, padded_y, padded_groups):
+    for pair in splits_in_turn(StratifiedGroupKFold(n_folds), padded_y, padded_y, padded_groups):
         train, test = (rows[rows < len(y)] for rows in pair)
         yield train, test
 
@@ -122,7 +125,10 @@ def make_fold(training: Training, split: Split, class_weight: Any) -> Fold:
     """What a plain estimator would make of the fold's training rows, and of its held-out ones.
     All the classes of `training` are present."""
     rows = cast(Samples, training.rows)
-    train, test = split
+    try:
+        train, test = split
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"cv must give pairs of training and test rows: {error}") from error
     counts, test = _counts(_indices(train, rows), rows), _indices(test, rows)
     # Scores are weighted by `sample_weight` alone, as in GridSearchCV.
     own = rows.weight

@@ -17,6 +17,8 @@ from fastreg.kernels._sparse import Csr, take_rows
 from ..inputs import Array
 from ..labels import encode_labels
 from ..training import Training, codes_among
+from ..turns import in_turn
+from ..weights import read_sample_weight
 from .folds import Fold
 from .missing_classes import SCORERS_WITHOUT_A_CLASS
 from .trace import Trace
@@ -40,14 +42,18 @@ def apply_scorer(
     scorer = get_scorer(scoring)
     keywords = {}
     if sample_weight is not None and takes(scorer, "sample_weight"):
-        keywords["sample_weight"] = sample_weight
+        keywords["sample_weight"] = np.asarray(
+            read_sample_weight(sample_weight, len(y)), np.float64
+        )
     if offset is not None:
         model._read_offset = lambda *_: offset
+    if not isinstance(scoring, str):
+        return float(scorer(model, X, y, **keywords))
+    if model._is_classifier:
+        return in_turn(_score_with_all_classes, scoring, scorer, model, X, y, keywords)
     if scoring in NEED_TWO_ROWS and len(y) < 2:
         return math.nan
-    if isinstance(scoring, str) and model._is_classifier:
-        return _score_with_all_classes(scoring, scorer, model, X, y, keywords)
-    return float(scorer(model, X, y, **keywords))
+    return float(in_turn(scorer, model, X, y, **keywords))
 
 
 def _score_with_all_classes(
@@ -57,11 +63,13 @@ def _score_with_all_classes(
     labels, classes = encode_labels(y), model.classes_
     # A Brier score is the same for either positive class, but must be told if they are 1 and 2.
     lacks_positive = len(classes) == 2 and ("brier" in name or 1 not in classes.tolist())
-    if lacks_positive and takes(scorer, "pos_label"):
-        y, model.classes_ = codes_among(classes, labels), np.arange(2)
+    seen, known = set(labels.classes.tolist()), set(classes.tolist())
+    is_refused = classes.dtype.kind in "ST"  # bytes and StringDType
+    if is_refused or (lacks_positive and takes(scorer, "pos_label")):
+        y, model.classes_ = codes_among(classes, labels), np.arange(len(classes))
     if takes(scorer, "zero_division"):
         keywords["zero_division"] = 0.0  # the default's value, without its warning at each penalty
-    if set(labels.classes.tolist()) < set(classes.tolist()):
+    if seen < known:
         if name in SCORERS_WITHOUT_A_CLASS:
             codes = codes_among(classes, labels)
             return SCORERS_WITHOUT_A_CLASS[name](model, X, codes, keywords.get("sample_weight"))

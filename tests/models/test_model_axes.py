@@ -1,0 +1,95 @@
+"""Arguments that carry labels are matched by them or refused, and errors name columns."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from model_problems import assert_same_fit, problem
+from sklearn.base import clone
+
+import fastreg
+from fastreg import LogisticRegression, Ridge, regularization_path
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*edge of the grid")
+
+SEARCHES = [
+    fastreg.LogisticRegressionCV(Cs=2, cv=2, scoring="neg_brier_score"),
+    fastreg.ElasticNetCV(alphas=2, cv=2, scoring="r2"),
+]
+MODELS = [LogisticRegression(), fastreg.LinearRegression(), Ridge(), fastreg.Lasso(0.1), *SEARCHES]
+each_model = pytest.mark.parametrize("model", MODELS, ids=repr)
+REORDERED = "same labels in another order"
+
+
+def labelled_rows():
+    X, y = problem()
+    others = {"y": y, "sample_weight": y + 1.0, "offset": X[:, 0]}
+    return pd.DataFrame(X), {name: pd.Series(values) for name, values in others.items()}
+
+
+@each_model
+@pytest.mark.parametrize("name", ["y", "sample_weight", "offset"])
+def test_rows_in_another_order_are_refused(model, name):
+    X, arguments = labelled_rows()
+    model, reordered = clone(model).fit(X, **arguments), arguments | {name: arguments[name][::-1]}
+    for method in (model.fit, model.score):
+        with pytest.raises(ValueError, match=f"X and {name} hold the {REORDERED}"):
+            method(X, **reordered)
+    with pytest.raises(ValueError, match=REORDERED):
+        model.predict(X, offset=arguments["offset"][::-1])
+    unrelated = arguments | {name: arguments[name].set_axis(X.index + 1000)}
+    assert_same_fit(clone(model).fit(X, **unrelated), model)
+
+
+def test_groups_and_paths_check_their_rows_too():
+    X, arguments = labelled_rows()
+    for search in SEARCHES:
+        with pytest.raises(ValueError, match=f"X and groups hold the {REORDERED}"):
+            clone(search).fit(X, arguments["y"], groups=pd.Series(X.index % 9)[::-1])
+    with pytest.raises(ValueError, match=REORDERED):
+        regularization_path(Ridge(), X, arguments["y"][::-1])
+
+
+@each_model
+def test_columns_that_are_not_named_by_text_keep_their_order(model):
+    X, y = problem()
+    frame = pd.DataFrame(X, columns=[2020, 2021, 2022, 2023])
+    model = pickle.loads(pickle.dumps(clone(model).fit(frame, y)))
+    np.testing.assert_array_equal(model.predict(frame), model.predict(X))
+    with pytest.raises(ValueError, match="2023 in place of 2020"):
+        model.predict(frame.iloc[:, ::-1])
+    model.fit(X, y).predict(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("model", [MODELS[0], SEARCHES[0]], ids=repr)
+@pytest.mark.parametrize("absent", [None, "a"])
+def test_an_offset_is_matched_by_class(model, absent):
+    X, codes = problem(3)
+    y, offset = np.array(list("abc"))[codes], pd.DataFrame(X[:, :3], columns=list("abc"))
+    found, expected = (
+        clone(model).fit(X, y, y != absent, offset=each) for each in (offset[list("cab")], X[:, :3])
+    )
+    assert_same_fit(found, expected)
+    assert found.score(X, y, offset=offset[list("bca")]) == expected.score(X, y, offset=X[:, :3])
+
+
+def test_targets_are_matched_by_label():
+    X, y = problem(3)
+    Y, offset = pd.DataFrame({"p": y, "q": X[:, 1] - y}), pd.DataFrame(X[:, 2:], columns=["p", "q"])
+    expected = Ridge([1, 90]).fit(X, Y, offset=offset)
+    found = Ridge(pd.Series({"q": 90, "p": 1})).fit(X, Y, offset=offset[["q", "p"]])
+    assert_same_fit(found, expected)
+    score = expected.score(X, Y.to_numpy(), offset=offset.to_numpy())
+    assert found.score(X, Y[["q", "p"]], offset=offset[["q", "p"]]) == score
+
+
+@each_model
+def test_errors_name_the_column(model):
+    X, y = problem()
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = clone(model).fit(frame, y)
+    frame.loc[7, "c"] = np.nan
+    for call in (model.fit, model.score, lambda *data: regularization_path(Ridge(), *data)):
+        with pytest.raises(ValueError, match="NaN at row 7, column 'c'"):
+            call(frame, y)
