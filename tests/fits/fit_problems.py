@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import fastreg
+from tests.columns import draw_targets, word_counts
 
 LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "csr": sp.csr_array}
 N_CLASSES = {"binary": 2, "softmax": 3, "squared": 0}
@@ -24,15 +25,6 @@ def make_model(kind, l2=0.0, **parameters):
     return (
         fastreg.Ridge(alpha=l2 / 2, **parameters) if l2 else fastreg.LinearRegression(**parameters)
     )
-
-
-def draw_targets(rng, Z, n_classes, strength=1.5):
-    """Labels from a softmax model of Z, or for no classes noisy real targets."""
-    scores = Z @ rng.standard_normal((Z.shape[1], n_classes or 1))
-    scores *= strength / scores.std()
-    if n_classes:
-        return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    return scores[:, 0] + rng.standard_normal(len(scores))
 
 
 def plain_problem(kind, n_samples=1000, n_features=3):
@@ -57,13 +49,6 @@ def assert_same_fit(model, expected):
 
 def bits(model):
     return model.coef_.tobytes(), np.asarray(model.intercept_).tobytes()
-
-
-def word_counts(rng, n_samples, n_features, per_row):
-    """A sparse matrix whose columns range from common to empty."""
-    rows = np.repeat(np.arange(n_samples), per_row)
-    columns = (n_features ** rng.random(len(rows))).astype(int) - 1
-    return sp.csr_array((np.ones(len(rows)), (rows, columns)), shape=(n_samples, n_features))
 
 
 class Shape(NamedTuple):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from fit_oracle import assert_optimal
 from fit_problems import (
     N_CLASSES,
     assert_same,
@@ -20,6 +19,7 @@ from fit_problems import (
 )
 
 import fastreg
+from tests.oracle import assert_optimal
 
 each_intercept = pytest.mark.parametrize("fit_intercept", [True, False])
 

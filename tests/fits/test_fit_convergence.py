@@ -1,18 +1,15 @@
-"""`tol`, `gap_` and `converged_` tell the truth, and so does the oracle that judges them."""
+"""`tol`, `gap_` and `converged_` tell the truth."""
 
 import warnings
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from fit_oracle import assert_optimal, true_gap
 from fit_problems import Shape, each_classifier, each_layout, plain_problem, random_problem
-from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import log_loss
 
 import fastreg
+from tests.oracle import assert_optimal, true_gap
 
 ITERATED = {
     "tall binary": Shape(40_000, 20, 2),
@@ -23,33 +20,6 @@ ITERATED = {
     "sparse squared": Shape(4000, 10_000, 0, sparse=True),
 }
 each_iterated_shape = pytest.mark.parametrize("shape", ITERATED.values(), ids=ITERATED)
-
-
-@each_classifier
-@each_layout
-@pytest.mark.parametrize("shape", [(300, 4), (30, 1100)], ids=["tall", "wide"])
-@pytest.mark.parametrize("error", [1e-4, 1])
-def test_oracle_measures_a_known_gap(kind, layout, shape, error):
-    X, y = plain_problem(kind, *shape)
-    X += 3
-    best = linear_model.LogisticRegression(solver="newton-cg", tol=1e-9).fit(X, y)
-    moved = linear_model.LogisticRegression()
-    vars(moved).update(vars(best), C=1.0, coef_=best.coef_ + error * X[1] / X[1].sum())
-    moved.coef_[0] *= 1 + error
-    objectives = [
-        log_loss(y, model.predict_proba(X), normalize=False) + (model.coef_**2).sum() / 2
-        for model in (moved, best)
-    ]
-    expected = objectives[0] / objectives[1] - 1
-    assert true_gap(moved, layout(X), y) == pytest.approx(expected, rel=0.01)
-
-
-@each_layout
-def test_oracle_sees_an_ignored_timestamp(layout):
-    Z, y = plain_problem("squared", n_features=1)
-    model = SimpleNamespace(coef_=np.zeros(1), intercept_=y.mean(), fit_intercept=True)
-    expected = 1 / (1 - np.corrcoef(Z[:, 0], y)[0, 1] ** 2) - 1
-    assert true_gap(model, layout(1.7e9 + 1000 * Z), y) == pytest.approx(expected)
 
 
 @each_iterated_shape

@@ -1,8 +1,9 @@
 """Default fits reach the optimum of seeded random problems, in shapes that take every route."""
 
 import pytest
-from fit_oracle import assert_optimal
 from fit_problems import Shape, random_problem
+
+from tests.oracle import assert_optimal
 
 SHAPES = {  # name: (shape, number of seeds)
     "tiny binary": (Shape(60, 4, 2), 25),

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 import pytest
-from fit_oracle import assert_optimal
 from fit_problems import LAYOUTS, each_layout, make_model
 
 import fastreg
 from bench.datasets import CLASSIFICATION, REGRESSION
+from tests.oracle import assert_optimal
 
 pytestmark = pytest.mark.usefixtures("data_dir")
 

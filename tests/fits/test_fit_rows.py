@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from fit_oracle import assert_optimal, true_gap
 from fit_problems import (
     N_CLASSES,
     assert_same,
@@ -18,6 +17,7 @@ from fit_problems import (
 )
 
 import fastreg
+from tests.oracle import assert_optimal, true_gap
 
 each_penalty = pytest.mark.parametrize("l2", [0, 1])
 
@@ -52,8 +52,8 @@ def test_class_of_no_weight(l2, dropped):
     kept = y != dropped
     model = make_model("softmax", l2).fit(X, y, sample_weight=kept)
     expected = make_model("softmax", l2).fit(X[kept], y[kept])
-    np.testing.assert_array_equal(model.classes_, expected.classes_)
-    assert_same_fit(model, expected)
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert_same(model.predict_proba(X), np.insert(expected.predict_proba(X), dropped, 0, axis=1))
 
 
 @each_kind

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from fit_oracle import assert_optimal
 from fit_problems import (
     N_CLASSES,
     each_classifier,
@@ -19,6 +18,7 @@ from fit_problems import (
 from sklearn.datasets import load_breast_cancer, load_iris
 
 import fastreg
+from tests.oracle import assert_optimal
 
 each_height = pytest.mark.parametrize("n_samples", [2000, 50_000])
 

@@ -16,16 +16,18 @@ parser.add_argument("--routes", action="store_true", help="also name the routes 
 options = parser.parse_args()
 
 old, new, n_worse = pins.read(), {}, 0
-print(f"{'pinned > now':34}", *(f"{kind:^15}" for kind in KINDS_OF_PASS))
+print(f"{'pinned > now':34}", *(f"{kind:^15}" for kind in KINDS_OF_PASS), f"{'true gap':^17}")
 for name, problem in PROBLEMS.items():
     if options.words and not any(word in name for word in options.words):
         continue
-    now, routes = pins.measure(problem, ROUTES if options.routes else ())
-    new[name], pin = now, old.setdefault(name, now)
+    measured = pins.measure(problem, ROUTES if options.routes else ())
+    new[name] = now = measured.pin
+    pin = old.setdefault(name, now)
     cells = [f"{pin[kind]:6.1f} > {now[kind]:<6.1f}" for kind in KINDS_OF_PASS]
-    worse = pins.regressions(now, pin)
+    cells.append(f"{pin['gap']:.1e} > {now['gap']:.1e}")
+    worse = pins.regressions(measured, pin)
     n_worse += bool(worse)
-    notes = [*now["warnings"], *sorted(routes), *(f"WORSE: {each}" for each in worse)]
+    notes = [*now["warnings"], *sorted(measured.routes), *(f"WORSE: {each}" for each in worse)]
     print(f"{name:34}", *cells, "; ".join(notes), flush=True)
 
 for kind in KINDS_OF_PASS:

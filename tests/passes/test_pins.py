@@ -1,4 +1,4 @@
-"""No fixed problem takes more passes than it did, and the count of passes can be trusted."""
+"""No fixed problem takes more passes than it did, or ends much further from its optimum."""
 
 import numpy as np
 import pytest
@@ -16,7 +16,7 @@ PINS = pins.read()
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_problem_is_no_worse_than_its_pin(name):
-    found = pins.regressions(pins.measure(PROBLEMS[name])[0], PINS[name])
+    found = pins.regressions(pins.measure(PROBLEMS[name]), PINS[name])
     assert not found, "if this is intended, run `python -m tests.passes --write`"
 
 
@@ -42,8 +42,9 @@ def test_a_pass_counts_by_its_share_of_the_values(layout):
     assert observed.passes(X) == {"plain": 1.25, "gram": 0, "blockwise": 0}
 
 
-def test_a_fit_that_costs_more_is_noticed():
+@pytest.mark.parametrize(("tol", "complaint"), [(1e-14, "plain passes"), (1e-4, "the gap is")])
+def test_a_worse_fit_is_noticed(tol, complaint):
     problem = PROBLEMS["binary, words"]
-    tighter = problem._replace(model=clone(problem.model).set_params(tol=1e-14))
-    (found,) = pins.regressions(pins.measure(tighter)[0], PINS["binary, words"])
-    assert "plain passes" in found
+    changed = problem._replace(model=clone(problem.model).set_params(tol=tol))
+    (found,) = pins.regressions(pins.measure(changed), PINS["binary, words"])
+    assert complaint in found

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from penalty_oracle import assert_optimal
 from penalty_problems import assert_same_fit, each_kind, make_model, offset_for, problem
 from sklearn.base import clone
 
 import fastreg
 from fastreg import ElasticNet, Lasso, LogisticRegression, Ridge, regularization_path
+from tests.oracle import assert_optimal
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -56,7 +56,7 @@ def test_thousands_of_sparse_coefficients(kind, l1_ratio):
     y = scores[:, 0] if kind == "squared" else scores[:, : 2 + (kind == "softmax")].argmax(axis=1)
     model = make_model(kind, l1_ratio, 1e-3 if kind == "squared" else 0.02).fit(X, y)
     assert np.count_nonzero(model.coef_) > 2000
-    assert_optimal(model, X, y, descend=False)
+    assert_optimal(model, X, y)
 
 
 @each_kind

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from penalty_oracle import assert_optimal
 from penalty_problems import N_CLASSES, assert_same_fit, each_kind, make_model, offset_for, problem
 from sklearn import datasets, linear_model
 
 import fastreg
 from bench.datasets import CLASSIFICATION, REGRESSION
 from fastreg import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge
+from tests.oracle import assert_optimal
 
 NAMES = list("abcdef")
 OPTIONS = {
@@ -250,4 +250,4 @@ def test_bundled_data_in_raw_units(name, l1_ratio):
 def test_real_data_in_raw_units(name):
     X, y = (CLASSIFICATION | REGRESSION)[name]()
     model = make_model("squared" if name in REGRESSION else "softmax", strength=0.1)
-    assert_optimal(model.fit(X, y), X, y, descend=False)
+    assert_optimal(model.fit(X, y), X, y)

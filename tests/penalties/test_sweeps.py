@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from penalty_oracle import assert_optimal
 from penalty_problems import make_model
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import regularization_path
 from fastreg.solvers.proximal.sweeps import Sweeps
+from tests.oracle import assert_optimal
 
 N_SAMPLES, N_FEATURES = 2000, 1500
 STRENGTHS = {"binary": 0.05, "squared": 0.008}
