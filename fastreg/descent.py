@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,10 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .kernels._frames import Columns, frame_values
+from .kernels._axes import check_kernel_labels
+from .kernels._coerce import as_array, as_matrix, read_matrix
+from .kernels._sparse import is_sparse, take_rows
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
+    from numpy.typing import ArrayLike, NDArray
 
 # (X, y, w, b) -> (loss, dw, db), or (w, b) -> the same once the data is bound.
 LossFunction = Callable[..., tuple[float, Any, Any]]
@@ -77,12 +80,15 @@ def gradient_descent(
     given = {name: values for name, values in optional.items() if values is not None}
     start = first_loss, dw, db = loss_grad(X, y, w, *_first_intercept(w, b), **given)
     dtype = np.asarray(dw).dtype
-    w = np.array(w, dtype, order="C")
-    b = np.array(np.zeros_like(db) if b is None else b, dtype).reshape(np.shape(db))[()]
-    X = _as_matrix(X, dtype)
+    check_kernel_labels(np.ndim(db) == 1, X, y, w, b, sample_weight, offset)  # for one's own loss
+    w = np.array(as_array(w, "w"), dtype, order="C")
+    b = np.array(np.zeros_like(db) if b is None else as_array(b, "b"), dtype)
+    b = b.reshape(np.shape(db))[()]
+    X = read_matrix(X)
+    X = X.tocsr() if is_sparse(X) else X[:]
     n_samples = X.shape[0]
-    y = _by_rows(y, n_samples)
-    per_row = {name: _by_rows(values, n_samples) for name, values in given.items()}
+    y = _by_rows(y, "y", n_samples)
+    per_row = {name: _by_rows(values, name, n_samples) for name, values in given.items()}
     on_all_rows = partial(loss_grad, X, y, **per_row)
 
     weights = per_row.get("sample_weight")
@@ -198,7 +204,7 @@ def _on_batches(
     batch_size: int,
 ) -> LossFunction:
     """A function of (w, b) that sees the next batch on each call."""
-    pending = next(epochs)
+    pending, rows_of_X = next(epochs), _row_taker(X)
 
     def evaluate(w: NDArray[Any], b: Any) -> tuple[float, Any, Any]:
         nonlocal pending
@@ -206,8 +212,8 @@ def _on_batches(
             pending = np.concatenate([pending, next(epochs)])
         rows, pending = pending[:batch_size], pending[batch_size:]
         if offset is None:
-            return loss_grad(X[rows], y[rows], w, b)
-        return loss_grad(X[rows], y[rows], w, b, offset=offset[rows])
+            return loss_grad(rows_of_X(rows), y[rows], w, b)
+        return loss_grad(rows_of_X(rows), y[rows], w, b, offset=offset[rows])
 
     return evaluate
 
@@ -222,22 +228,17 @@ def _first_intercept(w: ArrayLike, b: ArrayLike | None) -> tuple[ArrayLike, ...]
     return (np.zeros(shape[:-1])[()],)
 
 
-def _as_matrix(X: Any, dtype: DTypeLike) -> Any:
-    """An array or CSR, whose rows any backend can take."""
-    X = frame_values(X)
-    if isinstance(X, Columns):
-        return X[:]
-    return X.tocsr() if hasattr(X, "tocsr") else _as_array(X, dtype)
+def _row_taker(X: Any) -> Callable[[NDArray[np.intp]], Any]:
+    """For an array or CSR. SciPy sees only the copies, as it may sort a matrix in place."""
+    if not is_sparse(X):
+        return partial(operator.getitem, X)
+    csr = as_matrix(X)
+    return lambda rows: type(X)(take_rows(csr, rows)[:3], (len(rows), X.shape[1]))
 
 
-def _as_array(values: Any, dtype: DTypeLike) -> NDArray[Any]:
-    array = np.asarray(values)
-    return array.astype(dtype) if array.dtype == object else array
-
-
-def _by_rows(values: ArrayLike, n_samples: int) -> NDArray[Any]:
+def _by_rows(values: ArrayLike, name: str, n_samples: int) -> NDArray[Any]:
     """An array whose first axis is the samples, also when given as a single row."""
-    array = _as_array(values, np.float64)
+    array = as_array(values, name)
     return array if array.shape[:1] == (n_samples,) else array.reshape(n_samples)
 
 

@@ -39,8 +39,8 @@ enum {
     FR_PACE_UNIT = 1 << 24
 };
 
-/* How far a row of probabilities may sum from 1: room for float16 labels. */
-#define FR_ROW_SUM_TOLERANCE 1e-3
+/* How far a row of probabilities may sum from 1: two roundings to bfloat16. */
+#define FR_ROW_SUM_TOLERANCE 0.0078125
 
 /* Numbers of any type and byte order, in lines of evenly spaced elements. */
 typedef struct {

@@ -58,8 +58,11 @@ class Samples(Rows):
         self.dtype = self._values.dtype
         self.total_weight, self.weight_unit = float(self.n_samples), weight_unit or 1.0
         if weight is not None:
-            if not weight_unit and not 1 / WEIGHT_RANGE < (top := weight.max()) < WEIGHT_RANGE:
-                self.weight, self.weight_unit = weight / np.float64(top), float(top)
+            if (
+                not weight_unit
+                and not 1 / WEIGHT_RANGE < (top := float(weight.max())) < WEIGHT_RANGE
+            ):
+                self.weight, self.weight_unit = weight / np.float64(top), top
             self.total_weight = float(np.sum(self.weight, dtype=np.float64))  # type: ignore[arg-type]
 
     @property

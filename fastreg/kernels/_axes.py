@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ._frames import is_instance
+from ._frames import is_arrow_frame, is_instance
 
 AxisLabels = list[Any]
 
@@ -48,7 +48,7 @@ def column_labels(data: Any) -> AxisLabels | None:
         return plain_labels(data.columns.tolist())
     if is_instance(data, "polars", "DataFrame"):
         return list(data.columns)
-    if is_instance(data, "pyarrow", "Table") or is_instance(data, "pyarrow", "RecordBatch"):
+    if is_arrow_frame(data):
         return list(data.column_names)
     return None
 
@@ -95,11 +95,15 @@ def _mismatch(given: AxisLabels, wanted: AxisLabels, name: str, what: str) -> Va
     )
 
 
-def check_column_order(data: Any, wanted: AxisLabels | None, name: str, what: str) -> None:
-    """Refuse a frame whose columns are `wanted` in another order."""
-    given = None if wanted is None else column_labels(data)
+def _check_order(given: AxisLabels | None, wanted: AxisLabels | None, name: str, what: str) -> None:
     if given and wanted and matching_order(given, wanted, name, what):
         raise _mismatch(given, wanted, name, what)
+
+
+def check_column_order(data: Any, wanted: AxisLabels | None, name: str, what: str) -> None:
+    """Refuse a frame whose columns are `wanted` in another order."""
+    if wanted is not None:
+        _check_order(column_labels(data), wanted, name, what)
 
 
 def match_columns(data: Any, wanted: AxisLabels | None, name: str, what: str) -> Any:
@@ -146,3 +150,42 @@ def _is_reordering(index: Any, other: Any) -> bool:
     codes, other_codes = codes[:n_rows], codes[n_rows:]
     counts, other_counts = (np.bincount(each, None, len(labels)) for each in (codes, other_codes))
     return np.array_equal(counts, other_counts) and not np.array_equal(codes, other_codes)
+
+
+def check_not_transposed(frame: Any, features: AxisLabels | None, name: str) -> None:
+    """Refuse a frame that should have X's named columns, and has them as its rows. If it is
+    square, its shape cannot tell."""
+    names = {label for label in features or () if isinstance(label, str)}
+    if names and set(index_labels(frame) or ()) == names != set(column_labels(frame) or names):
+        raise ValueError(f"{name} has a row for each column of X; pass {name}.T")
+
+
+def check_kernel_labels(
+    has_classes: bool, X: Any, y: Any, w: Any, b: Any, sample_weight: Any, offset: Any
+) -> None:
+    """Refuse arguments of a kernel whose labels disagree. They are not reordered, because the
+    gradient comes back as a plain array, which could not say whose order it has."""
+    check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
+    features = column_labels(X)
+    if not has_classes:
+        _check_order(_vector_labels(w), features, "w", "X's columns")
+        return
+    check_not_transposed(w, features, "W")
+    _check_order(column_labels(w), features, "W", "X's columns")
+    classes = {
+        "y": column_labels(y),
+        "W": index_labels(w),
+        "b": _vector_labels(b),
+        "offset": column_labels(offset),
+    }
+    n_classes = max(len(labels or ()) for labels in classes.values())
+    if n_classes and y is not None and np.shape(y)[1:] != (n_classes,):  # it holds class indices
+        classes["y"] = list(range(n_classes))
+    for (first, wanted), (name, given) in itertools.combinations(classes.items(), 2):
+        _check_order(given, wanted, name, f"the classes of {first}")
+
+
+def _vector_labels(data: Any) -> AxisLabels | None:
+    """A frame of one row or one column serves as a vector."""
+    columns = column_labels(data)
+    return columns if columns and len(columns) > 1 else index_labels(data)

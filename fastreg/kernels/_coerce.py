@@ -7,47 +7,61 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._frames import Columns, frame_values
+from ._numbers import NotNumericError, is_instance, read_column, read_numpy
 from ._sparse import Csr, as_compressed, by_rows, is_sparse
 
 
 def as_array(data: Any, name: str) -> NDArray[Any]:
     """Return `data` as a plain array of real numbers."""
-    if type(data) is np.ndarray and data.dtype.kind in "biuf":
-        return data
-    if data is None:
-        raise TypeError(f"{name} must hold numbers, got None")
-    if is_sparse(data):
-        raise TypeError(f"{name} must be dense, got a sparse matrix; pass {name}.toarray()")
-    # Only a subclass can be masked, and asking first would import numpy.ma.
-    if isinstance(data, np.ndarray) and hasattr(data, "mask") and np.ma.is_masked(data):
-        raise TypeError(f"{name} has masked values; fill them or drop their rows")
+    if type(data) is np.ndarray:
+        return read_numpy(data, name)
+    if (column := read_column(data, name)) is not None:
+        return column
+    if (values := frame_values(data, name)) is not data:
+        return values.toarray() if is_sparse(values) else values[:]  # type: ignore[no-any-return]
+    _check_container(data, name)
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from error
-    if array.dtype == object:
-        array = _objects_as_floats(array, name)
-    if array.dtype.kind == "c":
-        raise TypeError(f"{name} is complex; it must hold real numbers")
-    if array.dtype.kind not in "biuf":
-        held = "text" if array.dtype.kind in "SUT" else f"dtype {array.dtype}"
-        raise TypeError(f"{name} must hold numbers, got {held}")
-    return array
+    if array.dtype.kind in "SU" and isinstance(data, list | tuple):
+        array = np.array(data, object)  # NumPy spelled the numbers too, which hides the column
+    return read_numpy(array, name)
 
 
-def _objects_as_floats(array: NDArray[Any], name: str) -> NDArray[Any]:
-    """Frames with mixed or nullable columns arrive as objects. Missing values become NaN."""
-    kinds = set(map(type, array.flat))
-    if any(issubclass(kind, str | bytes) for kind in kinds):
-        raise TypeError(f"{name} must hold numbers, got text")
-    if any(issubclass(kind, complex | np.complexfloating) for kind in kinds):
-        return array.astype(complex)
-    if pandas := sys.modules.get("pandas"):
-        array = np.where(pandas.isna(array), np.nan, array)
-    try:
-        return array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{name} must hold numbers: {error}") from error
+def _check_container(data: Any, name: str) -> None:
+    """Refuse what NumPy would convert with a loss."""
+    if data is None:
+        raise NotNumericError(f"{name} must hold numbers, got None")
+    if is_sparse(data):
+        raise TypeError(f"{name} must be dense, got a sparse matrix; pass {name}.toarray()")
+    if is_instance(data, "polars", "LazyFrame"):
+        raise TypeError(f"{name} is a LazyFrame; pass {name}.collect()")
+    if hasattr(kind := type(data), "columns"):
+        raise TypeError(
+            f"{name} is a {kind.__module__}.{kind.__name__}, whose columns' types are unknown; "
+            "convert it to a pandas, Polars or Arrow frame, or to an array"
+        )
+    if has_masked_values(data):
+        raise NotNumericError(f"{name} has masked values; fill them or drop their rows")
+
+
+def has_masked_values(data: object) -> bool:
+    """In a masked array, or in a list of its rows."""
+    if (ma := sys.modules.get("numpy.ma")) is None:
+        return False
+    if not isinstance(data, list | tuple):
+        return isinstance(data, ma.MaskedArray) and bool(ma.is_masked(data))
+    has_arrays = any(issubclass(kind, ma.MaskedArray) for kind in set(map(type, data)))
+    return has_arrays and any(map(ma.is_masked, data))
+
+
+def read_matrix(X: Any) -> Any:
+    """X as an array of real numbers, `Columns` or one of SciPy's matrices, of any shape."""
+    if is_sparse(X):
+        return X
+    values = frame_values(X)
+    return as_array(X, "X") if values is X else values
 
 
 def as_matrix(X: Any, keeps_csc: bool = False) -> Any:
@@ -55,14 +69,14 @@ def as_matrix(X: Any, keeps_csc: bool = False) -> Any:
     if type(X) is Csr:
         return X
     if not (sparse := is_sparse(X)):
-        if type(X := frame_values(X)) is Columns:
+        if type(X) is Columns:
             return X
         if is_dask(X):
             raise TypeError(
                 "X is a Dask collection, which only the estimators take; "
                 "if it fits in memory, pass X.compute()"
             )
-        X = X if (sparse := is_sparse(X)) else as_array(X, "X")
+        sparse = is_sparse(X := read_matrix(X))
     if len(X.shape) != 2:
         hint = "; for one feature pass X[:, None], for one sample X[None, :]" * (X.ndim == 1)
         raise ValueError(f"X must be 2-D (n_samples, n_features), got shape {X.shape}{hint}")

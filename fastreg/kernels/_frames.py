@@ -1,4 +1,4 @@
-"""The values of pandas and Polars frames, without a copy wherever that pays."""
+"""The values of pandas, Polars and Arrow frames, without a copy wherever that pays."""
 
 import sys
 from collections.abc import Iterable
@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._numbers import POLARS_REALS, Reader, is_real, read_arrow, read_pandas, read_polars
+from ._numbers import is_instance as is_instance
+
 # With fewer rows, asking a frame for each column takes longer than copying them all.
 SEPARATE_ROWS = 4096
 # With fewer cells, so does asking for the columns' dtypes.
 FEW_CELLS = 4096
+# Beside other types, Polars may convert these to a type that NumPy lacks, or that drops digits.
+POLARS_MIXED_BADLY = frozenset(("UInt64", "Float16"))
 
 
 class Columns:
@@ -30,74 +35,66 @@ class Columns:
         return np.array([array[rows] for array in self.arrays], self.dtype).T
 
 
-def is_instance(data: object, module: str, name: str) -> bool:
-    """Whoever holds a pandas or Polars object has imported its library already."""
-    library = sys.modules.get(module)
-    return library is not None and isinstance(data, getattr(library, name))
+def is_arrow_frame(data: object) -> bool:
+    return is_instance(data, "pyarrow", "Table") or is_instance(data, "pyarrow", "RecordBatch")
 
 
-def frame_values(X: Any) -> Any:
-    """An array, `Columns` or a sparse matrix; X itself unless it is a frame of plain numbers."""
+def frame_values(X: Any, name: str = "X") -> Any:
+    """An array of real numbers, `Columns` or a sparse matrix; X itself unless it is a frame."""
     if is_instance(X, "pandas", "DataFrame"):
-        return _pandas_values(X)
-    if not is_instance(X, "polars", "DataFrame"):
-        return X
-    polars = sys.modules["polars"]
-    try:
-        return _polars_values(X)
-    except (polars.exceptions.InvalidOperationError, polars.exceptions.PanicException):
-        # NumPy has no 128-bit integers. Looking for them first would slow every small call.
-        too_long = [name for name, dtype in X.schema.items() if str(dtype).endswith("Int128")]
-        return _polars_values(X.cast(dict.fromkeys(too_long, polars.Float64)))
+        return _pandas_values(X, name)
+    if is_instance(X, "polars", "DataFrame"):
+        return _polars_values(X, name)
+    if is_arrow_frame(X):
+        return _gathered(zip(X.column_names, X.columns, strict=True), read_arrow, name, len(X))
+    return X
 
 
-def _polars_values(X: Any) -> Any:
-    return (X.height >= SEPARATE_ROWS and _columns_of(X.get_columns())) or X.to_numpy()
+def _gathered(columns: Iterable[tuple[Any, Any]], read: Reader, name: str, n_rows: int) -> Any:
+    if not (arrays := [read(column, name, label) for label, column in columns]):
+        return np.empty((n_rows, 0))
+    return Columns(arrays) if n_rows >= SEPARATE_ROWS else Columns(arrays)[:]
 
 
-def _pandas_values(X: Any) -> Any:
+def _polars_values(X: Any, name: str) -> Any:
+    if X.height < SEPARATE_ROWS:
+        kinds = {kind.__name__ for kind in set(map(type, X.dtypes))}
+        are_plain = kinds <= POLARS_REALS and (len(kinds) == 1 or not kinds & POLARS_MIXED_BADLY)
+        if are_plain and is_real((values := X.to_numpy()).dtype):  # a boolean null makes objects
+            return values
+    return _gathered(zip(X.columns, X.get_columns(), strict=True), read_polars, name, X.height)
+
+
+def _pandas_values(X: Any, name: str) -> Any:
     n_rows, n_columns = X.shape
-    if n_rows * n_columns <= FEW_CELLS:
+    values = None
+    if n_columns > 1 and n_rows * n_columns <= FEW_CELLS:
         with np.errstate(invalid="ignore"):  # pandas may cast a missing category to an integer
-            if (values := X.to_numpy()).dtype.kind == "f":
-                return values
+            values = X.to_numpy()
+        # pandas makes its views read-only, and one view of several columns is of their own dtype.
+        if not values.flags.writeable and is_real(values.dtype):
+            return values
     dtypes = set(X.dtypes.tolist())
-    if not dtypes:
-        return X
-    if all(map(_is_sparse_about_0, dtypes)):
+    if dtypes and all(map(is_real, dtypes)):
+        if values is not None and values.dtype.kind == "f":
+            return values
+        if n_rows < SEPARATE_ROWS or (len(dtypes) == 1 and _is_one_block(X)):
+            return X.to_numpy(np.result_type(*dtypes))
+    elif dtypes and all(map(_is_sparse_about_0, dtypes)):
         if len(dtypes) > 1:  # left alone, bools make objects
             common = np.result_type(*(dtype.subtype for dtype in dtypes))
             X = X.astype(sys.modules["pandas"].SparseDtype(common, common.type(0).item()))
         return X.sparse.to_coo()
-    is_tall = n_rows >= SEPARATE_ROWS
-    if all(map(_is_real, dtypes)) and (not is_tall or (len(dtypes) == 1 and _is_one_block(X))):
-        return X.to_numpy(np.result_type(*dtypes))
-    if columns := _columns_of(column for _, column in X.items()):
-        return columns if is_tall else columns[:]
-    for name, dtype in X.dtypes.items():
-        if dtype.kind in "mM":
-            raise TypeError(f"X must hold numbers, got dtype {dtype} in column {name!r}")
-        if dtype.name == "category" and dtype.categories.dtype == bool:
-            return X.to_numpy(object, na_value=np.nan)  # left alone, a missing one may turn True
-    return X
+    columns = zip(X.columns.tolist(), (column for _, column in X.items()), strict=True)
+    return _gathered(columns, read_pandas, name, n_rows)
 
 
 def _is_sparse_about_0(dtype: Any) -> bool:
-    is_sparse = is_instance(dtype, "pandas", "SparseDtype") and _is_real(dtype.subtype)
+    is_sparse = is_instance(dtype, "pandas", "SparseDtype") and is_real(dtype.subtype)
     return is_sparse and np.isscalar(dtype.fill_value) and dtype.fill_value == 0
-
-
-def _is_real(dtype: object) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _is_one_block(X: Any) -> bool:
     """Then its array is a view, and not a new copy each time."""
     first_row = X.iloc[:1]
     return bool(np.may_share_memory(first_row.to_numpy(), first_row.to_numpy()))
-
-
-def _columns_of(series: Iterable[Any]) -> Columns | None:
-    arrays = [column.to_numpy() for column in series]
-    are_numbers = all(array.ndim == 1 and _is_real(array.dtype) for array in arrays)
-    return Columns(arrays) if arrays and are_numbers else None

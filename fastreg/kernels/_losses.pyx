@@ -25,6 +25,9 @@ import numpy as np
 
 from fastreg.result import LossGrad
 
+from ._axes import check_kernel_labels
+from ._naming import ColumnError
+
 
 cdef extern from "Python.h":
     object PyType_GenericAlloc(PyTypeObject *cls, Py_ssize_t n_items)
@@ -95,6 +98,8 @@ cdef object loss_grad(
     fr_loss loss, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
 ):
     cdef bint mean = is_mean(reduction)
+    if not (is_bare(y) and is_bare(sample_weight) and is_bare_model(w, b, offset)):
+        check_kernel_labels(loss == FR_SOFTMAX, X, y, w, b, sample_weight, offset)
     cdef Arguments arguments = model_arguments(loss, loss == FR_SOFTMAX, X, w, b, offset)
     arguments.set_labels(y, sample_weight)
 
@@ -115,7 +120,7 @@ cdef object loss_grad(
         arguments.check_unread_coef()
         trouble = sum_pass(&arguments.problem, arguments.loss, GRADIENT, mean, &out, n_threads)
     if trouble:
-        arguments.diagnose()
+        diagnose(arguments, X, y, offset)
     if trouble & (NOT_FINITE | ODD_WEIGHTS):
         db = empty(loss == FR_SOFTMAX, arguments.w.shape, arguments.dtype)
         out.loss = redo_with_more_range(arguments, mean, dw, db, n_threads)
@@ -128,6 +133,23 @@ cdef object loss_grad(
     if loss == FR_SOFTMAX:
         return named(out.loss, dw, db)
     return named(out.loss, dw, cnp.PyArray_ToScalar(out.intercept, dw))
+
+
+cdef inline bint is_bare(object data) noexcept:
+    """Whether it is sure to have no labels."""
+    return data is None or cnp.PyArray_Check(data) or cnp.PyArray_IsAnyScalar(data)
+
+
+cdef inline bint is_bare_model(object w, object b, object offset) noexcept:
+    return is_bare(w) and is_bare(b) and is_bare(offset)
+
+
+cdef int diagnose(Arguments arguments, X, y, offset) except -1:
+    try:
+        return arguments.diagnose()
+    except ColumnError as error:
+        error.name_column(X=X, y=y, offset=offset)
+        raise
 
 
 cdef bint is_mean(object reduction) except -1:
@@ -160,11 +182,13 @@ cdef double redo_with_more_range(
 
 
 cdef object proba(fr_loss loss, X, w, b, offset, n_threads):
+    if not is_bare_model(w, b, offset):
+        check_kernel_labels(loss == FR_SOFTMAX, X, None, w, b, None, offset)
     cdef Arguments arguments = model_arguments(loss, loss == FR_SOFTMAX, X, w, b, offset)
     cdef cnp.ndarray out = try_proba(arguments, arguments.dtype, n_threads)
     if out is not None:
         return out
-    arguments.diagnose()
+    diagnose(arguments, X, None, offset)
     out = try_proba(arguments, cnp.NPY_DOUBLE, n_threads)
     if out is None:
         raise ValueError(OVERFLOW.format("float64"))

@@ -1,7 +1,7 @@
 """Turns X, real targets and offsets into what the solvers read.
 
 Values are checked by the pass that reads them. scikit-learn's validation takes longer than a small
-fit, so it sees only unusual containers and wrong input.
+fit, so it sees only wrong input.
 """
 
 import sys
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import _get_feature_names, check_array, check_consistent_length
 
 from ..kernels._axes import AxisLabels, column_labels, match_columns
-from ..kernels._coerce import as_array, is_dask
+from ..kernels._coerce import as_array, is_dask, read_matrix
 from ..kernels._diagnose import check_finite
-from ..kernels._frames import Columns, frame_values, is_instance
 from ..kernels._naming import ColumnError
+from ..kernels._numbers import REAL_TYPES, is_instance
 from ..kernels._sparse import is_sparse
 
 Array = NDArray[Any]
@@ -35,38 +35,27 @@ def refuse_dask(X: object, model: object) -> None:
 
 def read_features(X: Any, model: object) -> tuple[Any, list[str] | None]:
     """X as a real 2-D array, `Columns` or a sparse matrix, and its feature names if it has any."""
-    names = None
-    if isinstance(X, np.ndarray):
-        if X.dtype.kind in "biuf":
-            X = as_array(X, "X")  # a subclass may be masked, which scikit-learn would overlook
-    elif is_sparse(X):
-        # SciPy's conversions crash on corrupt indices, so scikit-learn is shown only the shape.
-        if X.ndim != 2 or 0 in X.shape:
-            check_array(np.broadcast_to(0.0, X.shape), ensure_all_finite=False, estimator=model)
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.type in REAL_TYPES and X.size:
         return X, None
-    else:
-        refuse_dask(X, model)  # scikit-learn would collect it
-        X, names = frame_values(X), _feature_names(X)
-        if isinstance(X, Columns):
-            return X, names
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
-        X = check_array(
-            X, accept_sparse=True, ensure_all_finite=False, estimator=model, input_name="X"
-        )
-        X = X if is_sparse(X) else as_array(X, "X")
+    if is_sparse(X) and X.ndim == 2 and 0 not in X.shape:
+        return X, None
+    refuse_dask(X, model)
+    X, names = read_matrix(X), _feature_names(X)
+    if X.ndim != 2 or 0 in X.shape:
+        # SciPy's conversions crash on corrupt indices, so scikit-learn is shown only the shape.
+        shown = X if type(X) is np.ndarray else np.broadcast_to(0.0, X.shape)
+        check_array(shown, ensure_all_finite=False, estimator=model, input_name="X")
     return X, names
 
 
 def _feature_names(X: Any) -> list[str] | None:
-    if is_instance(X, "polars", "DataFrame"):
-        return list(X.columns)
-    if is_instance(X, "pandas", "DataFrame"):
-        if (kinds := set(map(type, names := X.columns.tolist()))) == {str}:
-            return list(names)
-        if str not in kinds:
-            return None
-    found = _get_feature_names(X)
-    return None if found is None else list(found)
+    if not is_instance(X, "pandas", "DataFrame"):
+        return column_labels(X)
+    if (kinds := set(map(type, names := X.columns.tolist()))) == {str}:
+        return list(names)
+    if str in kinds:
+        _get_feature_names(X)  # refuses the mixture
+    return None
 
 
 def require_y(y: object, model: object) -> None:

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from ..kernels._axes import column_labels
+from ..kernels._coerce import has_masked_values
 from ..kernels._diagnose import check_finite
-from ..kernels._frames import is_instance
+from ..kernels._numbers import is_instance, is_narrow_real, without_runs
 from .inputs import Array
 
 # Temporaries of this many rows stay in cache, yet outweigh the cost of a NumPy call.
@@ -33,13 +35,37 @@ def slabs(n_rows: int) -> list[slice]:
     return [slice(start, start + SLAB_ROWS) for start in range(0, n_rows, SLAB_ROWS)]
 
 
+def label_column(y: Any) -> Any:
+    """y in a form that NumPy converts faithfully; of a frame with one column, that column."""
+    if type(y) is np.ndarray:
+        return y
+    if len(labels := column_labels(y) or []) == 1:
+        y = y.iloc[:, 0] if is_instance(y, "pandas", "DataFrame") else y[labels[0]]
+    if is_instance(getattr(y, "dtype", None), "pandas", "ArrowDtype"):
+        y = sys.modules["pyarrow"].array(getattr(y, "array", y))
+    if is_instance(y, "pyarrow", "Array") or is_instance(y, "pyarrow", "ChunkedArray"):
+        y = without_runs(y)
+        if sys.modules["pyarrow"].types.is_dictionary(y.type):  # its values may hold the null
+            y = y.cast(y.type.value_type)
+        if y.null_count:
+            raise _missing(np.asarray(y.is_null()))
+    elif is_instance(y, "polars", "Series") and str(y.dtype).endswith("Int128"):
+        return np.array(y.to_list())
+    elif has_masked_values(y):
+        raise _missing([*map(np.ma.is_masked, y)])
+    return y
+
+
 def encode_labels(y: Any) -> Labels:
     if type(y) is not np.ndarray:
+        if len(column_labels(y) or ()) == 1:
+            column_or_1d(np.zeros((1, 1)), warn=True)  # scikit-learn's warning about the shape
+        y = label_column(y)
         if labels := _encode_pandas(y) or _encode_polars(y):
             return labels
-        if isinstance(y, np.ndarray) and np.ma.is_masked(y):
-            raise _missing(np.ma.getmaskarray(y))
     array = np.asarray(y)
+    if is_narrow_real(array.dtype.type):
+        array = array.astype(np.float32)
     if array.ndim != 1:
         array = column_or_1d(y, dtype=None, warn=True)
     kind = array.dtype.kind

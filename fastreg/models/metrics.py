@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
-from .inputs import Array
-from .labels import encode_labels
+from ..kernels._coerce import as_array
+from .inputs import Array, read_targets
+from .labels import encode_labels, label_column
 from .weights import read_sample_weight
 
 
 def accuracy(classes: Array, y: Any, predicted: Array, sample_weight: Any) -> float:
+    y, sample_weight = label_column(y), _as_numbers(sample_weight)
     with suppress(TypeError, ValueError):
         labels, weight = np.asarray(y), read_sample_weight(sample_weight, len(predicted))
         if labels.shape == (len(predicted),) and _are_among(labels, classes):
@@ -23,15 +25,21 @@ def accuracy(classes: Array, y: Any, predicted: Array, sample_weight: Any) -> fl
     return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
 
+def _as_numbers(sample_weight: Any) -> Array | None:
+    """scikit-learn would read categories and digit strings as numbers."""
+    return None if sample_weight is None else as_array(sample_weight, "sample_weight")
+
+
 def _are_among(labels: Array, classes: Array) -> bool:
     return set(encode_labels(labels).classes.tolist()) <= set(classes.tolist())
 
 
 def r_squared(y: Any, predicted: Array, sample_weight: Any) -> float:
+    y, sample_weight = read_targets(y), _as_numbers(sample_weight)
     with suppress(TypeError, ValueError), np.errstate(all="ignore"):
-        targets, weight = np.asarray(y), read_sample_weight(sample_weight, len(predicted))
-        if targets.shape == np.shape(predicted) == (targets.size,) and targets.dtype.kind in "biuf":
-            targets = targets.astype(np.float64, copy=False)
+        weight = read_sample_weight(sample_weight, len(predicted))
+        if y.shape == np.shape(predicted) == (y.size,):
+            targets = y.astype(np.float64, copy=False)
             weight = None if weight is None else weight.astype(np.float64, copy=False)
             residual = _sum_of_squares(targets - predicted, weight)
             spread = _sum_of_squares(targets - np.average(targets, weights=weight), weight)

@@ -3,16 +3,26 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from ..kernels._axes import (
+    AxisLabels,
+    check_not_transposed,
+    column_labels,
+    index_labels,
+    match_columns,
+    match_index,
+    plain_labels,
+)
 from ..kernels._coerce import as_array
-from ..kernels._frames import is_instance
+from ..kernels._naming import column_title
+from ..kernels._numbers import is_instance
 from ..solvers.settings import Penalty
 from .inputs import Array
-from .training import Training
+from .training import Training, output_labels
 
 NO_NAMES = '; X has no column names. In a Pipeline, set_output(transform="pandas") passes them on'
 
@@ -69,12 +79,21 @@ def _per_feature(
 ) -> Array:
     """A float64 copy, (n_features,) or, if `n_outputs` allows it, (n_outputs, n_features)."""
     n_features = training.rows.n_features
-    if isinstance(given, Mapping) or (
-        is_instance(given, "pandas", "Series") and _is_keyed(given.index)
-    ):
-        return _by_column(list(given.items()), name, default, training)
-    if is_instance(given, "pandas", "DataFrame") and _is_keyed(given.columns):
-        given = [_per_feature(row, name, default, training) for _, row in given.iterrows()]
+    labels = training.column_titles
+    if isinstance(given, Mapping):
+        return _by_column(plain_labels(given), list(given.values()), name, default, training)
+    if is_instance(given, "pandas", "Series") and _is_keyed(keys := index_labels(given), labels):
+        return _by_column(keys, as_array(given, name), name, default, training)
+    if (keys := column_labels(given)) is not None:
+        check_not_transposed(given, labels, name)
+        outputs = output_labels(training.classes, training.targets)
+        given = match_index(given, outputs, name, "the classes or targets")
+        if is_instance(given, "pandas", "DataFrame") and _is_keyed(keys, labels):
+            given = [
+                _by_column(keys, row, name, default, training) for row in as_array(given, name)
+            ]
+        else:
+            given = match_columns(given, labels, name, "X's columns")
     values = as_array(given, name)
     shapes = [(n_features,)] if n_outputs is None else [(n_features,), (n_outputs, n_features)]
     if not values.ndim:
@@ -87,30 +106,30 @@ def _per_feature(
     return np.array(values, np.float64, order="C")
 
 
-def _is_keyed(index: Any) -> bool:
-    return list(index) != list(range(len(index)))
+def _is_keyed(keys: Any, labels: AxisLabels | None) -> bool:
+    """Keys 0, 1, 2... are what pandas gives an axis without labels, unless X has those too."""
+    return bool(keys != list(range(len(keys))) or (labels and set(keys) == set(labels)))
 
 
-def _by_column(
-    entries: list[tuple[Any, Any]], name: str, default: float, training: Training
-) -> Array:
+def _by_column(keys: Any, numbers: Any, name: str, default: float, training: Training) -> Array:
     values = np.full(training.rows.n_features, default)
-    labels = training.names or ([] if training.columns is None else list(training.columns))
+    labels = training.column_titles or []
     position_of, counts = {label: j for j, label in enumerate(labels)}, Counter(labels)
-    takes_positions = not any(isinstance(label, Integral) for label in labels)
-    for key, value in entries:
+    takes_positions = not any(isinstance(label, Real) for label in labels)
+    if repeated := [key for key, count in Counter(keys).items() if count > 1]:
+        raise ValueError(f"{name} has the key {repeated[0]!r} more than once")
+    for key, value in zip(keys, numbers, strict=True):
         is_position = takes_positions and isinstance(key, Integral) and 0 <= int(key) < len(values)
         if not is_position and key not in position_of:
             hint = NO_NAMES * (isinstance(key, str) and not labels)
             raise ValueError(f"{name} has the key {key!r}, which is not a column of X{hint}")
         if counts[key] > 1:
             raise ValueError(f"{name} has the key {key!r}, which names {counts[key]} columns of X")
-        if as_array(value, name).ndim:
-            raise ValueError(f"{name} must hold one number for each column, got {value!r}")
+        if (value := as_array(value, name)).ndim:
+            raise ValueError(f"{name} must hold one number for each column, got {value.tolist()!r}")
         values[int(key) if is_position else position_of[key]] = value
     return values
 
 
 def _first_column(is_bad: Array, training: Training) -> str:
-    column = int(np.nonzero(is_bad)[-1][0])
-    return f"column {training.names[column] if training.names else column!r}"
+    return column_title(np.nonzero(is_bad)[-1][0], training.column_titles)

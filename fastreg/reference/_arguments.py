@@ -1,19 +1,30 @@
 """The calling convention of both backends: arguments in, `LossGrad` out. No mathematics."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastreg.kernels._axes import check_kernel_labels
+from fastreg.kernels._coerce import as_array, read_matrix
+from fastreg.kernels._naming import ColumnError, naming_columns
 from fastreg.result import LossGrad
 
 Array = NDArray[Any]
 Accumulators = tuple[Array, Array]
 Reduction = Literal["mean", "sum"]
 
-# Decorates each public function. Underflow is expected, and `finish` refuses what overflowed.
-without_float_warnings = np.errstate(all="ignore")
+Function = TypeVar("Function", bound=Callable[..., LossGrad])
+
+# Two roundings to bfloat16.
+ROW_SUM_TOLERANCE = 2**-7
+
+
+def public(function: Function) -> Function:
+    """Errors name a frame's columns. Underflow is expected, and `finish` refuses any overflow."""
+    return cast(Function, naming_columns(np.errstate(all="ignore")(function)))
 
 
 class Problem(NamedTuple):
@@ -47,7 +58,9 @@ def parse(
     softmax = model == "softmax"
     w_name = "W" if softmax else "w"
     inputs = [X, y, w, b, sample_weight, offset]
-    X, y, w = _matrix(X), _numbers("y", y), _numbers(w_name, w)
+    if not all(map(_is_bare, inputs[1:])):
+        check_kernel_labels(softmax, X, y, w, b, sample_weight, offset)
+    X, y, w = _matrix(X), as_array(y, "y"), as_array(w, w_name)
     dtype = np.float32 if w.dtype.type is np.float32 and np.can_cast(X.dtype, "f4") else np.float64
     n_samples, n_features = X.shape
     dw_shape = w.shape
@@ -80,7 +93,7 @@ def parse(
         refuse_non_finite(**{w_name: w}, b=b, offset=offset)
     if accumulate is not None:
         _check_accumulate(accumulate, reduction, (dw_shape, classes), w.dtype, inputs)
-    X = X.astype(dtype, copy=False)
+    X = _converted(X, dtype)
     return Problem(X, y, w, b, weights, offset, divisor, dw_shape, accumulate)
 
 
@@ -111,14 +124,15 @@ def refuse_non_finite(**arrays: Any) -> None:
         if array is None or _all_finite(array.data if _is_sparse(array) else array):
             continue
         if _is_sparse(array):
-            cells = array.tocoo()
+            cells = array.tocoo(copy=True)
             first = np.isfinite(cells.data).argmin()
             value, index = cells.data[first], (cells.row[first], cells.col[first])
         else:
             index = np.unravel_index(np.isfinite(array).argmin(), array.shape)
             value = array[index]
         place = "".join(map(str.format, (" at row {}", ", column {}"), index))
-        raise ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'}{place}")
+        message = f"{name} contains {'NaN' if np.isnan(value) else 'infinity'}{place}"
+        raise ColumnError(message, name, int(index[1])) if len(index) == 2 else ValueError(message)
 
 
 def _all_finite(array: Any) -> bool:
@@ -130,11 +144,11 @@ def _is_sparse(X: Any) -> bool:
 
 
 def _matrix(X: Any) -> Any:
-    if _is_sparse(X):
+    if _is_sparse(X := read_matrix(X)):
         X = X if X.format in ("csr", "csc") else X.tocsr()
-        _numbers("X", X.data)
-    else:
-        X = _numbers("X", X)
+        as_array(X.data, "X")
+    elif not isinstance(X, np.ndarray):  # a frame's separate columns
+        X = X[:]
     if X.ndim != 2:
         raise ValueError(f"X must have shape (n_samples, n_features), not {X.shape}")
     if X.shape[0] == 0:
@@ -142,26 +156,22 @@ def _matrix(X: Any) -> Any:
     return X
 
 
-def _numbers(name: str, values: Any) -> Array:
-    if hasattr(values, "recordmask"):  # spares importing numpy.ma
-        raise TypeError(f"{name} is a masked array: drop or fill its masked values")
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array") from error
-    if array.dtype.kind in "biuf":
-        return array
-    if array.dtype != object or any(isinstance(item, str | bytes | complex) for item in array.flat):
-        raise TypeError(f"{name} must hold real numbers, not text or complex ({array.dtype})")
-    try:
-        return array.astype(np.float64)  # a frame with columns of several types
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must hold real numbers: {error}") from error
+def _is_bare(values: Any) -> bool:
+    return values is None or isinstance(values, np.ndarray | np.generic | float)
+
+
+def _converted(X: Any, dtype: type) -> Any:
+    """SciPy's `astype` would sort the caller's matrix in place."""
+    if not _is_sparse(X):
+        return X.astype(dtype, copy=False)
+    if X.dtype == dtype:
+        return X
+    return type(X)((X.data.astype(dtype), X.indices.copy(), X.indptr.copy()), X.shape)
 
 
 def _shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
     """`values` in that shape. A row or column passes for a vector, one element for a scalar."""
-    array = _numbers(name, values)
+    array = as_array(values, name)
     if array.shape == shape:
         return array
     is_vector = len(shape) == 1 and array.shape in ((1, *shape), (*shape, 1))
@@ -182,7 +192,7 @@ def _check_probabilities(y: Array) -> None:
     _check_labels_within(y, 1, "values in [0, 1]")
     if y.ndim == 2:
         errors = np.abs(y @ np.ones(y.shape[1], np.float32) - 1)
-        if errors.max() > 1e-3:
+        if errors.max() > ROW_SUM_TOLERANCE:
             raise ValueError(f"each row of y must sum to 1, but row {errors.argmax()} does not")
 
 

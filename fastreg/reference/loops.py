@@ -18,8 +18,8 @@ from fastreg.reference._arguments import (
     Reduction,
     finish,
     parse,
+    public,
     refuse_non_finite,
-    without_float_warnings,
 )
 from fastreg.result import LossGrad
 
@@ -27,7 +27,7 @@ from fastreg.result import LossGrad
 SampleLoss = Callable[[list[float], Any], tuple[float, list[float]]]
 
 
-@without_float_warnings
+@public
 def squared_loss_grad(
     X: Any,
     y: ArrayLike,
@@ -45,7 +45,7 @@ def squared_loss_grad(
     return _sum_over_samples(problem, _squared)
 
 
-@without_float_warnings
+@public
 def logistic_loss_grad(
     X: Any,
     y: ArrayLike,
@@ -63,7 +63,7 @@ def logistic_loss_grad(
     return _sum_over_samples(problem, _logistic)
 
 
-@without_float_warnings
+@public
 def softmax_loss_grad(
     X: Any,
     y: ArrayLike,

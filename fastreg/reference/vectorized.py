@@ -16,12 +16,12 @@ from fastreg.reference._arguments import (
     Reduction,
     finish,
     parse,
-    without_float_warnings,
+    public,
 )
 from fastreg.result import LossGrad
 
 
-@without_float_warnings
+@public
 def squared_loss_grad(
     X: Any,
     y: ArrayLike,
@@ -43,7 +43,7 @@ def squared_loss_grad(
     return _backward(problem, losses, residual)
 
 
-@without_float_warnings
+@public
 def logistic_loss_grad(
     X: Any,
     y: ArrayLike,
@@ -72,7 +72,7 @@ def logistic_loss_grad(
     return _backward(problem, losses, residual)
 
 
-@without_float_warnings
+@public
 def softmax_loss_grad(
     X: Any,
     y: ArrayLike,

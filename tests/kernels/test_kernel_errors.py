@@ -150,7 +150,7 @@ def test_missing_values_in_frames():
     problem = make_problem("logistic")
     X = with_value(problem.X, (3, 1), np.nan)
     for frame in (pd.DataFrame(X).astype("Float64"), pl.DataFrame(X).fill_nan(None)):
-        assert_refused(problem, "X", frame, "row 3, column 1")
+        assert_refused(problem, "X", frame, f"row 3, column {frame.columns[1]!r}")
     for stored in ("Int64", "boolean"):
         y = pd.Series(with_value(problem.y, 3, np.nan)).astype(stored)
         assert_refused(problem, "y", y, "row 3")
@@ -177,7 +177,7 @@ def test_minus_one_plus_one_labels_are_recognised(dtype):
 @each_dtype
 @pytest.mark.parametrize(
     "row",
-    [[0, 0, 0], [1, 1, 0], [0.5, 0.502, 0], [0.5, 0.498, 0], [1.5, -0.5, 0], [0.6, 0.6, -0.2]],
+    [[0, 0, 0], [1, 1, 0], [0.5, 0.508, 0], [0.5, 0.492, 0], [1.5, -0.5, 0], [0.6, 0.6, -0.2]],
 )
 def test_rows_that_are_not_probabilities(isa, row, dtype):
     problem = make_problem("softmax", dtype=dtype, soft=True)

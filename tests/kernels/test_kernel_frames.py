@@ -58,7 +58,7 @@ def in_two_chunks(frame):
     "convert",
     [
         pd.DataFrame.convert_dtypes,
-        lambda frame: frame.astype({"x1": pd.SparseDtype(bool, False), "x2": "category"}),
+        lambda frame: frame.astype({"x1": pd.SparseDtype(bool, False), "x2": "int8[pyarrow]"}),
         lambda frame: frame.astype({"x0": object}),
         lambda frame: frame.rename(columns={"x1": "x0"}),
         in_two_chunks,
@@ -89,8 +89,9 @@ def test_sparse_booleans_beside_sparse_numbers(n_rows):
 @pytest.mark.parametrize(
     ("whole", "gappy"),
     [
-        (int, pd.CategoricalDtype([0, 1])),
-        (bool, pd.CategoricalDtype([False, True])),
+        (int, "Int8"),
+        (bool, "boolean"),
+        (bool, "bool[pyarrow]"),
         (int, pd.SparseDtype(int, np.nan)),
         (pd.SparseDtype(int, np.nan), pd.SparseDtype(int, np.nan)),
     ],
@@ -99,14 +100,7 @@ def test_a_missing_value_is_not_cast_to_an_integer(n_rows, whole, gappy):
     column = pd.Series(np.arange(n_rows) % 2)
     with_gap = column.astype(bool if whole is bool else int).astype(object).mask(column.index == 4)
     frame = pd.DataFrame({"a": column.astype(whole), "b": with_gap.astype(gappy)})
-    assert_refused(make_problem("logistic", n_rows, 2), "X", frame, "NaN at row 4, column 1")
-
-
-@each_height
-@pytest.mark.parametrize("convert", [pd.to_datetime, pd.to_timedelta])
-def test_a_column_of_times_is_named(n_rows, convert):
-    frame = pd.DataFrame({"a": np.ones(n_rows), "when": convert(np.arange(n_rows))})
-    assert_refused(make_problem("logistic", n_rows, 2), "X", frame, "column 'when'", TypeError)
+    assert_refused(make_problem("logistic", n_rows, 2), "X", frame, "NaN at row 4, column 'b'")
 
 
 @each_library
@@ -131,7 +125,7 @@ def test_bad_cells_are_named(Frame):
     _, frame = mixed(problem.but(X=with_value(problem.X, (4100, 3), np.nan)), Frame)
     with_missing = frame.fill_nan(None) if Frame is pl.DataFrame else frame.convert_dtypes()
     for X in (frame, with_missing):
-        assert_refused(problem, "X", X, "NaN at row 4100, column 3")
+        assert_refused(problem, "X", X, "NaN at row 4100, column 'x3'")
     words = Frame({f"x{j}": ["word"] * N_ROWS for j in range(5)})
     assert_refused(problem, "X", words, "text", TypeError)
 

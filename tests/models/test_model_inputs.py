@@ -94,7 +94,7 @@ def test_feature_names(Model, Frame):
         (pl.DataFrame({"a": [True, None]}), ValueError, "X contains NaN at row 1"),
         ([[1], [None]], ValueError, "X contains NaN at row 1"),
         (np.ma.array(np.eye(2), mask=np.eye(2)), TypeError, "masked"),
-        (pd.DataFrame({"a": ["x", "y"]}), ValueError, "could not convert"),
+        (pd.DataFrame({"a": ["x", "y"]}), ValueError, "text in column 'a'"),
         (pd.DataFrame({"a": [1, 2], 0: [1, 2]}), TypeError, "string names"),
         (np.ones(2), ValueError, "Reshape your data"),
         (np.ones((2, 2, 2)), ValueError, "dim 3"),
