@@ -37,8 +37,10 @@ class LogisticRegression(LinearClassifier):
     tol : float or None, default=None
         The relative objective gap to stop at; None for the default of X's dtype.
     max_iter : int, default=10000
+        With 0 the result is the start.
     warm_start : bool, default=False
-        Start from the last fit, if it had the same classes and features.
+        Start from the last fit, if it had the same classes and features, or from a `coef_` or
+        `intercept_` that was set by hand.
     n_jobs : int or None, default=None
         Threads. None or -1 is every core allowed, -2 all but one.
     verbose : int, default=0

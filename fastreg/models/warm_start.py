@@ -19,9 +19,10 @@ def read_start(model: Any, training: Training) -> Model | None:
     if was_fitted and not _had_same_problem(model, training):
         return None
     shape = training.n_outputs, training.rows.n_features
-    coef = getattr(model, "coef_", np.zeros(shape))
+    coef = model.coef_ if hasattr(model, "coef_") else np.zeros(shape)
     intercept = getattr(model, "intercept_", 0.0) if model.fit_intercept else 0.0
-    coef, intercept = _matched_by_label(coef, intercept, training)
+    if not (isinstance(coef, np.ndarray) and isinstance(intercept, np.ndarray | float)):
+        coef, intercept = _matched_by_label(coef, intercept, training)
     coef = np.array(as_array(coef, "coef_"), np.float64, ndmin=2)
     intercept = as_array(intercept, "intercept_")
     if coef.shape != shape or intercept.shape not in ((), (1,), shape[:1]):
@@ -44,7 +45,7 @@ def _had_same_problem(model: Any, training: Training) -> bool:
         n_targets = np.size(model.n_iter_)  # coef_ may have been replaced since
         return (n_targets, model._target_labels) == (training.n_outputs, training.targets)
     pairs: Any = (model.classes_, training.classes), (model._is_present, training.is_present)
-    return all(np.array_equal(*pair) for pair in pairs)
+    return all(old is new or np.array_equal(old, new) for old, new in pairs)
 
 
 def _matched_by_label(coef: Any, intercept: Any, training: Training) -> tuple[Any, Any]:

@@ -47,6 +47,7 @@ lower_bounds, upper_bounds
     l1_ratios_ : array of shape (n_l1_ratios,)
     mse_path_ : array of shape (n_l1_ratios, n_alphas, n_folds), less any axis of length 1
     scores_ : array of shape (n_folds, n_l1_ratios, n_alphas)
+        A fold that has no score holds NaN, and does not count.
     standard_errors_ : array of shape (n_l1_ratios, n_alphas)
         Of the mean score.
     at_grid_edge_ : bool

@@ -54,6 +54,7 @@ lower_bounds, upper_bounds
     C_, l1_ratio_ : float
     Cs_, l1_ratios_ : arrays of shape (n_cs,) and (n_l1_ratios,)
     scores_, n_iter_ : arrays of shape (n_folds, n_l1_ratios, n_cs)
+        A fold that has no score holds NaN in `scores_`, and does not count.
     standard_errors_ : array of shape (n_l1_ratios, n_cs)
         Of the mean score.
     coefs_paths_ : array of shape (n_folds, n_l1_ratios, n_cs, len(coef_), n_features + 1)

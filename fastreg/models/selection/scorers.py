@@ -63,13 +63,13 @@ def _score_with_all_classes(
     labels, classes = encode_labels(y), model.classes_
     # A Brier score is the same for either positive class, but must be told if they are 1 and 2.
     lacks_positive = len(classes) == 2 and ("brier" in name or 1 not in classes.tolist())
-    seen, known = set(labels.classes.tolist()), set(classes.tolist())
-    is_refused = classes.dtype.kind in "ST"  # bytes and StringDType
-    if is_refused or (lacks_positive and takes(scorer, "pos_label")):
+    y = labels.classes[labels.codes]
+    is_bytes = classes.dtype.kind == "S"  # which the metrics refuse
+    if is_bytes or (lacks_positive and takes(scorer, "pos_label")):
         y, model.classes_ = codes_among(classes, labels), np.arange(len(classes))
     if takes(scorer, "zero_division"):
         keywords["zero_division"] = 0.0  # the default's value, without its warning at each penalty
-    if seen < known:
+    if set(labels.classes.tolist()) < set(classes.tolist()):
         if name in SCORERS_WITHOUT_A_CLASS:
             codes = codes_among(classes, labels)
             return SCORERS_WITHOUT_A_CLASS[name](model, X, codes, keywords.get("sample_weight"))
