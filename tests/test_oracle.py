@@ -123,7 +123,7 @@ def test_it_agrees_with_scikit_learn_on_the_objective(n_classes, shape):
 def test_a_gap_that_no_single_coefficient_shows():
     rng = np.random.default_rng(0)
     Z = rng.normal(size=(2000, 2))
-    Z -= Z.mean(axis=0)
+    Z = np.linalg.qr(Z - Z.mean(axis=0)).Q * np.sqrt(2000)
     X, y = (
         np.c_[Z[:, 0], Z[:, 0] + Z[:, 1] / 2000],
         50 * Z[:, 0] + Z[:, 1] / 80 + rng.normal(size=2000),
