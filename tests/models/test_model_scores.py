@@ -59,7 +59,7 @@ def test_unusual_input_gets_scikit_learns_result(model, metric, y, weight):
 @pytest.mark.parametrize(
     ("y", "weight"),
     [
-        *((y, None) for y in (None, CODES[:1], CODES[1:], X, np.array(list("abc"))[CODES])),
+        *((y, None) for y in (CODES[:1], CODES[1:], X)),
         *((np.where(CODES, CODES, bad), 1.0 * (CODES > 0)) for bad in (np.nan, np.inf)),
         *((CODES, weight) for weight in (WEIGHTS[1:], 0 * WEIGHTS, np.nan * WEIGHTS, X)),
     ],
@@ -69,6 +69,15 @@ def test_wrong_input_gets_scikit_learns_error(model, metric, y, weight):
         metric(y, model.fit(X, CODES).predict(X), sample_weight=weight)
     with pytest.raises(expected.type, match=re.escape(str(expected.value))):
         model.score(X, y, weight)
+
+
+@pytest.mark.parametrize("y", [None, np.array(list("abc"))[CODES]])
+def test_labels_of_another_kind_get_scikit_learns_error(y):
+    model = LogisticRegression().fit(X, CODES)
+    with pytest.raises((TypeError, ValueError)) as expected:
+        accuracy_score(y, model.predict(X))
+    with pytest.raises(expected.type, match=re.escape(str(expected.value))):
+        model.score(X, y)
 
 
 def test_one_row_has_no_r_squared():

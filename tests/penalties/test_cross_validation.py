@@ -232,6 +232,8 @@ def test_a_fold_adds_about_a_byte_a_row():
         ({}, {"groups": [1, 2]}, "groups has shape"),
         ({}, {"groups": np.where(np.arange(200) == 7, np.nan, GROUPS)}, "missing value at row 7"),
         ({}, {"groups": ["a", None, "b", "c"] * 50}, "missing value at row 1"),
+        ({}, {"groups": ["a", "b", np.nan, "c"] * 50}, "missing value at row 2"),
+        ({}, {"groups": np.ma.masked_equal(GROUPS, 3)}, "groups has a missing value"),
         ({"scoring": metrics.r2_score}, {}, "make_scorer"),
         ({"l1_ratio": [0.5, 2]}, {}, "from 0 to 1"),
         ({"alphas": [-1]}, {}, "alphas must hold"),

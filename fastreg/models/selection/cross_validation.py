@@ -14,7 +14,7 @@ from fastreg.kernels._coerce import as_array
 from fastreg.solvers.settings import Fit
 
 from ..base import OFFSET_REQUEST, LinearModel
-from ..inputs import Array, any_dask, refuse_dask
+from ..inputs import Array, any_dask, read_targets, refuse_dask
 from ..parameters import check_parameters, defaults_of
 from ..reporting import warn, warn_of_trouble, worst_of
 from ..solving import solve
@@ -105,6 +105,8 @@ class CrossValidated(LinearModel):
             raise TypeError("A scorer would collect Dask data; score it with scoring=None")
         if offset is not None:
             offset = self._read_offset(offset, len(y), len(np.atleast_2d(self.coef_)))
+        if isinstance(self.scoring, str) and not self._is_classifier:
+            y = read_targets(y)
         model = copy.copy(self)
         model.scoring = None  # a scorer may call `score`
         return apply_scorer(self.scoring, model, X, y, sample_weight, offset)

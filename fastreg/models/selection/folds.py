@@ -13,7 +13,7 @@ from fastreg.data.samples import Samples
 
 from ..absent_classes import narrow_offset, present_codes
 from ..inputs import Array
-from ..labels import Labels, is_missing_label, recode
+from ..labels import Labels, is_missing_label, label_column, recode
 from ..training import Training
 from ..turns import splits_in_turn
 from ..weights import weigh_classes
@@ -39,11 +39,10 @@ class Fold(NamedTuple):
 
 
 def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Splits:
-    if groups is not None:
-        _check_groups(np.asarray(groups), training.rows.n_samples)
+    checked = None if groups is None else _read_groups(groups, training.rows.n_samples)
     if cv is None or isinstance(cv, Integral):
         n_folds = DEFAULT_FOLDS if cv is None else int(cv)
-        return Splits(_default_splits(n_folds, training, groups), lambda: n_folds)
+        return Splits(_default_splits(n_folds, training, checked), lambda: n_folds)
     if not hasattr(cv, "split"):  # `check_cv` would make a list of a generator
         return Splits(cv, lambda: len(cv) if isinstance(cv, Sized) else None)
     splitter, data = check_cv(cv), indexable(X, y, groups)
@@ -52,16 +51,23 @@ def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Spli
     return Splits(pairs, partial(splitter.get_n_splits, *data))
 
 
-def _check_groups(groups: Array, n_samples: int) -> None:
+def _read_groups(given: Any, n_samples: int) -> Array:
+    try:
+        given = label_column(given)
+    except ValueError as error:
+        raise ValueError("groups has a missing value") from error
+    # NumPy would spell a NaN beside text as "nan".
+    groups = np.asarray(given, object if isinstance(given, list | tuple) else None)
     if groups.shape != (n_samples,):
         raise ValueError(f"groups has shape {groups.shape}, but must be ({n_samples},)")
     is_object = groups.dtype == object
     is_missing = np.fromiter(map(is_missing_label, groups), bool) if is_object else groups != groups
     if is_missing.any():
         raise ValueError(f"groups has a missing value at row {is_missing.argmax()}")
+    return groups
 
 
-def _default_splits(n_folds: int, training: Training, groups: Any) -> Iterator[Split]:
+def _default_splits(n_folds: int, training: Training, groups: Array | None) -> Iterator[Split]:
     """Of the rows that have a weight, so that a weight of 0 is the same as no row."""
     rows = cast(Samples, training.rows)
     kept = np.arange(rows.n_samples) if rows.weight is None else np.flatnonzero(rows.weight)
@@ -73,9 +79,9 @@ def _default_splits(n_folds: int, training: Training, groups: Any) -> Iterator[S
             next(pairs)  # which checks that there are enough rows
             pairs = _stratified_splits(y, n_folds)
     elif training.n_classes:
-        pairs = _stratified_group_splits(y, np.asarray(groups)[kept], n_folds)
+        pairs = _stratified_group_splits(y, groups[kept], n_folds)
     else:
-        pairs = splits_in_turn(GroupKFold(n_folds), y, y, np.asarray(groups)[kept])
+        pairs = splits_in_turn(GroupKFold(n_folds), y, y, groups[kept])
     return ((kept[train], kept[test]) for train, test in pairs)
 
 
