@@ -131,6 +131,7 @@ def test_a_single_class_with_weight_is_always_predicted(model, n_classes, only):
     offset = 1e4 * (X[:, 0] if n_classes == 2 else X[:, :3])
     model = clone(model).fit(X, y, y == only, offset=offset)
     assert model.converged_
+    assert not np.any(getattr(model, "scores_", 0))
     assert (model.predict(X, offset=offset) == only).all()
     assert (model.predict_proba(X, offset=offset) == np.eye(n_classes)[only]).all()
     X[np.argmax(y == only), 2] = np.nan

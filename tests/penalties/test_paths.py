@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from penalty_oracle import assert_optimal
 from penalty_problems import assert_same_fit, each_kind, make_model, offset_for, problem
 from sklearn import clone, linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 import fastreg
 from fastreg import Lasso, LogisticRegression, Ridge, regularization_path
+from tests.oracle import assert_optimal
 
 
 @each_kind
@@ -30,7 +30,7 @@ def test_every_point_is_optimal(kind, l1_ratio, options):
     assert len(path) == 6
     assert (np.isfinite(path.penalties) & (path.penalties > 0)).all()
     for index in range(6):
-        assert_optimal(path.model_at(index), X, y, descend=False, **arguments)
+        assert_optimal(path.model_at(index), X, y, **arguments)
 
 
 @each_kind

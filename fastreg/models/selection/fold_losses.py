@@ -19,6 +19,8 @@ FEWEST_ROWS = 32
 def mean_losses(trace: Trace, fold: Fold) -> Array:
     """The weighted mean log-loss or squared error at each penalty, from one read of the rows."""
     rows, (n_penalties, n_outputs, n_columns) = fold.held_out, trace.coefs.shape
+    if fold.training.n_present == 1:  # the only class has probability 1
+        return np.zeros(n_penalties)
     coefs = trace.coefs.reshape(n_penalties * n_outputs, n_columns).T
     if rows.is_sparse:  # SciPy would copy them for each block
         coefs = np.ascontiguousarray(coefs)

@@ -42,9 +42,8 @@ def apply_scorer(
     scorer = get_scorer(scoring)
     keywords = {}
     if sample_weight is not None and takes(scorer, "sample_weight"):
-        keywords["sample_weight"] = np.asarray(
-            read_sample_weight(sample_weight, len(y)), np.float64
-        )
+        weight = read_sample_weight(sample_weight, len(y))
+        keywords["sample_weight"] = np.asarray(weight, np.float64)  # the metrics sum in its dtype
     if offset is not None:
         model._read_offset = lambda *_: offset
     if not isinstance(scoring, str):
@@ -61,9 +60,9 @@ def _score_with_all_classes(
 ) -> float:
     """Left to itself, a named scorer takes its classes from y, and calls 1 the positive one."""
     labels, classes = encode_labels(y), model.classes_
+    y = labels.classes[labels.codes]
     # A Brier score is the same for either positive class, but must be told if they are 1 and 2.
     lacks_positive = len(classes) == 2 and ("brier" in name or 1 not in classes.tolist())
-    y = labels.classes[labels.codes]
     is_bytes = classes.dtype.kind == "S"  # which the metrics refuse
     if is_bytes or (lacks_positive and takes(scorer, "pos_label")):
         y, model.classes_ = codes_among(classes, labels), np.arange(len(classes))
