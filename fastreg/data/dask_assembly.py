@@ -9,9 +9,12 @@ import scipy.sparse
 from dask.typing import Key
 from sklearn.utils import _safe_indexing
 
+from fastreg.kernels._coerce import as_matrix
 from fastreg.kernels._naming import ColumnError
+from fastreg.kernels._sparse import Csr
 
 from .blas import one_blas_thread
+from .compressed import to_scipy
 from .dask_order import UnpairedError, check_rows, is_frame
 
 HELD = "held"  # the name of the part that `Pairing.hold` makes
@@ -88,8 +91,13 @@ def _side_by_side(blocks: list[Any]) -> Any:
     if len(blocks) == 1:
         return blocks[0]
     if any(map(scipy.sparse.issparse, blocks)):
-        return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, blocks)), format="csr")
+        return scipy.sparse.hstack(list(map(_sparse_copy, blocks)), format="csr")
     return _library_for(blocks).hstack(blocks)
+
+
+def _sparse_copy(block: Any) -> Any:
+    X = as_matrix(block)
+    return to_scipy(X) if isinstance(X, Csr) else scipy.sparse.csr_array(X)
 
 
 def _stacked(blocks: list[Any]) -> Any:

@@ -227,10 +227,7 @@ def _draw_from(share: float, number: int, part: Samples) -> Draw:
     rows = rows if weighted is None else weighted[rows]
     blocks = []
     if n_rows:
-        block = part.taken(rows)
-        if part.is_sparse and not part.is_float32:  # `matrix` holds small integers as float32
-            block = block.replacing(X=block.matrix.astype(np.float64))
-        blocks.append(block)
+        blocks.append(part.taken(rows))
         _check_cells(blocks[0])
     top = 1.0 if part.weight is None else float(part.weight.max())
     return Draw(blocks, n_weighted, part.total_weight, top)

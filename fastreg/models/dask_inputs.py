@@ -9,9 +9,9 @@ from ..data.dask_collections import block_keys, is_dask_array
 from ..data.dask_order import check_rows, is_frame, shuffles_behind
 from ..data.dask_pairing import Pairing
 from ..kernels._axes import AxisLabels, column_labels
-from ..kernels._coerce import as_array, is_dask
+from ..kernels._coerce import as_array, as_matrix, is_dask
 from ..kernels._frames import Columns
-from ..kernels._sparse import is_sparse
+from ..kernels._sparse import Csr
 from .inputs import Array, read_features
 from .parameters import thread_count
 from .weights import read_sample_weight
@@ -57,9 +57,10 @@ def feature_names(X: Any) -> list[str] | None:
 
 
 def read_block(block: Any, columns: AxisLabels | None) -> Any:
+    """An array, `Columns` or `Csr`."""
     if columns is not None and (found := column_labels(block)) != columns:
         raise ValueError(f"X has the columns {found}, but its Dask metadata says {columns}")
-    return read_features(block, None)[0]
+    return as_matrix(read_features(block, None)[0])
 
 
 def read_weights(parts: Parts, scalar: Array | None) -> Array | None:
@@ -81,9 +82,8 @@ def fingerprint(X: Any, y: Array, parts: Parts) -> int:
 
     beside = [as_array(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
     marks, *columns = (bits(each.reshape(len(y), -1)[:, 0]) for each in (y, *beside))
-    if is_sparse(X):
-        X = X.tocsr()
-        totals = np.concatenate(([0], bits(X.data).cumsum()), dtype=np.uint64, casting="unsafe")
+    if isinstance(X, Csr):
+        totals = np.concatenate(([0], bits(X.values).cumsum()), dtype=np.uint64, casting="unsafe")
         columns += [np.diff(totals.take(X.indptr, mode="clip"))]
     else:
         features = X.arrays if isinstance(X, Columns) else X.T

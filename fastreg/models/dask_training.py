@@ -12,9 +12,9 @@ from ..data.dask_assembly import HELD, Parts
 from ..data.partitions import Partitions
 from ..data.samples import Samples
 from ..kernels._axes import AxisLabels, column_labels
-from ..kernels._coerce import as_matrix, is_dask
+from ..kernels._coerce import is_dask
 from ..kernels._diagnose import check_matrix, check_weights
-from ..kernels._sparse import is_sparse
+from ..kernels._sparse import Csr, is_sparse
 from .absent_classes import count_outputs, narrow_offset
 from .dask_inputs import (
     collected,
@@ -168,15 +168,15 @@ def _read_y(reading: Reading, y: Any) -> Labels:
 def _survey(reading: Reading, parts: Parts) -> Survey:
     X, labels = read_block(parts["X"], reading.columns), _read_y(reading, parts["y"])
     weight = read_weights(parts, reading.scalar_weight)
-    if is_sparse(X):
-        check_matrix(as_matrix(X))  # SciPy trusts the indices
+    if is_csr := isinstance(X, Csr):
+        check_matrix(X)
     y_shape = getattr(parts["y"], "shape", ()) if reading.is_classifier else labels.codes.shape
     seen = Seen(
         X.shape[0],
-        X.size if is_sparse(X) else math.prod(X.shape),  # the stored values
+        int(X.indptr[-1]) if is_csr else math.prod(X.shape),  # the stored values
         (X.shape[1], y_shape[1:]),
-        X.dtype,
-        is_sparse(X),
+        (X.values if is_csr else X).dtype,
+        is_csr,
         weight is None or bool(weight.any()),
         None if reading.is_held else fingerprint(X, labels.codes, parts),
     )
@@ -224,8 +224,9 @@ def _read_samples(reading: Reading, parts: Parts) -> Samples:
         if fingerprint(X, labels.codes, parts) != seen.fingerprint:
             raise ValueError(ROWS_CHANGED)
     y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, parts, labels)
-    if X.dtype != reading.dtype:
-        X = (X if is_sparse(X) else X[:]).astype(reading.dtype)  # separate columns join as a slice
-    if reading.is_sparse and not is_sparse(X):
-        X = csr_array(X)
+    if isinstance(X, Csr):
+        X = X._replace(values=X.values.astype(reading.dtype, copy=False))
+    elif reading.is_sparse or X.dtype != reading.dtype:
+        X = X[:].astype(reading.dtype, copy=False)  # separate columns join as a slice
+        X = csr_array(X) if reading.is_sparse else X
     return Samples(X, y, weight, offset, reading.n_threads, groups, weight_unit=1.0)

@@ -1,12 +1,9 @@
 """Data in partitions, and the comparison with a fit in memory."""
 
-import contextlib
-
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
-from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 UNEVEN = (0, 700, 1, 0, 1299, 1000, 0)
@@ -38,7 +35,13 @@ def of_blocks(blocks, known=True):
 
 
 def frame_of(X, **more):
-    return pd.DataFrame(X, columns=[f"x{j}" for j in range(X.shape[1])]).assign(**more)
+    frame = pd.DataFrame(X, columns=[f"x{j}" for j in range(X.shape[1])], copy=False)
+    return frame.assign(**more) if more else frame
+
+
+def misaligned(array):
+    """A read-only copy at an odd address, as one from a message may be."""
+    return np.frombuffer(b" " + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
 
 
 def assert_same_fit(model, data, plain, rtol=1e-6):
@@ -50,20 +53,3 @@ def assert_same_fit(model, data, plain, rtol=1e-6):
     np.testing.assert_allclose(ours.intercept_, expected.intercept_, rtol=rtol, atol=rtol)
     assert np.array_equal(getattr(ours, "classes_", 0), getattr(expected, "classes_", 0))
     return ours
-
-
-@contextlib.contextmanager
-def cluster_client(n_workers=2, threads_per_worker=1, **options):
-    """Not the default scheduler, so that it reaches only the tests that ask for it."""
-    with (
-        LocalCluster(
-            n_workers=n_workers,
-            threads_per_worker=threads_per_worker,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            **options,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client

@@ -12,12 +12,13 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import wait
-from large_problems import assert_same_fit, cluster_client, frame_of, make_problem, split
+from large_problems import assert_same_fit, frame_of, make_problem, split
 
 from fastreg import LinearRegression, LogisticRegression, summary
 from fastreg.data import partitions
 from fastreg.data.samples import Samples
 from fastreg.models.training import read_training
+from tests.clusters import cluster_client
 
 
 @pytest.fixture(scope="module")
