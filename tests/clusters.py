@@ -13,6 +13,12 @@ PATIENT = {
     "distributed.comm.timeouts.tcp": "120s",
     "distributed.scheduler.worker-ttl": None,
 }
+# Even without a dashboard a scheduler serves HTTP, by default on a port that another may hold.
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
 
 
 @contextlib.contextmanager
@@ -27,9 +33,7 @@ def cluster_client(n_workers=2, threads_per_worker=1, **options):
         LocalCluster(
             n_workers=n_workers,
             threads_per_worker=threads_per_worker,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            **LOOPBACK,
             **options,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,

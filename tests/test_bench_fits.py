@@ -31,6 +31,7 @@ from bench.fits.targets import verdicts
 from bench.fits.task import MAX_GAP, N_FOLDS, Model, Task, objective, table_error
 from bench.worker import Worker
 from fastreg.reference import vectorized
+from tests.clusters import cluster_client
 
 SMALL = Case("logistic", "logistic", "table", 300, 8, 2)
 L1 = replace(SMALL, group="l1", l1_ratio=1.0, share=0.05)
@@ -304,7 +305,7 @@ def test_fastreg_alone_reports_its_gap():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's socket counters")
 def test_traffic_counts_rounds_and_the_bytes_each_way():
-    distributed = pytest.importorskip("distributed")
+    pytest.importorskip("distributed")
     from bench.fits.on_dask import persisted
     from bench.fits.traffic import measure_traffic
 
@@ -312,9 +313,10 @@ def test_traffic_counts_rounds_and_the_bytes_each_way():
         client.submit(bytes, 3_000_000).result()
         client.submit(len, client.scatter(np.random.default_rng(0).bytes(1_000_000))).result()
 
-    loopback = {"host": "127.0.0.1", "dashboard_address": None}
-    with distributed.Client(n_workers=1, threads_per_worker=1, **loopback) as client:
-        assert measure_traffic(client, call) == pytest.approx((0, 3e6, 1e6), rel=0.05)
+    with cluster_client(n_workers=1) as client, client.as_current():
+        n_rounds, sent, received = measure_traffic(client, call)
+        # Heartbeats count too, and there are more of them on a busy machine.
+        assert (n_rounds, round(sent / 1e6), round(received / 1e6)) == (0, 3, 1)
         X, y = make_data(SMALL)
         fit = with_fastreg.prepare(
             make_task(SMALL, X, y), *(persisted(client, array, 2) for array in (X, y))

@@ -26,16 +26,13 @@ class Traffic(NamedTuple):
 
 
 def measure_traffic(client: Client, call: Callable[[], object]) -> Traffic:
-    def counted(name: str) -> Any:
-        return patch.object(Graph, name, autospec=True, side_effect=getattr(Graph, name))
-
     def exchanged() -> Any:
         return sum(client.run(_socket_bytes).values())
 
     before = exchanged()
-    with counted("reduce") as reduce, counted("hold") as hold:
+    with patch.object(Graph, "reduce", autospec=True, side_effect=Graph.reduce) as reduce:
         call()
-    return Traffic(reduce.call_count + hold.call_count, *(exchanged() - before).tolist())
+    return Traffic(reduce.call_count, *(exchanged() - before).tolist())
 
 
 def _socket_bytes() -> Any:
