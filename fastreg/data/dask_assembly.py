@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from fastreg.kernels._coerce import as_matrix
 from fastreg.kernels._naming import ColumnError
+from fastreg.kernels._numbers import NotNumericError
 from fastreg.kernels._sparse import Csr
 
 from .blas import one_blas_thread
@@ -49,7 +50,7 @@ def assemble_and_work(
     work: Work, shuffled_apart: set[str], is_tentative: bool, partition: Partition, *blocks: Any
 ) -> Any:
     """If the pairing `is_tentative`, an `UnpairedError` is returned, not raised."""
-    by_key = dict(zip(partition.keys, map(_aligned, blocks), strict=True))
+    by_key = dict(zip(partition.keys, blocks, strict=True))
     try:
         parts = _assemble(partition, by_key)
         given = {name: part for name, part in parts.items() if name != HELD}
@@ -59,17 +60,10 @@ def assemble_and_work(
     except (TypeError, ValueError) as error:
         if is_tentative and isinstance(error, UnpairedError):
             return error
-        kind = TypeError if isinstance(error, TypeError) else ValueError
+        kind = next(it for it in (NotNumericError, TypeError, ValueError) if isinstance(error, it))
         if isinstance(error, ColumnError):
             error.name_column(X=blocks[0])
         raise kind(f"In partition {partition.number}: {error}") from error
-
-
-def _aligned(block: Any) -> Any:
-    """A block that has come from another process lies wherever it lay in Dask's message."""
-    if type(block) is tuple:
-        return tuple(map(_aligned, block))
-    return block.copy("K") if isinstance(block, np.ndarray) and not block.flags.aligned else block
 
 
 def _assemble(partition: Partition, blocks: dict[Key, Any]) -> Parts:

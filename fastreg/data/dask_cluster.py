@@ -4,6 +4,7 @@ A task costs the scheduler about a millisecond. So if X is persisted, one task t
 partitions that fall to a thread of the worker that holds them.
 """
 
+import asyncio
 import math
 import pickle
 import threading
@@ -15,14 +16,14 @@ from typing import Any, NamedTuple
 
 import dask
 import dask.config
-from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 from dask.utils import parse_bytes
 from distributed import get_worker, rejoin, secede
 
-from .dask_collections import Sources
+from .dask_collections import Sources, annotated_layer
 from .dask_rounds import (
     Combine,
     Job,
@@ -173,8 +174,11 @@ class Cluster:
         before, self._last_round = self._last_round, futures
         _release(before)
         values = [parcel.value for parcel in self._client.gather(futures)]
-        if not homes:  # the scheduler must forget how X is read, before it is told again
+        if not homes:
+            # The scheduler must forget how X is read before it is told again, or the reads would
+            # not get their retries anew. A release takes a turn of the client's loop to set off.
             _release(futures)
+            self._client.sync(asyncio.sleep, 0)
         return values
 
     def _submit(
@@ -191,7 +195,7 @@ class Cluster:
         if homes:  # left alone, the scheduler may move a block of X to the worker with its labels
             annotations["workers"] = {key: [homes[key].address] for key in homes if key in tasks}
             annotations["allow_other_workers"] = dict.fromkeys(annotations["workers"], True)
-        layer = MaterializedLayer(tasks, {kind: each.get for kind, each in annotations.items()})
+        layer = annotated_layer(tasks, annotations)
         name = new_name("round")
         # Dask would hash a plain dict, which takes longer than the rest of the call.
         graph = HighLevelGraph({name: layer}, {name: set()})

@@ -54,8 +54,8 @@ class Sources:
         graph = _merged(arrays)
         # Optimising may drop the futures in a graph, though it still refers to them.
         self.futures |= {it.key: it for it in graph.values() if isinstance(it, TaskRef)}
-        if any(layer.annotations for layer in graph.layers.values()):  # fusing tasks drops them
-            graph = graph.cull(set(block_keys(keys)))
+        if _is_annotated(graph):
+            graph = _unfused(graph, keys)
             self._note_annotations(graph)
         elif not self._is_for_lazy_result:
             graph = arrays[0].__dask_optimize__(graph, keys)
@@ -110,7 +110,7 @@ class Sources:
     def _note_annotations(self, graph: HighLevelGraph) -> None:
         for layer in graph.layers.values():
             for kind, value in (layer.annotations or {}).items():
-                self.annotations[kind] |= {k: value(k) if callable(value) else value for k in layer}
+                self.annotations[kind] |= {key: _value_for(key, value) for key in layer}
 
     def inherited(self, blocks: dict[Key, Key]) -> Annotations:
         """A task takes on the annotations of its block of X, as it would if Dask fused them."""
@@ -137,14 +137,46 @@ class Sources:
         arrays, inputs, name = _merged(self._arrays), new_name("inputs"), blank.name
         rest = self.tasks | self.data | self.futures
         in_arrays = arrays.get_all_external_keys()
+        inherited = self.inherited({key: job.keys[0] for key, job in zip(keys, jobs, strict=True)})
         layers = {
             inputs: MaterializedLayer({key: rest[key] for key in rest if key not in in_arrays}),
-            name: MaterializedLayer(own),
+            name: annotated_layer(own, inherited),
         }
         links = {inputs: set(), name: {inputs, *arrays.layers}}
         graph = HighLevelGraph({**arrays.layers, **layers}, {**arrays.dependencies, **links})
         rebuild, arguments = blank.__dask_postpersist__()
-        return rebuild(graph, *arguments)
+        result = rebuild(graph, *arguments)
+        # With query planning Dask has no annotations, and warns of any.
+        if _is_annotated(graph) and not dask.config.get("array.query-planning", None):
+            return _AnnotatedArray(graph, name, result.chunks, meta=no_rows)  # type: ignore[no-untyped-call]
+        return result
+
+
+def annotated_layer(tasks: Tasks, annotations: Annotations) -> MaterializedLayer:
+    """Those of a surrounding `dask.annotate` apply where a task has none of that kind."""
+    in_force = dask.get_annotations()  # type: ignore[attr-defined]
+    own = {
+        kind: ({key: _value_for(key, in_force.get(kind)) for key in tasks} | values).get
+        for kind, values in annotations.items()
+    }
+    return MaterializedLayer(tasks, in_force | own)
+
+
+def _value_for(key: Key, annotation: Any) -> Any:
+    return annotation(key) if callable(annotation) else annotation
+
+
+def _is_annotated(graph: HighLevelGraph) -> bool:
+    return any(layer.annotations for layer in graph.layers.values())
+
+
+def _unfused(graph: HighLevelGraph, keys: list[Any], **options: Any) -> HighLevelGraph:
+    """Dask's own optimisation of arrays fuses tasks, and so drops their annotations."""
+    return graph.cull(set(block_keys(keys)))
+
+
+class _AnnotatedArray(dask.array.Array):
+    __dask_optimize__ = staticmethod(_unfused)
 
 
 def block_keys(nested: list[Any]) -> list[Key]:

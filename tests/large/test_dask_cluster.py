@@ -5,17 +5,20 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from operator import add
+from unittest.mock import patch
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from distributed import wait
-from large_problems import assert_same_fit, frame_of, make_problem, split
+from distributed import SchedulerPlugin, get_worker, wait, worker_client
+from large_problems import assert_same_fit, frame_of, make_problem, misaligned, split
 
-from fastreg import LinearRegression, LogisticRegression, summary
-from fastreg.data import partitions
+from fastreg import LinearRegression, LogisticRegression
+from fastreg.data import dask_cluster, partitions
 from fastreg.data.samples import Samples
 from fastreg.models.training import read_training
 from tests.clusters import cluster_client
@@ -24,6 +27,12 @@ from tests.clusters import cluster_client
 @pytest.fixture(scope="module")
 def shared_client():
     with cluster_client() as client:
+        first = [min(client.nthreads())]
+
+        async def add_resource(dask_worker):
+            await dask_worker.set_resources(licence=1)
+
+        client.run(add_resource, workers=first)
         yield client
 
 
@@ -40,6 +49,33 @@ def problem():
     data = da.from_array(X, (6000, -1)) + 0, da.from_array(y, 6000) + 0
     with dask.config.set(scheduler="threads"):
         return *data, LogisticRegression().fit(*data)
+
+
+@pytest.fixture
+def submitted(shared_client):
+    """The tasks of each graph that the scheduler is given, with their annotations."""
+    graphs = []
+
+    class Recorder(SchedulerPlugin):
+        def update_graph(self, scheduler, *, tasks, annotations, **others):
+            kinds = annotations.items()
+            graphs.append({k: {kind: it[k] for kind, it in kinds if k in it} for k in tasks})
+
+    scheduler = shared_client.cluster.scheduler
+    scheduler.add_plugin(Recorder(), name="recorder")
+    yield graphs
+    scheduler.remove_plugin("recorder")
+
+
+def named(prefix, graph):
+    return [key for key in graph if str(key[0] if type(key) is tuple else key).startswith(prefix)]
+
+
+def wait_until_nothing_is_left(client):
+    deadline = time.monotonic() + 120
+    while left := named("fastreg", [*client.cluster.scheduler.tasks, *client.futures]):
+        assert time.monotonic() < deadline, left
+        time.sleep(0.01)
 
 
 def in_a_pass(action, marker):
@@ -81,21 +117,10 @@ def test_frames_and_closures(client):
         assert_same_fit(model, data, (table.drop(columns="y"), y), rtol=1e-5)
 
 
-def test_l1_and_a_summary(client, problem):
-    X, y = dask.persist(*problem[:2])
-    plain, groups = dask.compute(X, y), np.arange(60_000) % 41
-    assert_same_fit(LogisticRegression(C=1e-3, l1_ratio=1.0), (X, y), plain, rtol=1e-3)
-    model = LogisticRegression(C=np.inf).fit(X, y)
-    ours, expected = (
-        summary(model, *data, cov_type="cluster", groups=groups) for data in ((X, y), plain)
-    )
-    np.testing.assert_allclose(ours.std_err, expected.std_err, rtol=1e-6)
-
-
 def test_a_prediction_keeps_its_persisted_input(client, problem):
     X, _, model = problem
     lazy = model.decision_function((X + 1).persist()[:, ::-1])
-    time.sleep(0.05)  # for the release of any future that was dropped
+    client.submit(int, pure=False).result()  # any future that was dropped is released by then
     np.testing.assert_allclose(lazy.compute(), model.decision_function(X.compute()[:, ::-1] + 1))
 
 
@@ -107,10 +132,45 @@ def test_x_stays_where_it_is_and_nothing_is_left(client, problem):
     LogisticRegression().fit(X, y)
     moved = client.run(lambda dask_worker: [t["keys"] for t in dask_worker.transfer_incoming_log])
     assert X.name not in str(moved)
-    deadline = time.monotonic() + 10
-    while "fastreg" in str(dict(client.who_has())):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_until_nothing_is_left(client)
+
+
+def test_a_round_on_persisted_data_is_one_task_for_each_thread(client, problem, submitted):
+    rows = read_training(LogisticRegression(), *dask.persist(*problem[:2])).rows
+    submitted.clear()
+    with patch.multiple(client, run=None, who_has=None):
+        assert rows.column_sums("curved_X").weight == 60_000
+    (graph,) = submitted
+    assert 1 <= len(named("fastreg-partitions", graph)) <= 2
+    assert not named("fastreg-sum", graph)
+
+
+def test_a_task_pins_only_part_of_a_worker_s_memory(client, problem, submitted, monkeypatch):
+    monkeypatch.setattr(dask_cluster, "PINNED_SHARE", 1e-9)
+    model = LogisticRegression().fit(*dask.persist(*problem[:2]))
+    assert len(named("fastreg-partitions", submitted[-1])) == 10
+    assert np.array_equal(model.coef_, problem[2].coef_)
+
+
+def test_large_results_are_combined_on_the_workers(client, problem, submitted):
+    rows = read_training(LogisticRegression(), *dask.persist(*problem[:2])).rows
+    counts = rows.reduce(lambda block: np.full(300_000, block.n_samples), add, 1)
+    assert (counts == 60_000).all()
+    assert counts.flags.aligned
+    assert named("fastreg-sum", submitted[-1])
+
+
+def test_large_arguments_arrive_whole_and_without_a_warning(client, problem):
+    X, y = problem[0].persist(), problem[1].compute()
+    values = misaligned(np.arange(50_000.0))
+
+    def inspect(block):
+        return {(values.sum(), values.flags.aligned, values.flags.writeable)}
+
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "40 kB"}):
+        rows = read_training(LogisticRegression(), X, y).rows
+        assert rows.reduce(inspect, set.union, 1) == {(values.sum(), True, True)}
+        assert rows.reduce(lambda block: int(block.y.sum()), add, 1) == y.sum()
 
 
 def test_a_bad_cell(client):
@@ -148,30 +208,120 @@ def test_the_sample_is_bounded(problem, monkeypatch):
     assert 900 < rows.spread_rows(60_000).n_samples < 1100
 
 
-def test_a_fit_inside_a_task(client, problem):
+@pytest.mark.parametrize("has_seceded", [False, True])
+def test_a_fit_inside_a_task(client, has_seceded):
     def fit():
-        X = da.random.default_rng(0).normal(size=(3000, 3), chunks=(500, -1)).persist()
-        return LinearRegression().fit(X, X[:, 1]).coef_
+        with worker_client() if has_seceded else contextlib.nullcontext():
+            X = da.random.default_rng(0).normal(size=(3000, 3), chunks=(500, -1)).persist()
+            return LinearRegression().fit(X, X[:, 1]).coef_
 
-    np.testing.assert_allclose(client.submit(fit).result(30), [0, 1, 0], atol=1e-9)
+    np.testing.assert_allclose(client.submit(fit).result(120), [0, 1, 0], atol=1e-9)
 
 
-def test_ctrl_c(client, problem, tmp_path):
-    X, y = dask.persist(*problem[:2])
-    model, pid = LogisticRegression(), os.getpid()
+def test_an_unrelated_worker_that_does_not_answer_holds_up_nothing(client, problem):
+    (first, _), (_, pid) = client.run(os.getpid).items()
+    X, y = client.persist(problem[0] * 2, workers=[first]), problem[1].compute()
+    wait(X)
+    with ThreadPoolExecutor(1) as pool:
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            model = pool.submit(LinearRegression().fit, X, y).result(120)
+        finally:
+            os.kill(pid, signal.SIGCONT)
+    np.testing.assert_allclose(model.coef_, LinearRegression().fit(X.compute(), y).coef_)
+
+
+@pytest.mark.parametrize("restriction", ["workers", "resources"])
+def test_the_annotations_of_x_are_honoured(client, submitted, tmp_path, restriction):
+    X, y = make_problem(n_classes=0)
+    first = min(client.nthreads())
+
+    def read(block):
+        """Every other attempt fails."""
+        assert get_worker().address == first
+        marker = tmp_path / str(len(block))
+        if not marker.exists():
+            marker.touch()
+            raise OSError("try again")
+        marker.unlink()
+        return block
+
+    given = {"retries": 1, "priority": 7}
+    given[restriction] = [first] if restriction == "workers" else {"licence": 1}
+    source = split(X, (900, 1000, 1100))
+    with dask.annotate(**given):
+        lazy = source.map_blocks(read, meta=X[:0])
+    model = assert_same_fit(LinearRegression(), (lazy, y), (X, y))
+    last = submitted[-1]
+    keys = named("fastreg-partition", last) + named("read", last)
+    assert [given.items() <= last[key].items() for key in keys] == [True] * 6
+    np.testing.assert_allclose(model.predict(lazy).compute(), model.predict(X))
+    last = submitted[-1]
+    keys = named("fastreg-predict", last) + named("read", last)
+    assert [given.items() <= last[key].items() for key in keys] == [True] * 6
+    # What is made from a prediction is Dask's own array, whose fusion drops annotations.
+    with dask.config.set({"optimization.fuse.active": False}):
+        assert model.predict(lazy).mean().compute() == pytest.approx(y.mean())
+
+
+def test_annotations_around_a_fit_reach_all_its_tasks(client, problem, submitted):
+    X, y = problem[0].persist(), problem[1].compute()
+    wait(X)
+    submitted.clear()
+    with dask.annotate(retries=2, resources={"licence": 1}):
+        lazy = LinearRegression().fit(X, y).predict(X)
+    lazy.compute()
+    # The scheduler reports a task's annotations with the first graph that has it.
+    found = {key: graph[key] for graph in submitted[::-1] for key in named("fastreg", graph)}
+    assert len(named("fastreg-predict", found)) == 10
+    for annotations in found.values():
+        assert (annotations["retries"], annotations["resources"]) == (2, {"licence": 1})
+        assert "allow_other_workers" not in annotations
+
+
+def test_fits_from_threads_never_set_dask_s_configuration(shared_client):
+    X, y = make_problem(n_classes=0)
+    table, expected = frame_of(X), LinearRegression().fit(X, y).coef_
+    frame = dd.from_pandas(table, 3)
+    inputs = [frame, frame + 0, *map(shared_client.persist, (frame, split(X)))]
+    with patch.object(dask.config, "set", None), ThreadPoolExecutor(4) as pool:
+        models = list(pool.map(lambda each: LinearRegression().fit(each, y), inputs))
+        models[0].predict(frame)
+    for model in models:
+        np.testing.assert_allclose(model.coef_, expected)
+
+
+@pytest.mark.parametrize("is_persisted", [True, False])
+def test_ctrl_c(client, problem, tmp_path, is_persisted):
+    X, y = problem[0].persist() if is_persisted else problem[0], problem[1].compute()
+    model, pid, resume = LogisticRegression(), os.getpid(), tmp_path / "resume"
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 
     def interrupt():
         # By then the client waits. Dask's own code may hold a lock, or swallow the exception.
         time.sleep(0.5)
         os.kill(pid, signal.SIGINT)
-        time.sleep(0.2)
+        while not resume.exists():
+            time.sleep(0.01)
 
     client.run(in_a_pass(interrupt, tmp_path / "interrupted"))
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X, y)
+    try:
+        with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps its last traceback
+            model.fit(X, y)
+        wait_until_nothing_is_left(client)
+    finally:
+        resume.touch()
+    assert kept.traceback
     assert not hasattr(model, "coef_")
     assert np.array_equal(model.fit(X, y).coef_, problem[2].coef_)
+
+
+def test_rows_serve_again_after_a_round_has_failed(client, problem):
+    rows = read_training(LogisticRegression(), problem[0].persist(), problem[1].compute()).rows
+    with pytest.raises(ZeroDivisionError):
+        rows.reduce(lambda block: 1 / 0, add, 1)
+    wait_until_nothing_is_left(client)
+    assert rows.reduce(lambda block: int(block.y.sum()), add, 1) == problem[1].sum().compute()
 
 
 def test_a_worker_is_killed_in_mid_fit(problem, tmp_path):

@@ -1,8 +1,10 @@
 """Dask DataFrames: names, dtypes, labels, Parquet, and rows that must stay paired."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ import pytest
 from large_problems import assert_same_fit, frame_of, make_problem
 
 from fastreg import LogisticRegression, Ridge, summary
+from fastreg.data.dask_graph import Graph
+from fastreg.data.dask_order import DISK_STORE
 
 FEATURES = [f"x{j}" for j in range(5)]
 
@@ -124,6 +128,10 @@ def test_a_merge_keeps_its_rows_paired(table, merged):
         assert_same_fit(Ridge(), data, (table[FEATURES], table.weight))
 
 
+def test_dask_still_names_a_shuffle_on_disk_as_the_guard_expects(merged):
+    assert any(DISK_STORE in str(key) for key in merged.__dask_graph__())
+
+
 def test_two_runs_of_a_merge_are_refused(table, merged):
     X, y = merged[FEATURES], merged.weight
     model = Ridge().fit(table[FEATURES], table.weight)
@@ -154,6 +162,47 @@ def test_a_few_columns_of_parquet_files_persisted(table, tmp_path):
     broken = dd.from_graph(blocks, table[:0], (None,) * 7, list(blocks), "broken")
     with pytest.raises(ValueError, match="lacks partitions that it lists"):
         Ridge().fit(broken[names], broken.weight)
+
+
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_predictions_from_parquet_combine_with_its_values(table, tmp_path, n_columns):
+    dd.from_pandas(table, 9).to_parquet(tmp_path)
+    frame, names = dd.read_parquet(tmp_path), FEATURES[:n_columns]
+    model = Ridge().fit(frame[names], frame.weight)
+    lazy = model.predict(frame[names])
+    assert lazy.numblocks[0] == frame[names].values.numblocks[0] < 9
+    expected = model.predict(table[names]) - table.weight
+    np.testing.assert_allclose((lazy - frame.weight.values).compute(), expected, atol=1e-12)
+
+
+def test_only_the_columns_of_a_fit_are_read_and_once_a_round(table):
+    reads = []
+
+    def read(i, columns=None):
+        reads.append((i, *sorted(columns or table)))
+        return table[1000 * i : 1000 * (i + 1)][columns or list(table)]
+
+    frame = dd.from_map(read, range(3), meta=table[:0])
+    with patch.object(Graph, "reduce", autospec=True, side_effect=Graph.reduce) as reduce:
+        Ridge().fit(frame[["x0"]], frame.weight, sample_weight=frame.weight)
+    assert sorted(reads) == sorted(reduce.call_count * [(i, "weight", "x0") for i in range(3)])
+
+
+def test_arguments_beside_an_array_are_checked_against_each_other(table):
+    table = table.sample(frac=1, random_state=0)
+    X, y = da.from_array(table[FEATURES].to_numpy(), (750, -1)), dd.from_pandas(table.x0, 4)
+    with pytest.raises(ValueError, match="y and sample_weight have different indexes"):
+        Ridge().fit(X, y, table.weight)
+
+
+def test_labelled_outputs_are_matched_by_label(table):
+    X, targets = dd.from_pandas(table[FEATURES], 3), table[["weight", "x0"]]
+    offset = targets**2
+    backwards = {"offset": dd.from_pandas(offset.iloc[:, ::-1], 3)}
+    plain = table[FEATURES], targets, {"offset": offset}
+    model = assert_same_fit(Ridge(), (X, targets, backwards), plain)
+    expected = model.score(*plain[:2], offset=offset)
+    assert model.score(X, targets.iloc[:, ::-1], **backwards) == pytest.approx(expected)
 
 
 def test_predictions_check_the_names_at_once(table):

@@ -83,3 +83,30 @@ def test_score_takes_the_labels_that_fit_does(labels):
     y = np.array(labels)[y.astype(int)]
     model = LogisticRegression().fit(X, y)
     assert model.score(split(X), y) == pytest.approx(model.score(X, y), rel=1e-12)
+
+
+def test_predictions_share_their_reads_with_other_results():
+    X, y = make_problem(n_classes=0)
+    reads = []
+    watched = split(X).map_blocks(lambda block: reads.append(1) or block, meta=X[:0])
+    model = Ridge().fit(X, y)
+    difference = model.predict(watched) - (watched * model.coef_).sum(axis=1)
+    np.testing.assert_allclose(difference.compute(), model.intercept_)
+    assert len(reads) == watched.npartitions
+
+
+def test_arrays_with_query_planning(run_python):
+    code = """
+        import dask.array as da, dask.dataframe as dd, numpy as np, fastreg
+        X = np.random.default_rng(0).normal(size=(900, 3))
+        y = X @ [1, 2, 3] > X[::-1, 0]
+        expected = fastreg.LogisticRegression().fit(X, y)
+        lazy, labels = da.from_array(X, (200, 2)) + 0, da.from_array(y, 200)
+        for data in (lazy, lazy.persist(), dd.from_array(X, 200)):
+            model = fastreg.LogisticRegression().fit(data, labels)
+            risk = model.predict_proba(data)[:, 1].compute()
+            np.testing.assert_allclose(risk, expected.predict_proba(X)[:, 1], atol=1e-6)
+            assert (model.predict(data) == labels).mean().compute() == expected.score(X, y)
+        print(hasattr(lazy, "expr"))
+    """
+    assert run_python(code, DASK_ARRAY__QUERY_PLANNING="True") == "True"

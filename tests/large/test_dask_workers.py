@@ -78,7 +78,7 @@ def test_a_fit_its_predictions_and_its_score(spread, model, n_classes):
 )
 def test_a_path(spread, model, n_classes):
     both = spread(*small_problem(n_classes))
-    ours, expected = (fastreg.regularization_path(model, *each, 4) for each in both)
+    ours, expected = (fastreg.regularization_path(model, *each, penalties=4) for each in both)
     np.testing.assert_allclose(ours.coefs, expected.coefs, atol=1e-5)
 
 

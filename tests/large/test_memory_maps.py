@@ -30,6 +30,7 @@ UNDER_A_CAP = """
             if getattr(model, "C", 0) == np.inf or type(model) is fastreg.LinearRegression:
                 for cov_type in ("nonrobust", "HC0"):
                     options = {"sample_weight": weight, "cov_type": cov_type}
+                    options["weight_type"] = "frequency"
                     found += list(100 * fastreg.summary(model, X, labels, **options).std_err)
         path = fastreg.regularization_path(fastreg.Lasso(), X, targets, sample_weight=weight)
         return found + list(path.coefs[50].ravel())
