@@ -55,7 +55,7 @@ def take_rows(X, rows):
         raise corrupt("indptr decreases")
     taken = np.zeros(len(starts) + 1, np.int64)
     np.cumsum(ends - starts, out=taken[1:])
-    if len(starts) and isinstance(rows, slice) and rows.step in (None, 1):
+    if len(starts) and isinstance(rows, slice) and (rows.step or 1) == 1:
         values, columns = values[starts[0] : ends[-1]], columns[starts[0] : ends[-1]]
     else:
         starts = np.ascontiguousarray(starts, np.int64)
