@@ -14,8 +14,6 @@ from ._numbers import is_instance as is_instance
 SEPARATE_ROWS = 4096
 # With fewer cells, so does asking for the columns' dtypes.
 FEW_CELLS = 4096
-# Beside other types, Polars may convert these to a type that NumPy lacks, or that drops digits.
-POLARS_MIXED_BADLY = frozenset(("UInt64", "Float16"))
 
 
 class Columns:
@@ -57,10 +55,10 @@ def _gathered(columns: Iterable[tuple[Any, Any]], read: Reader, name: str, n_row
 
 
 def _polars_values(X: Any, name: str) -> Any:
-    if X.height < SEPARATE_ROWS:
-        kinds = {kind.__name__ for kind in set(map(type, X.dtypes))}
-        are_plain = kinds <= POLARS_REALS and (len(kinds) == 1 or not kinds & POLARS_MIXED_BADLY)
-        if are_plain and is_real((values := X.to_numpy()).dtype):  # a boolean null makes objects
+    is_short = X.height < SEPARATE_ROWS
+    if is_short and all(kind.__name__ in POLARS_REALS for kind in set(map(type, X.dtypes))):
+        values = X.to_numpy()
+        if is_real(values.dtype):  # a null among booleans makes objects
             return values
     return _gathered(zip(X.columns, X.get_columns(), strict=True), read_polars, name, X.height)
 

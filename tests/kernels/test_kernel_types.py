@@ -204,10 +204,10 @@ def test_narrow_types_give_the_results_of_their_values(name):
 
 def test_any_two_types_of_a_polars_frame_keep_their_extremes():
     def extremes(name):
-        dtype = np.dtype(name.lower().removesuffix("ean"))
-        limits = (
-            np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype if dtype != bool else "i1")
-        )
+        if name == "Boolean":
+            return np.array([False, True])
+        dtype = np.dtype(name.lower())
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
         return np.array([limits.min, limits.max], dtype)
 
     for pair in itertools.product(sorted(POLARS_REALS), repeat=2):
