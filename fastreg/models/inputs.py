@@ -17,6 +17,7 @@ from ..kernels._diagnose import check_finite
 from ..kernels._naming import ColumnError
 from ..kernels._numbers import REAL_TYPES, is_instance
 from ..kernels._sparse import is_sparse
+from .turns import in_turn
 
 Array = NDArray[Any]
 
@@ -44,7 +45,7 @@ def read_features(X: Any, model: object) -> tuple[Any, list[str] | None]:
     if X.ndim != 2 or 0 in X.shape:
         # SciPy's conversions crash on corrupt indices, so scikit-learn is shown only the shape.
         shown = X if type(X) is np.ndarray else np.broadcast_to(0.0, X.shape)
-        check_array(shown, ensure_all_finite=False, estimator=model, input_name="X")
+        in_turn(check_array, shown, ensure_all_finite=False, estimator=model, input_name="X")
     return X, names
 
 

@@ -14,6 +14,7 @@ from ..kernels._coerce import has_masked_values
 from ..kernels._diagnose import check_finite
 from ..kernels._numbers import is_instance, is_narrow_real, without_runs
 from .inputs import Array
+from .turns import in_turn
 
 # Temporaries of this many rows stay in cache, yet outweigh the cost of a NumPy call.
 SLAB_ROWS = 1 << 15
@@ -59,7 +60,7 @@ def label_column(y: Any) -> Any:
 def encode_labels(y: Any) -> Labels:
     if type(y) is not np.ndarray:
         if len(column_labels(y) or ()) == 1:
-            column_or_1d(np.zeros((1, 1)), warn=True)  # scikit-learn's warning about the shape
+            in_turn(column_or_1d, np.zeros((1, 1)), warn=True)  # only for its warning
         y = label_column(y)
         if labels := _encode_pandas(y) or _encode_polars(y):
             return labels
@@ -67,7 +68,7 @@ def encode_labels(y: Any) -> Labels:
     if is_narrow_real(array.dtype.type):
         array = array.astype(np.float32)
     if array.ndim != 1:
-        array = column_or_1d(y, dtype=None, warn=True)
+        array = in_turn(column_or_1d, y, dtype=None, warn=True)
     kind = array.dtype.kind
     if not array.size:
         raise ValueError("y has no samples")
