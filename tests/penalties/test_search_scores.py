@@ -93,6 +93,15 @@ def test_every_named_scorer_on_folds_that_lack_a_class(name, kind, is_text):
     assert np.isfinite(expected).all() or kind == "binary"
 
 
+@pytest.mark.parametrize("name", ["f1", "jaccard", "precision", "recall"])
+def test_a_binary_score_refuses_three_classes_where_a_fold_shows_two(name):
+    X, y = problem("softmax")
+    predicted = LogisticRegression().fit(X[TRAIN], y[TRAIN]).predict(X[HELD])
+    cv = [(TRAIN, HELD[(y[HELD] != 2) & (predicted != 2)])]
+    with pytest.raises(ValueError, match=f"'{name}' needs 2 classes, but there are 3"):
+        LogisticRegressionCV(Cs=[1.0], cv=cv, scoring=name).fit(X, y)
+
+
 @pytest.mark.parametrize("dtype", ["S", "T", "O"])
 def test_a_named_scorer_takes_any_text_and_narrow_weights(dtype):
     X, y = problem("softmax")

@@ -61,17 +61,6 @@ def _on_proba(metric: Any, **options: Any) -> Scorer:
     return _unless_one_class(scorer)
 
 
-def _of_two_classes(value: float) -> Scorer:
-    """For a score of binary models only, whose rows then have a single class."""
-
-    def scorer(model: Any, X: Any, y: Array, weight: Any) -> float:
-        if len(model.classes_) > 2:
-            raise ValueError(f"This scoring needs 2 classes, but there are {len(model.classes_)}")
-        return value
-
-    return scorer
-
-
 # Where one class leaves a score undefined, it has scikit-learn's value for that case.
 SCORERS_WITHOUT_A_CLASS: dict[str, Scorer] = {
     "average_precision": _average_precision,
@@ -79,9 +68,9 @@ SCORERS_WITHOUT_A_CLASS: dict[str, Scorer] = {
     "d2_brier_score": _on_proba(metrics.d2_brier_score),
     "d2_log_loss_score": _on_proba(metrics.d2_log_loss_score),
     "matthews_corrcoef": _unless_one_class(_matthews, 0.0),
-    "neg_negative_likelihood_ratio": _of_two_classes(-1.0),
-    "positive_likelihood_ratio": _of_two_classes(1.0),
-    "roc_auc": _of_two_classes(math.nan),
+    "neg_negative_likelihood_ratio": lambda *_: -1.0,
+    "positive_likelihood_ratio": lambda *_: 1.0,
+    "roc_auc": lambda *_: math.nan,
     "roc_auc_ovo": _on_proba(metrics.roc_auc_score, multi_class="ovo"),
     "roc_auc_ovo_weighted": _on_proba(metrics.roc_auc_score, multi_class="ovo", average="weighted"),
     "roc_auc_ovr": _unless_one_class(partial(_one_against_rest, average="macro")),

@@ -25,6 +25,11 @@ from .trace import Trace
 
 # These compare the errors with y's spread, which one row does not have.
 NEED_TWO_ROWS = ("r2", "explained_variance", "d2_absolute_error_score")
+# The metrics themselves let more classes pass on rows that show only two.
+NEED_TWO_CLASSES = frozenset(
+    ["f1", "jaccard", "precision", "recall", "roc_auc"]
+    + ["positive_likelihood_ratio", "neg_negative_likelihood_ratio"]
+)
 
 
 def takes(scorer: Any, argument: str) -> bool:
@@ -60,6 +65,11 @@ def _score_with_all_classes(
 ) -> float:
     """Left to itself, a named scorer takes its classes from y, and calls 1 the positive one."""
     labels, classes = encode_labels(y), model.classes_
+    if name in NEED_TWO_CLASSES and len(classes) > 2:
+        raise ValueError(
+            f"scoring={name!r} needs 2 classes, but there are {len(classes)}. "
+            "Use a score that averages over them, such as 'f1_macro' or 'roc_auc_ovr'"
+        )
     y = labels.classes[labels.codes]
     # A Brier score is the same for either positive class, but must be told if they are 1 and 2.
     lacks_positive = len(classes) == 2 and ("brier" in name or 1 not in classes.tolist())
