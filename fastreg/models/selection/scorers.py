@@ -26,9 +26,14 @@ from .trace import Trace
 # These compare the errors with y's spread, which one row does not have.
 NEED_TWO_ROWS = ("r2", "explained_variance", "d2_absolute_error_score")
 # The metrics themselves let more classes pass on rows that show only two.
-NEED_TWO_CLASSES = frozenset(
-    ["f1", "jaccard", "precision", "recall", "roc_auc"]
-    + ["positive_likelihood_ratio", "neg_negative_likelihood_ratio"]
+NEED_TWO_CLASSES = (
+    "f1",
+    "jaccard",
+    "neg_negative_likelihood_ratio",
+    "positive_likelihood_ratio",
+    "precision",
+    "recall",
+    "roc_auc",
 )
 
 
