@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.typing import Key
-from sklearn.utils.validation import _num_samples
 
 from fastreg.kernels._frames import is_instance
 
@@ -23,6 +22,13 @@ def is_frame(data: Any) -> bool:
     """A pandas or Dask DataFrame or Series."""
     libraries, kinds = ("pandas", "dask.dataframe"), ("DataFrame", "Series")
     return any(is_instance(data, library, kind) for library in libraries for kind in kinds)
+
+
+def length_of(data: Any, name: str) -> int:
+    try:
+        return int(data.shape[0] if hasattr(data, "shape") else len(data))
+    except (IndexError, TypeError):
+        raise ValueError(f"{name} must hold a value for each row of X, got {data!r}") from None
 
 
 def shuffles_behind(tasks: Mapping[Key, Any], keys: list[Key]) -> set[Key]:
@@ -50,10 +56,11 @@ def _ancestors(inputs: Mapping[Key, set[Key]], keys: list[Key]) -> set[Key]:
 def check_rows(parts: dict[str, Any], start: int, shuffled_apart: set[str]) -> None:
     """`parts` holds X's rows from `start` on, and what goes with them."""
     (_, X), *others = parts.items()
+    n_samples = length_of(X, "X")
     for name, part in others:
-        if (n_rows := _num_samples(part)) != _num_samples(X):
+        if (n_rows := length_of(part, name)) != n_samples:
             raise UnpairedError(
-                f"X has {_num_samples(X)} rows and {name} has {n_rows}. Give them the same "
+                f"X has {n_samples} rows and {name} has {n_rows}. Give them the same "
                 "partitions, and persist data whose rows change from one read to the next"
             )
         is_unsure = name in shuffled_apart and n_rows

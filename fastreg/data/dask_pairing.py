@@ -16,7 +16,7 @@ from fastreg.kernels._coerce import is_dask
 from .dask_assembly import HELD, Partition, Parts, Piece, Work, assemble_and_work
 from .dask_collections import Sources, is_dask_array
 from .dask_graph import Graph
-from .dask_order import UnpairedError, is_frame, shuffles_behind
+from .dask_order import UnpairedError, is_frame, length_of, shuffles_behind
 from .dask_rounds import Combine
 
 SMALL_RESULT = 1 << 10  # bytes
@@ -36,7 +36,7 @@ class Pairing:
         lazy = {name: each for name, each in self._given.items() if is_dask(each)}
         for name, each in self._given.items():
             if name not in lazy:
-                self._lengths[name] = [_length_of(each, name)]
+                self._lengths[name] = [length_of(each, name)]
             elif not (is_frame(each) or is_dask_array(each)):
                 raise TypeError(
                     f"{name} is of type {type(each).__name__}; of Dask's collections only arrays, "
@@ -160,13 +160,6 @@ def _pieces_of(blocks: list[Piece], ends: Any, start: int, end: int) -> Iterator
         top = int(ends[k - 1]) if k else 0
         is_whole = start <= top and ends[k] <= end
         yield Piece(blocks[k].keys, None if is_whole else slice(max(start - top, 0), end - top))
-
-
-def _length_of(data: Any, name: str) -> int:
-    try:
-        return int(data.shape[0] if hasattr(data, "shape") else len(data))
-    except (IndexError, TypeError):
-        raise ValueError(f"{name} must hold a value for each row of X, got {data!r}") from None
 
 
 def _length_in_list(piece: Piece, block: Any) -> list[int]:

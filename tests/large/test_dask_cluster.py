@@ -145,6 +145,19 @@ def test_a_round_on_persisted_data_is_one_task_for_each_thread(client, problem, 
     assert not named("fastreg-sum", graph)
 
 
+def test_a_round_puts_off_the_scheduler_s_idle_timeout(client, problem):
+    rows = read_training(LogisticRegression(), *dask.persist(*problem[:2])).rows
+
+    def idle_since(dask_scheduler):
+        dask_scheduler.check_idle()  # this one takes note of any work since the last
+        return dask_scheduler.check_idle()
+
+    while not (before := client.run_on_scheduler(idle_since)):
+        time.sleep(0.01)
+    rows.column_sums("curved_X")
+    assert client.run_on_scheduler(idle_since) != before
+
+
 def test_a_task_pins_only_part_of_a_worker_s_memory(client, problem, submitted, monkeypatch):
     monkeypatch.setattr(dask_cluster, "PINNED_SHARE", 1e-9)
     model = LogisticRegression().fit(*dask.persist(*problem[:2]))
