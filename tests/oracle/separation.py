@@ -22,6 +22,8 @@ def is_separated(model, X, y, sample_weight=None, offset=None):
     columns = np.flatnonzero((may_fall | may_rise).any(axis=0))
     if not np.any(columns < problem.X.shape[1]):
         return False
+    if _is_separated_by_fit(problem, may_fall, may_rise):
+        return True
     margins = _margins(problem, columns)
     lower, upper = -1.0 * may_fall[:, columns].ravel(), 1.0 * may_rise[:, columns].ravel()
     sizes = abs(margins)
@@ -50,6 +52,16 @@ def is_separated(model, X, y, sample_weight=None, offset=None):
             break
         is_in[np.argsort(np.where(is_in, np.inf, changes))[: min(FIRST_ROWS, falls.sum())]] = True
     return None
+
+
+def _is_separated_by_fit(problem, may_fall, may_rise):
+    """Whether the free part of the fit itself puts every row clearly on its own side."""
+    direction = problem.fitted * np.where(problem.fitted > 0, may_rise, may_fall)
+    coef, intercept = np.split(direction.astype(float), [-1], axis=1)
+    scores = (problem.X @ coef.T).T + intercept
+    terms = ((abs(problem.X) @ abs(coef).T).T + abs(intercept)).sum(axis=0)
+    rivals = problem.Loss.at(scores, problem.targets, problem.weight).margins
+    return bool(((rivals < -FALLS * terms) | problem.targets).all())
 
 
 def _margins(problem, columns):

@@ -82,11 +82,14 @@ def _narrowing_verdicts(problem):
         yield verdict()
         point, is_new = next_point(newton, certificate)
         if point is None:
-            return
-        n_idle = 0 if is_new or point.value + 2 * point.error < at_most else n_idle + 1
-        at_most = min(at_most, point.value + point.error)
+            point, n_idle = newton.point, np.inf
+        else:
+            n_idle = 0 if is_new or point.value + 2 * point.error < at_most else n_idle + 1
+            at_most = min(at_most, point.value + point.error)
         if n_idle > MAX_IDLE_STEPS:
-            break
+            if newton.is_whole or is_hard:
+                break
+            n_idle, is_hard = 0, True  # an exact factor may prove what iterations could not
     yield verdict()
 
 
