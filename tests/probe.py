@@ -70,6 +70,22 @@ ROUTES = {
     "Firth": ("solvers.firth:fit_firth", _always),
 }
 
+# Where docs/solvers.md says that routes change. name: (the limit, a problem's size in its terms)
+THRESHOLDS = {
+    "values x outputs": (200_000, lambda values, outputs, **_: values * outputs),
+    "parameters, for the tiny Newton": (100, lambda features, outputs, **_: features * outputs),
+    "parameters, for a factor": (4096, lambda features, outputs, **_: features * outputs),
+    "sparse parameters": (
+        1000,
+        lambda features, outputs, is_sparse, **_: is_sparse * features * outputs,
+    ),
+    "sparse values": (400_000, lambda values, is_sparse, **_: is_sparse * values),
+    "features": (4096, lambda features, **_: features),
+    "features a row": (2, lambda features, rows, **_: features / rows),
+    "rows a parameter": (1200, lambda rows, features, outputs, **_: rows / features / outputs),
+    "rows of wide, dense X": (2000, lambda rows, values, **_: rows * (values > 2 * rows**2)),
+}
+
 
 @dataclass
 class Observed:

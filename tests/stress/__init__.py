@@ -3,5 +3,5 @@
 import sys
 from pathlib import Path
 
-# Where pytest, too, finds the oracles of the other tests.
-sys.path += [str(Path(__file__).parents[1] / name) for name in ("kernels", "fits", "penalties")]
+# Where pytest, too, finds the helpers of the other tests.
+sys.path += [str(Path(__file__).parents[1] / name) for name in ("kernels", "fits")]

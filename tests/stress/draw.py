@@ -17,6 +17,13 @@ class Draw:
     def one_of(self, *options):
         return options[int(self.rng.random() * len(options))]
 
+    def weighted(self, probabilities):
+        return str(self.rng.choice(list(probabilities), p=list(probabilities.values())))
+
+    def between(self, least, most):
+        """An integer whose logarithm is uniform."""
+        return round(least * (most / least) ** self.rng.random())
+
     def __enter__(self):
         return self
 

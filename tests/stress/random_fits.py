@@ -1,147 +1,235 @@
-"""A random estimator on random awkward data, checked against the conditions for its optimum."""
+"""A random estimator on random data, and the oracle's verdict on what it returns."""
 
+import signal
+import time
 import warnings
+from contextlib import contextmanager
+from typing import NamedTuple
 
+import dask
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
-from fit_problems import draw_targets
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
 
 import fastreg
+from tests.oracle import Verdict, default_tol, firth_gap, is_separated, judge
+from tests.probe import observe, stored_values
 
 from .draw import Draw
-from .optimality import assert_optimal, assert_separated, assert_solves_firths_equations
+from .random_data import KINDS, SPARSE_KINDS, draw_data
 
-# The routes to a fitted model, and how often each is taken.
-ROUTES = {"fit": 0.65, "warm start": 0.08, "path": 0.12, "cross-validation": 0.08, "firth": 0.07}
-FORMS = (np.ascontiguousarray, np.asfortranarray, sp.csr_array, sp.csc_array)
-
-
-def draw_columns(draw, n_samples, n_features):
-    """Columns of about unit scale."""
-    rng = draw.rng
-    Z = rng.standard_normal((n_samples, n_features))
-    if draw.chance(0.5, "correlation"):
-        factors = rng.standard_normal((n_samples, 2)) @ rng.standard_normal((2, n_features))
-        Z = Z * draw.one_of(1, 0.2, 0.01) + factors
-    if draw.chance(0.3, "zeros"):
-        Z[1:] *= rng.random(Z[1:].shape) < draw.one_of(0.02, 0.2)
-    if n_features > 5 and draw.chance(0.3, "one-hot"):
-        Z[:, 1:5] = np.eye(4)[rng.choice(4, n_samples, p=[0.6, 0.3, 0.09, 0.01])]
-    if n_features > 2 and draw.chance(0.15, "repeated column"):
-        Z[:, -1] = Z[:, -2] * draw.one_of(1, -1, 2)
-    if n_features > 1 and draw.chance(0.15, "constant column"):
-        Z[:, rng.integers(1, n_features)] = draw.one_of(0, 1, 3.3)
-    return Z
+# way to a fitted model: how often it is taken
+WAYS = {"fit": 0.73, "warm start": 0.06, "Dask": 0.03, "path": 0.1, "search": 0.05, "Firth": 0.03}
+# outcome: whether it is a fault
+OUTCOMES = {
+    "optimal": False,
+    "separated, and said so": False,
+    "warned": False,
+    "cannot judge": False,
+    "out of time": False,
+    "silently over tol": True,
+    "silently over 10 x tol": True,
+    "silently separated": True,
+    "warned falsely": True,
+    "raised": True,
+    "crashed or hung": True,
+}
+SHARED = ("fit_intercept", "lower_bounds", "upper_bounds", "standardize", "penalty_factor")
 
 
-def draw_data(draw, n_samples, n_features, n_classes):
-    """The arguments of `fit`, with X dense. No classes stands for least squares."""
-    rng = draw.rng
-    X = draw_columns(draw, n_samples, n_features)
-    y = draw_targets(rng, X[:, : draw.one_of(3, 30)], n_classes, draw.one_of(0.3, 1.5, 10))
-    n_kept = 3 * max(n_classes, 2)  # so that each of three folds has each class
-    if n_classes:
-        y[:n_kept] = np.arange(n_kept) % n_classes
-    else:
-        y = y * draw.one_of(1, 1e-5, 1e6) + draw.one_of(0, 0, 1e-2, 1e3) * y.std()
-    if draw.chance(0.4, "units"):
-        X *= 10 ** rng.uniform(-4, 5, n_features)
-    if draw.chance(0.25, "means"):
-        X += (rng.random(n_features) < 0.3) * X.std(axis=0) * 10 ** rng.uniform(0, 5, n_features)
-    if draw.chance(0.1, "outlier"):
-        X[rng.integers(n_samples), rng.integers(n_features)] = draw.one_of(1e4, -1e7)
-    data = {"X": X.astype(np.float32) if draw.chance(0.15, "float32") else X, "y": y}
-    if draw.chance(0.3, "weights"):
-        weight = rng.integers(4, size=n_samples)
-        weight[:n_kept] = 1
-        data["sample_weight"] = weight * draw.one_of(1, 1e-3, 50)
-    if draw.chance(0.2, "offset"):
-        offset = rng.standard_normal((n_samples, n_classes) if n_classes > 2 else n_samples)
-        data["offset"] = offset * draw.one_of(1, 1, 10) * (1 if n_classes else y.std())
-    return data
+class OutOfTime(BaseException):
+    pass
 
 
-def draw_model(draw, X, y, n_classes):
-    rng, (n_samples, n_features) = draw.rng, X.shape
-    options = {"fit_intercept": not draw.chance(0.15, "no intercept")}
-    if draw.chance(0.3, "bounds"):
-        unit = (1 if n_classes else y.std()) / (X.std(axis=0, dtype=float) + 1e-3)
-        lower = rng.choice([-np.inf, 0, -0.3, 0.02], n_features, p=[0.3, 0.5, 0.18, 0.02]) * unit
-        upper = rng.choice([np.inf, 0, 0.3], n_features, p=[0.7, 0.1, 0.2]) * unit
-        options |= {"lower_bounds": lower, "upper_bounds": np.maximum(lower, upper)}
-    if draw.chance(0.15, "no penalty"):
+class Case(NamedTuple):
+    """`model` is not fitted, and `data` holds the arguments of its `fit`."""
+
+    seed: int
+    way: str
+    model: BaseEstimator
+    data: dict
+    n_classes: int
+    words: str
+
+
+def _draw_bounds(draw, X, y, n_classes):
+    rng, n_features, X = draw.rng, X.shape[1], X.astype(float)
+    deviations = np.sqrt(abs((X * X).mean(axis=0) - X.mean(axis=0) ** 2))
+    unit = (1 if n_classes else y.std()) / (deviations + 1e-3)
+    lower = rng.choice([-np.inf, 0, -0.3, 0.02], n_features, p=[0.3, 0.5, 0.18, 0.02]) * unit
+    upper = rng.choice([np.inf, 0, 0.3], n_features, p=[0.7, 0.1, 0.2]) * unit
+    if draw.chance(0.5, "only on the first columns"):
+        lower[10:], upper[10:] = -np.inf, np.inf
+    return {"lower_bounds": lower, "upper_bounds": np.maximum(lower, upper)}
+
+
+def _draw_model(draw, way, kind, data, n_classes):
+    rng, y, (n_samples, n_features) = draw.rng, data["y"], data["X"].shape
+    options = {"fit_intercept": not draw.chance(0.1, "no intercept")}
+    if way == "Firth":
+        return fastreg.LogisticRegression(C=np.inf, firth=True, **options)
+    if draw.chance(0.15, "bounds"):
+        options |= _draw_bounds(draw, data["X"], y, n_classes)
+    may_be_free = way not in ("path", "search") and kind not in ("words", "scattered", "hashed")
+    if draw.chance(0.25 * may_be_free, "no penalty"):
         if n_classes:
             return fastreg.LogisticRegression(C=np.inf, **options)
         return fastreg.LinearRegression(**options)
-    options["standardize"] = draw.chance(0.25, "standardize")
-    if draw.chance(0.3, "penalty factors"):
+    options["standardize"] = draw.chance(0.2, "standardize")
+    if draw.chance(0.2, "penalty factors"):
         options["penalty_factor"] = rng.choice([0.1, 1, 5], n_features)
-        options["penalty_factor"][rng.integers(n_features)] *= n_features == 1
-    share, l1_ratio = 10 ** rng.uniform(-4, -0.5), draw.one_of(0, 0.01, 0.5, 1, 1)
+        if n_features > 2 and draw.chance(0.4, "two unpenalised columns"):
+            options["penalty_factor"][:2] = 0
+    l1_ratio = draw.one_of(0, 0, 0, 0, 0.01, 0.5, 1, 1)
+    if kind in SPARSE_KINDS or draw.chance(0.4 * (not l1_ratio), "a penalty near the default"):
+        strength = 10 ** rng.uniform(0 if l1_ratio else -1, 1)
+    else:
+        strength = n_samples * 10 ** rng.uniform(-4, -0.5)
     if n_classes:
-        return fastreg.LogisticRegression(C=1 / (share * n_samples), l1_ratio=l1_ratio, **options)
+        return fastreg.LogisticRegression(C=1 / strength, l1_ratio=l1_ratio, **options)
     if l1_ratio == 0:
-        return fastreg.Ridge(share * n_samples, **options)
+        return fastreg.Ridge(strength, **options)
+    alpha = float(strength * y.std() / n_samples)
     if l1_ratio == 1:
-        return fastreg.Lasso(share * y.std(), **options)
-    return fastreg.ElasticNet(share * y.std(), l1_ratio=l1_ratio, **options)
+        return fastreg.Lasso(alpha, **options)
+    return fastreg.ElasticNet(alpha, l1_ratio=l1_ratio, **options)
 
 
-def cross_validated(model, data):
-    """A plain model that holds the result of a search like it."""
-    has_classes = isinstance(model, fastreg.LogisticRegression)
+def draw_case(seed):
+    draw = Draw(seed)
+    way, kind = draw.weighted(WAYS), draw.weighted(KINDS)
+    n_classes = draw.one_of(0, 0, 0, 2, 2, 2, 3, 6)
+    if way == "Firth":
+        kind, n_classes = draw.one_of("tiny", "tiny", "medium"), 2
+    elif kind == "many features" and n_classes == 6:
+        n_classes = 12
+    elif kind in SPARSE_KINDS:
+        n_classes = min(n_classes, 3 if n_classes == 3 else 2)
+    elif kind == "tall and wide":
+        n_classes = min(n_classes, 2)
+    data = draw_data(draw, kind, n_classes)
+    model, X = _draw_model(draw, way, kind, data, n_classes), data["X"]
+    layout = X.format.upper() if sp.issparse(X) else "dense, order " + "FC"[X.flags.c_contiguous]
+    settings = [name for name in ("C", "alpha", "l1_ratio") if hasattr(model, name)]
+    settings = ", ".join(f"{name}={getattr(model, name):.3g}" for name in settings)
+    words = (
+        f"{way} of {type(model).__name__}({settings}){f', {n_classes} classes' * bool(n_classes)}; "
+        f"{kind}, {X.shape[0]} x {X.shape[1]}, {layout}; {', '.join(draw.picked[1:]) or 'plain'}"
+    )
+    return Case(seed, way, model, data, n_classes, words)
+
+
+def _search_like(model):
     l1_ratio = getattr(model, "l1_ratio", float(isinstance(model, fastreg.Lasso)))
-    shared = ("fit_intercept", "lower_bounds", "upper_bounds", "standardize", "penalty_factor")
-    options = {name: getattr(model, name) for name in shared}
-    with warnings.catch_warnings():
+    options = {name: getattr(model, name) for name in SHARED}
+    if isinstance(model, fastreg.LogisticRegression):
+        return fastreg.LogisticRegressionCV(Cs=4, l1_ratios=l1_ratio, cv=3, **options)
+    return fastreg.ElasticNetCV(alphas=4, l1_ratio=l1_ratio, cv=3, **options)
+
+
+def fit_case(case):
+    """From a path: the first fit that has not converged, or else any."""
+    model, data = clone(case.model), case.data
+    if case.way == "path":
+        path = fastreg.regularization_path(model, **data, penalties=8)
+        return path.model_at(case.seed % 8 if path.converged.all() else path.converged.argmin())
+    if case.way == "search":
         warnings.filterwarnings("ignore", ".*grid")
-        if has_classes:
-            search = fastreg.LogisticRegressionCV(Cs=4, l1_ratios=l1_ratio, cv=3, **options)
-            model = clone(model).set_params(C=search.fit(**data).C_)
-            model.classes_ = search.classes_
-        else:
-            search = fastreg.ElasticNetCV(alphas=4, l1_ratio=l1_ratio, cv=3, **options)
-            model = fastreg.ElasticNet(search.fit(**data).alpha_, l1_ratio=l1_ratio, **options)
-    for name in ("coef_", "intercept_", "converged_"):
-        setattr(model, name, getattr(search, name))
-    return model
-
-
-def fit_by_route(draw, route, model, data):
-    is_penalised = "no penalty" not in draw.picked
-    if route == "path" and is_penalised:
-        path = fastreg.regularization_path(model, **data, penalties=6)
-        return path.model_at(draw.rng.integers(6))
-    if route == "cross-validation" and is_penalised:
-        return cross_validated(model, data)
-    if route == "warm start" and "warm_start" in model.get_params():
+        return _search_like(model).fit(**data)
+    if case.way == "Dask":
+        X = data["X"].tocsr() if sp.issparse(data["X"]) else data["X"]
+        X = da.from_array(X, (X.shape[0] // 3 + 1, -1), name=False, asarray=False)
+        with dask.config.set(scheduler="synchronous"):
+            return model.fit(**data | {"X": X})
+    if case.way == "warm start" and "warm_start" in model.get_params():
         with warnings.catch_warnings(action="ignore"):
-            model.set_params(warm_start=True).fit(**data | {"y": data["y"][::-1]})
+            model.set_params(warm_start=True).fit(**data | {"y": np.roll(data["y"], 1)})
     return model.fit(**data)
 
 
-def check(seed):
-    draw = Draw(seed)
-    route = str(draw.rng.choice(list(ROUTES), p=list(ROUTES.values())))
-    n_samples = draw.one_of(20, 20, 60, 60, 150, 150, 400, 400, 3000, 20_000)
-    n_features = min(draw.one_of(1, 3, 3, 10, 10, 10, 40, 40, 200, 1500), 200_000 // n_samples)
-    n_classes = 2 if route == "firth" else draw.one_of(0, 0, 2, 2, 3, 6)
-    n_features = min(n_features, n_samples // 4, 40) if route == "firth" else n_features
-    data = draw_data(draw, n_samples, n_features, n_classes)
-    model, form = draw_model(draw, data["X"], data["y"], n_classes), draw.one_of(*FORMS)
-    if route == "firth":
-        model = fastreg.LogisticRegression(C=np.inf, firth=True, fit_intercept=model.fit_intercept)
-    draw.picked += [route, type(model).__name__, f"l1_ratio {getattr(model, 'l1_ratio', 0)}"]
-    draw.picked += [f"{n_samples} x {n_features}", form.__name__, f"{n_classes} classes"]
-    with draw:
-        with warnings.catch_warnings(record=True, action="error") as separations:
-            warnings.simplefilter("always", fastreg.SeparationWarning)
-            model = fit_by_route(draw, route, model, data | {"X": form(data["X"])})
-        if route == "firth":
-            assert not separations
-            assert_solves_firths_equations(model, data)
-        elif not separations:
-            assert_optimal(model, data)
-        elif route != "cross-validation":  # where one fold alone may be separated
-            assert_separated(model, data)
+def classify(model, data, categories, way="fit"):
+    """The outcome and its evidence, for a fit that gave warnings of these categories."""
+    tol, claims_separation = default_tol(data["X"]), fastreg.SeparationWarning in categories
+    if way == "Firth":
+        verdict = Verdict(*[firth_gap(model, **data)] * 2)
+    else:
+        separated = hasattr(model, "classes_") and is_separated(model, **data)
+        if separated:
+            warned = "warned" if categories else "silently separated"
+            return "separated, and said so" if claims_separation else warned, "it is separated"
+        if claims_separation and way != "search":  # where one fold alone may be separated
+            if separated is None:
+                return "cannot judge", "whether it is separated"
+            return "warned falsely", "it is not separated"
+        verdict = judge(model, **data, enough=(tol, tol if categories else 10 * tol))
+    evidence = f"{verdict}; its own estimate is {model.gap_:.1e}"
+    if way == "search" and categories and model.converged_ and verdict.upper <= tol:
+        return "warned", f"of a fold; {evidence}"
+    if verdict.upper <= tol:
+        return "warned falsely" if categories else "optimal", evidence
+    if not verdict.lower > tol:
+        return "cannot judge", f"{'it warned; ' * bool(categories)}{evidence}"
+    if categories and not model.converged_:
+        return "warned", evidence
+    return f"silently over {'10 x ' * bool(verdict.lower > 10 * tol)}tol", evidence
+
+
+@contextmanager
+def _time_limit(seconds, part):
+    """Of CPU time, which other processes do not stretch. 0 is no limit."""
+
+    def expire(*_):
+        raise OutOfTime(f"the {part} took over {seconds} s")
+
+    if not seconds:
+        yield
+        return
+    signal.signal(signal.SIGPROF, expire)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def run(seed, seconds=0):
+    """A record of one seed, which JSON can hold. The fit and its verdict each get those seconds."""
+    case, model = draw_case(seed), None
+    with observe() as observed, warnings.catch_warnings(record=True, action="error") as caught:
+        for category in ConvergenceWarning, fastreg.SeparationWarning:
+            warnings.simplefilter("always", category)
+        began = time.process_time()
+        try:
+            with _time_limit(seconds, "fit"):
+                model = fit_case(case)
+        except OutOfTime as error:
+            outcome, evidence = "out of time", str(error)
+        except Exception as error:
+            outcome, evidence = "raised", repr(error)
+    fitted, categories = time.process_time(), {warning.category for warning in caught}
+    if model is not None:
+        try:
+            with _time_limit(seconds, "verdict"):
+                outcome, evidence = classify(model, case.data, categories, case.way)
+        except OutOfTime as error:
+            outcome, evidence = "out of time", str(error)
+    X = case.data["X"]
+    return {
+        "seed": seed,
+        "outcome": outcome,
+        "evidence": evidence,
+        "has_warned": ConvergenceWarning in categories,
+        "words": case.words,
+        "routes": sorted(observed.routes),
+        "passes": round(sum(observed.passes(X).values())),
+        "seconds": {"fits": fitted - began, "verdicts": time.process_time() - fitted},
+        "size": {
+            "rows": X.shape[0],
+            "features": X.shape[1],
+            "outputs": case.n_classes if case.n_classes > 2 else 1,
+            "values": stored_values(X),
+            "is_sparse": sp.issparse(X),
+        },
+    }

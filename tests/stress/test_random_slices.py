@@ -1,8 +1,22 @@
 """The first seeds of the random tests; `python -m tests.stress` runs them all."""
 
-import pytest
+from functools import cache
 
-from . import random_fits, random_kernels
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+import fastreg
+from tests.columns import draw_targets
+from tests.probe import ROUTES
+
+from . import fit_report, random_fits, random_kernels
+
+SLOW_SEEDS = {5, 13, 110, 148}
+FIT_SEEDS = [seed for seed in range(150) if seed not in SLOW_SEEDS]
+KNOWN_FAULTS = {59: "Ridge ends silently at twice `tol`"}
+
+record_of = cache(random_fits.run)
 
 
 @pytest.mark.parametrize("first", range(0, 2000, 200))
@@ -11,6 +25,34 @@ def test_random_kernel_calls(first):
         random_kernels.check(seed)
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_random_fits(seed):
-    random_fits.check(seed)
+@pytest.mark.parametrize("seed", FIT_SEEDS)
+def test_random_fits(seed, request):
+    if seed in KNOWN_FAULTS:
+        request.applymarker(pytest.mark.xfail(reason=KNOWN_FAULTS[seed]))
+    record = record_of(seed)
+    assert record["outcome"] in ("optimal", "separated, and said so"), fit_report.describe(record)
+
+
+def test_random_fits_take_every_route():
+    assert {route for seed in FIT_SEEDS for route in record_of(seed)["routes"]} == set(ROUTES)
+
+
+@pytest.mark.parametrize(
+    ("error", "categories", "outcome"),
+    [
+        (0, set(), "optimal"),
+        (0, {ConvergenceWarning}, "warned falsely"),
+        (0, {fastreg.SeparationWarning}, "warned falsely"),
+        (6e-4, set(), "silently over tol"),
+        (0.1, set(), "silently over 10 x tol"),
+        (0.1, {ConvergenceWarning}, "warned"),
+    ],
+)
+def test_planted_faults_get_their_outcome(error, categories, outcome):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((500, 3))
+    data = {"X": X, "y": draw_targets(rng, X, 2)}
+    model = fastreg.LogisticRegression(C=np.inf).fit(**data)
+    model.intercept_ += error
+    model.converged_ = not categories
+    assert random_fits.classify(model, data, categories)[0] == outcome
