@@ -10,6 +10,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import fastreg
+from tests.clusters import no_cluster_outlives_a_test  # noqa: F401
+from tests.input_guard import guard_public_names
+
+guard_public_names()
 
 # The `isa` fixture holds no state of an example, so examples may share it.
 settings.register_profile(

@@ -1,6 +1,7 @@
 """Threads change the time a call takes, and nothing else."""
 
 import importlib.util
+import inspect
 import os
 import sys
 import threading
@@ -82,7 +83,7 @@ def test_python_runs_while_a_kernel_reads_X(loss):
     # equal, so the gradient tells which count each row held when it was read.
     X, y = np.zeros((1_000_000, 2)), np.ones(1_000_000)
     w = np.zeros((2, 2) if loss == "softmax" else 2)
-    function = getattr(fastreg, f"{loss}_loss_grad")
+    function = inspect.unwrap(getattr(fastreg, f"{loss}_loss_grad"))  # as X is meant to change
     stop = threading.Event()
 
     def count():
