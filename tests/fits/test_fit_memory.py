@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from fit_oracle import assert_optimal
 from fit_problems import (
     N_CLASSES,
     assert_same_fit,
@@ -21,6 +20,8 @@ from fit_problems import (
     plain_problem,
     word_counts,
 )
+
+from tests.oracle import assert_optimal
 
 
 def peak_memory_of_fit(model, X, y, **keywords):
