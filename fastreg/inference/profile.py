@@ -7,6 +7,7 @@ from ..data.rows import Array, Rows
 from ..solvers.centring import split, uncentred_basis
 from ..solvers.firth import Constraints, Minimum, lowest, may_have_other_minima, minimise
 from ..solvers.firth_loss import PenalisedLoss, Point
+from ..solvers.firth_search import count_starts
 from ..solvers.whitened import is_cheap
 from .information import slope_directions
 from .optimum import MAX_FIRTH_STEPS, firth_optimum
@@ -15,8 +16,8 @@ from .optimum import MAX_FIRTH_STEPS, firth_optimum
 CHEAP_STEP, TOLERATED_STEP = 1e-7, 3e-3
 NARROWEST_BRACKET = 1e-10  # the root jumps there, from one local maximum to another
 MAX_TRIALS = 100
-# Roughly the Gram matrices for a parameter's profile, and for searching its fits for other minima.
-GRAMS_PER_PARAMETER, SEARCH_GRAMS = 30, 1000
+# Roughly the Gram matrices for a parameter's profile, and for solving a fit from its multiples.
+GRAMS_PER_PARAMETER, SCALED_GRAMS = 30, 1000
 # All profiles take a few seconds at most within this many rows x parameters³ and this many
 # parameters, or the last if each fit searches for other minima.
 QUICK_PRODUCTS, QUICK_SIZE, QUICK_SEARCHED_SIZE = 3e9, 64, 21
@@ -46,7 +47,7 @@ class Profile:
         is_small = is_cheap(self.rows, GRAMS_PER_PARAMETER * len(self.parameters))
         self.last_step = CHEAP_STEP if is_small else TOLERATED_STEP
         self.anchor = None if is_small else optimum
-        self.is_searched = is_cheap(self.rows, SEARCH_GRAMS)
+        self.is_searched = count_starts(self.rows.n_samples, len(self.parameters)) > 0
 
     @property
     def cost(self) -> float:
@@ -92,9 +93,8 @@ class Profile:
         return minimum if is_found else minimum._replace(value=np.nan)
 
     def _lowest(self, minimum: Minimum, constraints: Constraints) -> Minimum:
-        if not self.is_searched:
-            return minimum
-        return lowest(self.objective, minimum, self._is_done, constraints)
+        is_scaled = is_cheap(self.rows, SCALED_GRAMS)
+        return lowest(self.objective, minimum, self._is_done, constraints, is_scaled=is_scaled)
 
     def _root_at_zero(self, matrix: Array) -> float:
         constraints = Constraints(matrix, np.zeros(len(matrix)))
@@ -125,15 +125,15 @@ class Profile:
         for _ in range(MAX_TRIALS):
             constraints = Constraints(row[None], np.array([estimate + distance]))
             minimum = self._fit(start, constraints)
-            if abs(self._root(minimum.value) - quantile) < self.last_step**0.5:  # the end is near
+            is_near = abs(self._change(minimum, quantile)) < self.last_step * std_err
+            if is_near or outside - inside < 2 * NARROWEST_BRACKET * std_err:
                 other = self._lowest(minimum, constraints)
                 minimum, outside = other, outside if other is minimum else np.inf
-            root, slope = self._root(minimum.value), minimum.multipliers[0]
+            root, change = self._root(minimum.value), self._change(minimum, quantile)
             if root < quantile:
                 inside, start = distance, minimum.point
             else:
                 outside = distance
-            change = (quantile - root) * root / slope if slope > 0 else np.nan
             if abs(change) < self.last_step * std_err:
                 return float(estimate + distance + change)
             if outside - inside < NARROWEST_BRACKET * std_err:
@@ -142,3 +142,8 @@ class Profile:
             if not inside < distance < min(outside, 3 * inside + 3 * std_err):
                 distance = min((inside + outside) / 2, 2 * inside + std_err)
         return np.nan
+
+    def _change(self, minimum: Minimum, quantile: float) -> float:
+        """Newton's step for the constraint's target."""
+        root, slope = self._root(minimum.value), minimum.multipliers[0]
+        return (quantile - root) * root / slope if slope > 0 else np.nan

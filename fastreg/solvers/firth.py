@@ -4,7 +4,7 @@ The steps are Newton's. Symmetric rank-one updates learn what the stand-in for t
 lacks, which makes them converge superlinearly.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,19 +15,18 @@ from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 
 from .centring import uncentred
-from .firth_loss import PenalisedLoss, Point
+from .firth_loss import SCORE_REACH, PenalisedLoss, Point
+from .firth_search import DISTINCT_VALUES, lower_starts
 from .fitting import fit_model
 from .schedule import LARGEST_FACTOR
 from .settings import Fit, Model, Penalty, Settings, goal_for, score_cells
 
-# A step may change a score by its own size plus this, since the curvature changes as exp(score).
-SCORE_REACH = 4.0
 MAX_HALVINGS, MAX_APPROACH_STEPS = 30, 50
 # A decrement below this share of the loss is not checked against the value, which may round more.
 UNCHECKED_DECREMENT = 1e-11
 # The search for other minima: its starts as multiples of the first minimum.
 OTHER_STARTS = 0.0, 2.0, 4.0, 8.0
-HIGH_LEVERAGE, DISTINCT_VALUES = 0.5, 1e-6
+HIGH_LEVERAGE = 0.5
 
 
 class Constraints(NamedTuple):
@@ -96,16 +95,18 @@ def lowest(
     minimum: Minimum,
     is_done: Callable[[Minimum], bool],
     constraints: Constraints | None = None,
-    guess: Model | None = None,
+    guesses: Sequence[Array] = (),
+    is_scaled: bool = True,
 ) -> Minimum:
-    """That minimum, or a lower one from another start."""
+    """That minimum, or a lower one from another start. `is_scaled` adds its multiples to the
+    starts, each of which takes a whole fit."""
     point = minimum.point
     if not may_have_other_minima(point):
         return minimum
-    thetas = [scale * point.theta for scale in OTHER_STARTS]
-    if guess:
-        thetas.append(objective.theta(guess))
-    for start in filter(None, map(objective.at, thetas)):
+    fixed = constraints.matrix if constraints else np.zeros((0, len(point.theta)))
+    scaled = [scale * point.theta for scale in OTHER_STARTS if is_scaled]
+    starts = *scaled, *guesses, *lower_starts(objective, point, fixed)
+    for start in filter(None, map(objective.at, starts)):
         other = minimise(objective, start, is_done, constraints)
         if other.decrement < DISTINCT_VALUES < minimum.value - other.value:
             minimum = other
@@ -187,7 +188,8 @@ def fit_firth(rows: Rows, settings: Settings, start: Model | None = None) -> Fit
             objective = plain_objective  # the start was too saturated
             minimum = minimise(objective, objective.first_point(), is_done)
         if gap_of(minimum) <= goal.tol:
-            minimum = lowest(objective, minimum, is_done, guess=guess)
+            guesses = [objective.theta(guess)] if guess else []
+            minimum = lowest(objective, minimum, is_done, guesses=guesses)
         gap = gap_of(minimum)
         theta = minimum.theta if gap <= goal.tol else minimum.point.theta
         return Fit(*objective.model(theta), minimum.n_iter, gap, gap <= goal.tol)

@@ -27,6 +27,8 @@ SINGULAR_SHARE = 1e-9
 # Where the penalty bends by less than this share of what the loss does, it counts as linear. That
 # moves a constrained minimum's value by about the square of this share.
 LINEAR_PENALTY = 1e-3
+# A step may change a score by its own size plus this, since the curvature changes as exp(score).
+SCORE_REACH = 4.0
 
 
 class Point(NamedTuple):
@@ -106,12 +108,12 @@ class PenalisedLoss:
         least = max(SINGULAR_SHARE * information.max(initial=0), 1e-200)
         if failed or not (triangle.diagonal() ** 2 > least).all():
             return None
-        if anchor and _is_linear(anchor, theta):
+        loss *= self.unit
+        value = float(loss - np.log(triangle.diagonal()).sum() - self.whitened.log_volume)
+        if anchor and _is_linear(anchor, theta, value - loss):
             penalty = anchor.penalty_gradient, anchor.penalty_hessian
         else:
             penalty = self._penalty_derivatives(parameters, triangle)
-        loss *= self.unit
-        value = float(loss - np.log(triangle.diagonal()).sum() - self.whitened.log_volume)
         slope = self.unit * gradient[0] @ self.whitened.basis
         return Point(theta, loss, value, slope, information, *penalty, np.zeros_like(information))
 
@@ -142,8 +144,11 @@ def _curvature(block: Samples, model: Model) -> Array:
     return np.asarray(expit(scores) * expit(-scores) * weight)
 
 
-def _is_linear(anchor: Point, theta: Array) -> bool:
+def _is_linear(anchor: Point, theta: Array, penalty: float) -> bool:
+    """The stand-in is far too flat where rows are saturated, so the value must agree too."""
     change = theta - anchor.theta
+    allowed = LINEAR_PENALTY * (change @ anchor.information @ change)
+    miss = penalty - (anchor.value - anchor.loss) - anchor.penalty_gradient @ change
     bend = anchor.penalty_hessian @ change
     size = bend @ np.linalg.solve(anchor.information, bend)
-    return bool(size < LINEAR_PENALTY**2 * (change @ anchor.information @ change))
+    return bool(size < LINEAR_PENALTY * allowed and 2 * abs(miss) < allowed)

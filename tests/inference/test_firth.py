@@ -100,9 +100,15 @@ def test_tests_and_intervals_profile_the_penalised_likelihood(is_separated):
     assert_close(table.covariance, np.linalg.inv((data[0].T * p * (1 - p)) @ data[0]), 1e-6)
 
 
-def test_the_shortcuts_for_large_tables_keep_the_printed_digits(monkeypatch):
+@pytest.mark.parametrize("kind", ["rare level", "rare events", "wide gap"])
+def test_the_shortcuts_for_large_tables_keep_the_printed_digits(kind, monkeypatch):
     X, y = problem("firth", 20_000, 4)
-    X[:, 3], y[:8] = np.arange(len(y)) < 8, 1
+    if kind == "rare level":
+        X[:, 3], y[:8] = np.arange(len(y)) < 8, 1
+    elif kind == "rare events":
+        X, y = X[:, :2], y * (np.arange(len(y)) < 30)
+    else:
+        X = np.column_stack((X[:, 3] / 20 + y, X[:, 2]))
     wanted = table_of("firth", X, y)
     monkeypatch.setattr("fastreg.solvers.whitened.CHEAP_PRODUCTS", 0)
     table = table_of("firth", X, y)
@@ -170,12 +176,38 @@ def test_the_highest_of_several_local_maxima_is_kept():
     assert n_with_several
 
 
+def test_an_end_follows_the_highest_maximum_of_its_constrained_fit():
+    """Following the fit's own maximum, sepal width's interval would end at -12.798."""
+    X, y = (each[:100] for each in load_iris(return_X_y=True))
+    table, rng = table_of("firth", X, y), np.random.default_rng(0)
+    end, data = table.conf_int()[2, 0], (np.column_stack((np.ones(100), X)), y, 0)
+    assert_close(end, -13.449281, 1e-6)
+    covariance = table.covariance
+    given_end = covariance - np.outer(covariance[2], covariance[2]) / covariance[2, 2]
+    mean = table.coef + covariance[2] / covariance[2, 2] * (end - table.coef[2])
+    with np.errstate(all="ignore"):
+        values = [
+            least_with({2: end}, start, *data)
+            for start in rng.multivariate_normal(mean, given_end, 30)
+        ]
+    ratio = 2 * (np.nanmin(values) + table.penalized_log_likelihood)
+    assert_close(ratio, scipy.stats.chi2.ppf(0.95, 1), 1e-6)
+
+
+@each_format
+def test_the_search_finds_the_rows_that_matter_among_many(held_as):
+    X, y = (each[:100] for each in load_iris(return_X_y=True))
+    far = np.repeat(X.mean(axis=0) + np.outer([-20, 20], X[50:].mean(0) - X[:50].mean(0)), 3000, 0)
+    X, y = np.vstack((far, X)), np.append(np.repeat([0, 1], 3000), y)
+    assert_close(table_of("firth", held_as(X), y).conf_int()[2, 0], -13.449281, 1e-5)
+
+
 def test_tall_heavy_tailed_columns_are_searched_too(monkeypatch):
     rng = np.random.default_rng(23)
     X = np.exp(3 * rng.normal(size=(3000, 5)))
     y = X[:, :3] @ [1, -1, 0.5] - 3 > rng.logistic(size=len(X))
     searched = table_of("firth", X, y).penalized_log_likelihood
-    monkeypatch.setattr("fastreg.solvers.firth.OTHER_STARTS", ())
+    monkeypatch.setattr("fastreg.solvers.firth.HIGH_LEVERAGE", np.inf)
     assert searched > table_of("firth", X, y).penalized_log_likelihood + 1
 
 
