@@ -44,7 +44,9 @@ def test_same_fit_as_on_an_array(Frame, name):
     np.testing.assert_allclose(actual.predict(frame), expected.predict(X), atol=1e-8)
     if name in ("unpenalised", "linear"):
         tables = (
-            fastreg.summary(fit, each, y, sample_weight=weight, cov_type="HC3")
+            fastreg.summary(
+                fit, each, y, sample_weight=weight, weight_type="frequency", cov_type="HC3"
+            )
             for fit, each in ((actual, frame), (expected, X))
         )
         np.testing.assert_allclose(*(each.to_frame() for each in tables), atol=1e-7)
