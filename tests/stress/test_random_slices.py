@@ -14,7 +14,10 @@ from . import fit_report, random_fits, random_kernels
 
 SLOW_SEEDS = {5, 13, 110, 148}
 FIT_SEEDS = [seed for seed in range(150) if seed not in SLOW_SEEDS]
-KNOWN_FAULTS = {59: "Ridge ends silently at twice `tol`"}
+KNOWN_FAULTS = {
+    59: "Ridge ends silently at twice `tol`",
+    124: "L1 logistic warns at the optimum, in the sanitizers' build",
+}
 
 record_of = cache(random_fits.run)
 
