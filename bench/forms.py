@@ -157,7 +157,8 @@ def lasso_path_call(data: Data) -> Call | None:
 
 def summary_call(data: Data) -> Call:
     model = fit_call(fastreg, "LogisticRegression", {"C": np.inf}, data)()
-    return partial(fastreg.summary, model, data.X, data.y, **data.keywords)
+    keywords = data.keywords | ({"weight_type": "frequency"} if data.keywords else {})
+    return partial(fastreg.summary, model, data.X, data.y, **keywords)
 
 
 def subjects() -> Iterator[Subject]:

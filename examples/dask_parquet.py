@@ -6,7 +6,6 @@ It needs the extra: pip install ".[dask]"
 import tempfile
 from pathlib import Path
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -41,9 +40,7 @@ def main(folder: Path) -> None:
     # For many machines, connect with Client("scheduler-host:8786") instead.
     loopback = {"host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster, Client(cluster):
-        # Tuning merges files of which few columns are read, and that breaks a persisted frame.
-        with dask.config.set({"optimization.tune.active": False}):
-            X, y = dask.persist(X, y)  # type: ignore[attr-defined, no-untyped-call]
+        X, y = X.persist(), y.persist()
         on_cluster = fastreg.LogisticRegression(C=np.inf).fit(X, y)
         print("the same on a cluster:", np.array_equal(on_cluster.coef_, model.coef_))
         risk = on_cluster.predict_proba(X)[:, 1]  # a Dask array, not yet computed

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .kernels._axes import check_kernel_labels
-from .kernels._coerce import as_array, as_matrix, read_matrix
-from .kernels._sparse import is_sparse, take_rows
+from .inputs._compressed import is_sparse
+from .inputs.arrays import as_array, read_matrix
+from .inputs.axes import check_kernel_labels
+from .kernels._sparse import as_matrix, take_rows
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

@@ -14,12 +14,22 @@ SOURCES = sorted(
 )
 
 # Each may import itself and those before it.
-LAYERS = ["kernels", "data", "solvers", "models", "models.selection", "inference"]
+LAYERS = [
+    "inputs",
+    "kernels",
+    "data",
+    "problem",
+    "solvers",
+    "fitting",
+    "models",
+    "models.selection",
+    "inference",
+]
 BASE = ["result", "__version__"]
 MAY_IMPORT = {layer: [*BASE, *LAYERS[: i + 1]] for i, layer in enumerate(LAYERS)}
-# The reference must not share a kernel's bug.
-MAY_IMPORT |= {alone: [*BASE, alone] for alone in ("reference", "result")}
-MAY_IMPORT["descent"] = [*BASE, "kernels", "descent"]
+MAY_IMPORT["result"] = BASE
+MAY_IMPORT["reference"] = [*BASE, "inputs", "reference"]  # so it cannot share a kernel's bug
+MAY_IMPORT["descent"] = [*BASE, "inputs", "kernels", "descent"]
 
 FROM_IMPORT = re.compile(r"^ *from ([\w.]+) c?import (\([^)]*|.*)", re.MULTILINE)
 PLAIN_IMPORT = re.compile(r"^ *c?import ([\w.]+)", re.MULTILINE)

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 from distributed import Client
 
-from fastreg.data.dask_graph import Graph
+from fastreg.data.dask.graph import Graph
 
 # Linux's struct tcp_info, as far as tcpi_bytes_acked and tcpi_bytes_received.
 TCP_INFO = struct.Struct("120x2Q")

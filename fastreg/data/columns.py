@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastreg.inputs.messages import ColumnError, column_title
 from fastreg.kernels._extremes import dense_extremes, sparse_extremes
-from fastreg.kernels._naming import ColumnError, column_title
 
 from .rows import Array, Rows
 from .samples import Samples
@@ -57,7 +57,8 @@ def _moments_about(samples: Rows, origin: Array | None, thinning: int) -> tuple[
         return _moments_about(samples, origin, 1)
     mean = firsts[0] / totals[0]
     variance = samples.column_sums("curved_squares", origin, thinning).for_coef[0] / totals[0]
-    check_sizes(variance if origin is None else variance + origin * origin, samples)
+    with np.errstate(over="ignore"):  # the check reports it
+        check_sizes(variance if origin is None else variance + origin * origin, samples)
     variance -= mean * mean
     if origin is not None:
         mean += origin

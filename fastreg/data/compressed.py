@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from fastreg.kernels._sparse import Csr, check_compressed
+from fastreg.inputs._compressed import Csr, check_compressed
 
 
 def to_scipy(X: Csr) -> Any:

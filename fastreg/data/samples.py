@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg.kernels._coerce import as_matrix
-from fastreg.kernels._diagnose import check_matrix
-from fastreg.kernels._frames import Columns
+from fastreg.inputs._compressed import Csr
+from fastreg.inputs.diagnose import check_matrix
+from fastreg.inputs.frames import Columns
 from fastreg.kernels._rearrange import has_duplicates, pick_columns
 from fastreg.kernels._reductions import predict, sum_over_rows
-from fastreg.kernels._sparse import Csr, take_rows
+from fastreg.kernels._sparse import as_matrix, take_rows
 
 from .compressed import to_scipy
 from .rows import Array, Result, Row, Rows, Sums

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
-from ..kernels._coerce import is_dask
-from ..models.labels import is_missing_label
+from ..inputs.labels import is_missing_label
+from ..inputs.libraries import is_dask
 from .null_model import without_features
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.rows import Array
-from ..models.labels import label_list
+from ..inputs.labels import label_list
 
 if TYPE_CHECKING:
     from .table import Summary

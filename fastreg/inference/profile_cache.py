@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..data.rows import Array, Rows
-from ..models.reporting import warn
+from ..inputs.messages import warn
 from ..solvers.settings import Model
 from .display import PRINTED_LEVEL
 from .profile import Profile

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..data.rows import Array
-from ..kernels._naming import column_title
+from ..data.training import Training
+from ..fitting.record import is_penalised
+from ..inputs.messages import column_title
 from ..models.base import LinearModel
 from ..models.logistic import LogisticRegression
 from ..models.parameters import check_parameters
 from ..models.penalties import read_penalty
-from ..models.record import is_penalised
 from ..models.regressor import LeastSquaresModel
-from ..models.training import Training
 from ..solvers.settings import Penalty
 from .display import labels_of
 from .optimum import Optimum

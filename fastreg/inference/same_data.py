@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..models.record import mean_sums
-from ..models.training import Training
+from ..data.training import Training
+from ..fitting.record import mean_sums
 from ..solvers.settings import VALUE_FLOOR, Model
 from .display import labels_of
 from .optimum import Optimum, score_rounding

@@ -8,10 +8,11 @@ from scipy.special import chdtrc, fdtrc
 
 from ..data.blas import one_blas_thread
 from ..data.rows import Array, Rows
-from ..kernels._axes import check_column_order, check_row_order
-from ..kernels._naming import naming_columns
-from ..models.absent_classes import narrow_bounds, narrow_model
-from ..models.training import Training, read_training
+from ..data.training import Training
+from ..fitting.absent_classes import narrow_bounds, narrow_model
+from ..inputs.axes import check_column_order, check_row_order
+from ..inputs.messages import naming_columns
+from ..models.training import read_training
 from ..solvers.firth import fit_firth
 from ..solvers.firth_loss import PenalisedLoss
 from ..solvers.settings import Model, Penalty, Settings

@@ -23,9 +23,12 @@ from ._runtime cimport kernels_for
 
 import numpy as np
 
-from . import _coerce, _diagnose
-from ._frames import Columns
-from ._sparse import Csc, by_rows
+from ..inputs import arrays
+from ..inputs import diagnose as _diagnose
+from ..inputs._compressed import Csc
+from ..inputs.frames import Columns
+from ._runtime import ROW_SUM_TOLERANCE
+from ._sparse import by_rows
 
 cnp.import_array()
 
@@ -42,7 +45,7 @@ cdef inline bint is_plain(object data) noexcept:
 
 
 cdef cnp.ndarray as_array(object data, str name):
-    return <cnp.ndarray>(data if is_plain(data) else _coerce.as_array(data, name))
+    return <cnp.ndarray>(data if is_plain(data) else arrays.as_array(data, name))
 
 
 cdef inline bint has_shape(cnp.ndarray array, Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept:
@@ -111,7 +114,7 @@ cdef class Arguments:
         cdef cnp.ndarray values
         self.given_X = X
         if not (is_plain(X) and (<cnp.ndarray>X).ndim == 2):
-            X = _coerce.as_matrix(X, True)
+            X = arrays.as_operand(X)
         self.X = X
         p.sparse = isinstance(X, tuple)
         if p.sparse:
@@ -257,21 +260,21 @@ cdef class Arguments:
         cdef bint is_softmax = self.loss == FR_SOFTMAX or self.loss == FR_SOFTMAX_ROWS
         _diagnose.check_parameter(self.w, "W" if is_softmax else "w")
         _diagnose.check_parameter(self.b, "b")
-        _diagnose.check_matrix(by_rows(self.X) if self.is_csc else self.X)
+        _diagnose.check_matrix(by_rows(self.X))
         _diagnose.check_finite(self.offset, "offset")
         _diagnose.check_finite(self.y, "y")
         if self.weight is not None:
             _diagnose.check_weights(self.weight)
         if self.y is not None and is_softmax:
-            _diagnose.check_classes(self.y, self.problem.n_outputs)
+            _diagnose.check_classes(self.y, self.problem.n_outputs, ROW_SUM_TOLERANCE)
         elif self.y is not None and self.loss == FR_LOGISTIC:
             _diagnose.check_probabilities(self.y)
         return 0
 
     cdef int check_apart(self, cnp.ndarray target, str name) except -1:
         """Refuse an output that shares memory with an input."""
-        arrays = self.X.arrays if type(self.X) is Columns else (self.X,)
-        for array in (*self.X[:3], self.given_X) if self.problem.sparse else arrays:
+        dense = self.X.arrays if type(self.X) is Columns else (self.X,)
+        for array in (*self.X[:3], self.given_X) if self.problem.sparse else dense:
             if overlap(target, array if cnp.PyArray_Check(array) else getattr(array, "data", None)):
                 raise ValueError(f"{name} overlaps X in memory")
         for input_name, array in (

@@ -13,7 +13,7 @@ from ._passes cimport GRADIENT, SCORES, Y_TIMES_X, Gradient, prediction_pass, su
 
 import numpy as np
 
-from ._sparse import Csr
+from ..inputs._compressed import Csr
 
 cnp.import_array()
 

@@ -25,8 +25,8 @@ import numpy as np
 
 from fastreg.result import LossGrad
 
-from ._axes import check_kernel_labels
-from ._naming import ColumnError
+from ..inputs.axes import check_kernel_labels
+from ..inputs.messages import ColumnError
 
 
 cdef extern from "Python.h":

@@ -1,22 +1,9 @@
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy.typing import NDArray
 
-class Csr(NamedTuple):
-    values: NDArray[Any]
-    columns: NDArray[Any]
-    indptr: NDArray[Any]
-    shape: tuple[int, int]
+from ..inputs._compressed import Csr
 
-class Csc(NamedTuple):
-    values: NDArray[Any]
-    rows: NDArray[Any]
-    indptr: NDArray[Any]
-    shape: tuple[int, int]
-
-def is_sparse(data: object) -> bool: ...
-def as_compressed(X: Any, as_values: Callable[[Any, str], NDArray[Any]]) -> Csr | Csc: ...
-def by_rows(X: Csr | Csc) -> Csr: ...
+def as_matrix(X: Any) -> Any: ...
+def by_rows(X: Any) -> Any: ...
 def take_rows(X: Csr, rows: slice | NDArray[Any]) -> Csr: ...
-def check_compressed(indptr: NDArray[Any], indices: NDArray[Any], bound: int) -> None: ...

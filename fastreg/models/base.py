@@ -7,24 +7,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.rows import Rows
-from ..kernels._axes import (
-    AxisLabels,
-    check_column_order,
-    check_row_order,
-    match_columns,
-)
-from ..kernels._coerce import is_dask
-from ..kernels._naming import ColumnError
+from ..data.training import Training
+from ..fitting.absent_classes import excluding_absent, narrow_bounds
+from ..inputs.axes import AxisLabels, check_column_order, check_row_order, match_columns
+from ..inputs.coding import output_labels
+from ..inputs.features import read_features
+from ..inputs.libraries import any_dask, is_dask
+from ..inputs.messages import ColumnError
+from ..inputs.numeric import Array
+from ..inputs.targets import OUTPUTS, read_offset, require_y
+from ..inputs.weights import spread_scalar
 from ..kernels._reductions import predict
 from ..solvers.settings import Fit, Settings
 from . import pickling
-from .absent_classes import excluding_absent, narrow_bounds
-from .inputs import Array, any_dask, read_features, read_offset
 from .parameters import MAX_ITER, thread_count
 from .penalties import read_penalty
 from .reporting import OnStep, warn_of_trouble
-from .training import OUTPUTS, Training, output_labels
-from .weights import spread_scalar
 
 # A fit without its offset is another model, so routing passes one on without being asked.
 OFFSET_REQUEST = {"offset": True}
@@ -55,6 +53,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     _is_classifier: ClassVar[bool]
     _penalty_name: ClassVar[str]  # the parameter that sets the strength, if there is one
 
+    classes_: Array
     coef_: Array
     intercept_: Any
     n_features_in_: int
@@ -141,11 +140,12 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             check_column_order(X, self._column_labels, "X", FITTED_COLUMNS)
         if offset is not None:
             check_row_order(X=X, offset=offset)
+        n_threads = thread_count(self.n_jobs)
         if is_dask(X):
-            from .dask_prediction import predict_lazily
+            from ..data.dask.prediction import predict_lazily
 
-            return predict_lazily(self, X, offset, kind)  # type: ignore[no-any-return]
-        matrix, names = read_features(X, self)
+            return predict_lazily(self._predictor(X, offset, kind), X, offset, n_threads)  # type: ignore[no-any-return]
+        matrix, names, _ = read_features(X, self)
         if not self._has_features(matrix.shape[1], names):
             validate_data(self, X, reset=False, skip_check_array=True)
         coef = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
@@ -157,10 +157,25 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         if offset is not None or getattr(self, "requires_offset_", False):
             offset = self._read_offset(offset, matrix.shape[0], len(coef))
         try:
-            return predict(matrix, coef, intercept, kind, offset, thread_count(self.n_jobs))
+            result = predict(matrix, coef, intercept, kind, offset, n_threads)
         except ColumnError as error:
             error.name_column(X=X)
             raise
+        return self.classes_[result] if kind == "class" else result
+
+    def _predictor(self, X: Any, offset: Any, kind: str) -> Any:
+        """For the partitions of X. A row of zeros meets all the checks, here and now."""
+        from ..data.dask.arguments import row_of_zeros
+        from ..data.dask.prediction import Predictor
+
+        coef = np.array(self.coef_, np.float64, ndmin=2)
+        row, zeros = row_of_zeros(X, coef.shape[1]), np.zeros((1, len(coef)))
+        no_rows = self._predict(row, None if offset is None else zeros, kind)[:0]
+        intercept = np.full(len(coef), self.intercept_, np.float64)
+        if self._is_present is not None and kind != "scores":
+            intercept = excluding_absent(intercept, self._is_present)
+        classes = self.classes_.copy() if kind == "class" else None
+        return Predictor(coef, intercept, kind, classes, self._output_labels(), no_rows)
 
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
         raise NotImplementedError
@@ -168,10 +183,18 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
         check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
         if any_dask(X, y, sample_weight, offset):
-            from .dask_prediction import score_on_dask
+            from ..data.dask.arguments import collected
+            from ..data.dask.prediction import score_partitions
 
             check_is_fitted(self, "coef_")
-            return score_on_dask(self, X, y, sample_weight, offset)
+            if not is_dask(X):
+                given = collected(X, y=y, sample_weight=sample_weight, offset=offset)
+                return self._score(X, *given)
+            require_y(y, self)
+            predictor = self._predictor(X, offset, "class" if self._is_classifier else "scores")
+            return score_partitions(
+                predictor, X, y, sample_weight, offset, thread_count(self.n_jobs)
+            )
         predicted = self.predict(X, offset=offset)
         y = match_columns(y, self._target_labels, "y", OUTPUTS)
         return self._metric(y, predicted, spread_scalar(sample_weight, len(predicted)))

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from ..data.metrics import accuracy
+from ..data.training import Training
+from ..fitting.absent_classes import widen_model
+from ..inputs.numeric import Array
 from ..solvers.settings import Fit
-from .absent_classes import widen_model
 from .base import OFFSET_REQUEST, LinearModel
-from .inputs import Array
-from .metrics import accuracy
 from .parameters import SHARED_CONSTRAINTS
-from .training import Training
 
 SOLVER_NAMES = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
 
@@ -32,8 +32,6 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         "solver": [StrOptions(SOLVER_NAMES)],
     }
 
-    classes_: Array
-
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
         coef, intercept = widen_model(fit[:2], training.is_present)
         return {
@@ -50,10 +48,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """The most probable class of each row."""
-        codes = self._predict(X, offset, "class")
-        if isinstance(codes, np.ndarray):
-            return self.classes_[codes]
-        return codes.map_blocks(self.classes_.copy().take, meta=self.classes_[:0])  # on Dask
+        return self._predict(X, offset, "class")
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """The probabilities, (n_samples, n_classes), in the order of `classes_`."""

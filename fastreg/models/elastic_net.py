@@ -7,10 +7,10 @@ import scipy.sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..data.rows import Rows
+from ..data.training import Training
 from ..solvers.settings import Fit
 from .parameters import MAX_ITER
 from .regressor import LeastSquaresModel
-from .training import Training
 
 
 class ElasticNet(LeastSquaresModel):

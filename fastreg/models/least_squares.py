@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..data.rows import Rows
-from ..kernels._axes import match_index
-from ..kernels._coerce import as_array
+from ..data.training import Training
+from ..inputs.arrays import as_array
+from ..inputs.axes import match_index
+from ..inputs.numeric import Array
 from ..solvers.settings import Fit
-from .inputs import Array
 from .parameters import MAX_ITER
 from .regressor import LeastSquaresModel
-from .training import Training
 
 SOLVER_NAMES = {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"}
 

@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 from sklearn.utils._param_validation import Interval
 
 from ..data.rows import Rows
-from ..kernels._naming import naming_columns
+from ..fitting.record import record_of
+from ..fitting.solving import solve
+from ..inputs.messages import naming_columns
+from ..inputs.weights import ClassWeight
 from .classifier import LinearClassifier
 from .parameters import MAX_ITER, check_parameters
-from .record import record_of
 from .reporting import progress
-from .solving import solve
 from .training import read_training
 from .warm_start import read_start
-from .weights import ClassWeight
 
 
 class LogisticRegression(LinearClassifier):

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels._axes import (
+from ..data.training import Training
+from ..inputs.arrays import as_array
+from ..inputs.axes import (
     AxisLabels,
     check_not_transposed,
     column_labels,
@@ -17,12 +19,11 @@ from ..kernels._axes import (
     match_index,
     plain_labels,
 )
-from ..kernels._coerce import as_array
-from ..kernels._naming import column_title
-from ..kernels._numbers import is_instance
+from ..inputs.coding import output_labels
+from ..inputs.libraries import is_instance
+from ..inputs.messages import column_title
+from ..inputs.numeric import Array
 from ..solvers.settings import Penalty
-from .inputs import Array
-from .training import Training, output_labels
 
 NO_NAMES = '; X has no column names. In a Pipeline, set_output(transform="pandas") passes them on'
 

@@ -7,20 +7,17 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval
 
-from ..data.rows import Rows
-from ..data.samples import Samples
-from ..kernels._diagnose import check_finite
-from ..kernels._naming import naming_columns
-from ..solvers.fitting import fit_model
-from ..solvers.settings import Fit, Settings
+from ..data.metrics import r_squared
+from ..data.training import Training
+from ..fitting.record import record_of
+from ..fitting.solving import fit_each_strength, needs_solver, solve
+from ..inputs.messages import naming_columns
+from ..inputs.numeric import Array
+from ..solvers.settings import Fit
 from .base import LinearModel
-from .inputs import Array
-from .metrics import r_squared
 from .parameters import SHARED_CONSTRAINTS, check_parameters
-from .record import record_of
-from .reporting import progress, worst_of
-from .solving import needs_solver, solve
-from .training import Training, read_training, squeezed
+from .reporting import progress
+from .training import read_training
 from .warm_start import read_start
 
 
@@ -76,34 +73,6 @@ class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc
             if len(set(strengths)) == 1 or not needs_solver(training, settings):
                 fit = solve(training, settings, read_start(self, training))
             else:
-                fit = _fit_each_strength(training.rows, settings, strengths)
+                fit = fit_each_strength(training.rows, settings, strengths)
         self._keep(fit, training, _record=record_of(fit, training, settings))
         return self
-
-
-def _fit_each_strength(rows: Rows, settings: Settings, strengths: list[float]) -> Fit:
-    """Targets with the same strength share a fit. The result reports the worst of the fits."""
-    if isinstance(rows, Samples):  # here, while the columns have the caller's numbers
-        check_finite(rows.y, "y")
-        check_finite(rows.offset, "offset")
-    groups = {each: np.flatnonzero(np.equal(strengths, each)) for each in set(strengths)}
-    fits = [_fit_targets(rows, settings, each, targets) for each, targets in groups.items()]
-    order = np.argsort(np.concatenate(list(groups.values())))
-    return worst_of(fits)._replace(
-        coef=np.concatenate([fit.coef for fit in fits])[order],
-        intercept=np.concatenate([fit.intercept for fit in fits])[order],
-        n_iter=max(fit.n_iter for fit in fits),
-    )
-
-
-def _fit_targets(rows: Rows, settings: Settings, strength: float, targets: Array) -> Fit:
-    def with_targets(part: Samples) -> Samples:
-        offset = None if part.offset is None else squeezed(part.offset[:, targets])
-        return part.replacing(y=squeezed(part.y[:, targets]), offset=offset)
-
-    lower, upper = (
-        bound if bound is None or bound.ndim == 1 else bound[targets]
-        for bound in (settings.penalty.lower, settings.penalty.upper)
-    )
-    penalty = settings.penalty._replace(strength=strength, lower=lower, upper=upper)
-    return fit_model(rows.mapped(with_targets), 0, settings._replace(penalty=penalty))

@@ -1,14 +1,13 @@
 """What a fit tells its user: progress, and warnings."""
 
 import contextlib
-import sys
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from sklearn.exceptions import ConvergenceWarning
 
-from ..kernels._axes import AxisLabels
+from ..inputs.axes import AxisLabels
+from ..inputs.messages import warn
 from ..solvers.settings import Fit
 
 OnStep = Callable[[int, float], None]
@@ -52,14 +51,6 @@ def _progress_bar(title: str) -> Iterator[OnStep]:
         yield on_step
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the line that called into fastreg."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastreg."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
-
-
 def warn_of_trouble(title: str, fit: Fit, max_iter: int, names: AxisLabels | None) -> None:
     if fit.separating_columns is not None:
         firth = "; or C=np.inf with firth=True, and no bounds" * (len(fit.intercept) == 1)
@@ -81,13 +72,6 @@ def warn_of_trouble(title: str, fit: Fit, max_iter: int, names: AxisLabels | Non
             f"estimated {fit.gap:.1e} (relative) above the optimum. {remedy}",
             ConvergenceWarning,
         )
-
-
-def worst_of(fits: Iterable[Fit]) -> Fit:
-    """The fit that speaks for many, so that a call warns once."""
-    return max(
-        fits, key=lambda fit: (fit.separating_columns is not None, not fit.converged, fit.gap)
-    )
 
 
 def listed(items: Sequence[object]) -> str:

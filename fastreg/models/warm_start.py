@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels._axes import match_columns, match_index
-from ..kernels._coerce import as_array
+from ..data.training import Training
+from ..fitting.absent_classes import narrow_model
+from ..inputs.arrays import as_array
+from ..inputs.axes import match_columns, match_index
+from ..inputs.coding import output_labels
+from ..inputs.targets import OUTPUTS
 from ..solvers.settings import Model
-from .absent_classes import narrow_model
-from .training import OUTPUTS, Training, output_labels
 
 
 def read_start(model: Any, training: Training) -> Model | None:

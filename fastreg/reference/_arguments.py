@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastreg.kernels._axes import check_kernel_labels
-from fastreg.kernels._coerce import as_array, read_matrix
-from fastreg.kernels._naming import ColumnError, naming_columns
+from fastreg.inputs.arrays import as_array, read_matrix
+from fastreg.inputs.axes import check_kernel_labels
+from fastreg.inputs.messages import ColumnError, naming_columns
 from fastreg.result import LossGrad
 
 Array = NDArray[Any]

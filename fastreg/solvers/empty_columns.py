@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
-from fastreg.kernels._sparse import Csr
+from fastreg.inputs._compressed import Csr
 
 from .settings import Fit, Model, Penalty, Settings, loss_and_outputs
 

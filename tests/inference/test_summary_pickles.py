@@ -134,6 +134,7 @@ def test_old_summaries_need_none_of_the_classes_that_they_name(fate, monkeypatch
     data = stored("summaries_0.3.0")
     internal = [each for each in names_in(data) if each[1] not in fastreg.__all__]
     assert len(internal) == 9
+    pickle.loads(data)  # which puts stand-ins in the place of modules that have gone
     with monkeypatch.context() as patch:
         for module, name in internal:
             if fate == "module gone":

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastreg.kernels._axes import check_row_order, column_labels, matching_order, plain_labels
+from fastreg.inputs.axes import check_row_order, column_labels, matching_order, plain_labels
 
 N_ROWS = 50
 SHUFFLE = np.random.default_rng(0).permutation(N_ROWS)

@@ -9,7 +9,8 @@ import pytest
 from kernel_problems import assert_refused, each_dtype, each_loss, make_problem, with_value
 from kernel_storage import STORED_DTYPES, between_unreadable_pages
 
-from fastreg.kernels._frames import SEPARATE_ROWS, Columns, frame_values
+from fastreg.inputs.arrays import read_matrix
+from fastreg.inputs.frames import SEPARATE_ROWS, Columns
 
 N_ROWS = SEPARATE_ROWS + 37
 each_library = pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
@@ -106,7 +107,7 @@ def test_a_missing_value_is_not_cast_to_an_integer(n_rows, whole, gappy):
 @each_library
 def test_no_copy_is_made(Frame):
     problem, frame = mixed(make_problem("logistic", 200_000, 12), Frame)
-    assert np.shares_memory(frame_values(frame).arrays[0], frame["x0"].to_numpy())
+    assert np.shares_memory(read_matrix(frame).arrays[0], frame["x0"].to_numpy())
     tracemalloc.start()
     problem.run(X=frame, n_threads=2)
     peak = tracemalloc.get_traced_memory()[1]
@@ -116,7 +117,7 @@ def test_no_copy_is_made(Frame):
 
 def test_one_block_is_read_as_an_array():
     X = np.ones((N_ROWS, 3))
-    assert np.shares_memory(frame_values(pd.DataFrame(X, copy=False)), X)
+    assert np.shares_memory(read_matrix(pd.DataFrame(X, copy=False)), X)
 
 
 @each_library

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pytest
 
 import fastreg
-from fastreg.kernels._coerce import as_array
-from fastreg.kernels._frames import SEPARATE_ROWS
-from fastreg.kernels._numbers import POLARS_REALS
+from fastreg.inputs.arrays import as_array
+from fastreg.inputs.frames import SEPARATE_ROWS
+from fastreg.inputs.numeric import POLARS_REALS
 from fastreg.reference import vectorized
 
 each_height = pytest.mark.parametrize("n_rows", [6, 3000, SEPARATE_ROWS + 2])

@@ -18,7 +18,8 @@ from distributed import SchedulerPlugin, get_worker, wait, worker_client
 from large_problems import assert_same_fit, frame_of, make_problem, misaligned, split
 
 from fastreg import LinearRegression, LogisticRegression
-from fastreg.data import dask_cluster, partitions
+from fastreg.data.dask import cluster as dask_cluster
+from fastreg.data.dask import partitions
 from fastreg.data.samples import Samples
 from fastreg.models.training import read_training
 from tests.clusters import cluster_client

@@ -14,7 +14,7 @@ from large_problems import UNEVEN, assert_same_fit, make_problem, of_blocks, spl
 
 import fastreg
 from fastreg import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge
-from fastreg.data.dask_graph import Graph
+from fastreg.data.dask.graph import Graph
 from fastreg.models.training import read_training
 from fastreg.solvers.schedule import LARGEST_FACTOR
 

@@ -12,8 +12,8 @@ import pytest
 from large_problems import assert_same_fit, frame_of, make_problem
 
 from fastreg import LogisticRegression, Ridge, summary
-from fastreg.data.dask_graph import Graph
-from fastreg.data.dask_order import DISK_STORE
+from fastreg.data.dask.graph import Graph
+from fastreg.data.dask.order import DISK_STORE
 
 FEATURES = [f"x{j}" for j in range(5)]
 

@@ -10,7 +10,8 @@ from model_problems import assert_same_fit, each_model, problem
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import LogisticRegression, SeparationWarning
-from fastreg.models import reporting, solving
+from fastreg.fitting import solving
+from fastreg.models import reporting
 
 SEPARATED = np.array([[0.0, -2], [0, -1], [0, 1], [0, 2]]), [0, 0, 1, 1]
 

@@ -10,7 +10,7 @@ from model_problems import assert_same_fit, each_model, problem
 from scipy import sparse
 
 from fastreg import LinearRegression, LogisticRegression
-from fastreg.models.inputs import read_features
+from fastreg.inputs.features import read_features
 
 NAMES = ["a", "b", "c", "d"]
 

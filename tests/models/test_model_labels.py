@@ -10,7 +10,7 @@ from model_problems import assert_same_fit, problem
 from sklearn.exceptions import DataConversionWarning
 
 from fastreg import LogisticRegression
-from fastreg.models.labels import SLAB_ROWS, encode_labels
+from fastreg.inputs.labels import SLAB_ROWS, encode_labels
 
 CLASS_SETS = {
     "bool": np.array([False, True]),

@@ -12,7 +12,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import accuracy_score, r2_score
 
 from fastreg import ElasticNetCV, LogisticRegression, Ridge
-from fastreg.models import metrics
+from fastreg.data import metrics
 
 X, CODES = problem(3)
 TARGETS = X @ [1.0, 2, 3, 4] + CODES

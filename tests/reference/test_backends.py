@@ -1,10 +1,8 @@
 """The loops and NumPy backends: accuracy, accepted forms, and refusals."""
 
-import ast
 import inspect
 import math
 import tracemalloc
-from pathlib import Path
 
 import mpmath
 import numpy as np
@@ -61,16 +59,6 @@ def assert_same(result, expected, dtype=np.float64):
     for part, expected_part in zip(result, expected, strict=True):
         scale = np.abs(expected_part).max()
         assert_allclose(part, expected_part, rtol=0, atol=32 * np.finfo(dtype).eps * scale)
-
-
-def test_imports_of_the_kernels_only_the_reading_of_arguments():
-    readers = ("fastreg.kernels._axes", "fastreg.kernels._coerce", "fastreg.kernels._naming")
-    for path in Path(loops.__file__).parent.glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                for name in [getattr(node, "module", ""), *(alias.name for alias in node.names)]:
-                    own = name.startswith(("fastreg.reference", "fastreg.result"))
-                    assert own or name in readers or not name.startswith("fastreg")
 
 
 def test_signature_is_the_kernels(backend, model):

@@ -11,7 +11,7 @@ from kernel_problems import LOSSES, make_problem, with_value
 from scipy import sparse
 
 import fastreg
-from fastreg.kernels._frames import Columns
+from fastreg.inputs.frames import Columns
 from fastreg.kernels._rearrange import pick_columns
 from fastreg.kernels._reductions import predict, sum_over_rows
 

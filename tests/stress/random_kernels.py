@@ -11,8 +11,8 @@ from kernel_storage import STORED_DTYPES, between_unreadable_pages, with_steps
 from scipy import sparse, special
 
 import fastreg
+from fastreg.inputs.frames import Columns
 from fastreg.kernels import _runtime
-from fastreg.kernels._frames import Columns
 
 from .corruption import corrupt
 from .draw import Draw

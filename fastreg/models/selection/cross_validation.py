@@ -9,17 +9,21 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from fastreg.kernels._axes import check_row_order
-from fastreg.kernels._coerce import as_array
+from fastreg.data.training import Training
+from fastreg.fitting.choice import Choice, choose, mean_and_error
+from fastreg.fitting.solving import solve, worst_of
+from fastreg.inputs.arrays import as_array
+from fastreg.inputs.axes import check_row_order
+from fastreg.inputs.libraries import any_dask, is_dask
+from fastreg.inputs.messages import warn
+from fastreg.inputs.numeric import Array
+from fastreg.inputs.targets import read_targets
 from fastreg.solvers.settings import Fit
 
 from ..base import OFFSET_REQUEST, LinearModel
-from ..inputs import Array, any_dask, read_targets, refuse_dask
 from ..parameters import check_parameters, defaults_of
-from ..reporting import warn, warn_of_trouble, worst_of
-from ..solving import solve
-from ..training import Training, read_training
-from .choice import Choice, choose, mean_and_error
+from ..reporting import warn_of_trouble
+from ..training import read_training
 from .scorers import apply_scorer
 from .search import Search
 
@@ -50,7 +54,11 @@ class CrossValidated(LinearModel):
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> Training:
         check_parameters(self)
-        refuse_dask(X, self)
+        if is_dask(X):
+            raise TypeError(
+                f"{type(self).__name__} does not take X as a Dask collection; "
+                "if X fits in memory, pass X.compute()"
+            )
         check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
         return read_training(self, X, y, sample_weight, offset)
 

@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..inputs import Array
-from ..labels import label_list
-from .choice import mean_and_error
+from fastreg.fitting.choice import mean_and_error
+from fastreg.inputs.labels import label_list
+from fastreg.inputs.numeric import Array
+
 from .cross_validation import CrossValidated
 from .path import RegularizationPath, regularization_path
 

@@ -6,17 +6,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from fastreg.kernels._naming import naming_columns
+from fastreg.fitting.trace import Trace
+from fastreg.inputs.messages import naming_columns
+from fastreg.inputs.turns import in_turn
 
 from ..elastic_net import ElasticNet
 from ..parameters import MAX_ITER
 from ..regressor import LinearRegressor
-from ..turns import in_turn
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
 from .folds import Fold, split_rows
 from .grid import penalty_grids
 from .search import search
-from .trace import Trace
 
 
 class ElasticNetCV(CrossValidated, LinearRegressor):

@@ -10,13 +10,11 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, che
 from sklearn.utils import indexable
 
 from fastreg.data.samples import Samples
-
-from ..absent_classes import narrow_offset, present_codes
-from ..inputs import Array
-from ..labels import Labels, is_missing_label, label_column, recode
-from ..training import Training
-from ..turns import splits_in_turn
-from ..weights import weigh_classes
+from fastreg.data.training import Training
+from fastreg.inputs.coding import Reader
+from fastreg.inputs.labels import Labels, is_missing_label, label_column
+from fastreg.inputs.numeric import Array
+from fastreg.inputs.turns import splits_in_turn
 
 DEFAULT_FOLDS = 5
 
@@ -148,17 +146,15 @@ def make_fold(training: Training, split: Split, class_weight: Any) -> Fold:
     if own is not None:
         held_weight = _repeated(own, held_weight, rows)
 
-    is_present, changes = None, {}
+    changes, is_present = {}, None
     if training.classes is not None:
-        balance = "balanced" if class_weight == "balanced" else None
-        is_present, weighed = weigh_classes(
-            Labels(training.classes, rows.y), weight, balance, rows.is_float32
-        )
-        weight = cast(Array, weighed)
-    if is_present is not None:
-        held_weight *= is_present[rows.y]
-        codes = recode(rows.y, present_codes(is_present))
-        changes = {"y": codes, "offset": narrow_offset(rows.offset, is_present)}
+        reader = Reader(True, "balanced" if class_weight == "balanced" else None, training.classes)
+        labels = Labels(training.classes, rows.y)
+        coding = reader.settle(labels.classes, reader.tally(labels, weight), rows.n_samples)
+        y, weighed, offset = coding.encode(labels, weight, rows.offset, rows.is_float32)
+        weight, changes = cast(Array, weighed), {"y": y, "offset": offset}
+        if (is_present := coding.is_present) is not None:
+            held_weight *= is_present[rows.y]
     fold_training = training._replace(
         rows=rows.replacing(weight=weight, **changes), is_present=is_present
     )

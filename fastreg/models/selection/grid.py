@@ -1,33 +1,14 @@
 """The penalties that a path visits: given by the user, or derived from the data."""
 
-import math
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from fastreg.data.columns import column_ranges, moments
-from fastreg.data.rows import Rows
-from fastreg.kernels._coerce import as_array
-from fastreg.solvers.path import largest_strength
-from fastreg.solvers.settings import Penalty
-
-from ..inputs import Array
-from ..training import Training
-
-# With L1, the weakest penalty as a share of the strongest. Classes often gain from a weaker one.
-SQUARED_EPS, LOGISTIC_EPS = 1e-3, 1e-4
-# With more features than rows, a weaker one than this only interpolates them, and slowly.
-WIDE_EPS = 1e-2
-# An L2 grid runs from this many times the loss's total curvature, which leaves nearly nothing,
-# down to this share of the largest column's, which changes nearly nothing.
-STRONGEST_L2, WEAKEST_L2 = 10.0, 1e-5
-# Beside L1, the L2 term must fall to this share of the curvature, whatever the unit of y.
-WEAKEST_MIXED_L2 = 1e-2
-# The columns' smallest unit is this quantile, so that a few odd ones among many do not count.
-SMALL_UNIT_QUANTILE = 0.1
-# An L1 grid has room for units within this ratio as it is, and is not stretched beyond the next.
-ALIKE_UNITS, SMALLEST_UNIT = 0.1, 1e-12
+from fastreg.data.training import Training
+from fastreg.fitting.grid import strength_ranges
+from fastreg.inputs.arrays import as_array
+from fastreg.inputs.numeric import Array
 
 
 def penalty_grids(
@@ -41,7 +22,8 @@ def penalty_grids(
         return np.tile(_read_values(given, name, models[0]._is_classifier), (len(models), 1))
     if int(given) < 1:
         raise ValueError(f"{name} must be at least 1, or a list of values; got {given}")
-    grids = [np.geomspace(*ends, int(given)) for ends in _extents(models, training, eps)]
+    ranges = strength_ranges([model._settings(1.0, training) for model in models], training, eps)
+    grids = [np.geomspace(*ends, int(given)) for ends in ranges]
     return np.array(models[0]._penalty(np.array(grids), training.rows))
 
 
@@ -53,53 +35,3 @@ def _read_values(given: Any, name: str, is_inverse: bool) -> Array:
         rule = "numbers > 0" if is_inverse else "finite numbers >= 0"
         raise ValueError(f"{name} must hold {rule}, got {given!r}")
     return values
-
-
-def _extents(models: list[Any], training: Training, eps: float | None) -> list[tuple[float, float]]:
-    """For each model, the strongest and the weakest strength worth a fit."""
-    rows, extents = training.rows, []
-    penalty = models[0]._settings(1.0, training).penalty
-    has_l2 = any(model.l1_ratio < 1 for model in models)
-    curvatures = _curvatures(training, penalty) if has_l2 else np.ones(1)
-    small_unit = _small_unit(rows, penalty) if eps is None else 1.0
-    faintest = float(curvatures.max()) * small_unit**2
-    for model in models:
-        if model.l1_ratio == 0 or training.n_present == 1:  # no penalty changes a single class
-            strongest, weakest = STRONGEST_L2 * float(curvatures.sum()), WEAKEST_L2 * faintest
-        else:
-            strongest = largest_strength(rows, training.n_present, model._settings(1.0, training))
-            weakest = strongest * (LOGISTIC_EPS if training.n_classes else SQUARED_EPS)
-            weakest *= small_unit if small_unit < ALIKE_UNITS else 1
-            if rows.n_features > rows.n_samples:
-                weakest = strongest * WIDE_EPS
-            if (excess := weakest * (1 - model.l1_ratio) / (WEAKEST_MIXED_L2 * faintest)) > 1:
-                weakest /= 10.0 ** math.ceil(math.log10(excess))
-        extents.append((strongest, weakest if eps is None else strongest * eps))
-    return extents
-
-
-def _curvatures(training: Training, penalty: Penalty) -> Array:
-    """Roughly the L2 strength that would halve each penalised coefficient, were it alone."""
-    rows = training.rows
-    variances = moments(rows, of_all_rows=True)[1]
-    sizes = _over_factors(np.sign(variances) if penalty.standardize else variances, penalty)
-    return sizes * ((0.25 if training.n_classes else 2.0) * rows.total_weight * rows.weight_unit)
-
-
-def _small_unit(rows: Rows, penalty: Penalty) -> float:
-    """The unit of the small columns over that of the largest.
-
-    The largest sets the strongest penalty, and the small ones enter only that much further on.
-    Ranges tell units better than deviations do, which would make rare columns look small.
-    """
-    ranges = np.ones(rows.n_features) if penalty.standardize else column_ranges(rows)
-    units = _over_factors(ranges, penalty)
-    small = np.quantile(units, SMALL_UNIT_QUANTILE, method="lower")
-    return max(float(small / units.max()), SMALLEST_UNIT)
-
-
-def _over_factors(sizes: Array, penalty: Penalty) -> Array:
-    """Of the penalised columns that vary; a single 1 if there are none."""
-    factors = np.ones(len(sizes)) if penalty.factors is None else penalty.factors
-    counts = (factors > 0) & (sizes > 0)
-    return sizes[counts] / factors[counts] if counts.any() else np.ones(1)

@@ -6,21 +6,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Options
 
-from fastreg.kernels._naming import naming_columns
+from fastreg.fitting.absent_classes import widen_model
+from fastreg.fitting.choice import Choice, choose
+from fastreg.fitting.trace import Trace
+from fastreg.inputs.messages import naming_columns
+from fastreg.inputs.numeric import Array
+from fastreg.inputs.weights import ClassWeight
 from fastreg.solvers.settings import Fit, Model
 
-from ..absent_classes import widen_model
 from ..classifier import LinearClassifier
-from ..inputs import Array
 from ..logistic import LogisticRegression
 from ..parameters import MAX_ITER
-from ..weights import ClassWeight
-from .choice import Choice, choose
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
 from .folds import Fold, split_rows
 from .grid import penalty_grids
 from .search import Search, search
-from .trace import Trace
 
 
 class LogisticRegressionCV(CrossValidated, LinearClassifier):

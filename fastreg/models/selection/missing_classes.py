@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from ..inputs import Array
+from fastreg.inputs.numeric import Array
 
 Scorer = Callable[[Any, Any, Array, Any], float]
 

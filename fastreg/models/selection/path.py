@@ -9,16 +9,17 @@ import numpy as np
 from sklearn.base import clone
 
 from fastreg.data.columns import deviations
-from fastreg.kernels._naming import naming_columns
+from fastreg.fitting.absent_classes import widen_model
+from fastreg.fitting.record import path_records
+from fastreg.fitting.solving import worst_of
+from fastreg.fitting.trace import trace_path
+from fastreg.inputs.messages import naming_columns
+from fastreg.inputs.numeric import Array
 
-from ..absent_classes import widen_model
-from ..inputs import Array
 from ..parameters import check_parameters
-from ..record import path_records
-from ..reporting import counting_fits, warn_of_trouble, worst_of
+from ..reporting import counting_fits, warn_of_trouble
 from ..training import read_training
 from .grid import penalty_grids
-from .trace import trace_path
 
 
 @dataclass(frozen=True, eq=False, repr=False)

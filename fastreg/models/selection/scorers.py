@@ -12,16 +12,18 @@ from sklearn.utils import _safe_indexing
 
 from fastreg.data.compressed import to_scipy
 from fastreg.data.samples import Samples
-from fastreg.kernels._sparse import Csr, take_rows
+from fastreg.data.training import Training
+from fastreg.fitting.trace import Trace
+from fastreg.inputs._compressed import Csr
+from fastreg.inputs.coding import codes_among
+from fastreg.inputs.labels import encode_labels
+from fastreg.inputs.numeric import Array
+from fastreg.inputs.turns import in_turn
+from fastreg.inputs.weights import read_sample_weight
+from fastreg.kernels._sparse import take_rows
 
-from ..inputs import Array
-from ..labels import encode_labels
-from ..training import Training, codes_among
-from ..turns import in_turn
-from ..weights import read_sample_weight
 from .folds import Fold
 from .missing_classes import SCORERS_WITHOUT_A_CLASS
-from .trace import Trace
 
 # These compare the errors with y's spread, which one row does not have.
 NEED_TWO_ROWS = ("r2", "explained_variance", "d2_absolute_error_score")

@@ -7,20 +7,22 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import indexable
 
-from fastreg.kernels._coerce import as_matrix
-from fastreg.kernels._sparse import is_sparse
+from fastreg.data.training import Training
+from fastreg.fitting.absent_classes import narrow_bounds
+from fastreg.fitting.choice import scored_folds
+from fastreg.fitting.fold_losses import mean_losses
+from fastreg.fitting.solving import worst_of
+from fastreg.fitting.trace import Trace, trace_path
+from fastreg.inputs._compressed import is_sparse
+from fastreg.inputs.labels import label_list
+from fastreg.inputs.messages import warn
+from fastreg.inputs.numeric import Array
+from fastreg.kernels._sparse import as_matrix
 from fastreg.solvers.settings import Fit
 
-from ..absent_classes import narrow_bounds
-from ..inputs import Array
-from ..labels import label_list
-from ..reporting import counting_fits, listed, warn, worst_of
-from ..training import Training
-from .choice import scored_folds
-from .fold_losses import mean_losses
+from ..reporting import counting_fits, listed
 from .folds import Fold, Splits, make_fold
 from .scorers import scorer_scores, takes
-from .trace import Trace, trace_path
 
 # Scores within the first share are tied. Fits whose losses differ by the second are distinct.
 TIED_SCORES, DISTINCT_LOSSES = 1e-12, 1e-6
@@ -83,7 +85,7 @@ def search(
                 n_iter[j] = [owner._count_steps(report) for report in trace.reports]
                 worst = [worst_of([*worst, *trace.reports])]
                 if is_scorable:
-                    losses[j] = mean_losses(trace, fold)
+                    losses[j] = mean_losses(trace, fold.training, fold.held_out)
                     scores[j] = (
                         -losses[j]
                         if scoring is None

@@ -1,0 +1,1 @@
+"""Fits and predictions on Dask collections. Nothing outside this folder imports Dask."""

@@ -1,0 +1,93 @@
+"""Reads one partition of each argument, with the checks that input in memory gets."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastreg.inputs._compressed import Csr
+from fastreg.inputs.arrays import as_array
+from fastreg.inputs.axes import AxisLabels
+from fastreg.inputs.features import read_features
+from fastreg.inputs.frames import Columns
+from fastreg.inputs.libraries import is_dask
+from fastreg.inputs.numeric import Array
+from fastreg.inputs.weights import read_sample_weight
+from fastreg.kernels._sparse import by_rows
+
+from .assembly import Parts
+from .order import check_rows, is_frame, shuffles_behind
+from .pairing import Pairing, check_supported
+from .sources import block_keys
+
+
+def pair(X: Any, n_threads: int | None, is_for_lazy_result: bool = False, **others: Any) -> Pairing:
+    """A scalar weight is left out: it stands for all rows, and `scalar_weight` reads it."""
+    if scalar_weight(others.get("sample_weight")) is not None:
+        del others["sample_weight"]
+    return Pairing(X, others, n_threads, is_for_lazy_result)
+
+
+def collected(X: Any, **others: Any) -> list[Any]:
+    """The other arguments, computed. X is in memory, and they are small beside it."""
+    lazy = {name: each for name, each in others.items() if is_dask(each)}
+    for name, each in lazy.items():
+        others[name] = each.compute()
+        tasks, keys = dict(each.__dask_graph__()), block_keys(each.__dask_keys__())
+        is_shuffled = bool(shuffles_behind(tasks, keys))
+        if is_shuffled or (is_frame(X) and is_frame(each)):
+            check_rows({"X": X, name: others[name]}, 0, {name} if is_shuffled else set())
+    return list(others.values())
+
+
+def scalar_weight(sample_weight: Any) -> Array | None:
+    is_scalar = np.isscalar(sample_weight) or getattr(sample_weight, "ndim", None) == 0
+    return read_sample_weight(sample_weight, 1) if is_scalar else None
+
+
+def row_of_zeros(X: Any, n_features_if_unknown: int = 1) -> Any:
+    """With X's columns, for the checks that need no data."""
+    check_supported(X, "X")
+    if X.ndim != 2:
+        raise ValueError(f"X must be 2-D (n_samples, n_features), got {X.ndim}-D input")
+    if is_frame(X):
+        return sys.modules["pandas"].DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
+    return np.zeros((1, n_features_if_unknown if np.isnan(X.shape[1]) else X.shape[1]))
+
+
+def read_block(block: Any, columns: AxisLabels | None) -> Any:
+    """An array, `Columns` or `Csr`."""
+    X, _, found = read_features(block)
+    if columns is not None and found != columns:
+        raise ValueError(f"X has the columns {found}, but its Dask metadata says {columns}")
+    return by_rows(X)
+
+
+def read_weights(parts: Parts, scalar: Array | None) -> Array | None:
+    """Those of one partition may all be 0."""
+    n_rows = parts["X"].shape[0]
+    if "sample_weight" not in parts:
+        return None if scalar is None else np.broadcast_to(scalar, n_rows)
+    weight = as_array(parts["sample_weight"], "sample_weight")
+    read_sample_weight(weight if weight.any() else np.ones(weight.shape), n_rows)
+    return weight
+
+
+def fingerprint(X: Any, y: Array, parts: Parts) -> int:
+    """Of two columns of X, row by row with y, the weights and the offset. The order of the rows
+    does not change it."""
+
+    def bits(values: Any) -> Array:
+        return np.asarray(values, np.float64).view(np.uint64)
+
+    beside = [as_array(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
+    marks, *columns = (bits(each.reshape(len(y), -1)[:, 0]) for each in (y, *beside))
+    if isinstance(X, Csr):
+        totals = np.concatenate(([0], bits(X.values).cumsum()), dtype=np.uint64, casting="unsafe")
+        columns += [np.diff(totals.take(X.indptr, mode="clip"))]
+    else:
+        features = X.arrays if isinstance(X, Columns) else X.T
+        columns += [bits(features[0]), bits(features[-1])]
+    for column in columns:  # a sum of these would not notice labels that change places
+        marks = (marks ^ (marks >> 32) ^ column) * np.uint64(0x9E3779B97F4A7C15)
+    return int((marks ^ (marks >> 32)).sum())

@@ -1,0 +1,250 @@
+"""Training data in the partitions of a Dask collection. A pass is one round on the workers."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from operator import methodcaller, or_
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from fastreg.inputs.diagnose import check_finite, check_matrix
+
+from ..rows import Array, Result, Row, Rows, Sums, add_each
+from ..samples import WEIGHT_RANGE, Samples
+from .assembly import Parts
+from .pairing import SMALL_RESULT, Pairing
+
+Change = Callable[[Samples], Samples]
+Reader = Callable[[Parts], Samples]
+
+# The client holds a sample of no more values than this, unless that is fewer rows than these.
+SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 1 << 21, 32
+FIRST_SAMPLE_ROWS = 1024
+# A pass that is thinned this much is served by the sample, which saves a round and, unless X is
+# persisted, a read of it all. More rows make a better first fit, but all of them travel.
+SAMPLE_THINNING, THINNED_ROWS, ROWS_PER_PARAMETER = 6, 4096, 200
+
+
+class Draw(NamedTuple):
+    """A sample of the rows that have a weight, and what is known of all of them."""
+
+    blocks: list[Samples]
+    n_weighted: int
+    total_weight: float
+    top_weight: float
+
+
+class Partitions(Rows):
+    """`read` makes a partition's samples, anew for each task, since they hold scratch memory.
+
+    The first sample suits a fit of `n_parameters`.
+    """
+
+    def __init__(
+        self,
+        pairing: Pairing,
+        read: Reader,
+        n_samples: int,
+        n_values: int,
+        n_threads: int | None,
+        n_parameters: int,
+    ) -> None:
+        self._pairing, self._read = pairing, read
+        self._changes: tuple[Change, ...] = ()
+        self._may_have_duplicates = True
+        self.n_samples, self.n_values, self.n_threads = n_samples, n_values, n_threads
+        self._n_weighted = n_samples
+        n_rows = max(min(_rows_for(n_parameters), n_samples // SAMPLE_THINNING), FIRST_SAMPLE_ROWS)
+        with np.errstate(over="ignore"):  # it is this round that finds the weights' size
+            self._draw(n_rows)
+        if not self.total_weight:
+            raise ValueError("no row has a weight above zero")
+        if not 1 / WEIGHT_RANGE < self._top_weight < WEIGHT_RANGE:
+            self._changes = (partial(_in_unit, self._top_weight),)
+            self._draw(n_rows)
+
+    def _round(
+        self, work: Callable[..., Any], combine: Any, n_bytes: int, *, by_number: bool = False
+    ) -> Any:
+        on_parts = partial(_on_partition, self._read, self._changes, work, by_number, np.geterr())
+        return self._pairing.reduce(on_parts, combine, n_bytes)
+
+    @property
+    def _most_sample_rows(self) -> int:
+        n_rows = SAMPLE_VALUES * self.n_samples // max(self.n_values, self.n_samples)
+        return max(n_rows, FEWEST_SAMPLE_ROWS)
+
+    def _draw(self, n_rows: int) -> None:
+        n_rows = min(max(n_rows, FEWEST_SAMPLE_ROWS), self._most_sample_rows)
+        work = partial(_draw_from, n_rows / self._n_weighted)
+        draw: Draw = self._round(work, _join_draws, SMALL_RESULT, by_number=True)
+        n_expected = min(n_rows, draw.n_weighted)
+        self._n_weighted, self.total_weight, self._top_weight = draw[1:]
+        if sum(block.n_samples for block in draw.blocks) < n_expected / 4:  # most have no weight
+            return self._draw(n_rows)
+        if draw.blocks:
+            self._describe(_stacked(draw.blocks, self.n_threads))
+
+    def _describe(self, sample: Samples) -> None:
+        self._sample = sample
+        self.n_features, self.n_targets = sample.n_features, sample.n_targets
+        self.dtype, self.is_sparse = sample.dtype, sample.is_sparse
+        self.has_offset, self.weight_unit = sample.has_offset, sample.weight_unit
+
+    def _sample_of(self, n_rows: int) -> Samples:
+        """At least about half that many rows, if they may be held."""
+        if 2 * self._sample.n_samples < min(n_rows, self._n_weighted, self._most_sample_rows):
+            self._draw(n_rows)
+        return self._sample
+
+    def sum(
+        self,
+        summand: str,
+        loss: str,
+        coef: Array,
+        intercept: Array,
+        centre: Array | None = None,
+        thinning: int = 1,
+    ) -> Sums:
+        arguments = summand, loss, coef, intercept, centre
+        n_rows = min(self.n_samples // thinning, _rows_for(coef.size + len(coef)))
+        if thinning >= SAMPLE_THINNING and n_rows <= self._most_sample_rows:
+            return _float64_sums(arguments, 1, self._sample_of(n_rows))
+        side = coef.size if summand == "pair_grams" else self.n_features
+        n_bytes = SMALL_RESULT + 8 * (side**2 if "gram" in summand else coef.size)
+        return Sums(*self._round(partial(_float64_sums, arguments, thinning), add_each, n_bytes))
+
+    def reduce(
+        self,
+        function: Callable[[Samples], Result],
+        combine: Callable[[Result, Result], Result],
+        row_cells: int,
+        fewest_rows: int = 1,
+    ) -> Result:
+        work = partial(_reduce_blocks, function, combine, row_cells, fewest_rows)
+        n_bytes = SMALL_RESULT + 8 * max(row_cells, self.n_features) ** 2  # a Gram matrix, say
+        (result,) = self._round(work, partial(_combine_if_both, combine), n_bytes)
+        return result  # type: ignore[no-any-return]
+
+    def mapped(self, function: Change) -> "Partitions":
+        rows, sample = copy(self), function(self._sample)
+        rows._changes += (function,)
+        if sample.X is not self._sample.X:
+            rows.n_values = sample.n_values * self.n_samples // sample.n_samples
+        rows._describe(sample)
+        if sample.weight is not self._sample.weight:
+            rows._draw(FIRST_SAMPLE_ROWS)
+        return rows
+
+    def spread_rows(self, n_rows: int) -> Samples:
+        return self._sample_of(n_rows).spread_rows(n_rows)
+
+    def row(self, from_middle: bool = False) -> Row:
+        return self._sample.row(from_middle)
+
+    def merge_duplicates(self) -> bool:
+        may_have, self._may_have_duplicates = self._may_have_duplicates, False
+        if not (may_have and self._round(methodcaller("merge_duplicates"), or_, SMALL_RESULT)):
+            return False
+        self._changes += (_merged,)
+        self._sample.merge_duplicates()
+        return True
+
+
+def _rows_for(n_parameters: int) -> int:
+    return max(THINNED_ROWS, ROWS_PER_PARAMETER * n_parameters)
+
+
+def _on_partition(
+    read: Reader,
+    changes: tuple[Change, ...],
+    work: Callable[..., Any],
+    by_number: bool,
+    errors: Any,
+    parts: Parts,
+) -> Any:
+    with np.errstate(over="ignore"):  # the weights are summed before they are rescaled
+        given = part = read(parts)
+    try:
+        with np.errstate(**errors):
+            for change in changes:
+                part = change(part)
+            return work(parts.partition.number, part) if by_number else work(part)
+    except ValueError:
+        _check_cells(given)  # a block or a sample has row numbers of its own
+        raise
+
+
+def _check_cells(part: Samples) -> None:
+    check_matrix(part.X)
+    check_finite(part.y, "y")
+    check_finite(part.offset, "offset")
+
+
+def _float64_sums(
+    arguments: tuple[str, str, Array, Array, Any], thinning: int, part: Samples
+) -> Sums:
+    """Adding up the partitions then costs no digits."""
+    value, weight, *arrays = part.sum(*arguments, thinning)
+    return Sums(value, weight, *(np.asarray(each, np.float64) for each in arrays))
+
+
+def _reduce_blocks(
+    function: Callable[[Samples], Any],
+    combine: Any,
+    row_cells: int,
+    fewest_rows: int,
+    part: Samples,
+) -> tuple[Any, ...]:
+    """The result, or nothing if no row has a weight."""
+    return (part.reduce(function, combine, row_cells, fewest_rows),) if part.total_weight else ()
+
+
+def _combine_if_both(combine: Any, first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
+    return (combine(*first, *second),) if first and second else first or second
+
+
+def _merged(part: Samples) -> Samples:
+    part.merge_duplicates()
+    return part
+
+
+def _in_unit(unit: float, part: Samples) -> Samples:
+    part = part.replacing(weight=np.asarray(part.weight) / np.float64(unit))
+    part.weight_unit = unit
+    return part
+
+
+def _draw_from(share: float, number: int, part: Samples) -> Draw:
+    """At random, since a stride can fall in step with the data; seeded, so that fits repeat."""
+    weighted = None if part.weight is None else np.flatnonzero(part.weight)
+    n_weighted = part.n_samples if weighted is None else len(weighted)
+    random = np.random.default_rng(number)
+    n_rows = min(int(share * n_weighted + random.random()), n_weighted)
+    rows = np.sort(random.choice(n_weighted, n_rows, replace=False))
+    rows = rows if weighted is None else weighted[rows]
+    blocks = []
+    if n_rows:
+        blocks.append(part.taken(rows))
+        _check_cells(blocks[0])
+    top = 1.0 if part.weight is None else float(part.weight.max())
+    return Draw(blocks, n_weighted, part.total_weight, top)
+
+
+def _join_draws(first: Draw, second: Draw) -> Draw:
+    total = Draw(*add_each(first, second))
+    return total._replace(top_weight=max(first.top_weight, second.top_weight))
+
+
+def _stacked(blocks: list[Samples], n_threads: int | None) -> Samples:
+    def joined(name: str) -> Any:
+        arrays = [getattr(block, name) for block in blocks]
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    matrices = [block.matrix for block in blocks]
+    is_sparse = blocks[0].is_sparse
+    X = scipy.sparse.vstack(matrices, format="csr") if is_sparse else np.concatenate(matrices)
+    y, weight, offset, groups = map(joined, ("y", "weight", "offset", "groups"))
+    return Samples(X, y, weight, offset, n_threads, groups, blocks[0].weight_unit)

@@ -1,0 +1,129 @@
+"""Lazy predictions for X on Dask, and scores that are summed on the workers."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from fastreg.inputs.axes import AxisLabels, column_labels
+from fastreg.inputs.diagnose import check_finite, check_weights
+from fastreg.inputs.numeric import Array
+from fastreg.inputs.targets import read_offset, read_targets
+from fastreg.kernels._reductions import predict
+
+from ..metrics import accuracy
+from ..rows import add_each
+from .arguments import pair, read_block, read_weights, scalar_weight
+from .assembly import Parts
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A copy of what a model predicts with, so that a later fit does not reach it."""
+
+    coef: Array
+    intercept: Array
+    kind: str
+    classes: Array | None  # for the kind "class"
+    outputs: AxisLabels | None
+    no_rows: Array  # a prediction's dtype and columns
+    columns: AxisLabels | None = None
+    n_threads: int = 1
+
+    def __call__(self, parts: Parts) -> Array:
+        n_rows = parts["X"].shape[0]
+        if not n_rows:
+            return self.no_rows
+        X = read_block(parts["X"], self.columns)
+        if X.shape[1] != self.coef.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} features, but the model has {self.coef.shape[1]}")
+        offset = read_offset(parts.get("offset"), n_rows, len(self.coef), self.outputs)
+        result = predict(X, self.coef, self.intercept, self.kind, offset, self.n_threads)
+        return result if self.classes is None else self.classes[result]
+
+
+def predict_lazily(predictor: Predictor, X: Any, offset: Any, n_threads: int | None) -> Any:
+    """A Dask array with the chunks of X's values. Any scheduler may come to compute it, so each
+    task takes one thread."""
+    pairing = pair(X, n_threads, is_for_lazy_result=True, offset=offset)
+    return pairing.lazy_array(replace(predictor, columns=column_labels(X)), predictor.no_rows)
+
+
+class Errors(NamedTuple):
+    """What R² needs, for each target. Squares are about the mean, so a large one does no harm."""
+
+    n_rows: int
+    weight: float
+    mean: Any
+    spread: Any
+    residual: Any
+
+
+def score_partitions(
+    predictor: Predictor, X: Any, y: Any, sample_weight: Any, offset: Any, n_threads: int | None
+) -> float:
+    """The accuracy if classes are predicted, and otherwise R²."""
+    pairing = pair(X, n_threads, offset=offset, y=y, sample_weight=sample_weight)
+    predictor = replace(predictor, columns=column_labels(X), n_threads=pairing.kernel_threads)
+    scalar = scalar_weight(sample_weight)
+    if predictor.classes is None:
+        errors = pairing.survey(partial(_errors, predictor, scalar), _join_errors)
+        _check_total(errors.weight)
+        return _r_squared(errors)
+    count = partial(_hits, predictor, scalar, predictor.classes)
+    hits, total_weight = pairing.survey(count, add_each)
+    _check_total(total_weight)
+    return float(hits / total_weight)
+
+
+def _check_total(weight: float) -> None:
+    if weight == np.inf:
+        raise ValueError("The sum of sample_weight overflows; rescale it")
+    check_weights(np.array([weight]))
+
+
+def _r_squared(errors: Errors) -> float:
+    if errors.n_rows < 2:
+        return float(r2_score([0.0], [0.0]))  # scikit-learn's NaN and its warning
+    # As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0.
+    unexplained = np.array(errors.residual > 0, np.float64)
+    np.divide(errors.residual, errors.spread, out=unexplained, where=errors.spread > 0)
+    return float(1 - unexplained.mean())
+
+
+def _weights(parts: Parts, scalar: Array | None) -> Array:
+    weight = read_weights(parts, scalar)
+    return np.ones(parts["X"].shape[0]) if weight is None else weight.astype(np.float64)
+
+
+def _hits(
+    predictor: Predictor, scalar: Array | None, classes: Array, parts: Parts
+) -> tuple[float, float]:
+    predicted, weight = predictor(parts), _weights(parts, scalar)
+    if not weight.any():
+        return 0.0, 0.0
+    share = accuracy(classes, parts["y"], predicted, weight / weight.max())
+    return share * float(weight.sum()), weight.sum()
+
+
+def _errors(predictor: Predictor, scalar: Array | None, parts: Parts) -> Errors:
+    weight, targets = _weights(parts, scalar), read_targets(parts["y"], predictor.outputs)
+    check_finite(targets, "y")
+    y = np.asarray(targets, np.float64).reshape(len(weight), -1)
+    predicted = predictor(parts).reshape(len(weight), -1)
+    if y.shape != predicted.shape:
+        raise ValueError(f"y has {y.shape[1]} targets, but the model has {predicted.shape[1]}")
+    total, origin = weight.sum(), y[weight.argmax()]
+    mean = origin + weight @ (y - origin) / (total or 1)
+    return Errors(len(y), total, mean, weight @ (y - mean) ** 2, weight @ (y - predicted) ** 2)
+
+
+def _join_errors(first: Errors, second: Errors) -> Errors:
+    total = Errors(*add_each(first, second))
+    if not (first.weight and second.weight):
+        return total._replace(mean=first.mean if first.weight else second.mean)
+    share, step = second.weight / total.weight, second.mean - first.mean
+    spread = total.spread + first.weight * share * step**2
+    return total._replace(mean=first.mean + share * step, spread=spread)

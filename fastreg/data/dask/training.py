@@ -1,0 +1,188 @@
+"""Reads a fit's arguments by partitions: one round surveys them, and one draws a sample."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fastreg.inputs._compressed import Csr, is_sparse
+from fastreg.inputs.axes import AxisLabels
+from fastreg.inputs.coding import (
+    Coding,
+    Reader,
+    count_outputs,
+)
+from fastreg.inputs.diagnose import check_matrix, check_weights
+from fastreg.inputs.features import read_features
+from fastreg.inputs.labels import Labels, as_vector, encode_labels
+from fastreg.inputs.numeric import Array
+from fastreg.inputs.weights import class_totals
+
+from ..samples import Samples
+from ..training import Training
+from .arguments import (
+    fingerprint,
+    pair,
+    read_block,
+    read_weights,
+    row_of_zeros,
+    scalar_weight,
+)
+from .assembly import HELD, Parts
+from .partitions import Partitions
+
+ROWS_CHANGED = (
+    "X or what goes with it holds other rows than when they were first read. A fit reads them "
+    "several times, so persist data that is made at random, or by a shuffle"
+)
+
+
+class Seen(NamedTuple):
+    """What the survey saw of one partition."""
+
+    n_rows: int
+    n_values: int
+    shape: tuple[int, tuple[int, ...]]  # X's columns, and y's shape after its rows
+    dtype: np.dtype[Any]
+    is_sparse: bool
+    has_weight: bool
+    fingerprint: int | None  # None for data that is held, and so cannot change
+
+
+class Survey(NamedTuple):
+    partitions: dict[int, Seen]
+    classes: Array  # none for real targets
+    totals: Array | None  # their tally
+
+
+class Reading(NamedTuple):
+    """How to read any partition. The survey has only the first fields, and finds the others."""
+
+    reader: Reader
+    columns: AxisLabels | None
+    scalar_weight: Array | None
+    is_held: bool
+    n_threads: int
+    dtype: Any = None
+    is_sparse: bool = False
+    coding: Coding = Coding(None)
+
+
+def read_partitions(
+    reader: Reader, X: Any, others: dict[str, Any], n_threads: int | None
+) -> Training:
+    """`others` holds y, sample_weight, offset and groups."""
+    _, names, columns = read_features(row_of_zeros(X))
+    pairing = pair(X, n_threads, **others)
+    scalar = scalar_weight(others["sample_weight"])
+    reading = Reading(reader, columns, scalar, pairing.is_held, pairing.kernel_threads)
+    survey = pairing.survey(partial(_survey, reading), _join)
+    seen: dict[int, Seen] = survey.partitions
+    n_features, y_shape = _common_shape(seen)
+    n_samples = sum(each.n_rows for each in seen.values())
+    if not any(each.has_weight for each in seen.values()):
+        check_weights(np.zeros(1))
+    if reader.is_classifier:
+        y_shape = as_vector(np.zeros((1, *y_shape))).shape[1:]  # it warns here, not on each worker
+    coding = reader.settle(survey.classes, survey.totals, n_samples)
+    dtype = np.result_type(*{each.dtype for each in seen.values()})
+    any_sparse = any(each.is_sparse for each in seen.values())
+    if any_sparse and dtype == np.float16:  # which SciPy lacks
+        dtype = np.dtype(np.float32)
+    reading = reading._replace(dtype=dtype, is_sparse=any_sparse, coding=coding)
+
+    pairing.partitions = {i: pairing.partitions[i]._replace(seen=seen[i]) for i in seen}
+    if reading.is_held:  # otherwise y is read anew with X, and so stays paired with it
+        pairing.hold(partial(_read_beside_X, reading))
+    n_present = len(survey.classes) if coding.is_present is None else int(coding.is_present.sum())
+    rows = Partitions(
+        pairing,
+        partial(_read_samples, reading),
+        n_samples,
+        sum(each.n_values for each in seen.values()),
+        n_threads,
+        count_outputs(n_present) * (n_features + 1) if reader.is_classifier else 0,
+    )
+    return Training(
+        rows, names, columns, coding.targets, coding.classes, coding.is_present, 1 + len(y_shape)
+    )
+
+
+def _common_shape(seen: dict[int, Seen]) -> tuple[int, tuple[int, ...]]:
+    (first, ours), *others = seen.items()
+    for i, theirs in others:
+        for name, one, other in zip("Xy", ours.shape, theirs.shape, strict=True):
+            if one != other:
+                raise ValueError(
+                    f"The columns of {name} differ: {one} in partition {first}, "
+                    f"and {other} in partition {i}"
+                )
+    return ours.shape
+
+
+def _read_y(reading: Reading, y: Any) -> Labels:
+    if reading.reader.is_classifier and getattr(y, "shape", ())[1:] == (1,) and not is_sparse(y):
+        y = y.iloc[:, 0] if hasattr(y, "iloc") else np.asanyarray(y)[:, 0]
+    return reading.reader.read_y(y)
+
+
+def _survey(reading: Reading, parts: Parts) -> Survey:
+    X, labels = read_block(parts["X"], reading.columns), _read_y(reading, parts["y"])
+    weight = read_weights(parts, reading.scalar_weight)
+    if is_csr := isinstance(X, Csr):
+        check_matrix(X)
+    y_shape = getattr(parts["y"], "shape", labels.codes.shape)
+    seen = Seen(
+        X.shape[0],
+        int(X.indptr[-1]) if is_csr else math.prod(X.shape),  # the stored values
+        (X.shape[1], y_shape[1:]),
+        (X.values if is_csr else X).dtype,
+        is_csr,
+        weight is None or bool(weight.any()),
+        None if reading.is_held else fingerprint(X, labels.codes, parts),
+    )
+    return Survey(
+        {parts.partition.number: seen}, labels.classes, reading.reader.tally(labels, weight)
+    )
+
+
+def _join(first: Survey, second: Survey) -> Survey:
+    partitions = first.partitions | second.partitions
+    if not len(first.classes):
+        return first._replace(partitions=partitions)
+    both = first.classes, second.classes
+    # NumPy would spell numbers as text, to join them with text.
+    is_mixed = len({"f" if each.dtype.kind in "biu" else each.dtype.kind for each in both}) > 1
+    labels = encode_labels(np.concatenate(both, dtype=object if is_mixed else None))
+    if first.totals is None or second.totals is None:
+        return Survey(partitions, labels.classes, None)
+    totals = np.concatenate((first.totals, second.totals))
+    return Survey(partitions, labels.classes, class_totals(labels, totals))
+
+
+def _read_beside_X(reading: Reading, parts: Parts, labels: Labels | None = None) -> tuple[Any, ...]:
+    """y, the weights, the offset and the groups, as the solvers take them."""
+    labels = labels or _read_y(reading, parts["y"])
+    weight, is_float32 = read_weights(parts, reading.scalar_weight), reading.dtype == np.float32
+    groups = np.asanyarray(parts["groups"]) if "groups" in parts else None
+    return *reading.coding.encode(labels, weight, parts.get("offset"), is_float32), groups
+
+
+def _read_samples(reading: Reading, parts: Parts) -> Samples:
+    seen: Seen = parts.partition.seen
+    if parts["X"].shape[0] != seen.n_rows:
+        raise ValueError(ROWS_CHANGED)
+    X, labels = read_block(parts["X"], reading.columns), None
+    if seen.fingerprint is not None:
+        labels = _read_y(reading, parts["y"])
+        if fingerprint(X, labels.codes, parts) != seen.fingerprint:
+            raise ValueError(ROWS_CHANGED)
+    y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, parts, labels)
+    if isinstance(X, Csr):
+        X = X._replace(values=X.values.astype(reading.dtype, copy=False))
+    elif reading.is_sparse or X.dtype != reading.dtype:
+        X = X[:].astype(reading.dtype, copy=False)  # separate columns join as a slice
+        X = csr_array(X) if reading.is_sparse else X
+    return Samples(X, y, weight, offset, reading.n_threads, groups, weight_unit=1.0)

@@ -1,0 +1,55 @@
+"""Accuracy and R², without scikit-learn's checks, which take longer than a prediction.
+
+Whatever is unusual or wrong goes to scikit-learn after all, for its result or its error.
+"""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from ..inputs.arrays import as_array
+from ..inputs.labels import encode_labels, label_column
+from ..inputs.numeric import Array
+from ..inputs.targets import read_targets
+from ..inputs.turns import in_turn
+from ..inputs.weights import read_sample_weight
+
+
+def accuracy(classes: Array, y: Any, predicted: Array, sample_weight: Any) -> float:
+    y, sample_weight = label_column(y), _as_numbers(sample_weight)
+    with suppress(TypeError, ValueError):
+        labels, weight = np.asarray(y), read_sample_weight(sample_weight, len(predicted))
+        if labels.shape == (len(predicted),) and _are_among(labels, classes):
+            return float(np.average(labels == predicted, weights=weight))
+    return float(in_turn(accuracy_score, y, predicted, sample_weight=sample_weight))
+
+
+def _as_numbers(sample_weight: Any) -> Array | None:
+    """scikit-learn would read categories and digit strings as numbers."""
+    return None if sample_weight is None else as_array(sample_weight, "sample_weight")
+
+
+def _are_among(labels: Array, classes: Array) -> bool:
+    return set(encode_labels(labels).classes.tolist()) <= set(classes.tolist())
+
+
+def r_squared(y: Any, predicted: Array, sample_weight: Any) -> float:
+    y, sample_weight = read_targets(y), _as_numbers(sample_weight)
+    with suppress(TypeError, ValueError), np.errstate(all="ignore"):
+        weight = read_sample_weight(sample_weight, len(predicted))
+        if y.shape == np.shape(predicted) == (y.size,):
+            targets = y.astype(np.float64, copy=False)
+            weight = None if weight is None else weight.astype(np.float64, copy=False)
+            residual = _sum_of_squares(targets - predicted, weight)
+            spread = _sum_of_squares(targets - np.average(targets, weights=weight), weight)
+            if len(targets) > 1 and 0 < spread < math.inf and residual < math.inf:
+                return 1 - residual / spread
+    return float(in_turn(r2_score, y, predicted, sample_weight=sample_weight))
+
+
+def _sum_of_squares(errors: Array, weight: Array | None) -> float:
+    errors *= errors
+    return float((errors if weight is None else weight * errors).sum())

@@ -1,0 +1,76 @@
+"""Runs the solver along a grid, and holds the fits on only the columns that they use."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.solvers.path import fit_path
+from fastreg.solvers.settings import Fit, Model, Settings
+
+from ..data.training import Training
+from ..inputs.numeric import Array
+from .solving import fit_without_steps, needs_solver
+
+
+class Trace(NamedTuple):
+    """`coefs` is (n_penalties, n_outputs, len(columns)). `reports` are the fits, less `coef`."""
+
+    columns: Array
+    coefs: Array
+    reports: list[Fit]
+    n_features: int
+
+    @property
+    def intercepts(self) -> Array:
+        return np.array([report.intercept for report in self.reports])
+
+    def models(self) -> Model:
+        """All the fits, stacked, on all the columns."""
+        coefs = np.zeros((*self.coefs.shape[:2], self.n_features))
+        coefs[:, :, self.columns] = self.coefs
+        return coefs, self.intercepts
+
+    def fit(self, index: int) -> Fit:
+        coef = np.zeros((self.coefs.shape[1], self.n_features))
+        coef[:, self.columns] = self.coefs[index]
+        return self.reports[index]._replace(coef=coef)
+
+
+def trace_path(
+    model: Any,
+    training: Training,
+    settings: Settings,
+    penalties: Array,
+    on_fit: Callable[[], object],
+) -> Trace:
+    """One fit for each value of C or alpha, in the order given."""
+    rows = training.rows
+    with np.errstate(over="ignore"):
+        strengths = model._strength(penalties, rows)
+    if not np.isfinite(strengths).all():
+        raise ValueError(f"A value of {model._penalty_name} overflows float64: {penalties}")
+    order = np.argsort(-strengths, kind="stable")
+    is_used = np.zeros(rows.n_features, bool)
+    pieces: list[tuple[Array, Array]] = []
+    reports, no_coef = [], np.empty(0)
+
+    def keep(fit: Fit) -> None:
+        is_set = fit.coef != 0
+        (used,) = (is_set.any(axis=0) if len(is_set) > 1 else is_set[0]).nonzero()
+        is_used[used] = True
+        pieces.append((used, fit.coef.take(used, axis=1)))
+        reports.append(Fit(no_coef, *fit[1:]))
+        on_fit()
+
+    if needs_solver(training, settings):
+        fit_path(rows, training.n_present, settings, strengths[order], keep)
+    else:
+        for fit in [fit_without_steps(training, settings)] * len(order):
+            keep(fit)
+    columns, position = np.flatnonzero(is_used), is_used.cumsum() - 1
+    coefs = np.zeros((len(order), training.n_fitted_outputs, len(columns)))
+    for index in order[::-1].tolist():
+        used, values = pieces.pop()
+        coefs[index][:, position[used]] = values
+    return Trace(columns, coefs, [reports[k] for k in order.argsort().tolist()], rows.n_features)

@@ -1,0 +1,1 @@
+"""What users hand over, read into arrays and checked. It loads with NumPy alone."""

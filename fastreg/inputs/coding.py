@@ -1,0 +1,144 @@
+"""The one reader of a fit's y, weights and offsets, whether its rows lie in one part or in many.
+
+Each part's y is read and tallied. All the tallies together settle a `Coding`, which then turns
+each part into what the solvers take.
+
+The solvers see only the classes that have weight. `is_present` has a flag for each class, or is
+None if all have weight. Two classes have one output, the second's score less the first's, and so
+does a single class, although nothing is fitted to it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .axes import AxisLabels, plain_labels
+from .diagnose import check_finite
+from .labels import Labels, encode_labels, label_list, recode
+from .messages import warn
+from .numeric import Array
+from .targets import read_offset, read_targets, squeezed
+from .weights import ClassWeight, class_totals, row_weights, weigh_totals
+
+NO_CLASSES = np.zeros(0)
+
+
+class Coding(NamedTuple):
+    """Real targets need only the first field."""
+
+    targets: AxisLabels | None
+    classes: Array | None = None
+    is_present: Array | None = None
+    found: Array = NO_CLASSES  # the labels in y
+    codes: Array | None = None  # of each of those; None for its position
+    factors: Array | None = None  # their class weights
+
+    def encode(
+        self, labels: Labels, weight: Array | None, offset: Any, is_float32: bool
+    ) -> tuple[Array, Array | None, Array | None]:
+        """Class codes or real targets, sample weights times class weights, and offsets."""
+        y, codes, factors = labels.codes, self.codes, self.factors
+        if self.classes is not None and labels.classes is not self.found:  # a part may lack some
+            places = _positions(labels.classes, self.found)
+            codes = places if codes is None else codes[places]
+            factors = None if factors is None else factors[places]
+        if offset is not None:
+            n_outputs = y[0].size if self.classes is None else count_outputs(len(self.classes))
+            outputs = output_labels(self.classes, self.targets)
+            offset = narrow_offset(read_offset(offset, len(y), n_outputs, outputs), self.is_present)
+        if factors is not None:
+            weight = row_weights(factors, y, weight, is_float32)
+        return squeezed(y) if codes is None else recode(y, codes), weight, offset
+
+
+class Reader(NamedTuple):
+    """What is known before any row is read."""
+
+    is_classifier: bool
+    class_weight: ClassWeight = None
+    known: Array | None = None  # a fitted model's classes, against which y is then encoded
+    targets: AxisLabels | None = None  # the labels of a frame of real targets
+
+    def read_y(self, y: Any) -> Labels:
+        """Real targets stand in the place of the codes."""
+        return encode_labels(y) if self.is_classifier else Labels(NO_CLASSES, read_targets(y))
+
+    def tally(self, labels: Labels, weight: Array | None) -> Array | None:
+        """The classes' total sample weights; None if it is enough to know that each has some."""
+        is_needed = self.is_classifier and (weight is not None or self.class_weight == "balanced")
+        return class_totals(labels, weight) if is_needed else None
+
+    def settle(self, found: Array, totals: Array | None, n_samples: int) -> Coding:
+        """From the labels in all of y, and their tally."""
+        if not self.is_classifier:
+            return Coding(self.targets)
+        if self.known is None:
+            _check_classes(found, n_samples)
+        has_weight = factors = codes = None
+        if totals is not None or self.class_weight:
+            has_weight, factors = weigh_totals(self.class_weight, found, totals)
+        if has_weight is not None:
+            codes = (has_weight.cumsum() - 1) * has_weight  # an absent class takes 0
+        if self.known is None:
+            return Coding(None, found, has_weight, found, codes, factors)
+        is_present = np.zeros(len(self.known), bool)
+        is_present[_positions(found if has_weight is None else found[has_weight], self.known)] = (
+            True
+        )
+        return Coding(
+            None, self.known, None if is_present.all() else is_present, found, codes, factors
+        )
+
+
+def count_outputs(n_classes: int) -> int:
+    return n_classes if n_classes > 2 else 1
+
+
+def narrow_outputs(by_class: Array, is_present: Array) -> Array:
+    """Along the first axis."""
+    if len(is_present) == 2:
+        return by_class
+    kept = by_class[is_present]
+    return np.subtract(kept[1:], kept[:1], dtype=np.float64) if len(kept) == 2 else kept
+
+
+def narrow_offset(offset: Array | None, is_present: Array | None) -> Array | None:
+    if is_present is None or offset is None or offset.ndim == 1:
+        return offset
+    check_finite(offset, "offset")  # here, while the columns have the caller's numbers
+    kept = narrow_outputs(offset.T, is_present)
+    return kept[0] if len(kept) == 1 else np.ascontiguousarray(kept.T)
+
+
+def output_labels(classes: Array | None, targets: AxisLabels | None) -> AxisLabels | None:
+    """What the columns of the scores stand for, if that is known."""
+    if classes is None:
+        return targets
+    return plain_labels(classes) if len(classes) > 2 else None
+
+
+def _check_classes(classes: Array, n_samples: int) -> None:
+    if len(classes) == 1:
+        raise ValueError(
+            "A fit needs at least 2 classes, but y contains only one class: "
+            f"{label_list(classes)[0]!r}"
+        )
+    if n_samples > 20 and len(classes) > round(n_samples / 2):  # scikit-learn's rule
+        warn(
+            "The number of unique classes is greater than 50% of the number of samples. "
+            "`y` could represent a regression problem, not a classification problem."
+        )
+
+
+def _positions(labels: Array, classes: Array) -> Array:
+    position_of = {label: position for position, label in enumerate(classes.tolist())}
+    positions = [position_of.get(label) for label in labels.tolist()]
+    if None in positions:
+        unknown = label_list(labels)[positions.index(None)]
+        raise ValueError(f"y holds {unknown!r}, but the model's classes are {label_list(classes)}")
+    return np.array(positions)
+
+
+def codes_among(classes: Array, labels: Labels) -> Array:
+    """The position of each row's label in `classes`."""
+    return recode(labels.codes, _positions(labels.classes, classes))

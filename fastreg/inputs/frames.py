@@ -1,0 +1,110 @@
+"""The values of pandas, Polars and Arrow frames, without a copy wherever that pays."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .libraries import is_instance
+from .numeric import POLARS_REALS, Reader, is_real, read_arrow, read_pandas, read_polars
+
+# With fewer rows, asking a frame for each column takes longer than copying them all.
+SEPARATE_ROWS = 4096
+# With fewer cells, so does asking for the columns' dtypes.
+FEW_CELLS = 4096
+
+
+class Columns:
+    """A matrix whose columns lie apart, each in its own dtype. Kernels gather it block by block."""
+
+    ndim = 2
+
+    def __init__(self, arrays: list[NDArray[Any]]) -> None:
+        self.arrays, self.shape = arrays, (len(arrays[0]), len(arrays))
+        self.dtype = np.result_type(*{array.dtype for array in arrays})
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: int | slice | NDArray[Any]) -> NDArray[Any]:
+        """A copy of those rows."""
+        return np.array([array[rows] for array in self.arrays], self.dtype).T
+
+
+def frame_columns(frame: Any, library: str) -> list[Any] | None:
+    """Their labels, as the library holds them."""
+    if library in ("pandas", "dask.dataframe"):
+        return frame.columns.tolist()  # type: ignore[no-any-return]
+    if library == "other":
+        return None
+    return list(frame.columns if library == "polars" else frame.column_names)
+
+
+def frame_values(frame: Any, library: str, name: str = "X") -> Any:
+    """An array of real numbers, `Columns` or one of SciPy's sparse matrices."""
+    if library == "pandas":
+        return _pandas_values(frame, name)
+    if library == "polars":
+        return _polars_values(frame, name)
+    if library == "pyarrow":
+        columns = zip(frame.column_names, frame.columns, strict=True)
+        return _gathered(columns, read_arrow, name, len(frame))
+    if is_instance(frame, "polars", "LazyFrame"):
+        raise TypeError(f"{name} is a LazyFrame; pass {name}.collect()")
+    kind = type(frame)
+    raise TypeError(
+        f"{name} is a {kind.__module__}.{kind.__name__}, whose columns' types are unknown; "
+        "convert it to a pandas, Polars or Arrow frame, or to an array"
+    )
+
+
+def _gathered(columns: Iterable[tuple[Any, Any]], read: Reader, name: str, n_rows: int) -> Any:
+    if not (arrays := [read(column, name, label) for label, column in columns]):
+        return np.empty((n_rows, 0))
+    return Columns(arrays) if n_rows >= SEPARATE_ROWS else Columns(arrays)[:]
+
+
+def _polars_values(X: Any, name: str) -> Any:
+    is_short = X.height < SEPARATE_ROWS
+    if is_short and all(kind.__name__ in POLARS_REALS for kind in set(map(type, X.dtypes))):
+        values = X.to_numpy()
+        if is_real(values.dtype):  # a null among booleans makes objects
+            return values
+    return _gathered(zip(X.columns, X.get_columns(), strict=True), read_polars, name, X.height)
+
+
+def _pandas_values(X: Any, name: str) -> Any:
+    n_rows, n_columns = X.shape
+    values = None
+    if n_columns > 1 and n_rows * n_columns <= FEW_CELLS:
+        with np.errstate(invalid="ignore"):  # pandas may cast a missing category to an integer
+            values = X.to_numpy()
+        # pandas makes its views read-only, and one view of several columns is of their own dtype.
+        if not values.flags.writeable and is_real(values.dtype):
+            return values
+    dtypes = set(X.dtypes.tolist())
+    if dtypes and all(map(is_real, dtypes)):
+        if values is not None and values.dtype.kind == "f":
+            return values
+        if n_rows < SEPARATE_ROWS or (len(dtypes) == 1 and _is_one_block(X)):
+            return X.to_numpy(np.result_type(*dtypes))
+    elif dtypes and all(map(_is_sparse_about_0, dtypes)):
+        if len(dtypes) > 1:  # left alone, bools make objects
+            common = np.result_type(*(dtype.subtype for dtype in dtypes))
+            X = X.astype(sys.modules["pandas"].SparseDtype(common, common.type(0).item()))
+        return X.sparse.to_coo()
+    columns = zip(X.columns.tolist(), (column for _, column in X.items()), strict=True)
+    return _gathered(columns, read_pandas, name, n_rows)
+
+
+def _is_sparse_about_0(dtype: Any) -> bool:
+    is_sparse = is_instance(dtype, "pandas", "SparseDtype") and is_real(dtype.subtype)
+    return is_sparse and np.isscalar(dtype.fill_value) and dtype.fill_value == 0
+
+
+def _is_one_block(X: Any) -> bool:
+    """Then its array is a view, and not a new copy each time."""
+    first_row = X.iloc[:1]
+    return bool(np.may_share_memory(first_row.to_numpy(), first_row.to_numpy()))

@@ -1,0 +1,199 @@
+"""Which values count as real numbers: NumPy's dtypes, Python's objects, and the columns of pandas,
+Polars and Arrow. Each reader lists what it accepts and refuses the rest.
+
+A reader returns an array of one of `REAL_TYPES`, in which a missing value is NaN. It is given the
+argument's name and, for a column that has one, its label.
+"""
+
+import datetime
+import importlib
+import numbers
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .libraries import is_instance
+
+Array = NDArray[Any]
+Reader = Callable[[Any, str, Any], Array]
+
+# A dtype's `kind` would not do: other libraries' floats claim "f", in formats of their own.
+REAL_TYPES = frozenset(
+    np.dtype(code).type for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]
+)
+POLARS_REALS = frozenset(
+    ["Boolean", "Float16", "Float32", "Float64"]
+    + [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
+)
+POLARS_AS_FLOAT64 = frozenset(("Int128", "UInt128", "Decimal", "Null"))
+
+
+class NotNumericError(TypeError, ValueError):
+    """scikit-learn expects a TypeError for some such values, and a ValueError for others."""
+
+
+class Held(NamedTuple):
+    """What was found in place of numbers, and what to do about it."""
+
+    what: str
+    remedy: str = "convert it to numbers"
+    remedy_for_X: str = "convert it to numbers, or drop it"
+
+
+ENCODE = "one-hot encode it, as pandas.get_dummies and scikit-learn's OneHotEncoder do"
+CAST = "if its values are amounts, cast it to a numeric dtype"
+TEXT = Held("text", CAST, f"{ENCODE}, or drop it; {CAST}")
+CATEGORIES = Held("categorical values", CAST, f"{ENCODE}; {CAST}")
+COUNT = "convert it to a number in a unit of your choice, such as days since a fixed date"
+SPLIT = "take its real part, or both parts as columns. Complex data not supported"
+COMPLEX = Held("complex values", SPLIT, SPLIT)
+
+
+def _times(dtype: object) -> Held:
+    return Held(f"dates or times ({dtype})", COUNT, COUNT)
+
+
+def _refusal(name: str, label: Any, held: Held) -> NotNumericError:
+    place = "" if label is None else f" in column {label!r}"
+    remedy = held.remedy_for_X if name == "X" else held.remedy
+    return NotNumericError(f"{name} must hold numbers, got {held.what}{place}; {remedy}")
+
+
+def is_real(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.type in REAL_TYPES
+
+
+def is_narrow_real(scalar_type: type) -> bool:
+    """bfloat16, float8 and their kin."""
+    return scalar_type.__module__ == "ml_dtypes" and np.can_cast(scalar_type, np.float32)
+
+
+def read_numpy(array: Array, name: str, label: Any = None) -> Array:
+    dtype = array.dtype
+    if dtype.type in REAL_TYPES:
+        return array
+    if is_narrow_real(dtype.type):
+        return array.astype(np.float32)
+    if dtype.kind == "O":
+        return _read_objects(array, name, label)
+    known = dict.fromkeys("SUT", TEXT) | dict.fromkeys("Mm", _times(dtype)) | {"c": COMPLEX}
+    raise _refusal(name, label, known.get(dtype.kind, Held(f"dtype {dtype}")))
+
+
+def _read_objects(array: Array, name: str, label: Any) -> Array:
+    """NumPy's own cast would parse digit strings, and read dates as their ticks."""
+    kinds = set(map(type, array.flat))
+    missing = {type(None), type(getattr(sys.modules.get("pandas"), "NA", None))}
+    if others := {kind for kind in kinds - missing if not _is_number_type(kind)}:
+        at, value = next(
+            (at, value) for at, value in enumerate(array.flat) if type(value) in others
+        )
+        raise _refusal(name, at % array.shape[1] if array.ndim == 2 else label, _held_in(value))
+    if kinds & missing:
+        is_missing = np.fromiter((type(value) in missing for value in array.flat), bool)
+        array = np.where(is_missing.reshape(array.shape), np.nan, array)
+    try:
+        return array.astype(np.float64)
+    except (ValueError, OverflowError) as error:
+        raise _refusal(name, label, Held(f"a value that float64 cannot hold ({error})")) from error
+
+
+def _is_number_type(kind: type) -> bool:
+    if issubclass(kind, np.generic):  # NumPy's durations count as integers
+        return kind in REAL_TYPES or is_narrow_real(kind)
+    is_decimal = issubclass(kind, numbers.Number) and not issubclass(kind, numbers.Complex)
+    return is_decimal or issubclass(kind, numbers.Real)
+
+
+def _held_in(value: Any) -> Held:
+    kind = type(value).__name__
+    if isinstance(value, str | bytes):
+        return TEXT
+    times = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+    if isinstance(value, times):
+        return _times(kind)
+    if isinstance(value, numbers.Complex):
+        return COMPLEX
+    # scikit-learn's checks look for "argument must be", "string" and "number".
+    remedy = "each value of the argument must be neither a string nor an object, but a number"
+    return Held(f"a value of type {kind}", remedy, remedy)
+
+
+def read_pandas(column: Any, name: str, label: Any) -> Array:
+    """A Series, an Index or one of pandas' arrays."""
+    dtype, pandas = column.dtype, sys.modules["pandas"]
+    if isinstance(dtype, np.dtype):
+        return read_numpy(column.to_numpy(), name, label)
+    values, arrays = getattr(column, "array", column), pandas.arrays
+    nullable = arrays.IntegerArray, arrays.FloatingArray, arrays.BooleanArray
+    if isinstance(dtype, pandas.StringDtype):
+        raise _refusal(name, label, TEXT)
+    if isinstance(values, (*nullable, arrays.SparseArray, arrays.NumpyExtensionArray)):
+        return read_numpy(np.asarray(values), name, label)
+    if isinstance(dtype, pandas.ArrowDtype):
+        return read_arrow(sys.modules["pyarrow"].array(values), name, label)
+    if isinstance(dtype, pandas.CategoricalDtype):
+        raise _refusal(name, label, CATEGORIES)
+    is_time = isinstance(dtype, pandas.DatetimeTZDtype | pandas.PeriodDtype)
+    raise _refusal(name, label, _times(dtype) if is_time else Held(f"dtype {dtype}"))
+
+
+def read_polars(column: Any, name: str, label: Any) -> Array:
+    dtype = column.dtype
+    if (kind := type(dtype).__name__) in POLARS_AS_FLOAT64:
+        column = column.cast(sys.modules["polars"].Float64)
+    elif kind in ("String", "Binary"):
+        raise _refusal(name, label, TEXT)
+    elif kind in ("Categorical", "Enum"):
+        raise _refusal(name, label, CATEGORIES)
+    elif kind not in POLARS_REALS and kind != "Object":
+        raise _refusal(name, label, _times(dtype) if dtype.is_temporal() else Held(f"type {dtype}"))
+    return read_numpy(column.to_numpy(), name, label)
+
+
+def without_runs(column: Any) -> Any:
+    """An Arrow array, with any run-end encoding undone: it hides nulls from `null_count`."""
+    if not sys.modules["pyarrow"].types.is_run_end_encoded(column.type):
+        return column
+    return importlib.import_module("pyarrow.compute").run_end_decode(column)
+
+
+def read_arrow(column: Any, name: str, label: Any) -> Array:
+    """An Array or a ChunkedArray. A dictionary is how Arrow holds a categorical."""
+    types, dtype = sys.modules["pyarrow"].types, column.type
+    if types.is_run_end_encoded(dtype):
+        dtype = dtype.value_type
+    is_plain = types.is_boolean(dtype) or types.is_integer(dtype) or types.is_floating(dtype)
+    if not (is_plain or types.is_decimal(dtype) or types.is_null(dtype)):
+        if types.is_dictionary(dtype):
+            raise _refusal(name, label, CATEGORIES)
+        held = _times(dtype) if types.is_temporal(dtype) else Held(f"type {dtype}")
+        raise _refusal(
+            name, label, TEXT if "string" in str(dtype) and not dtype.num_fields else held
+        )
+    column = without_runs(column)
+    if column.null_count or not is_plain:
+        column = column.cast("float64", safe=False)
+    return read_numpy(column.to_numpy(zero_copy_only=False), name, label)
+
+
+READERS: tuple[tuple[str, str, Reader], ...] = (
+    ("pandas", "Series", read_pandas),
+    ("polars", "Series", read_polars),
+    ("pyarrow", "Array", read_arrow),
+    ("pyarrow", "ChunkedArray", read_arrow),
+    ("pandas", "Index", read_pandas),
+    ("pandas.api.extensions", "ExtensionArray", read_pandas),
+)
+
+
+def read_column(data: Any, name: str) -> Array | None:
+    """None unless `data` is one column of pandas, Polars or Arrow."""
+    for module, kind, read in READERS:
+        if is_instance(data, module, kind):
+            label = getattr(data, "name", None)
+            return read(data, name, label if isinstance(label, str) and label else None)
+    return None
