@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .frames import frame_columns
-from .libraries import frame_library, has_index, is_instance
+from .frames import frame_columns, row_index
+from .libraries import frame_library, may_have_index
 
 AxisLabels = list[Any]
 
@@ -42,7 +42,7 @@ def _plain(label: Any) -> Any:
 
 
 def column_labels(data: Any) -> AxisLabels | None:
-    """Those of a pandas, Polars, Arrow or Dask frame."""
+    """Those of a frame."""
     library = frame_library(data.__class__)
     labels = frame_columns(data, library) if library else None
     return None if labels is None else plain_labels(labels)
@@ -50,7 +50,8 @@ def column_labels(data: Any) -> AxisLabels | None:
 
 def index_labels(data: Any) -> AxisLabels | None:
     """Those of a pandas Series, or of a pandas frame's rows."""
-    return plain_labels(data.index.tolist()) if has_index(data.__class__) else None
+    index = row_index(data) if may_have_index(data.__class__) else None
+    return None if index is None else plain_labels(index.tolist())
 
 
 def matching_order(
@@ -99,22 +100,26 @@ def match_columns(data: Any, wanted: AxisLabels | None, name: str, what: str) ->
     """`data`, with its columns in the order of `wanted` if it is a frame that has those."""
     if wanted is None or not (order := matching_order(column_labels(data), wanted, name, what)):
         return data
-    if hasattr(type(data), "iloc"):
-        return data.iloc[:, order]
-    return data[:, order] if is_instance(data, "polars", "DataFrame") else data.select(order)
+    if frame_library(data.__class__) == "pyarrow":
+        return data.select(order)
+    return getattr(data, "iloc", data)[:, order]
 
 
 def match_index(data: Any, wanted: AxisLabels | None, name: str, what: str) -> Any:
     """`data`, with its rows in the order of `wanted` if its pandas index has those."""
     if wanted is None or not (order := matching_order(index_labels(data), wanted, name, what)):
         return data
-    return data.iloc[order]
+    return getattr(data, "iloc", data)[order]
 
 
 def check_row_order(**arguments: Any) -> None:
     """Refuse arguments with a row for each sample whose pandas indexes hold the same labels in
     another order. Equal or unrelated indexes pair by position."""
-    indexes = [(name, data.index) for name, data in arguments.items() if has_index(data.__class__)]
+    indexes = [
+        (name, index)
+        for name, data in arguments.items()
+        if may_have_index(data.__class__) and (index := row_index(data)) is not None
+    ]
     if len(indexes) < 2:
         return
     distinct: list[tuple[str, Any]] = []

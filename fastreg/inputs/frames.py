@@ -1,4 +1,8 @@
-"""The values of pandas, Polars and Arrow frames, without a copy wherever that pays."""
+"""Frames: their values, columns and index.
+
+Those of pandas, Polars and Arrow are read directly, without a copy wherever that pays. Narwhals
+reads any others, such as Modin's.
+"""
 
 import sys
 from collections.abc import Iterable
@@ -7,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .libraries import is_instance
+from .libraries import frame_library, is_instance
 from .numeric import POLARS_REALS, Reader, is_real, read_arrow, read_pandas, read_polars
 
 # With fewer rows, asking a frame for each column takes longer than copying them all.
@@ -38,7 +42,8 @@ def frame_columns(frame: Any, library: str) -> list[Any] | None:
     if library in ("pandas", "dask.dataframe"):
         return frame.columns.tolist()  # type: ignore[no-any-return]
     if library == "other":
-        return None
+        wrapped = _through_narwhals(frame)
+        return None if wrapped is None else list(wrapped.columns)
     return list(frame.columns if library == "polars" else frame.column_names)
 
 
@@ -51,13 +56,33 @@ def frame_values(frame: Any, library: str, name: str = "X") -> Any:
     if library == "pyarrow":
         columns = zip(frame.column_names, frame.columns, strict=True)
         return _gathered(columns, read_arrow, name, len(frame))
-    if is_instance(frame, "polars", "LazyFrame"):
-        raise TypeError(f"{name} is a LazyFrame; pass {name}.collect()")
-    kind = type(frame)
-    raise TypeError(
-        f"{name} is a {kind.__module__}.{kind.__name__}, whose columns' types are unknown; "
-        "convert it to a pandas, Polars or Arrow frame, or to an array"
-    )
+    if (wrapped := _through_narwhals(frame)) is None:
+        if (kind := type(frame)).__name__ == "LazyFrame":
+            raise TypeError(f"{name} is a LazyFrame; pass {name}.collect()")
+        raise TypeError(
+            f"{name} is a {kind.__module__}.{kind.__name__}, whose columns' types are unknown; "
+            "convert it to a pandas, Polars or Arrow frame, or to an array"
+        )
+    frame = wrapped.to_native()
+    if (library := frame_library(frame.__class__) or "other") == "other":
+        frame, library = wrapped.to_pandas(), "pandas"
+    return frame_values(frame, library, name)
+
+
+def row_index(data: Any) -> Any:
+    """For a class that `may_have_index`: pandas' index or one like it, or else None."""
+    if hasattr(data.__class__, "iloc"):
+        return data.index
+    wrapped = _through_narwhals(data)
+    return None if wrapped is None else sys.modules["narwhals"].maybe_get_index(wrapped)
+
+
+def _through_narwhals(frame: Any) -> Any:
+    """None if it is lazy, or unknown to Narwhals too."""
+    import narwhals
+
+    wrapped = narwhals.from_native(frame, pass_through=True)
+    return wrapped if isinstance(wrapped, narwhals.DataFrame) else None
 
 
 def _gathered(columns: Iterable[tuple[Any, Any]], read: Reader, name: str, n_rows: int) -> Any:

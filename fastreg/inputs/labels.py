@@ -40,7 +40,7 @@ def label_column(y: Any) -> Any:
     if type(y) is np.ndarray:
         return y
     if len(labels := column_labels(y) or []) == 1:
-        y = y.iloc[:, 0] if is_instance(y, "pandas", "DataFrame") else y[labels[0]]
+        y = y.iloc[:, 0] if hasattr(y.__class__, "iloc") else y[labels[0]]
     if is_instance(getattr(y, "dtype", None), "pandas", "ArrowDtype"):
         y = sys.modules["pyarrow"].array(getattr(y, "array", y))
     if is_instance(y, "pyarrow", "Array") or is_instance(y, "pyarrow", "ChunkedArray"):

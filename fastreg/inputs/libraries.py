@@ -19,17 +19,17 @@ KNOWN_CLASSES = 256
 @functools.lru_cache(KNOWN_CLASSES)
 def frame_library(kind: type) -> str | None:
     """One of `FRAMES`, "other" for any other class with columns, or None."""
-    known = (module for module, name in FRAMES if _is_subclass(kind, module, name))
-    return next(known, "other" if hasattr(kind, "columns") else None)
+    for module, name in FRAMES:
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
+            return module
+    return "other" if hasattr(kind, "columns") else None
 
 
 @functools.lru_cache(KNOWN_CLASSES)
-def has_index(kind: type) -> bool:
-    return _is_subclass(kind, "pandas", "Series") or _is_subclass(kind, "pandas", "DataFrame")
-
-
-def _is_subclass(kind: type, module: str, name: str) -> bool:
-    return issubclass(kind, getattr(sys.modules.get(module), name, ()))
+def may_have_index(kind: type) -> bool:
+    """Series and frames like pandas', and frames that may wrap one. Dask's index is lazy."""
+    is_like_pandas = hasattr(kind, "iloc") and not hasattr(kind, "__dask_graph__")
+    return is_like_pandas or frame_library(kind) == "other"
 
 
 def is_instance(data: object, module: str, name: str) -> bool:

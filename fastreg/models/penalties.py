@@ -20,7 +20,6 @@ from ..inputs.axes import (
     plain_labels,
 )
 from ..inputs.coding import output_labels
-from ..inputs.libraries import is_instance
 from ..inputs.messages import column_title
 from ..inputs.numeric import Array
 from ..solvers.settings import Penalty
@@ -83,13 +82,14 @@ def _per_feature(
     labels = training.column_titles
     if isinstance(given, Mapping):
         return _by_column(plain_labels(given), list(given.values()), name, default, training)
-    if is_instance(given, "pandas", "Series") and _is_keyed(keys := index_labels(given), labels):
-        return _by_column(keys, as_array(given, name), name, default, training)
-    if (keys := column_labels(given)) is not None:
+    index, keys = index_labels(given), column_labels(given)
+    if keys is None and index is not None and _is_keyed(index, labels):
+        return _by_column(index, as_array(given, name), name, default, training)
+    if keys is not None:
         check_not_transposed(given, labels, name)
         outputs = output_labels(training.classes, training.targets)
         given = match_index(given, outputs, name, "the classes or targets")
-        if is_instance(given, "pandas", "DataFrame") and _is_keyed(keys, labels):
+        if index is not None and _is_keyed(keys, labels):
             given = [
                 _by_column(keys, row, name, default, training) for row in as_array(given, name)
             ]

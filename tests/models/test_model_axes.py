@@ -2,8 +2,11 @@
 
 import pickle
 
+import narwhals
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from model_problems import assert_same_fit, problem
 from sklearn.base import clone
@@ -93,3 +96,20 @@ def test_errors_name_the_column(model):
     for call in (model.fit, model.score, lambda *data: regularization_path(Ridge(), *data)):
         with pytest.raises(ValueError, match="NaN at row 7, column 'c'"):
             call(frame, y)
+
+
+@pytest.mark.parametrize("contain", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_without_a_fast_path_is_read_by_narwhals(contain):
+    columns, y = {"a": [1.0, 2, 4, 3], "b": [0, 1, 1, 0]}, [1.0, 3, 2, 5]
+    X, plain = narwhals.from_native(contain(columns)), pd.DataFrame(columns)
+    model = Ridge().fit(X, y)
+    assert model.feature_names_in_.tolist() == ["a", "b"]
+    np.testing.assert_allclose(model.predict(X), Ridge().fit(plain, y).predict(plain))
+    with pytest.raises(TypeError, match="text in column 'b'"):
+        model.fit(narwhals.from_native(contain(columns | {"b": list("0110")})), y)
+
+
+def test_the_index_of_a_frame_without_a_fast_path_is_checked():
+    frame = pd.DataFrame({"a": [1.0, 2, 4, 3], "y": [1.0, 3, 2, 5]})
+    with pytest.raises(ValueError, match="same labels in another order"):
+        Ridge().fit(narwhals.from_native(frame[["a"]][::-1]), frame.y)
