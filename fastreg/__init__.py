@@ -1,10 +1,9 @@
 """Fused CPU kernels and scikit-learn estimators for logistic, softmax and linear regression."""
 
-__version__ = "0.3.0"
-
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ._version import __version__ as __version__
 from .descent import gradient_descent
 from .kernels._activations import log_sigmoid, log_softmax, sigmoid, softmax
 from .kernels._info import info

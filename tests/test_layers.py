@@ -1,6 +1,8 @@
-"""Imports run one way, in Python and in Cython, those inside functions included."""
+"""Imports run one way, in Python and in Cython, also inside functions and for annotations."""
 
 import re
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -25,12 +27,16 @@ LAYERS = [
     "models.selection",
     "inference",
 ]
-BASE = ["result", "__version__"]
+BASE = ["result", "_version"]
 MAY_IMPORT = {layer: [*BASE, *LAYERS[: i + 1]] for i, layer in enumerate(LAYERS)}
-MAY_IMPORT["result"] = BASE
+MAY_IMPORT |= dict.fromkeys(BASE, ())
 MAY_IMPORT["reference"] = [*BASE, "inputs", "reference"]  # so it cannot share a kernel's bug
 MAY_IMPORT["descent"] = [*BASE, "inputs", "kernels", "descent"]
 
+# Each annotates its functions with a class whose module imports it.
+MAY_ANNOTATE_BACKWARDS = ("fastreg.data.rows", "fastreg.inference.display")
+
+FOR_ANNOTATIONS = re.compile(r"^if TYPE_CHECKING:\n(    .*\n)+", re.MULTILINE)
 FROM_IMPORT = re.compile(r"^ *from ([\w.]+) c?import (\([^)]*|.*)", re.MULTILINE)
 PLAIN_IMPORT = re.compile(r"^ *c?import ([\w.]+)", re.MULTILINE)
 
@@ -41,24 +47,73 @@ def layer_of(name):
     return max(layers, key=len, default=name.removeprefix("fastreg."))
 
 
-def layers_imported(source, package):
+def names_imported(source, package):
     source = re.sub("#.*", "", source)
     names = PLAIN_IMPORT.findall(source)
     for module, members in FROM_IMPORT.findall(source):
         members = re.findall(r"(\w+)(?: as \w+)?", members)
         names += [f"{resolve_name(module, package)}.{member}" for member in members]
-    return {layer_of(name) for name in names if name.partition(".")[0] == "fastreg"}
+    return names
+
+
+def module_of(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+
+
+def imports_by_module():
+    """Absolute names. A module's source, stub and declarations count as one."""
+    found = defaultdict(set)
+    for path in SOURCES:
+        module, source = module_of(path), path.read_text(encoding="utf-8")
+        if module in MAY_ANNOTATE_BACKWARDS:
+            source = FOR_ANNOTATIONS.sub("", source)
+        found[module].update(names_imported(source, module.rpartition(".")[0]))
+    return found
 
 
 def test_no_file_imports_a_later_layer():
-    breaches = {}
-    for path in SOURCES:
-        parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
-        found = layers_imported(path.read_text(encoding="utf-8"), ".".join(parts[:-1]))
-        if later := found - {*MAY_IMPORT[layer_of(".".join(parts))]}:
-            breaches[str(path)] = later
+    breaches = {
+        (module, name)
+        for module, names in imports_by_module().items()
+        for name in names
+        if name.partition(".")[0] == "fastreg"
+        and layer_of(name) not in MAY_IMPORT[layer_of(module)]
+    }
     assert SOURCES
-    assert breaches == {}
+    assert breaches == set()
+
+
+def test_no_imports_form_a_cycle():
+    found = imports_by_module()
+    graph = {
+        module: {each for name in names for each in (name, name.rpartition(".")[0])}
+        & found.keys() - {module}
+        for module, names in found.items()
+    }
+    assert "fastreg.inputs.arrays" in graph["fastreg.kernels._arguments"]
+    TopologicalSorter(graph).prepare()  # its error lists the cycle
+
+
+def test_one_folder_imports_dask():
+    importers = {
+        module.rpartition(".")[0]
+        for module, names in imports_by_module().items()
+        if {name.partition(".")[0] for name in names} & {"dask", "distributed"}
+    }
+    assert importers == {"fastreg.data.dask"}
+
+
+def test_inputs_load_with_numpy_alone(run_python):
+    modules = [module for module in imports_by_module() if module.startswith("fastreg.inputs.")]
+    code = f"""
+        import sys
+        import numpy, threadpoolctl
+        before = set(sys.modules)
+        import {", ".join(modules)}
+        new = [name for name in set(sys.modules) - before if hasattr(sys.modules[name], "__file__")]
+        print(*{{name.partition(".")[0] for name in new}} - sys.stdlib_module_names - {{"numpy"}})
+    """
+    assert run_python(code) == "fastreg"
 
 
 @pytest.mark.parametrize(
@@ -75,4 +130,4 @@ def test_no_file_imports_a_later_layer():
     ],
 )
 def test_every_form_of_import_is_seen(source, layer):
-    assert layers_imported(source, "fastreg.data") == {layer}
+    assert set(map(layer_of, names_imported(source, "fastreg.data"))) == {layer}

@@ -4,8 +4,7 @@ from typing import Any
 
 import threadpoolctl
 
-from fastreg import __version__
-
+from .._version import __version__
 from . import _runtime
 
 

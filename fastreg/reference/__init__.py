@@ -7,6 +7,6 @@
 Nothing here is fused or blocked, so it cannot share a kernel's bug.
 """
 
-from fastreg.reference import graph, loops, vectorized
+from . import graph, loops, vectorized
 
 __all__ = ["graph", "loops", "vectorized"]
