@@ -12,9 +12,9 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from ..inputs.arrays import as_array
 from ..inputs.labels import encode_labels, label_column
+from ..inputs.locking import locked
 from ..inputs.numeric import Array
 from ..inputs.targets import read_targets
-from ..inputs.turns import in_turn
 from ..inputs.weights import read_sample_weight
 
 
@@ -24,7 +24,7 @@ def accuracy(classes: Array, y: Any, predicted: Array, sample_weight: Any) -> fl
         labels, weight = np.asarray(y), read_sample_weight(sample_weight, len(predicted))
         if labels.shape == (len(predicted),) and _are_among(labels, classes):
             return float(np.average(labels == predicted, weights=weight))
-    return float(in_turn(accuracy_score, y, predicted, sample_weight=sample_weight))
+    return float(locked(accuracy_score, y, predicted, sample_weight=sample_weight))
 
 
 def _as_numbers(sample_weight: Any) -> Array | None:
@@ -47,7 +47,7 @@ def r_squared(y: Any, predicted: Array, sample_weight: Any) -> float:
             spread = _sum_of_squares(targets - np.average(targets, weights=weight), weight)
             if len(targets) > 1 and 0 < spread < math.inf and residual < math.inf:
                 return 1 - residual / spread
-    return float(in_turn(r2_score, y, predicted, sample_weight=sample_weight))
+    return float(locked(r2_score, y, predicted, sample_weight=sample_weight))
 
 
 def _sum_of_squares(errors: Array, weight: Array | None) -> float:

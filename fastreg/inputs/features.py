@@ -13,8 +13,8 @@ from .arrays import as_array
 from .axes import AxisLabels, plain_labels
 from .frames import Columns, frame_columns, frame_values
 from .libraries import frame_library
+from .locking import locked
 from .numeric import REAL_TYPES
-from .turns import in_turn
 
 
 def read_features(X: Any, model: object = None) -> tuple[Any, list[str] | None, AxisLabels | None]:
@@ -33,7 +33,7 @@ def read_features(X: Any, model: object = None) -> tuple[Any, list[str] | None, 
 
         # SciPy's conversions crash on corrupt indices, so scikit-learn is shown only the shape.
         shown = X if type(X) is np.ndarray else np.broadcast_to(0.0, X.shape)
-        in_turn(check_array, shown, ensure_all_finite=False, estimator=model, input_name="X")
+        locked(check_array, shown, ensure_all_finite=False, estimator=model, input_name="X")
     return X if type(X) in (np.ndarray, Columns) else as_compressed(X, as_array), names, columns
 
 

@@ -12,8 +12,8 @@ from .arrays import has_masked_values
 from .axes import column_labels
 from .diagnose import check_finite
 from .libraries import is_instance
+from .locking import locked
 from .numeric import Array, is_narrow_real, without_runs
-from .turns import in_turn
 
 # Temporaries of this many rows stay in cache, yet outweigh the cost of a NumPy call.
 SLAB_ROWS = 1 << 15
@@ -60,7 +60,7 @@ def as_vector(y: Any) -> Any:
     """With scikit-learn's warning for a column, and its error for any other matrix."""
     from sklearn.utils import column_or_1d
 
-    return in_turn(column_or_1d, y, warn=True)
+    return locked(column_or_1d, y, warn=True)
 
 
 def encode_labels(y: Any) -> Labels:

@@ -35,7 +35,7 @@ class NotNumericError(TypeError, ValueError):
     """scikit-learn expects a TypeError for some such values, and a ValueError for others."""
 
 
-class Held(NamedTuple):
+class NonNumeric(NamedTuple):
     """What was found in place of numbers, and what to do about it."""
 
     what: str
@@ -45,21 +45,21 @@ class Held(NamedTuple):
 
 ENCODE = "one-hot encode it, as pandas.get_dummies and scikit-learn's OneHotEncoder do"
 CAST = "if its values are amounts, cast it to a numeric dtype"
-TEXT = Held("text", CAST, f"{ENCODE}, or drop it; {CAST}")
-CATEGORIES = Held("categorical values", CAST, f"{ENCODE}; {CAST}")
+TEXT = NonNumeric("text", CAST, f"{ENCODE}, or drop it; {CAST}")
+CATEGORIES = NonNumeric("categorical values", CAST, f"{ENCODE}; {CAST}")
 COUNT = "convert it to a number in a unit of your choice, such as days since a fixed date"
 SPLIT = "take its real part, or both parts as columns. Complex data not supported"
-COMPLEX = Held("complex values", SPLIT, SPLIT)
+COMPLEX = NonNumeric("complex values", SPLIT, SPLIT)
 
 
-def _times(dtype: object) -> Held:
-    return Held(f"dates or times ({dtype})", COUNT, COUNT)
+def _times(dtype: object) -> NonNumeric:
+    return NonNumeric(f"dates or times ({dtype})", COUNT, COUNT)
 
 
-def _refusal(name: str, label: Any, held: Held) -> NotNumericError:
+def _refusal(name: str, label: Any, found: NonNumeric) -> NotNumericError:
     place = "" if label is None else f" in column {label!r}"
-    remedy = held.remedy_for_X if name == "X" else held.remedy
-    return NotNumericError(f"{name} must hold numbers, got {held.what}{place}; {remedy}")
+    remedy = found.remedy_for_X if name == "X" else found.remedy
+    return NotNumericError(f"{name} must hold numbers, got {found.what}{place}; {remedy}")
 
 
 def is_real(dtype: object) -> bool:
@@ -80,7 +80,7 @@ def read_numpy(array: Array, name: str, label: Any = None) -> Array:
     if dtype.kind == "O":
         return _read_objects(array, name, label)
     known = dict.fromkeys("SUT", TEXT) | dict.fromkeys("Mm", _times(dtype)) | {"c": COMPLEX}
-    raise _refusal(name, label, known.get(dtype.kind, Held(f"dtype {dtype}")))
+    raise _refusal(name, label, known.get(dtype.kind, NonNumeric(f"dtype {dtype}")))
 
 
 def _read_objects(array: Array, name: str, label: Any) -> Array:
@@ -91,14 +91,16 @@ def _read_objects(array: Array, name: str, label: Any) -> Array:
         at, value = next(
             (at, value) for at, value in enumerate(array.flat) if type(value) in others
         )
-        raise _refusal(name, at % array.shape[1] if array.ndim == 2 else label, _held_in(value))
+        raise _refusal(name, at % array.shape[1] if array.ndim == 2 else label, _described(value))
     if kinds & missing:
         is_missing = np.fromiter((type(value) in missing for value in array.flat), bool)
         array = np.where(is_missing.reshape(array.shape), np.nan, array)
     try:
         return array.astype(np.float64)
     except (ValueError, OverflowError) as error:
-        raise _refusal(name, label, Held(f"a value that float64 cannot hold ({error})")) from error
+        raise _refusal(
+            name, label, NonNumeric(f"a value that float64 cannot hold ({error})")
+        ) from error
 
 
 def _is_number_type(kind: type) -> bool:
@@ -108,7 +110,7 @@ def _is_number_type(kind: type) -> bool:
     return is_decimal or issubclass(kind, numbers.Real)
 
 
-def _held_in(value: Any) -> Held:
+def _described(value: Any) -> NonNumeric:
     kind = type(value).__name__
     if isinstance(value, str | bytes):
         return TEXT
@@ -119,7 +121,7 @@ def _held_in(value: Any) -> Held:
         return COMPLEX
     # scikit-learn's checks look for "argument must be", "string" and "number".
     remedy = "each value of the argument must be neither a string nor an object, but a number"
-    return Held(f"a value of type {kind}", remedy, remedy)
+    return NonNumeric(f"a value of type {kind}", remedy, remedy)
 
 
 def read_pandas(column: Any, name: str, label: Any) -> Array:
@@ -138,7 +140,7 @@ def read_pandas(column: Any, name: str, label: Any) -> Array:
     if isinstance(dtype, pandas.CategoricalDtype):
         raise _refusal(name, label, CATEGORIES)
     is_time = isinstance(dtype, pandas.DatetimeTZDtype | pandas.PeriodDtype)
-    raise _refusal(name, label, _times(dtype) if is_time else Held(f"dtype {dtype}"))
+    raise _refusal(name, label, _times(dtype) if is_time else NonNumeric(f"dtype {dtype}"))
 
 
 def read_polars(column: Any, name: str, label: Any) -> Array:
@@ -150,7 +152,9 @@ def read_polars(column: Any, name: str, label: Any) -> Array:
     elif kind in ("Categorical", "Enum"):
         raise _refusal(name, label, CATEGORIES)
     elif kind not in POLARS_REALS and kind != "Object":
-        raise _refusal(name, label, _times(dtype) if dtype.is_temporal() else Held(f"type {dtype}"))
+        raise _refusal(
+            name, label, _times(dtype) if dtype.is_temporal() else NonNumeric(f"type {dtype}")
+        )
     return read_numpy(column.to_numpy(), name, label)
 
 
@@ -170,9 +174,9 @@ def read_arrow(column: Any, name: str, label: Any) -> Array:
     if not (is_plain or types.is_decimal(dtype) or types.is_null(dtype)):
         if types.is_dictionary(dtype):
             raise _refusal(name, label, CATEGORIES)
-        held = _times(dtype) if types.is_temporal(dtype) else Held(f"type {dtype}")
+        found = _times(dtype) if types.is_temporal(dtype) else NonNumeric(f"type {dtype}")
         raise _refusal(
-            name, label, TEXT if "string" in str(dtype) and not dtype.num_fields else held
+            name, label, TEXT if "string" in str(dtype) and not dtype.num_fields else found
         )
     column = without_runs(column)
     if column.null_count or not is_plain:

@@ -18,7 +18,7 @@ from ..blas import one_blas_thread
 from ..compressed import to_scipy
 from .order import UnpairedError, check_rows, is_frame
 
-HELD = "held"  # the name of the part that `Pairing.hold` makes
+ENCODED = "encoded"  # the name of the part that `Pairing.persist` makes
 
 
 class Piece(NamedTuple):
@@ -30,7 +30,7 @@ class Partition(NamedTuple):
     number: int
     pieces: dict[str, list[Piece]]  # of each argument, one below another; X is the first
     start: int = 0  # its first row among all, if that is known
-    seen: Any = None  # what the survey found out about it
+    metadata: Any = None  # what the scan found out about it
 
     @property
     def keys(self) -> list[Key]:
@@ -53,7 +53,7 @@ def assemble_and_work(
     by_key = dict(zip(partition.keys, blocks, strict=True))
     try:
         parts = _assemble(partition, by_key)
-        given = {name: part for name, part in parts.items() if name != HELD}
+        given = {name: part for name, part in parts.items() if name != ENCODED}
         check_rows(given, partition.start, shuffled_apart)
         with one_blas_thread():
             return work(parts)

@@ -14,7 +14,7 @@ from dask.typing import Key
 from fastreg.kernels._runtime import get_num_threads
 
 from ..caching import cached_property
-from .rounds import Combine, Job, Parcel, Tasks, block_task, leaf_tasks, new_name, tree_tasks
+from .rounds import Combine, Job, Payload, Tasks, block_task, leaf_tasks, new_name, tree_tasks
 from .sources import Sources
 
 if TYPE_CHECKING:
@@ -52,14 +52,16 @@ class Graph:
     ) -> Any:
         """One round. A job's result takes about `n_bytes`."""
         if self._cluster:
-            return self._cluster.reduce(Parcel(work), jobs, combine, n_bytes)
-        tasks, root = tree_tasks(leaf_tasks(Parcel(work), jobs), combine)
+            return self._cluster.reduce(Payload(work), jobs, combine, n_bytes)
+        tasks, root = tree_tasks(leaf_tasks(Payload(work), jobs), combine)
         return self._run_here(tasks, [root])[0].value
 
-    def hold(self, work: Callable[..., Any], jobs: Sequence[Job]) -> list[Key]:
+    def persist(self, work: Callable[..., Any], jobs: Sequence[Job]) -> list[Key]:
         """Keep each job's result beside its block of X, for as long as this graph lives."""
-        name, parcel = new_name("labels"), Parcel(work)
-        tasks: Tasks = {(name, i): block_task((name, i), parcel, job) for i, job in enumerate(jobs)}
+        name, payload = new_name("labels"), Payload(work)
+        tasks: Tasks = {
+            (name, i): block_task((name, i), payload, job) for i, job in enumerate(jobs)
+        }
         if not self._cluster:
             return list(map(self.sources.add_data, self._run_here(tasks, list(tasks))))
         self._cluster.keep(tasks)

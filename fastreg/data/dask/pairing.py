@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing
 
 from fastreg.inputs.libraries import is_dask
 
-from .assembly import HELD, Partition, Parts, Piece, Work, assemble_and_work
+from .assembly import ENCODED, Partition, Parts, Piece, Work, assemble_and_work
 from .graph import Graph
 from .order import UnpairedError, is_frame, length_of, shuffles_behind
 from .rounds import Combine
@@ -113,30 +113,30 @@ class Pairing:
         jobs = list(self.partitions.values())
         return self._graph.reduce(self._on_blocks(work, is_tentative), jobs, combine, n_bytes)
 
-    def survey(self, work: Work, combine: Combine) -> Any:
+    def scan(self, work: Work, combine: Combine) -> Any:
         """A first round, on the partitions that have rows. It also finds out whether the
         arguments' partitions match, and cuts them anew if they do not."""
-        on_rows, join = partial(_if_any_rows, work), partial(_combine_surveys, combine)
+        on_rows, join = partial(_if_any_rows, work), partial(_combine_scans, combine)
         result = self.reduce(on_rows, join, SMALL_RESULT, self._is_guess)
         if result is None:
             raise ValueError("X has no rows: all its partitions are empty")
         if not isinstance(result, UnpairedError):
             return result
         self._cut_to_match()
-        return self.survey(work, combine)
+        return self.scan(work, combine)
 
     @property
-    def is_held(self) -> bool:
+    def is_persisted(self) -> bool:
         """Whether X is in memory, here or on the workers."""
         keys = (key for each in self.partitions.values() for key in each.pieces["X"][0].keys)
-        return all(map(self._sources.is_held, keys))
+        return all(map(self._sources.is_persisted, keys))
 
-    def hold(self, work: Work) -> None:
+    def persist(self, work: Work) -> None:
         """Replace all arguments but X by the result of `work`, which is done once."""
-        keys = self._graph.hold(self._on_blocks(work), list(self.partitions.values()))
+        keys = self._graph.persist(self._on_blocks(work), list(self.partitions.values()))
         for (i, each), key in zip(self.partitions.items(), keys, strict=True):
             self.partitions[i] = each._replace(
-                pieces={"X": each.pieces["X"], HELD: [Piece((key,))]}
+                pieces={"X": each.pieces["X"], ENCODED: [Piece((key,))]}
             )
 
     def lazy_array(self, work: Work, no_rows: Any) -> Any:
@@ -175,7 +175,7 @@ def _if_any_rows(work: Work, parts: Parts) -> Any:
     return work(parts) if parts["X"].shape[0] else None
 
 
-def _combine_surveys(combine: Combine, first: Any, second: Any) -> Any:
+def _combine_scans(combine: Combine, first: Any, second: Any) -> Any:
     if second is None or isinstance(first, UnpairedError):
         return first
     return second if first is None or isinstance(second, UnpairedError) else combine(first, second)

@@ -69,11 +69,11 @@ def score_partitions(
     predictor = replace(predictor, columns=column_labels(X), n_threads=pairing.kernel_threads)
     scalar = scalar_weight(sample_weight)
     if predictor.classes is None:
-        errors = pairing.survey(partial(_errors, predictor, scalar), _join_errors)
+        errors = pairing.scan(partial(_errors, predictor, scalar), _join_errors)
         _check_total(errors.weight)
         return _r_squared(errors)
     count = partial(_hits, predictor, scalar, predictor.classes)
-    hits, total_weight = pairing.survey(count, add_each)
+    hits, total_weight = pairing.scan(count, add_each)
     _check_total(total_weight)
     return float(hits / total_weight)
 

@@ -33,7 +33,7 @@ class Job(Protocol):
         """Of the blocks. X's is the first."""
 
 
-class Parcel:
+class Payload:
     """A value whose arrays reach another process aligned and writable.
 
     Dask would leave them wherever they lie in its message. Within a process nothing is pickled,
@@ -63,12 +63,12 @@ def new_name(purpose: str) -> str:
     return f"fastreg-{purpose}-{uuid.uuid4().hex}"
 
 
-def block_task(key: Key, work: Parcel, job: Job) -> Task:
+def block_task(key: Key, work: Payload, job: Job) -> Task:
     """Makes a block for other tasks to read."""
     return Task(key, _apply, work, job, *map(TaskRef, job.keys))
 
 
-def leaf_tasks(work: Parcel | TaskRef, jobs: Sequence[Job]) -> Tasks:
+def leaf_tasks(work: Payload | TaskRef, jobs: Sequence[Job]) -> Tasks:
     name = new_name("partition")
     return {
         (name, i): Task((name, i), _leaf, work, job, *map(TaskRef, job.keys))
@@ -77,12 +77,12 @@ def leaf_tasks(work: Parcel | TaskRef, jobs: Sequence[Job]) -> Tasks:
 
 
 def tree_tasks(leaves: Tasks, combine: Combine) -> tuple[Tasks, Key]:
-    """With the key of the root, which gives a `Parcel`."""
-    tasks, name, parcel = dict(leaves), new_name("sum"), Parcel(combine)
+    """With the key of the root, which gives a `Payload`."""
+    tasks, name, payload = dict(leaves), new_name("sum"), Payload(combine)
 
     def join(*keys: Key) -> Key:
         key = name, len(tasks)
-        tasks[key] = Task(key, _branch, parcel, *map(TaskRef, keys))
+        tasks[key] = Task(key, _branch, payload, *map(TaskRef, keys))
         return key
 
     return tasks, _up_the_tree(list(leaves), join)
@@ -99,13 +99,13 @@ def _up_the_tree(level: list[Any], join: Callable[..., Any]) -> Any:
     return level[0]
 
 
-def _apply(work: Parcel, job: Job, *blocks: Any) -> Any:
+def _apply(work: Payload, job: Job, *blocks: Any) -> Any:
     return work.value(job, *blocks)
 
 
-def _leaf(work: Parcel, job: Job, *blocks: Any) -> Parcel:
-    return Parcel(work.value(job, *blocks))
+def _leaf(work: Payload, job: Job, *blocks: Any) -> Payload:
+    return Payload(work.value(job, *blocks))
 
 
-def _branch(combine: Parcel, *results: Parcel) -> Parcel:
-    return Parcel(combine_as_tree([each.value for each in results], combine.value))
+def _branch(combine: Payload, *results: Payload) -> Payload:
+    return Payload(combine_as_tree([each.value for each in results], combine.value))

@@ -13,7 +13,7 @@ from dask.task_spec import Alias, DataNode, GraphNode, TaskRef
 from dask.tokenize import tokenize
 from dask.typing import Key
 
-from .rounds import Job, Parcel, Tasks, block_task, new_name
+from .rounds import Job, Payload, Tasks, block_task, new_name
 
 Annotations = dict[str, dict[Key, Any]]  # such as "retries": its value for each task that has one
 Rows = list[tuple[Key, ...]]  # a collection's blocks: those side by side, from top to bottom
@@ -68,7 +68,7 @@ class Sources:
         self.data[key] = DataNode(key, data)
         return key
 
-    def is_held(self, key: Key) -> bool:
+    def is_persisted(self, key: Key) -> bool:
         """Whether the block is data, not a way to make it."""
         return key in self.futures or key in self.data
 
@@ -132,8 +132,8 @@ class Sources:
         blank = dask.array.empty((len(jobs), *columns), chunks=(1, *columns)).map_blocks(
             np.asarray, name=new_name("predict"), chunks=(lengths, *zip(columns)), meta=no_rows
         )
-        keys, parcel = block_keys(blank.__dask_keys__()), Parcel(work)
-        own = {key: block_task(key, parcel, job) for key, job in zip(keys, jobs, strict=True)}
+        keys, payload = block_keys(blank.__dask_keys__()), Payload(work)
+        own = {key: block_task(key, payload, job) for key, job in zip(keys, jobs, strict=True)}
         arrays, inputs, name = _merged(self._arrays), new_name("inputs"), blank.name
         rest = self.tasks | self.data | self.futures
         in_arrays = arrays.get_all_external_keys()

@@ -1,4 +1,4 @@
-"""Reads a fit's arguments by partitions: one round surveys them, and one draws a sample."""
+"""Reads a fit's arguments by partitions: one round scans them, and one draws a sample."""
 
 import math
 from functools import partial
@@ -9,11 +9,7 @@ from scipy.sparse import csr_array
 
 from fastreg.inputs._compressed import Csr, is_sparse
 from fastreg.inputs.axes import AxisLabels
-from fastreg.inputs.coding import (
-    Coding,
-    Reader,
-    count_outputs,
-)
+from fastreg.inputs.coding import Coding, Reader, count_outputs
 from fastreg.inputs.diagnose import check_matrix, check_weights
 from fastreg.inputs.features import read_features
 from fastreg.inputs.labels import Labels, as_vector, encode_labels
@@ -22,15 +18,8 @@ from fastreg.inputs.weights import class_totals
 
 from ..samples import Samples
 from ..training import Training
-from .arguments import (
-    fingerprint,
-    pair,
-    read_block,
-    read_weights,
-    row_of_zeros,
-    scalar_weight,
-)
-from .assembly import HELD, Parts
+from .arguments import fingerprint, pair, read_block, read_weights, row_of_zeros, scalar_weight
+from .assembly import ENCODED, Parts
 from .partitions import Partitions
 
 ROWS_CHANGED = (
@@ -39,8 +28,8 @@ ROWS_CHANGED = (
 )
 
 
-class Seen(NamedTuple):
-    """What the survey saw of one partition."""
+class Metadata(NamedTuple):
+    """What the scan finds out about one partition."""
 
     n_rows: int
     n_values: int
@@ -48,22 +37,22 @@ class Seen(NamedTuple):
     dtype: np.dtype[Any]
     is_sparse: bool
     has_weight: bool
-    fingerprint: int | None  # None for data that is held, and so cannot change
+    fingerprint: int | None  # None for data that is persisted, and so cannot change
 
 
-class Survey(NamedTuple):
-    partitions: dict[int, Seen]
+class Scan(NamedTuple):
+    partitions: dict[int, Metadata]
     classes: Array  # none for real targets
     totals: Array | None  # their tally
 
 
 class Reading(NamedTuple):
-    """How to read any partition. The survey has only the first fields, and finds the others."""
+    """How to read any partition. The scan has only the first fields, and finds the others."""
 
     reader: Reader
     columns: AxisLabels | None
     scalar_weight: Array | None
-    is_held: bool
+    is_persisted: bool
     n_threads: int
     dtype: Any = None
     is_sparse: bool = False
@@ -77,31 +66,31 @@ def read_partitions(
     _, names, columns = read_features(row_of_zeros(X))
     pairing = pair(X, n_threads, **others)
     scalar = scalar_weight(others["sample_weight"])
-    reading = Reading(reader, columns, scalar, pairing.is_held, pairing.kernel_threads)
-    survey = pairing.survey(partial(_survey, reading), _join)
-    seen: dict[int, Seen] = survey.partitions
-    n_features, y_shape = _common_shape(seen)
-    n_samples = sum(each.n_rows for each in seen.values())
-    if not any(each.has_weight for each in seen.values()):
+    reading = Reading(reader, columns, scalar, pairing.is_persisted, pairing.kernel_threads)
+    scan = pairing.scan(partial(_scan, reading), _join)
+    metadata: dict[int, Metadata] = scan.partitions
+    n_features, y_shape = _common_shape(metadata)
+    n_samples = sum(each.n_rows for each in metadata.values())
+    if not any(each.has_weight for each in metadata.values()):
         check_weights(np.zeros(1))
     if reader.is_classifier:
         y_shape = as_vector(np.zeros((1, *y_shape))).shape[1:]  # it warns here, not on each worker
-    coding = reader.settle(survey.classes, survey.totals, n_samples)
-    dtype = np.result_type(*{each.dtype for each in seen.values()})
-    any_sparse = any(each.is_sparse for each in seen.values())
+    coding = reader.settle(scan.classes, scan.totals, n_samples)
+    dtype = np.result_type(*{each.dtype for each in metadata.values()})
+    any_sparse = any(each.is_sparse for each in metadata.values())
     if any_sparse and dtype == np.float16:  # which SciPy lacks
         dtype = np.dtype(np.float32)
     reading = reading._replace(dtype=dtype, is_sparse=any_sparse, coding=coding)
 
-    pairing.partitions = {i: pairing.partitions[i]._replace(seen=seen[i]) for i in seen}
-    if reading.is_held:  # otherwise y is read anew with X, and so stays paired with it
-        pairing.hold(partial(_read_beside_X, reading))
-    n_present = len(survey.classes) if coding.is_present is None else int(coding.is_present.sum())
+    pairing.partitions = {i: pairing.partitions[i]._replace(metadata=metadata[i]) for i in metadata}
+    if reading.is_persisted:  # otherwise y is read anew with X, and so stays paired with it
+        pairing.persist(partial(_read_beside_X, reading))
+    n_present = len(scan.classes) if coding.is_present is None else int(coding.is_present.sum())
     rows = Partitions(
         pairing,
         partial(_read_samples, reading),
         n_samples,
-        sum(each.n_values for each in seen.values()),
+        sum(each.n_values for each in metadata.values()),
         n_threads,
         count_outputs(n_present) * (n_features + 1) if reader.is_classifier else 0,
     )
@@ -110,8 +99,8 @@ def read_partitions(
     )
 
 
-def _common_shape(seen: dict[int, Seen]) -> tuple[int, tuple[int, ...]]:
-    (first, ours), *others = seen.items()
+def _common_shape(metadata: dict[int, Metadata]) -> tuple[int, tuple[int, ...]]:
+    (first, ours), *others = metadata.items()
     for i, theirs in others:
         for name, one, other in zip("Xy", ours.shape, theirs.shape, strict=True):
             if one != other:
@@ -128,27 +117,27 @@ def _read_y(reading: Reading, y: Any) -> Labels:
     return reading.reader.read_y(y)
 
 
-def _survey(reading: Reading, parts: Parts) -> Survey:
+def _scan(reading: Reading, parts: Parts) -> Scan:
     X, labels = read_block(parts["X"], reading.columns), _read_y(reading, parts["y"])
     weight = read_weights(parts, reading.scalar_weight)
     if is_csr := isinstance(X, Csr):
         check_matrix(X)
     y_shape = getattr(parts["y"], "shape", labels.codes.shape)
-    seen = Seen(
+    metadata = Metadata(
         X.shape[0],
         int(X.indptr[-1]) if is_csr else math.prod(X.shape),  # the stored values
         (X.shape[1], y_shape[1:]),
         (X.values if is_csr else X).dtype,
         is_csr,
         weight is None or bool(weight.any()),
-        None if reading.is_held else fingerprint(X, labels.codes, parts),
+        None if reading.is_persisted else fingerprint(X, labels.codes, parts),
     )
-    return Survey(
-        {parts.partition.number: seen}, labels.classes, reading.reader.tally(labels, weight)
+    return Scan(
+        {parts.partition.number: metadata}, labels.classes, reading.reader.tally(labels, weight)
     )
 
 
-def _join(first: Survey, second: Survey) -> Survey:
+def _join(first: Scan, second: Scan) -> Scan:
     partitions = first.partitions | second.partitions
     if not len(first.classes):
         return first._replace(partitions=partitions)
@@ -157,9 +146,9 @@ def _join(first: Survey, second: Survey) -> Survey:
     is_mixed = len({"f" if each.dtype.kind in "biu" else each.dtype.kind for each in both}) > 1
     labels = encode_labels(np.concatenate(both, dtype=object if is_mixed else None))
     if first.totals is None or second.totals is None:
-        return Survey(partitions, labels.classes, None)
+        return Scan(partitions, labels.classes, None)
     totals = np.concatenate((first.totals, second.totals))
-    return Survey(partitions, labels.classes, class_totals(labels, totals))
+    return Scan(partitions, labels.classes, class_totals(labels, totals))
 
 
 def _read_beside_X(reading: Reading, parts: Parts, labels: Labels | None = None) -> tuple[Any, ...]:
@@ -171,15 +160,15 @@ def _read_beside_X(reading: Reading, parts: Parts, labels: Labels | None = None)
 
 
 def _read_samples(reading: Reading, parts: Parts) -> Samples:
-    seen: Seen = parts.partition.seen
-    if parts["X"].shape[0] != seen.n_rows:
+    metadata: Metadata = parts.partition.metadata
+    if parts["X"].shape[0] != metadata.n_rows:
         raise ValueError(ROWS_CHANGED)
     X, labels = read_block(parts["X"], reading.columns), None
-    if seen.fingerprint is not None:
+    if metadata.fingerprint is not None:
         labels = _read_y(reading, parts["y"])
-        if fingerprint(X, labels.codes, parts) != seen.fingerprint:
+        if fingerprint(X, labels.codes, parts) != metadata.fingerprint:
             raise ValueError(ROWS_CHANGED)
-    y, weight, offset, groups = parts.get(HELD) or _read_beside_X(reading, parts, labels)
+    y, weight, offset, groups = parts.get(ENCODED) or _read_beside_X(reading, parts, labels)
     if isinstance(X, Csr):
         X = X._replace(values=X.values.astype(reading.dtype, copy=False))
     elif reading.is_sparse or X.dtype != reading.dtype:

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from fastreg.fitting.trace import Trace
+from fastreg.inputs.locking import locked
 from fastreg.inputs.messages import naming_columns
-from fastreg.inputs.turns import in_turn
 
 from ..elastic_net import ElasticNet
 from ..parameters import MAX_ITER
@@ -99,7 +99,7 @@ lower_bounds, upper_bounds
         """As `ElasticNet.fit`, for one target. `groups`, one label a row, goes to the splitter."""
         training = self._read(X, y, sample_weight, offset, groups)
         if training.y_ndim > 1:
-            y, training = in_turn(column_or_1d, y, warn=True), training._replace(y_ndim=1)
+            y, training = locked(column_or_1d, y, warn=True), training._replace(y_ndim=1)
         models = self._plain_models(self.l1_ratio, "l1_ratio")
         splits = split_rows(self.cv, training, X, y, groups)
         grids = -np.sort(-penalty_grids(models, training, self.alphas, self.eps, "alphas"))

@@ -13,8 +13,8 @@ from fastreg.data.samples import Samples
 from fastreg.data.training import Training
 from fastreg.inputs.coding import Reader
 from fastreg.inputs.labels import Labels, is_missing_label, label_column
+from fastreg.inputs.locking import locked_splits
 from fastreg.inputs.numeric import Array
-from fastreg.inputs.turns import splits_in_turn
 
 DEFAULT_FOLDS = 5
 
@@ -45,7 +45,7 @@ def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Spli
         return Splits(cv, lambda: len(cv) if isinstance(cv, Sized) else None)
     splitter, data = check_cv(cv), indexable(X, y, groups)
     is_builtin = type(splitter).__module__.startswith("sklearn.")
-    pairs = splits_in_turn(splitter, *data) if is_builtin else splitter.split(*data)
+    pairs = locked_splits(splitter, *data) if is_builtin else splitter.split(*data)
     return Splits(pairs, partial(splitter.get_n_splits, *data))
 
 
@@ -79,7 +79,7 @@ def _default_splits(n_folds: int, training: Training, groups: Array | None) -> I
     elif training.n_classes:
         pairs = _stratified_group_splits(y, groups[kept], n_folds)
     else:
-        pairs = splits_in_turn(GroupKFold(n_folds), y, y, groups[kept])
+        pairs = locked_splits(GroupKFold(n_folds), y, y, groups[kept])
     return ((kept[train], kept[test]) for train, test in pairs)
 
 
@@ -103,7 +103,7 @@ def _stratified_group_splits(y: Array, groups: Array, n_folds: int) -> Iterator[
     warning."""
     rare = np.flatnonzero(np.bincount(y)[y] < n_folds)
     padded_y, padded_groups = (np.append(each, each[rare].repeat(n_folds)) for each in (y, groups))
-    for pair in splits_in_turn(StratifiedGroupKFold(n_folds), padded_y, padded_y, padded_groups):
+    for pair in locked_splits(StratifiedGroupKFold(n_folds), padded_y, padded_y, padded_groups):
         train, test = (rows[rows < len(y)] for rows in pair)
         yield train, test
 

@@ -17,8 +17,8 @@ from fastreg.fitting.trace import Trace
 from fastreg.inputs._compressed import Csr
 from fastreg.inputs.coding import codes_among
 from fastreg.inputs.labels import encode_labels
+from fastreg.inputs.locking import locked
 from fastreg.inputs.numeric import Array
-from fastreg.inputs.turns import in_turn
 from fastreg.inputs.weights import read_sample_weight
 from fastreg.kernels._sparse import take_rows
 
@@ -61,10 +61,10 @@ def apply_scorer(
     if not isinstance(scoring, str):
         return float(scorer(model, X, y, **keywords))
     if model._is_classifier:
-        return in_turn(_score_with_all_classes, scoring, scorer, model, X, y, keywords)
+        return locked(_score_with_all_classes, scoring, scorer, model, X, y, keywords)
     if scoring in NEED_TWO_ROWS and len(y) < 2:
         return math.nan
-    return float(in_turn(scorer, model, X, y, **keywords))
+    return float(locked(scorer, model, X, y, **keywords))
 
 
 def _score_with_all_classes(

@@ -1,8 +1,8 @@
 """Lets one thread at a time into scikit-learn's checks of arrays.
 
 They use `warnings.catch_warnings`, so two that overlap can leave a filter behind for the whole
-process. They mostly hold the GIL, so little is lost. A user's code must never run in a turn, as it
-might wait for another thread.
+process. They mostly hold the GIL, so little is lost. A user's code must never run under the lock:
+it might wait for another thread.
 """
 
 import os
@@ -24,12 +24,12 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-def in_turn(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
+def locked(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
     with _lock:
         return function(*args, **kwargs)
 
 
-def splits_in_turn(splitter: Any, X: Any, y: Any, groups: Any) -> Iterator[Any]:
-    pairs = in_turn(splitter.split, X, y, groups)
-    while pair := in_turn(next, pairs, None):
+def locked_splits(splitter: Any, X: Any, y: Any, groups: Any) -> Iterator[Any]:
+    pairs = locked(splitter.split, X, y, groups)
+    while pair := locked(next, pairs, None):
         yield pair
