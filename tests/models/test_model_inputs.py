@@ -150,3 +150,10 @@ def test_infinity_in_the_first_row_is_named(Model, fit_intercept):
     X[0, 2] = np.inf
     with pytest.raises(ValueError, match="infinity at row 0, column 2"):
         Model(fit_intercept=fit_intercept).fit(X, y)
+
+
+def test_a_column_whose_mean_overflows_when_squared_raises_without_a_warning():
+    X = np.random.default_rng(0).normal(size=(5000, 30))
+    X[:, 1] = 1e155 + 1e149 * X[:, 1]
+    with pytest.raises(ValueError, match="column 1 of X is too large"):
+        Ridge(standardize=True).fit(X, X[:, 0])
