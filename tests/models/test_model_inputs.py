@@ -9,7 +9,7 @@ import pytest
 from model_problems import assert_same_fit, each_model, problem
 from scipy import sparse
 
-from fastreg import LinearRegression, LogisticRegression
+from fastreg import ElasticNetCV, LinearRegression, LogisticRegression
 from fastreg.inputs.features import read_features
 
 NAMES = ["a", "b", "c", "d"]
@@ -152,8 +152,8 @@ def test_infinity_in_the_first_row_is_named(Model, fit_intercept):
         Model(fit_intercept=fit_intercept).fit(X, y)
 
 
-def test_a_column_whose_mean_overflows_when_squared_raises_without_a_warning():
-    X = np.random.default_rng(0).normal(size=(5000, 30))
-    X[:, 1] = 1e155 + 1e149 * X[:, 1]
+def test_a_column_whose_squares_overflow_raises_without_a_warning():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    X[:, 1] *= 1e200
     with pytest.raises(ValueError, match="column 1 of X is too large"):
-        Ridge(standardize=True).fit(X, X[:, 0])
+        ElasticNetCV().fit(X, X[:, 0])
