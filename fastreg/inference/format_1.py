@@ -1,15 +1,15 @@
 """Opens the summaries that fastreg 0.2 and 0.3 pickled, which name its internal classes.
 
-While a thread reads such a summary, each of those names gives it `Stored`, whether the class has
-since changed, moved or gone. So the classes are free to change, and nothing here follows them.
+A name that has gone gives `Stored`. A class that is still there only lends an empty instance, whose
+`__dict__` is read. So the classes may change, move or go, and nothing here follows them. Only one
+that `pickle` could no longer fill, such as a named tuple of another length, needs a new name.
 """
 
 import importlib
+import importlib.util
 import sys
-import threading
-import weakref
 from functools import partial
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +21,6 @@ from .profile import Profile, profile_at, profile_cost
 from .profile_cache import ProfileCache, changed_rows
 
 OLD_NAMES = {
-    "fastreg.inference.table": ["NullTest"],
     "fastreg.inference.profile": ["Profile"],
     "fastreg.solvers.firth_loss": ["PenalisedLoss", "Point"],
     "fastreg.solvers.whitened": ["Whitened"],
@@ -38,8 +37,6 @@ OLD_NAMES = {
     "fastreg.models.dask_training": ["Reading", "Seen", "_read_samples"],
 }
 
-_thread = threading.local()
-
 
 class Stored:
     """An old object: its attributes, or the fields of a named tuple."""
@@ -55,36 +52,29 @@ class Stored:
         return self._fields[place]
 
 
-class _OldModule(ModuleType):
-    def __getattribute__(self, name: str) -> Any:
-        is_old = name in OLD_NAMES[super().__getattribute__("__name__")]
-        is_reading = any(getattr(_thread, "unfinished", ()))
-        return Stored if is_old and is_reading else super().__getattribute__(name)
+def fill_old_names() -> None:
+    """It hides no name that is in use, so it need not know when a pickle is being read."""
+    for name, classes in OLD_NAMES.items():
+        if name not in sys.modules and importlib.util.find_spec(name) is None:
+            sys.modules[name] = ModuleType(name)
+        for each in classes:
+            vars(importlib.import_module(name)).setdefault(each, Stored)
 
 
-def start_reading(summary: object) -> None:
-    """`pickle` makes the empty summary, looks up the classes in its state, and then sets that."""
-    _thread.unfinished = ()  # the imports need the real classes
-    for name in OLD_NAMES:
-        try:
-            importlib.import_module(name).__class__ = _OldModule
-        except ModuleNotFoundError as error:
-            if str(error.name).startswith("fastreg."):  # and not Dask
-                sys.modules[name] = _OldModule(name)
-    _thread.unfinished = weakref.WeakSet([summary])  # so a load that fails ends the reading too
+def _attributes(stored: object) -> SimpleNamespace:
+    return SimpleNamespace(**vars(stored))
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     """The state of format 2, but with the rows of a Firth summary still at hand."""
-    _thread.unfinished = ()
-    profile, intervals, roots = state["_profile"], state.pop("_intervals"), state.get("statistic")
-    if profile:
-        cost = profile_cost(profile.rows.n_samples, len(state["terms"]), profile.is_searched)
-        fit_intercept, is_wanted = profile.objective.data.fit_intercept, state["notes"] == ""
+    intervals, roots = state.pop("_intervals"), state.get("statistic")
+    if state["_profile"] is not None:
+        profile = _attributes(state["_profile"])
+        rows, data = _attributes(profile.rows), _attributes(vars(profile.objective)["data"])
+        cost = profile_cost(rows.n_samples, len(state["terms"]), profile.is_searched)
+        fit_intercept, is_wanted = data.fit_intercept, state["notes"] == ""
         known = state["classes"], fit_intercept, state["coef"].copy(), is_wanted, state["deviance"]
-        state["_profile"] = ProfileCache(
-            partial(_rebuilt, profile.rows, *known), cost, roots, intervals
-        )
+        state["_profile"] = ProfileCache(partial(_rebuilt, rows, *known), cost, roots, intervals)
     return state
 
 

@@ -31,6 +31,7 @@ class NullTest(NamedTuple):
 
 
 NullTest.__module__ = "fastreg"  # pickles name the public path
+format_1.fill_old_names()  # a pickle names `Summary` before any of them
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -205,15 +206,6 @@ class Summary:
 
     def __deepcopy__(self, memo: Any) -> Self:
         return replace(self, **deepcopy(self._fields(), memo))
-
-    def __new__(cls, version: int = 1, **given: Any) -> Self:
-        summary = super().__new__(cls)
-        if version == 1 and not given:  # only a pickle of that format passes nothing
-            format_1.start_reading(summary)
-        return summary
-
-    def __getnewargs__(self) -> tuple[int]:
-        return (FORMAT_VERSION,)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._fields() | {

@@ -5,7 +5,6 @@ import gzip
 import io
 import pickle
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
@@ -14,6 +13,7 @@ import pytest
 from inference_problems import assert_close, problem, table_of
 
 import fastreg
+from fastreg.inference.format_1 import Stored, fill_old_names
 
 each_estimate = pytest.mark.parametrize("family", ["linear", "logistic", "softmax", "firth"])
 
@@ -82,7 +82,7 @@ def test_a_large_table_starts_no_long_profile(monkeypatch):
 
 def test_a_later_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(sys.modules[fastreg.Summary.__new__.__module__], "FORMAT_VERSION", 99)
+        patch.setattr("fastreg.inference.table.FORMAT_VERSION", 99)
         data = pickle.dumps(table_of("linear", *problem("linear")))
     with pytest.raises(ValueError, match=r"format 99.*upgrade fastreg"):
         pickle.loads(data)
@@ -134,30 +134,42 @@ def test_old_summaries_need_none_of_the_classes_that_they_name(fate, monkeypatch
     data = stored("summaries_0.3.0")
     internal = [each for each in names_in(data) if each[1] not in fastreg.__all__]
     assert len(internal) == 9
-    pickle.loads(data)  # which puts stand-ins in the place of modules that have gone
+
+    class Changed(Stored):
+        rows = data = n_samples = X = property()
+
     with monkeypatch.context() as patch:
         for module, name in internal:
             if fate == "module gone":
-                patch.setitem(sys.modules, module, None)
+                patch.delitem(sys.modules, module, raising=False)
+                patch.setattr("importlib.util.find_spec", lambda name: None)
             elif fate == "class gone":
-                patch.delattr(sys.modules[module], name, raising=False)
-            else:
-                patch.setattr(sys.modules[module], name, range, raising=False)
+                patch.delattr(sys.modules[module], name)
+            elif getattr(sys.modules[module], name) is not Stored:
+                patch.setattr(sys.modules[module], name, Changed)
+        fill_old_names()
         cases = pickle.loads(data)
     assert_whole(cases)
 
 
-def test_reading_an_old_summary_disturbs_no_other_thread_and_ends_with_a_failure():
-    data, rows = stored("summaries_0.3.0"), fastreg.data.samples.Samples
-    seen = []
+def test_a_null_test_beside_an_old_summary_opens():
+    """`pickle` looks a class up once, and keeps it for the rest of the file."""
+    first, again = pickle.loads(stored("null_tests_0.3.0"))
+    assert isinstance(again, fastreg.NullTest)
+    assert again.p_value == first.null_test.p_value
 
-    class Watching(pickle.Unpickler):
-        def find_class(self, module, name):
-            if name == "Samples":
-                seen.append(pool.submit(lambda: fastreg.data.samples.Samples).result())
-                raise EOFError
-            return super().find_class(module, name)
 
-    with ThreadPoolExecutor(1) as pool, pytest.raises(EOFError):
-        Watching(io.BytesIO(data)).load()
-    assert seen == [rows] == [fastreg.data.samples.Samples]
+def test_a_failed_load_leaves_the_classes_as_they_were(run_python, tmp_path):
+    data, path = stored("summaries_0.3.0"), tmp_path / "cut"
+    path.write_bytes(data[: data.index(b"Samples") + 20])
+    code = f"""
+        import joblib, numpy as np, scipy.sparse, fastreg
+        try:
+            joblib.load({str(path)!r})
+        except Exception as error:
+            kept = error  # and with it the unfinished summary, as in a notebook
+        X = scipy.sparse.random_array((60, 3), density=0.5, rng=0, format="csr")
+        search = fastreg.LogisticRegressionCV(Cs=[1.0], scoring="neg_brier_score")
+        print(kept is not None, search.fit(X, np.arange(60) % 2).C_)
+    """
+    assert run_python(code) == "True 1.0"
