@@ -18,16 +18,24 @@ from .whitened import projected
 
 # A step takes rows x parameters² products for each start. These trade time for missed minima.
 ROWS_PER_PARAMETER, STEP_PRODUCTS, FEWEST_STARTS, MOST_STARTS = 40, 3e6, 8, 64
+# Rows that one minimum saturates can hold up another, so up to this many are copied if that costs
+# no start.
+AMPLE_ROWS = 600
 # A start is a multiple of the known minimum within these, plus up to this many standard errors.
-SCALES, SPREAD = (0.5, 4.0), 4.0
+SCALES, SPREAD = (0.5, 4.0), 8.0
 # A start is given up once its step promises less than this share of its lead on the lowest.
 HOPELESS_SHARE = 0.01
 MAX_STEPS, DISTINCT_VALUES = 60, 1e-6
 
 
+def _count_rows(size: int) -> int:
+    affordable = int(STEP_PRODUCTS / max(MOST_STARTS * size**2, 1))
+    return max(ROWS_PER_PARAMETER * size, min(affordable, AMPLE_ROWS))
+
+
 def count_starts(n_samples: int, size: int) -> int:
     """0 for too many parameters."""
-    products = max(min(n_samples, ROWS_PER_PARAMETER * size) * size**2, 1)
+    products = max(min(n_samples, _count_rows(size)) * size**2, 1)
     n_starts = min(int(STEP_PRODUCTS / products), MOST_STARTS)
     return n_starts if n_starts >= FEWEST_STARTS else 0
 
@@ -76,7 +84,7 @@ class _Nearby:
             table = np.vstack(tables)
             scores, weight, spread = table[:, 0], table[:, 2], table[:, 3:]
             leverage = weight * expit(scores) * expit(-scores) * np.vecdot(spread, spread)
-            return table[np.argsort(-leverage, kind="stable")[: ROWS_PER_PARAMETER * size]]
+            return table[np.argsort(-leverage, kind="stable")[: _count_rows(size)]]
 
         def of_block(block: Samples) -> Array:
             weight = np.ones(block.n_samples) if block.weight is None else block.weight

@@ -194,6 +194,22 @@ def test_an_end_follows_the_highest_maximum_of_its_constrained_fit():
     assert_close(ratio, scipy.stats.chi2.ppf(0.95, 1), 1e-6)
 
 
+@pytest.mark.parametrize(("seed", "n_samples", "shift"), [(16, 400, 3.6), (4, 100, 3)])
+def test_an_end_reaches_a_distant_maximum(seed, n_samples, shift):
+    """One rests on rows that the nearer maximum saturates, and one lies many errors away."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(n_samples, 3 + seed % 2)), rng.random(n_samples) < 0.35
+    X[y] += shift
+    table, data = table_of("firth", X, y), (np.column_stack((np.ones(n_samples), X)), y, 0)
+    end, slopes = table.conf_int()[0, 0], rng.dirichlet(np.ones(X.shape[1]), 20)
+    with np.errstate(all="ignore"):
+        values = [
+            least_with({0: end}, end * np.append(1, -2 * each / shift), *data) for each in slopes
+        ]
+    ratio = 2 * (np.nanmin(values) + table.penalized_log_likelihood)
+    assert_close(ratio, scipy.stats.chi2.ppf(0.95, 1), 1e-6)
+
+
 @each_format
 def test_the_search_finds_the_rows_that_matter_among_many(held_as):
     X, y = (each[:100] for each in load_iris(return_X_y=True))
