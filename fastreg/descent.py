@@ -16,6 +16,7 @@ import numpy as np
 from .inputs._compressed import is_sparse
 from .inputs.arrays import as_array, read_matrix
 from .inputs.axes import check_kernel_labels
+from .inputs.isolation import ignoring_float_errors
 from .kernels._sparse import as_matrix, take_rows
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ def gradient_descent(
     return DescentResult(path.w, path.b, np.array(path.losses[:-1], np.float64))
 
 
-@np.errstate(over="ignore", invalid="ignore")  # reported below, with the cause
+@ignoring_float_errors  # they are reported below, with the cause
 def _descend(
     evaluate: LossFunction,
     w: NDArray[Any],

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..inputs.isolation import ignoring_float_errors
 from ..inputs.numeric import Array
 
 # A score still rises at the grid's edge if its last decade gains this share of its whole range.
@@ -24,12 +25,12 @@ def scored_folds(scores: Array) -> Array:
     return np.asarray(~np.isnan(scores).all(axis=(1, 2)))
 
 
+@ignoring_float_errors  # a score may be infinite
 def mean_and_error(scores: Array) -> tuple[Array, Array]:
     """The mean over the folds that have a score, and its standard error; 0 for a single fold."""
     scores = scores[scored_folds(scores)]
-    with np.errstate(invalid="ignore"):  # a score may be infinite
-        deviation = scores.std(axis=0, ddof=len(scores) > 1)
-        return scores.mean(axis=0), deviation / np.sqrt(len(scores))
+    deviation = scores.std(axis=0, ddof=len(scores) > 1)
+    return scores.mean(axis=0), deviation / np.sqrt(len(scores))
 
 
 def choose(

@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
+from ..inputs.isolation import isolated
 from ..models.logistic import LogisticRegression
 from ..models.training import read_training
 from .profile import Profile, profile_at, profile_cost
@@ -78,6 +79,7 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
+@isolated
 def _rebuilt(
     rows: Any, classes: Any, fit_intercept: bool, coef: Any, is_wanted: Any, deviance: float
 ) -> Profile:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..data.blas import one_blas_thread
 from ..data.rows import Array, Rows
+from ..inputs.isolation import ignoring_float_errors
 from ..solvers.centring import split, uncentred_basis
 from ..solvers.firth import Constraints, Minimum, lowest, may_have_other_minima, minimise
 from ..solvers.firth_loss import PenalisedLoss, Point
@@ -29,10 +30,11 @@ def profile_cost(n_samples: int, size: int, is_searched: bool) -> float:
     return max(n_samples * size**3 / QUICK_PRODUCTS, (size / largest) ** 2)
 
 
+@ignoring_float_errors
 def profile_at(rows: Rows, fit_intercept: bool, coef: Array, is_wanted: Array) -> "Profile":
     """From a summary's `coef`."""
     model = split(np.roll(coef, -fit_intercept)[None], rows.n_features)
-    with one_blas_thread(), np.errstate(all="ignore"):
+    with one_blas_thread():
         return Profile(*firth_optimum(PenalisedLoss(rows, fit_intercept), model)[1:], is_wanted)
 
 
@@ -59,18 +61,20 @@ class Profile:
         slopes = slope_directions(self.objective.whitened.coordinates, 1, constant)
         return self._root_at_zero(slopes) ** 2 if len(slopes) else 0.0
 
+    @ignoring_float_errors
     def signed_roots(self) -> Array:
         """Of each parameter's likelihood ratio against 0, which compare to a standard normal."""
         roots = np.full(len(self.parameters), np.nan)
-        with one_blas_thread(), np.errstate(all="ignore"):
+        with one_blas_thread():
             for j in self.wanted:
                 row = self.parameters[j]
                 roots[j] = np.copysign(self._root_at_zero(row[None]), row @ self.optimum.theta)
         return roots
 
+    @ignoring_float_errors
     def intervals(self, quantile: float) -> Array:
         ends = np.full((len(self.parameters), 2), np.nan)
-        with one_blas_thread(), np.errstate(all="ignore"):
+        with one_blas_thread():
             for j in self.wanted:
                 row = self.parameters[j]
                 ends[j] = -self._end(-row, quantile), self._end(row, quantile)

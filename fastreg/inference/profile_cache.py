@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..data.rows import Array, Rows
+from ..inputs.isolation import ignoring_float_errors
 from ..inputs.messages import warn
 from ..solvers.settings import Model
 from .display import PRINTED_LEVEL
@@ -43,6 +44,7 @@ def while_unchanged(profile: Profile, model: Model) -> Callable[[], Profile]:
     """For a profile whose rows may be the caller's."""
     recorded = _fingerprint(profile.rows, model)
 
+    @ignoring_float_errors
     def checked() -> Profile:
         try:
             found = _fingerprint(profile.rows, model)

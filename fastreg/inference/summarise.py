@@ -11,7 +11,9 @@ from ..data.rows import Array, Rows
 from ..data.training import Training
 from ..fitting.absent_classes import narrow_bounds, narrow_model
 from ..inputs.axes import check_column_order, check_row_order
-from ..inputs.messages import naming_columns
+from ..inputs.isolation import isolated
+from ..inputs.messages import feature_titles, naming_columns
+from ..models.base import FITTED_COLUMNS
 from ..models.training import read_training
 from ..solvers.firth import fit_firth
 from ..solvers.firth_loss import PenalisedLoss
@@ -38,6 +40,7 @@ class Options(NamedTuple):
     names: list[str] | None  # that a pipeline gives to the columns
 
 
+@isolated
 def summary(
     model: Any,
     X: Any,
@@ -87,7 +90,7 @@ def _summarise(
     weight_type, cov_type, reference, profile, given_names = options
     classes, groups = getattr(model, "classes_", None), read_groups(groups, X)
     training = read_training(model, X, y, sample_weight, offset, classes=classes, groups=groups)
-    check_column_order(X, model._column_labels, "X", "the columns that the model was fitted on")
+    check_column_order(X, model._column_labels, "X", FITTED_COLUMNS)
     same_data.check_shapes(model, training)
     same_data.check_classes(model, training)
     refusals.check_present_classes(training, reference)
@@ -136,7 +139,7 @@ def _summarise(
         if firth and profile:
             cache = ProfileCache(while_unchanged(firth, optimum.model), firth.cost)
 
-    names = names or [f"x{j}" for j in range(rows.n_features)]
+    names = names or feature_titles(model._column_labels or training.columns, rows.n_features)
     return Summary(
         terms=["intercept"] * fit_intercept + names,
         classes=None if classes is None else classes.copy(),

@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from ..data.caching import cached_property
 from ..data.rows import Array
+from ..inputs.isolation import ignoring_float_errors
 from ..models.pickling import FORMAT_KEY
 from . import format_1
 from .display import COLLINEAR, SEPARATED, as_html, as_text, labels_of
@@ -70,13 +71,13 @@ class Summary:
         return np.sqrt(np.maximum(self.covariance.diagonal(), 0)).reshape(self.coef.shape)
 
     @cached_property
+    @ignoring_float_errors
     def statistic(self) -> Array:
         """t or z; for Firth the signed root of the penalised likelihood ratio."""
         if self._profile:
             return self._profile.signed_roots()
-        with np.errstate(divide="ignore", invalid="ignore"):
-            is_exactly_zero = (self.coef == 0) & (self.std_err == 0)
-            return np.where(is_exactly_zero, 0.0, self.coef / self.std_err)
+        is_exactly_zero = (self.coef == 0) & (self.std_err == 0)
+        return np.where(is_exactly_zero, 0.0, self.coef / self.std_err)
 
     @cached_property
     def p_value(self) -> Array:
@@ -101,12 +102,12 @@ class Summary:
         return np.where(np.isin(self.notes, [COLLINEAR, SEPARATED]), np.nan, self.coef)
 
     @property
+    @ignoring_float_errors
     def odds_ratio(self) -> Array:
         """exp(coef), and NaN for a coefficient of arbitrary size."""
         if self.classes is None:
             raise AttributeError("A least-squares summary has no odds_ratio")
-        with np.errstate(over="ignore"):
-            return np.asarray(np.exp(self._meaningful_coef))
+        return np.asarray(np.exp(self._meaningful_coef))
 
     @property
     def _is_sampled(self) -> bool:

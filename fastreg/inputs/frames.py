@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .isolation import ignoring_float_errors
 from .libraries import frame_library, is_instance
+from .locking import locked
 from .numeric import POLARS_REALS, Reader, is_real, read_arrow, read_pandas, read_polars
 
 # With fewer rows, asking a frame for each column takes longer than copying them all.
@@ -104,24 +106,32 @@ def _pandas_values(X: Any, name: str) -> Any:
     n_rows, n_columns = X.shape
     values = None
     if n_columns > 1 and n_rows * n_columns <= FEW_CELLS:
-        with np.errstate(invalid="ignore"):  # pandas may cast a missing category to an integer
-            values = X.to_numpy()
+        values = locked(_to_numpy, X)
         # pandas makes its views read-only, and one view of several columns is of their own dtype.
         if not values.flags.writeable and is_real(values.dtype):
             return values
-    dtypes = set(X.dtypes.tolist())
+    dtypes = locked(lambda: set(X.dtypes.tolist()))
     if dtypes and all(map(is_real, dtypes)):
         if values is not None and values.dtype.kind == "f":
             return values
         if n_rows < SEPARATE_ROWS or (len(dtypes) == 1 and _is_one_block(X)):
             return X.to_numpy(np.result_type(*dtypes))
     elif dtypes and all(map(_is_sparse_about_0, dtypes)):
-        if len(dtypes) > 1:  # left alone, bools make objects
-            common = np.result_type(*(dtype.subtype for dtype in dtypes))
-            X = X.astype(sys.modules["pandas"].SparseDtype(common, common.type(0).item()))
-        return X.sparse.to_coo()
+        return locked(_to_coo, X, dtypes)
     columns = zip(X.columns.tolist(), (column for _, column in X.items()), strict=True)
     return _gathered(columns, read_pandas, name, n_rows)
+
+
+@ignoring_float_errors  # pandas may cast a missing category to an integer
+def _to_numpy(X: Any) -> Any:
+    return X.to_numpy()
+
+
+def _to_coo(X: Any, dtypes: set[Any]) -> Any:
+    if len(dtypes) > 1:  # left alone, bools make objects
+        common = np.result_type(*(dtype.subtype for dtype in dtypes))
+        X = X.astype(sys.modules["pandas"].SparseDtype(common, common.type(0).item()))
+    return X.sparse.to_coo()
 
 
 def _is_sparse_about_0(dtype: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Lets one thread at a time into scikit-learn's checks of arrays.
+"""Lets one thread at a time into scikit-learn's checks of arrays, and pandas' of dtypes.
 
 They use `warnings.catch_warnings`, so two that overlap can leave a filter behind for the whole
 process. They mostly hold the GIL, so little is lost. A user's code must never run under the lock:
@@ -7,6 +7,7 @@ it might wait for another thread.
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -26,7 +27,12 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 def locked(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
     with _lock:
-        return function(*args, **kwargs)
+        filters = warnings.filters  # `catch_warnings` changes only a copy
+        try:
+            return function(*args, **kwargs)
+        except KeyboardInterrupt:  # which may have skipped its end
+            warnings.filters = filters
+            raise
 
 
 def locked_splits(splitter: Any, X: Any, y: Any, groups: Any) -> Iterator[Any]:

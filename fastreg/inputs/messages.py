@@ -21,6 +21,13 @@ def column_title(position: int, labels: AxisLabels | None = None) -> str:
     return f"column {labels[position] if labels else int(position)!r}"
 
 
+def feature_titles(labels: AxisLabels | None, n_features: int) -> list[str]:
+    """For tables and plots. pandas numbers the columns that have no labels."""
+    if labels is None or labels == list(range(n_features)):
+        return [f"x{j}" for j in range(n_features)]
+    return list(map(str, labels))
+
+
 class ColumnError(ValueError):
     """Its message holds `column_title(position)`, for a column of the argument so named."""
 

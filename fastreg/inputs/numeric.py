@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .libraries import is_instance
+from .locking import locked
 
 Array = NDArray[Any]
 Reader = Callable[[Any, str, Any], Array]
@@ -134,7 +135,7 @@ def read_pandas(column: Any, name: str, label: Any) -> Array:
     if isinstance(dtype, pandas.StringDtype):
         raise _refusal(name, label, TEXT)
     if isinstance(values, (*nullable, arrays.SparseArray, arrays.NumpyExtensionArray)):
-        return read_numpy(np.asarray(values), name, label)
+        return read_numpy(locked(np.asarray, values), name, label)
     if isinstance(dtype, pandas.ArrowDtype):
         return read_arrow(sys.modules["pyarrow"].array(values), name, label)
     if isinstance(dtype, pandas.CategoricalDtype):

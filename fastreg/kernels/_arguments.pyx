@@ -26,11 +26,14 @@ import numpy as np
 from ..inputs import arrays
 from ..inputs import diagnose as _diagnose
 from ..inputs._compressed import Csc
+from ..inputs.isolation import ignoring_float_errors
 from ..inputs.frames import Columns
 from ._runtime import ROW_SUM_TOLERANCE
 from ._sparse import by_rows
 
 cnp.import_array()
+
+cdef object quiet_array = ignoring_float_errors(np.array)  # the pass will meet any infinity
 
 # Class indices are compared as float32, which counts exactly up to here.
 cdef Py_ssize_t MAX_CLASSES = 2 ** 24
@@ -70,8 +73,7 @@ cdef inline tuple shape_of(object array):
 cdef cnp.ndarray contiguous(cnp.ndarray array, int dtype):
     if cnp.PyArray_TYPE(array) == dtype and cnp.PyArray_ISCARRAY_RO(array):
         return array
-    with np.errstate(over="ignore"):  # the pass will meet the infinity
-        return np.array(array, dtype=cnp.PyArray_DescrFromType(dtype), order="C")
+    return quiet_array(array, dtype=cnp.PyArray_DescrFromType(dtype), order="C")
 
 
 cdef inline fr_indices indices_of(cnp.ndarray array) noexcept:

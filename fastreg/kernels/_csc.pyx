@@ -14,6 +14,7 @@ from ._passes cimport GRADIENT, SCORES, Y_TIMES_X, Gradient, prediction_pass, su
 import numpy as np
 
 from ..inputs._compressed import Csr
+from ..inputs.isolation import ignoring_float_errors
 
 cnp.import_array()
 
@@ -48,8 +49,7 @@ cdef Arguments with_scores_as_offset(Arguments given, int dtype, n_threads):
         return None
     offset = scores.T if given.has_rows else scores[0]
     if given.offset is not None:
-        with np.errstate(all="ignore"):
-            offset += given.offset
+        ignoring_float_errors(np.add)(offset, given.offset, out=offset)
         if not np.isfinite(offset).all():
             return None
     cdef Arguments reduced = model_arguments(

@@ -26,6 +26,7 @@ import numpy as np
 from fastreg.result import LossGrad
 
 from ..inputs.axes import check_kernel_labels
+from ..inputs.isolation import ignoring_float_errors
 from ..inputs.messages import ColumnError
 
 
@@ -174,8 +175,10 @@ cdef double redo_with_more_range(
     sum_pass(&arguments.problem, arguments.loss, GRADIENT, mean, &out, n_threads)
     if mean:
         factor = 1
-    with np.errstate(all="ignore"):
-        dw[...], db[...], out.loss = wide_dw / factor, wide_db / factor, out.loss / factor
+    divide = ignoring_float_errors(np.divide)
+    divide(wide_dw, factor, out=dw)
+    divide(wide_db, factor, out=db)
+    out.loss /= factor
     if not (isfinite(out.loss) and np.isfinite(dw).all() and np.isfinite(db).all()):
         raise ValueError(OVERFLOW.format(dw.dtype))
     return out.loss

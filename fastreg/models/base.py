@@ -12,6 +12,7 @@ from ..fitting.absent_classes import excluding_absent, narrow_bounds
 from ..inputs.axes import AxisLabels, check_column_order, check_row_order, match_columns
 from ..inputs.coding import output_labels
 from ..inputs.features import read_features
+from ..inputs.isolation import isolated
 from ..inputs.libraries import any_dask, is_dask
 from ..inputs.messages import ColumnError
 from ..inputs.numeric import Array
@@ -180,6 +181,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
         raise NotImplementedError
 
+    @isolated
     def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
         check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
         if any_dask(X, y, sample_weight, offset):

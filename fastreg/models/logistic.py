@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import Interval
 from ..data.rows import Rows
 from ..fitting.record import record_of
 from ..fitting.solving import solve
+from ..inputs.isolation import isolated
 from ..inputs.messages import naming_columns
 from ..inputs.weights import ClassWeight
 from .classifier import LinearClassifier
@@ -102,6 +103,7 @@ class LogisticRegression(LinearClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
+    @isolated
     @naming_columns
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit to X, of shape (n_samples, n_features), and one label a row.

@@ -11,6 +11,7 @@ from ..data.metrics import r_squared
 from ..data.training import Training
 from ..fitting.record import record_of
 from ..fitting.solving import fit_each_strength, needs_solver, solve
+from ..inputs.isolation import isolated
 from ..inputs.messages import naming_columns
 from ..inputs.numeric import Array
 from ..solvers.settings import Fit
@@ -59,6 +60,7 @@ class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc
         """One for all targets, or one for each."""
         raise NotImplementedError
 
+    @isolated
     @naming_columns
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit to X, (n_samples, n_features), and y, (n_samples,) or (n_samples, n_targets).

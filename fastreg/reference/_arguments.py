@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastreg.inputs.arrays import as_array, read_matrix
 from fastreg.inputs.axes import check_kernel_labels
+from fastreg.inputs.isolation import ignoring_float_errors
 from fastreg.inputs.messages import ColumnError, naming_columns
 from fastreg.result import LossGrad
 
@@ -24,7 +25,7 @@ ROW_SUM_TOLERANCE = 2**-7
 
 def public(function: Function) -> Function:
     """Errors name a frame's columns. Underflow is expected, and `finish` refuses any overflow."""
-    return cast(Function, naming_columns(np.errstate(all="ignore")(function)))
+    return cast(Function, naming_columns(ignoring_float_errors(function)))
 
 
 class Problem(NamedTuple):

@@ -1,17 +1,24 @@
 """A fit leaves the process as it found it, under threads, fork and Ctrl-C too."""
 
+import contextvars
 import os
+import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
+import sklearn
 from threadpoolctl import ThreadpoolController
 
 import fastreg
 from fastreg.data.blas import one_blas_thread
 from fastreg.data.caching import cached_property
 from fastreg.data.samples import Samples
+from fastreg.inputs import locking
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -151,3 +158,108 @@ def test_threads_may_pass_over_the_same_rows():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(gram, coefs * 10)) == list(map(gram, coefs)) * 10
+
+
+def public_calls():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(90, 2)), columns=["a", "b"])
+    y = X.a > rng.logistic(size=90)
+    ridge, search = fastreg.Ridge().fit(X, y), fastreg.LogisticRegressionCV(Cs=1, scoring="f1")
+    plain, firth = (fastreg.LogisticRegression(C=np.inf, firth=each) for each in (False, True))
+    tables = [fastreg.summary(model.fit(X, y), X, y) for model in (plain, firth)]
+    csc, w = scipy.sparse.csc_array(X.to_numpy()), np.ones(2, np.float32)
+    return [
+        lambda: fastreg.Lasso(0.1).fit(X, y),
+        lambda: fastreg.LogisticRegression(class_weight="balanced").fit(X, y),
+        lambda: fastreg.ElasticNetCV(alphas=[0.1], scoring="r2").fit(X, y),
+        lambda: search.fit(X, y).score(X, y),
+        lambda: fastreg.regularization_path(ridge, X, y, penalties=2),
+        lambda: (ridge.predict(X), ridge.score(X, y)),
+        lambda: fastreg.summary(plain, X, y),
+        lambda: [table.to_frame() for table in tables],
+        lambda: fastreg.logistic_loss_grad(X, y, w, 0.0),
+        lambda: fastreg.logistic_loss_grad(csc, y, w, 0.0, offset=np.ones(90)),
+        lambda: fastreg.reference.vectorized.logistic_loss_grad(X, y, w, 0.0),
+        lambda: fastreg.gradient_descent(
+            fastreg.logistic_loss_grad, X, y, w, 0.0, learning_rate=0.1, n_steps=2
+        ),
+    ]
+
+
+def test_no_call_sets_numpys_error_handling_in_its_callers_context():
+    """So Ctrl-C cannot leave it set, wherever it lands."""
+    seen = []
+
+    def watch(frame, event, function):
+        if event == "c_return" and function.__name__ == "set":
+            seen.append(dict(caller))
+
+    for call in public_calls():
+        before, caller = dict(contextvars.copy_context()), contextvars.copy_context()
+        sys.setprofile(watch)
+        try:
+            caller.run(call)
+        finally:
+            sys.setprofile(None)
+        assert all(each == before for each in seen)
+    assert len(seen) > 20
+
+
+def test_ctrl_c_inside_a_librarys_temporary_settings_leaves_none_of_them():
+    def interrupted(model, X, y):
+        for each in settings:
+            each.__enter__()
+        warnings.simplefilter("ignore")
+        raise KeyboardInterrupt
+
+    def state():
+        return sklearn.get_config(), np.geterr(), list(warnings.filters)
+
+    before = state()
+    settings = [
+        sklearn.config_context(skip_parameter_validation=True),
+        np.errstate(all="ignore"),
+        warnings.catch_warnings(),
+    ]
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    with pytest.raises(KeyboardInterrupt):
+        fastreg.ElasticNetCV(alphas=2, scoring=interrupted).fit(X, X[:, 0])
+    assert state() == before
+
+
+@pytest.mark.parametrize("n_rows", [30, 5000])
+@pytest.mark.parametrize(
+    "dtypes",
+    [
+        [float, float, float],
+        [float, int, bool],
+        ["Float64", "Int64", "boolean"],
+        ["double[pyarrow]", "int8[pyarrow]", float],
+        [pd.SparseDtype(kind, 0) for kind in (float, float, int)],
+        [pd.SparseDtype(kind, 1) for kind in (float, float, int)],
+    ],
+    ids=str,
+)
+def test_pandas_changes_the_warning_filters_only_under_the_lock(n_rows, dtypes, monkeypatch):
+    values = np.random.default_rng(0).integers(2, size=(n_rows, 3))
+    X = pd.DataFrame(values).astype(dict(enumerate(dtypes)))
+    model, held, enter = fastreg.Ridge(), [], warnings.catch_warnings.__enter__
+
+    def watched(self):
+        held.append(locking._lock._is_owned())
+        return enter(self)
+
+    monkeypatch.setattr(warnings.catch_warnings, "__enter__", watched)
+    model.fit(X, values[:, 0]).predict(X)
+    assert all(held)
+
+
+def test_ctrl_c_under_the_lock_leaves_no_warning_filter():
+    def interrupted():
+        warnings.catch_warnings(action="ignore").__enter__()
+        raise KeyboardInterrupt
+
+    before = list(warnings.filters)
+    with pytest.raises(KeyboardInterrupt):
+        locking.locked(interrupted)
+    assert warnings.filters == before

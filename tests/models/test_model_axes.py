@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from model_problems import assert_same_fit, problem
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, permutation_test_score
 
 import fastreg
 from fastreg import LogisticRegression, Ridge, regularization_path
@@ -113,3 +114,28 @@ def test_the_index_of_a_frame_without_a_fast_path_is_checked():
     frame = pd.DataFrame({"a": [1.0, 2, 4, 3], "y": [1.0, 3, 2, 5]})
     with pytest.raises(ValueError, match="same labels in another order"):
         Ridge().fit(narwhals.from_native(frame[["a"]][::-1]), frame.y)
+
+
+def test_the_remedy_for_a_reordered_index_serves_permutation_tests():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(60, 2)))
+    y, options = X[0] > rng.logistic(size=60) / 3, {"cv": GroupKFold(3), "n_permutations": 3}
+    model, groups = fastreg.LogisticRegression(), pd.Series(np.arange(60) % 6)
+    with pytest.raises(ValueError, match=r"y\.to_numpy\(\)"):
+        permutation_test_score(model, X, y, groups=groups, **options)
+    score, permuted, _ = permutation_test_score(model, X, y.to_numpy(), groups=groups, **options)
+    assert score > permuted.max()
+
+
+@pytest.mark.parametrize(
+    ("labels", "titles"),
+    [([2, 3], ["2", "3"]), ([0, 1], ["x0", "x1"]), ([0.5, 1.5], ["0.5", "1.5"])],
+)
+def test_summaries_and_paths_show_labels_that_are_not_text(labels, titles):
+    values = np.random.default_rng(0).normal(size=(30, 3))
+    X, y = pd.DataFrame(values[:, :2], columns=labels), values[:, 2]
+    for fitted, given in [(X, X), (X, values[:, :2]), (values[:, :2], X)]:
+        model = fastreg.LinearRegression().fit(fitted, y)
+        assert fastreg.summary(model, given, y).terms[1:] == titles
+    path = fastreg.regularization_path(fastreg.Ridge(), X, y, penalties=2)
+    assert fastreg.CoefficientPathDisplay(path)._names(None) == titles

@@ -7,10 +7,12 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from penalty_problems import assert_same_fit, each_kind, make_cv, make_model, problem
 from sklearn import metrics
 from sklearn.model_selection import (
+    GroupKFold,
     KFold,
     LeaveOneOut,
     StratifiedGroupKFold,
@@ -134,6 +136,32 @@ def test_of_the_labels_1_and_2_the_positive_one_is_1(name, lacking):
 def test_scores_that_cannot_choose_are_refused(kind, scoring, cv, message):
     with pytest.raises(ValueError, match=message):
         make_cv(kind, grid=3, cv=cv, scoring=scoring).fit(*problem(kind, 30))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"rule": "1se"}, {"refit": False}, {"l1_ratios": [0, 0.01]}]
+)
+@pytest.mark.parametrize("is_perfect", [True, False])
+def test_the_loss_breaks_a_tie_on_merit(is_perfect, options):
+    """On a single feature, every penalty has the same ROC curve."""
+    rng = np.random.default_rng(0)
+    y = rng.random(200) < 0.3
+    X = (rng.normal(size=200) + y * (9 if is_perfect else 2))[:, None]
+    tied, plain = (
+        LogisticRegressionCV(Cs=[1e-3, 1e-2, 1], scoring=scoring, **options).fit(X, y)
+        for scoring in ("roc_auc", None)
+    )
+    assert not np.ptp(tied.scores_, axis=(1, 2)).any()
+    assert (tied.scores_ == 1).all() == is_perfect
+    np.testing.assert_array_equal(tied.coef_, plain.coef_)
+    assert np.mean(tied.predict(X) == y) > 0.8
+
+
+def test_groups_in_a_frame_of_one_column_reach_a_splitter():
+    X, y = problem("binary")
+    groups, search = np.arange(len(y)) % 7, LogisticRegressionCV(Cs=GRID, cv=GroupKFold(3))
+    expected = search.fit(X, y, groups=groups).scores_
+    np.testing.assert_array_equal(search.fit(X, y, groups=pd.DataFrame(groups)).scores_, expected)
 
 
 @pytest.mark.parametrize("scoring", [None, "r2", "neg_mean_absolute_error"])

@@ -14,6 +14,7 @@ from fastreg.fitting.choice import Choice, choose, mean_and_error
 from fastreg.fitting.solving import solve, worst_of
 from fastreg.inputs.arrays import as_array
 from fastreg.inputs.axes import check_row_order
+from fastreg.inputs.isolation import isolated
 from fastreg.inputs.libraries import any_dask, is_dask
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
@@ -71,7 +72,7 @@ class CrossValidated(LinearModel):
         return [self._plain_class(**shared | {"l1_ratio": float(ratio)}) for ratio in ratios]
 
     def _choose(self, found: Search, strengths: Array) -> Choice:
-        means, errors = mean_and_error(found.scores)
+        means, errors = mean_and_error(found.ranking)
         is_complete = self.eps is None and isinstance(getattr(self, self._grid_name), Integral)
         return choose(means, errors if self.rule == "1se" else None, strengths, is_complete)
 
@@ -104,6 +105,7 @@ class CrossValidated(LinearModel):
             **fitted,
         )
 
+    @isolated
     def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
         if self.scoring is None:
             return super()._score(X, y, sample_weight, offset)

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastreg.fitting.choice import mean_and_error
 from fastreg.inputs.labels import label_list
+from fastreg.inputs.messages import feature_titles
 from fastreg.inputs.numeric import Array
 
 from .cross_validation import CrossValidated
@@ -134,7 +135,7 @@ class CoefficientPathDisplay:
         n_features = self.path.coefs.shape[-1]
         names = self.path.feature_names if given is None else given
         if names is None:
-            return [f"x{j}" for j in range(n_features)]
+            return feature_titles(self.path._model._column_labels, n_features)
         if len(names) != n_features:
             raise ValueError(f"feature_names has {len(names)} names for {n_features} features")
         return list(map(str, names))

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from fastreg.fitting.trace import Trace
+from fastreg.inputs.isolation import isolated
 from fastreg.inputs.locking import locked
 from fastreg.inputs.messages import naming_columns
 
@@ -92,6 +93,7 @@ lower_bounds, upper_bounds
     ) -> None:
         self._keep_parameters(locals())
 
+    @isolated
     @naming_columns
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None

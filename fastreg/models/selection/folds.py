@@ -43,6 +43,8 @@ def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Spli
         return Splits(_default_splits(n_folds, training, checked), lambda: n_folds)
     if not hasattr(cv, "split"):  # `check_cv` would make a list of a generator
         return Splits(cv, lambda: len(cv) if isinstance(cv, Sized) else None)
+    if len(getattr(groups, "shape", ())) > 1:  # a frame of one column
+        groups = checked
     splitter, data = check_cv(cv), indexable(X, y, groups)
     is_builtin = type(splitter).__module__.startswith("sklearn.")
     pairs = locked_splits(splitter, *data) if is_builtin else splitter.split(*data)

@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import Options
 from fastreg.fitting.absent_classes import widen_model
 from fastreg.fitting.choice import Choice, choose
 from fastreg.fitting.trace import Trace
+from fastreg.inputs.isolation import isolated
 from fastreg.inputs.messages import naming_columns
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.weights import ClassWeight
@@ -103,6 +104,7 @@ lower_bounds, upper_bounds
     ) -> None:
         self._keep_parameters(locals())
 
+    @isolated
     @naming_columns
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
@@ -160,7 +162,7 @@ lower_bounds, upper_bounds
         scikit-learn, unless the rule needs all folds."""
         points = []
         for i in np.flatnonzero(found.is_whole).tolist():
-            scores = found.scores[i]
+            scores = found.ranking[i]
             has_own = not self.refit and self.rule == "best" and np.isfinite(scores).any()
             points.append((i, *(choose(scores, None, strengths) if has_own else choice)[:2]))
         return np.array(points)

@@ -1,4 +1,4 @@
-"""Named scores on rows that lack a class, where telling the metric all `labels` is not enough.
+"""Named scores on rows that lack a class, where the scorer would take the classes from y.
 
 Each takes a model, X, the positions of y's labels in `classes_`, and any sample weights.
 """
@@ -53,12 +53,16 @@ def _matthews(model: Any, X: Any, y: Array, weight: Any) -> float:
     return float(metrics.matthews_corrcoef(y, _predicted_codes(model, X), sample_weight=weight))
 
 
-def _on_proba(metric: Any, **options: Any) -> Scorer:
+def _with_labels(metric: Any, method: str, sign: int = 1, **options: Any) -> Scorer:
     def scorer(model: Any, X: Any, y: Array, weight: Any) -> float:
-        proba, labels = model.predict_proba(X), np.arange(len(model.classes_))
-        return float(metric(y, proba, labels=labels, sample_weight=weight, **options))
+        predicted, labels = getattr(model, method)(X), np.arange(len(model.classes_))
+        return sign * float(metric(y, predicted, labels=labels, sample_weight=weight, **options))
 
-    return _unless_one_class(scorer)
+    return scorer
+
+
+def _on_proba(metric: Any, **options: Any) -> Scorer:
+    return _unless_one_class(_with_labels(metric, "predict_proba", **options))
 
 
 # Where one class leaves a score undefined, it has scikit-learn's value for that case.
@@ -68,6 +72,8 @@ SCORERS_WITHOUT_A_CLASS: dict[str, Scorer] = {
     "d2_brier_score": _on_proba(metrics.d2_brier_score),
     "d2_log_loss_score": _on_proba(metrics.d2_log_loss_score),
     "matthews_corrcoef": _unless_one_class(_matthews, 0.0),
+    "neg_brier_score": _with_labels(metrics.brier_score_loss, "predict_proba", -1),
+    "neg_log_loss": _with_labels(metrics.log_loss, "predict_proba", -1),
     "neg_negative_likelihood_ratio": lambda *_: -1.0,
     "positive_likelihood_ratio": lambda *_: 1.0,
     "roc_auc": lambda *_: math.nan,
@@ -75,4 +81,5 @@ SCORERS_WITHOUT_A_CLASS: dict[str, Scorer] = {
     "roc_auc_ovo_weighted": _on_proba(metrics.roc_auc_score, multi_class="ovo", average="weighted"),
     "roc_auc_ovr": _unless_one_class(partial(_one_against_rest, average="macro")),
     "roc_auc_ovr_weighted": _unless_one_class(partial(_one_against_rest, average="weighted")),
+    "top_k_accuracy": _with_labels(metrics.top_k_accuracy_score, "decision_function"),
 }

@@ -13,6 +13,7 @@ from fastreg.fitting.absent_classes import widen_model
 from fastreg.fitting.record import path_records
 from fastreg.fitting.solving import worst_of
 from fastreg.fitting.trace import trace_path
+from fastreg.inputs.isolation import isolated
 from fastreg.inputs.messages import naming_columns
 from fastreg.inputs.numeric import Array
 
@@ -82,6 +83,7 @@ class RegularizationPath:
         )
 
 
+@isolated
 @naming_columns
 def regularization_path(
     model: Any,

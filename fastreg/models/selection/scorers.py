@@ -2,18 +2,17 @@
 
 import inspect
 import math
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from sklearn import config_context
+from sklearn import metrics
 from sklearn.base import clone
-from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from fastreg.data.compressed import to_scipy
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
-from fastreg.fitting.trace import Trace
 from fastreg.inputs._compressed import Csr
 from fastreg.inputs.coding import codes_among
 from fastreg.inputs.labels import encode_labels
@@ -21,6 +20,7 @@ from fastreg.inputs.locking import locked
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.weights import read_sample_weight
 from fastreg.kernels._sparse import take_rows
+from fastreg.solvers.settings import Fit
 
 from .folds import Fold
 from .missing_classes import SCORERS_WITHOUT_A_CLASS
@@ -51,7 +51,7 @@ def apply_scorer(
     scoring: Any, model: Any, X: Any, y: Any, sample_weight: Any, offset: Any = None
 ) -> float:
     """`model` must be a throwaway copy: scorers pass on no offset, so it is given one to keep."""
-    scorer = get_scorer(scoring)
+    scorer = metrics.get_scorer(scoring)
     keywords = {}
     if sample_weight is not None and takes(scorer, "sample_weight"):
         weight = read_sample_weight(sample_weight, len(y))
@@ -83,29 +83,37 @@ def _score_with_all_classes(
     is_bytes = classes.dtype.kind == "S"  # which the metrics refuse
     if is_bytes or (lacks_positive and takes(scorer, "pos_label")):
         y, model.classes_ = codes_among(classes, labels), np.arange(len(classes))
+    lacks_class = set(labels.classes.tolist()) < set(classes.tolist())
+    if lacks_class and name in SCORERS_WITHOUT_A_CLASS:
+        codes = codes_among(classes, labels)
+        return SCORERS_WITHOUT_A_CLASS[name](model, X, codes, keywords.get("sample_weight"))
     if takes(scorer, "zero_division"):
-        keywords["zero_division"] = 0.0  # the default's value, without its warning at each penalty
-    if set(labels.classes.tolist()) < set(classes.tolist()):
-        if name in SCORERS_WITHOUT_A_CLASS:
-            codes = codes_among(classes, labels)
-            return SCORERS_WITHOUT_A_CLASS[name](model, X, codes, keywords.get("sample_weight"))
-        if takes(scorer, "labels"):
-            keywords["labels"] = model.classes_
-    with config_context(enable_metadata_routing=True):  # for this thread; it admits the keywords
-        return float(scorer(model, X, y, **keywords))
+        scorer = _counting_scorer(name, model.classes_ if lacks_class else None)
+    return float(scorer(model, X, y, **keywords))
 
 
-def scorer_scores(
-    scoring: Any, model: Any, penalties: Array, trace: Trace, fold: Fold, whole: Training, X: Any
-) -> Array:
+def _counting_scorer(name: str, labels: Array | None) -> Any:
+    """Such as "f1_macro", without the warning of a zero division at each penalty. The named scorer
+    would take these keywords only with metadata routing switched on."""
+    metric, _, average = name.partition("_")
+    options = {"average": average, "pos_label": None} if average else {}
+    function = getattr(metrics, f"{metric}_score")
+    return metrics.make_scorer(function, labels=labels, zero_division=0.0, **options)
+
+
+def fold_scorer(
+    scoring: Any, model: Any, fold: Fold, whole: Training, X: Any
+) -> Callable[[float, Fit], float]:
     """A scorer wants an estimator and an X, so the held-out rows are copied, once."""
     rows, test = cast(Samples, whole.rows), fold.test
     X = to_scipy(take_rows(X, test)) if isinstance(X, Csr) else _safe_indexing(X, test)
     y = rows.y[test] if whole.classes is None else whole.classes[rows.y[test]]
     weight, offset = (a if a is None else a[test] for a in (whole.sample_weight, rows.offset))
-    model, scores = clone(model), np.empty(len(penalties))
-    for index, penalty in enumerate(penalties.tolist()):
-        setattr(model, model._penalty_name, penalty)
-        model._store(trace.fit(index), fold.training)
-        scores[index] = apply_scorer(scoring, model, X, y, weight, offset)
-    return scores
+    model = clone(model)
+
+    def score(penalty: float, fit: Fit) -> float:
+        setattr(model, model._penalty_name, float(penalty))
+        model._store(fit, fold.training)
+        return apply_scorer(scoring, model, X, y, weight, offset)
+
+    return score

@@ -1,6 +1,7 @@
 """Fits and scores every fold, l1_ratio and penalty."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from fastreg.solvers.settings import Fit
 
 from ..reporting import counting_fits, listed
 from .folds import Fold, Splits, make_fold
-from .scorers import scorer_scores, takes
+from .scorers import fold_scorer, takes
 
 # Scores within the first share are tied. Fits whose losses differ by the second are distinct.
 TIED_SCORES, DISTINCT_LOSSES = 1e-12, 1e-6
@@ -33,6 +34,7 @@ class Search(NamedTuple):
 
     scores: Array
     losses: Array
+    ranking: Array  # what to choose by: the scores, unless they are all tied
     n_iter: Array
     is_whole: Array  # for each fold: whether it was trained on every class
     worst: Fit
@@ -61,7 +63,7 @@ def search(
             warn(f"The scorer {scoring!r} takes no sample_weight, so its scores are unweighted.")
     all_settings = [model._settings(1.0, training) for model in models]
     training = training.without_absent_classes()
-    results, is_whole = [], []
+    results, is_whole, is_blind = [], [], True
     worst: list[Fit] = []  # the one so far
     is_in_all_folds = np.ones(training.n_classes, bool)
     n_folds = splits.count_folds() if owner.verbose else None
@@ -86,31 +88,44 @@ def search(
                 worst = [worst_of([*worst, *trace.reports])]
                 if is_scorable:
                     losses[j] = mean_losses(trace, fold.training, fold.held_out)
-                    scores[j] = (
-                        -losses[j]
-                        if scoring is None
-                        else scorer_scores(scoring, model, grid, trace, fold, training, X)
-                    )
+                    if scoring is None:
+                        scores[j] = -losses[j]
+                    else:
+                        score = fold_scorer(scoring, model, fold, training, X)
+                        scores[j] = [score(each, trace.fit(k)) for k, each in enumerate(grid)]
+            if is_scorable and scoring is not None and is_blind:
+                is_blind = _is_blind(scores, partial(score, grid[-1]), trace.fit(len(grid) - 1))
     if not results:
         raise ValueError("cv gave no splits; a generator of splits serves only one fit")
     scores, losses, n_iter = map(np.array, zip(*results, strict=True))
-    found = Search(scores, losses, n_iter, np.array(is_whole), *worst)
-    _check_not_tied(found, scoring)
+    ranking = _ranking(scores, losses, scoring, is_blind)
+    found = Search(scores, losses, ranking, n_iter, np.array(is_whole), *worst)
     lacking = [] if training.classes is None else label_list(training.classes[~is_in_all_folds])
     _report_gaps(found, lacking, scoring)
     return found
 
 
-def _check_not_tied(found: Search, scoring: Any) -> None:
-    """A tie is harmless only among fits that predict alike, as those of a constant target do."""
-    is_scored = scored_folds(found.scores)
-    scores, losses = found.scores[is_scored], found.losses[is_scored]
-    if _varies(losses, DISTINCT_LOSSES) and not _varies(scores, TIED_SCORES):
+def _is_blind(scores: Array, score: Callable[[Fit], float], fit: Fit) -> bool:
+    """Whether a fold's scores are tied even with those of a null and of a reversed model."""
+    if scores.size == 1 or np.isnan(scores).all():
+        return True
+    if _varies(scores[None], TIED_SCORES):
+        return False
+    others = (fit._replace(coef=k * fit.coef, intercept=k * fit.intercept) for k in (0, -1))
+    return not _varies(np.array([[[scores.flat[0], *map(score, others)]]]), TIED_SCORES)
+
+
+def _ranking(scores: Array, losses: Array, scoring: Any, is_blind: bool) -> Array:
+    """Fits that differ can tie on merit, as in a perfect ROC area. Then their losses decide."""
+    is_scored = scored_folds(scores)
+    if _varies(scores[is_scored], TIED_SCORES) or not _varies(losses[is_scored], DISTINCT_LOSSES):
+        return scores
+    if is_blind:
         raise ValueError(
-            f"scoring={scoring!r} gives every penalty the same score in each fold, although their "
-            "fits differ, so it cannot choose one. Use scoring=None, larger held-out folds or a "
-            "wider grid"
+            f"scoring={scoring!r} gives every penalty the same score in each fold, and a null "
+            "model too, so it cannot choose one. Use scoring=None or larger held-out folds"
         )
+    return -losses
 
 
 def _varies(values: Array, tolerance: float) -> bool:
