@@ -175,6 +175,19 @@ def test_predictions_from_parquet_combine_with_its_values(table, tmp_path, n_col
     np.testing.assert_allclose((lazy - frame.weight.values).compute(), expected, atol=1e-12)
 
 
+def test_predictions_are_attached_to_a_parquet_frame_as_documented(table, tmp_path):
+    dd.from_pandas(table, 9).to_parquet(tmp_path)
+    frame, names = dd.read_parquet(tmp_path), FEATURES[:4]
+    model = Ridge().fit(table[names], table.weight)
+    expected = model.predict(table[names])
+    scored = frame.map_partitions(lambda part: part.assign(p=model.predict(part[names])))
+    np.testing.assert_allclose(scored.compute().p, expected)
+    with dask.config.set({"optimization.tune.active": False}):
+        lazy = model.predict(frame[names])
+        np.testing.assert_allclose(frame.assign(p=lazy).compute().p, expected)
+        np.testing.assert_allclose((lazy - frame.weight.values).compute(), expected - table.weight)
+
+
 def test_only_the_columns_of_a_fit_are_read_and_once_a_round(table):
     reads = []
 
