@@ -20,7 +20,7 @@ from .whitened import projected
 ROWS_PER_PARAMETER, STEP_PRODUCTS, FEWEST_STARTS, MOST_STARTS = 40, 3e6, 8, 64
 # Rows that one minimum saturates can hold up another, so up to this many are copied if that costs
 # no start.
-AMPLE_ROWS = 600
+AMPLE_ROWS = 2000
 # A start is a multiple of the known minimum within these, plus up to this many standard errors.
 SCALES, SPREAD = (0.5, 4.0), 8.0
 # A start is given up once its step promises less than this share of its lead on the lowest.
