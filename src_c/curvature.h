@@ -13,6 +13,11 @@
 
 enum { PAIRED_VALUES = 4 };
 
+INLINE vec logistic_curvature(vec z) {
+    const vec e = exp_nonpositive(-absolute(z));
+    return e / ((1 + e) * (1 + e));
+}
+
 /* Turns the scores into weight * (the loss's second derivative in that score); with `by_pairs`,
  * softmax keeps its probabilities. */
 static void curvature(fr_block *b, fr_loss loss, bool by_pairs) {
@@ -25,8 +30,7 @@ static void curvature(fr_block *b, fr_loss loss, bool by_pairs) {
             const vec z = load(scores + i);
             vec second = splat(2);
             if (loss == FR_LOGISTIC) {
-                const vec e = exp_nonpositive(-absolute(z));
-                second = e / ((1 + e) * (1 + e));
+                second = logistic_curvature(z);
             } else if (loss == FR_SOFTMAX) {
                 second = z * (1 - z);
             }

@@ -4,6 +4,7 @@
 #include "activations.h"
 #include "curvature.h"
 #include "dense.h"
+#include "dual_step.h"
 #include "losses.h"
 #include "pack.h"
 #include "scores.h"
@@ -37,6 +38,7 @@ const fr_kernels FR_TABLE = {
     .curvature = curvature,
     .square = square,
     .gram = gram,
+    .dual_step = dual_step,
     .fold = fold,
     .fold_row = fold_row,
     .merge = merge,

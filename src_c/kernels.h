@@ -121,6 +121,7 @@ typedef struct {
     void (*curvature)(fr_block *, fr_loss, bool by_pairs);
     void (*square)(fr_lines, int64_t n_lines, int64_t length);
     void (*gram)(fr_block *, fr_layout, bool by_pairs);
+    void (*dual_step)(fr_block *, fr_loss, int64_t n_outputs);
 
     void (*fold)(void *recent, double *sums, int64_t n, bool add);
     void (*fold_row)(const fr_block *, fr_layout, int64_t row, double *sums);

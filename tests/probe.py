@@ -21,8 +21,8 @@ def stored_values(X):
     return int(X.indptr[-1]) if hasattr(X, "indptr") else prod(X.shape)
 
 
-def _read_by_sum(summand, loss, X, y, weight, offset, coef, intercept, centre, thinning, *_):
-    return "gram" if "gram" in summand else "plain", stored_values(X) / thinning
+def _read_by_sum(summand, loss, X, y, weight, offset, coef, intercept, centre, subsampling, *_):
+    return "gram" if "gram" in summand else "plain", stored_values(X) / subsampling
 
 
 # function: from its arguments, the kind of pass and the number of values that it reads
@@ -47,27 +47,36 @@ def _in_float32(result, summand, loss, X, y, weight, offset, coef, *_):
     return coef.dtype == np.float32
 
 
+def _is_whole(result, block, objective, theta, n_heavy, *_):
+    return n_heavy >= objective.size
+
+
+def _is_diagonal(result, block, objective, theta, n_heavy, *_):
+    return not n_heavy
+
+
 # route: a function, and what its result and arguments must be for the route to count as taken
 ROUTES = {
-    "tiny Newton": ("solvers.small:fit_if_small", _succeeds),
-    "full curvature": ("solvers.preconditioners:full", _always),
-    "Kronecker curvature": ("solvers.preconditioners:kronecker", _always),
-    "diagonal curvature": ("solvers.preconditioners:diagonal", _always),
-    "first fit on a sample": ("solvers.logistic:_fit_some_rows", _succeeds),
+    "tiny Newton": ("solvers.tiny.fit:fit_if_tiny", _succeeds),
+    "full curvature": ("solvers.curvature.block:Block.__init__", _is_whole),
+    "block curvature": ("solvers.curvature.block:Cross.__init__", _always),
+    "diagonal curvature": ("solvers.curvature.block:Block.__init__", _is_diagonal),
+    "Kronecker curvature": ("solvers.curvature.kronecker:Kronecker.__init__", _always),
+    "Newton by conjugate gradients": ("solvers.curvature.newton:newton_step", _always),
+    "plain proof": ("solvers.stopping:plain_correction", _always),
+    "first fit on a sample": ("solvers.start:_fit_some_rows", lambda found, *_: found[1]),
     "float32": ("kernels._reductions:sum_over_rows", _in_float32),
-    "rows' span": ("solvers.span:reduce_to_span", _always),
-    "rotation": ("solvers.span:orthogonalise", _always),
-    "empty columns": ("solvers.empty_columns:without_empty_columns", _succeeds),
-    "direct least squares": ("solvers.least_squares:_solve_directly", _always),
-    "QR": ("solvers.factor:_factorise_by_qr", _always),
-    "iterative least squares": ("solvers.least_squares:_iterate", _always),
-    "spectrum": ("solvers.spectral:Spectrum.fit", _succeeds),
-    "proximal, Hessian": ("solvers.proximal.building:dense_model", _always),
-    "proximal, low rank": ("solvers.proximal.building:low_rank_model", _always),
-    "sweeps": ("solvers.proximal.sweeps:Sweeps.solve", _succeeds),
-    "path": ("solvers.path:fit_path", _always),
-    "separation": ("solvers.separation:named_columns", _always),
-    "Firth": ("solvers.firth:fit_firth", _always),
+    "rows' span": ("solvers.reductions.span:in_span", _succeeds),
+    "empty columns": ("solvers.reductions.empty_columns:without_empty_columns", _succeeds),
+    "direct least squares": ("solvers.least_squares.direct:_refined", _always),
+    "refined factor": ("solvers.factor:_refined", _always),
+    "spectrum": ("solvers.least_squares.spectrum:Spectrum.fit", _succeeds),
+    "proximal, Hessian": ("solvers.curvature.proximal:Dense.__init__", _always),
+    "proximal, low rank": ("solvers.curvature.proximal:LowRank.__init__", _always),
+    "sweeps": ("solvers.curvature.proximal:Sweeps.__init__", _always),
+    "path": ("solvers.fit:fit_path", _always),
+    "separation": ("solvers.reductions.separation:Separation.columns", _always),
+    "Firth": ("solvers.firth.fit:fit_firth", _always),
 }
 
 # Where docs/solvers.md says that routes change. name: (the limit, a problem's size in its terms)

@@ -124,7 +124,7 @@ def test_inputs_load_with_numpy_alone(run_python):
             "def f():\n    from ..models import (\n        selection as s,\n    )",
             "models.selection",
         ),
-        ("from fastreg.solvers._face cimport Face", "solvers"),
+        ("from fastreg.solvers._cholesky cimport Cholesky", "solvers"),
         ("import fastreg.reference.loops", "reference"),
         ("from fastreg import Ridge  # by the front door", "Ridge"),
     ],

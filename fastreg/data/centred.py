@@ -20,6 +20,7 @@ TOLERATED_MEANS = {np.float32: 4.0, np.float64: 1000.0}
 # Smaller problems cost too little for float32, or for centring afterwards, to save anything.
 SMALL_VALUES = 1 << 16
 TYPICAL_ROWS, COUNTED_ROWS = 64, 512
+FIRST_ORDER = ("gradient", "dual_step", "anchored_dual_step")
 
 
 class Centred:
@@ -28,6 +29,7 @@ class Centred:
     def __init__(self, samples: Rows, fit_intercept: bool, rows_saturate: bool = False) -> None:
         """Where `rows_saturate`, as in a logistic loss, outliers must not set the centre."""
         self.samples, self.fit_intercept = samples, fit_intercept
+        self.scale = 1.0  # of the sums, so that those of a subsample stand for all rows
         mean, self.variance, shift = moments(samples)
         self.mean_square = self.variance + mean * mean
         self.dtype: type[np.floating] = np.float64
@@ -61,9 +63,14 @@ class Centred:
         twin.samples = samples
         return twin
 
-    def narrowed(self, columns: Array, n_copied: int | None) -> Self:
-        """On some columns: see `picked`."""
-        twin = self.on(picked(self.samples, columns, n_copied))
+    def subsampled(self, subsampling: int) -> Self:
+        twin = self.on(self.samples.subsampled(subsampling))
+        twin.scale *= self.samples.total_weight / twin.samples.total_weight
+        return twin
+
+    def narrowed(self, columns: Array, n_copied: int | None, samples: Rows | None = None) -> Self:
+        """On some columns: see `picked`. Or on `samples`, which hold just those."""
+        twin = self.on(samples or picked(self.samples, columns, n_copied))
         for name in vars(self).keys() & vars(type(self)).keys():  # the cached properties
             del vars(twin)[name]
         twin.variance, twin.mean_square = self.variance[columns], self.mean_square[columns]
@@ -74,10 +81,25 @@ class Centred:
         )
         return twin
 
-    def use_float64(self) -> bool:
-        """Switch to float64 arithmetic; False if it is in use already."""
-        was_float32, self.dtype = self.dtype is np.float32, np.float64
-        return was_float32
+    def in_float64(self) -> Self:
+        if self.dtype is np.float64:
+            return self
+        twin = copy(self)
+        twin.dtype = np.float64
+        return twin
+
+    @property
+    def total_weight(self) -> float:
+        return self.scale * self.samples.total_weight
+
+    @property
+    def squares(self) -> Array:
+        """Each column's mean square about its centre, in the rows looked at."""
+        return self.variance if self.fit_intercept else self.mean_square
+
+    @property
+    def saw_all_rows(self) -> bool:
+        return self.samples.is_sparse
 
     @cached_property
     def typical_scales(self) -> Array:
@@ -86,12 +108,13 @@ class Centred:
     @cached_property
     def spreads(self) -> Array:
         """Each column's size about its centre; 1 where the rows looked at show none."""
-        squares = self.variance if self.fit_intercept else self.mean_square
-        return np.where(squares, np.sqrt(squares), 1)
+        return np.where(self.squares, np.sqrt(self.squares), 1)
 
     @cached_property
     def value_shares(self) -> Array:
-        """Roughly each column's share of sparse X's stored values."""
+        """Roughly each column's share of X's stored values."""
+        if not self.samples.is_sparse:
+            return np.full(len(self.centre), 1 / len(self.centre))
         columns = self.samples.spread_rows(COUNTED_ROWS).csr.columns
         return np.bincount(columns, minlength=len(self.centre)) / max(len(columns), 1)
 
@@ -107,10 +130,10 @@ class Centred:
         return sizes
 
     def _sum(
-        self, summand: str, loss: str, coef: Array, intercept: Array, thinning: int = 1
+        self, summand: str, loss: str, coef: Array, intercept: Array
     ) -> tuple[Sums, Array | None]:
         """Return sums that stand for all rows, and the part of the centre that they still hold."""
-        read = self._read if summand == "gradient" else self._read_curved
+        read = self._read if summand in FIRST_ORDER else self._read_curved
         rest = None
         if self.fit_intercept and read is not self.centre:
             rest = self.centre if read is None else self.centre - read
@@ -118,20 +141,23 @@ class Centred:
             coef, read = coef.astype(np.float32), None if read is None else read.astype(np.float32)
         if rest is not None:
             intercept = intercept - coef @ rest
-        sums = self.samples.sum(summand, loss, coef, intercept, read, thinning)
-        if self.dtype is np.float64 and thinning == 1:
+        sums = self.samples.sum(summand, loss, coef, intercept, read)
+        if self.dtype is np.float64 and self.scale == 1:
             return sums, rest
-        share = sums.weight / self.samples.total_weight if thinning > 1 else 1.0
-        factor = np.float64(1 / share if share else 0)  # which also widens float32
-        for_coef, for_intercept = factor * sums.for_coef, factor * sums.for_intercept
-        return Sums(float(factor) * sums.loss, sums.weight, for_coef, for_intercept), rest
+        scale = np.float64(self.scale)  # which also widens float32
+        for_coef, for_intercept = scale * sums.for_coef, scale * sums.for_intercept
+        return Sums(self.scale * sums.loss, sums.weight, for_coef, for_intercept), rest
 
-    def gradient(self, loss: str, coef: Array, intercept: Array, thinning: int = 1) -> Sums:
-        sums, rest = self._sum("gradient", loss, coef, intercept, thinning)
+    def gradient(self, loss: str, coef: Array, intercept: Array, summand: str = "gradient") -> Sums:
+        """Or another of the `FIRST_ORDER` sums."""
+        sums, rest = self._sum(summand, loss, coef, intercept)
         if rest is not None and sums.loss < np.inf:
             for row, total in zip(sums.for_coef, sums.for_intercept, strict=True):
                 row -= total * rest
         return sums
+
+    def total_curvatures(self, loss: str, coef: Array, intercept: Array) -> Array:
+        return self._sum("curved_X", loss, coef, intercept)[0].for_intercept
 
     def hessian_diagonal(self, loss: str, coef: Array, intercept: Array) -> tuple[Array, Array]:
         """For coef, and for the intercepts."""
@@ -142,11 +168,11 @@ class Centred:
         return np.maximum(squares, 0, out=squares), totals
 
     def grams(
-        self, loss: str, coef: Array, intercept: Array, thinning: int = 1, by_pairs: bool = False
+        self, loss: str, coef: Array, intercept: Array, by_pairs: bool = False
     ) -> tuple[Array, Array]:
         """Gram matrices weighted by curvature, and each output's total curvature."""
         summand = "pair_grams" if by_pairs else "gram"
-        (_, _, grams, totals), rest = self._sum(summand, loss, coef, intercept, thinning)
+        (_, _, grams, totals), rest = self._sum(summand, loss, coef, intercept)
         _centre_grams(grams, rest)
         return grams, totals
 

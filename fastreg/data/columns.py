@@ -9,7 +9,7 @@ from .rows import Array, Rows
 from .samples import Samples
 
 MOMENT_ROWS = 4096
-# Wide X has too few rows to thin by runs, so single rows are taken.
+# Wide X has too few rows to subsample by runs, so single rows are taken.
 MOMENT_CELLS, FEWEST_MOMENT_ROWS = 1 << 20, 64
 # A sparse column whose mean is this many times its spread is shifted as it is read.
 SPARSE_TOLERATED_MEAN = 100.0
@@ -26,21 +26,19 @@ def moments(samples: Rows, of_all_rows: bool = False) -> tuple[Array, Array, Arr
     that they were summed about. About one of its own values, a constant column gives 0."""
     if not samples.is_sparse:
         origin = samples.row().x
-        thinning = 1 if of_all_rows else samples.thinning_for(MOMENT_ROWS)
-        if not of_all_rows and thinning == 1 and samples.n_values > 4 * MOMENT_CELLS:
-            samples = samples.spread_rows(
-                max(MOMENT_CELLS // samples.n_features, FEWEST_MOMENT_ROWS)
-            )
-        return (*_moments_about(samples, origin, thinning), origin)
+        some = samples.subsampled(1 if of_all_rows else samples.subsampling_for(MOMENT_ROWS))
+        if not of_all_rows and some is samples and samples.n_values > 4 * MOMENT_CELLS:
+            some = samples.spread_rows(max(MOMENT_CELLS // samples.n_features, FEWEST_MOMENT_ROWS))
+        return (*_moments_about(some, origin), origin)
     if of_all_rows:  # the squares of duplicates do not add up, which only a rough answer can bear
         samples.merge_duplicates()
-    mean, variance = _moments_about(samples, None, 1)
+    mean, variance = _moments_about(samples, None)
     is_offset = mean**2 > SPARSE_TOLERATED_MEAN**2 * variance
     if not is_offset.any():
         return mean, variance, None
     # Only stored values are shifted, which is right if the column has one in every row.
     origin = samples.row().x * is_offset
-    shifted_mean, shifted_variance = _moments_about(samples, origin, 1)
+    shifted_mean, shifted_variance = _moments_about(samples, origin)
     is_full = np.abs(shifted_mean - mean) <= 1e-12 * np.abs(mean)
     if not is_full.all() and samples.merge_duplicates():
         return moments(samples)
@@ -51,12 +49,10 @@ def moments(samples: Rows, of_all_rows: bool = False) -> tuple[Array, Array, Arr
     )
 
 
-def _moments_about(samples: Rows, origin: Array | None, thinning: int) -> tuple[Array, Array]:
-    _, weight, firsts, totals = samples.column_sums("curved_X", origin, thinning)
-    if weight * thinning < samples.total_weight / 8:  # those rows say little of the rest
-        return _moments_about(samples, origin, 1)
+def _moments_about(samples: Rows, origin: Array | None) -> tuple[Array, Array]:
+    _, _, firsts, totals = samples.column_sums("curved_X", origin)
     mean = firsts[0] / totals[0]
-    variance = samples.column_sums("curved_squares", origin, thinning).for_coef[0] / totals[0]
+    variance = samples.column_sums("curved_squares", origin).for_coef[0] / totals[0]
     with np.errstate(over="ignore"):  # the check reports it
         check_sizes(variance if origin is None else variance + origin * origin, samples)
     variance -= mean * mean
@@ -137,7 +133,7 @@ def deviations(samples: Rows) -> Array:
     mean, variance, origin = moments(samples, of_all_rows=True)
     is_far = not samples.is_sparse and ((mean - origin) ** 2 > 1e4 * variance).any()
     if is_far:  # the origin was an outlier, and cost the variance its digits
-        variance = np.where(variance, _moments_about(samples, mean, 1)[1], 0)
+        variance = np.where(variance, _moments_about(samples, mean)[1], 0)
     # As for scikit-learn's scaler, a spread within the rounding of the mean is none.
     is_constant = variance <= (4 * np.finfo(float).eps * mean) ** 2
     return np.where(is_constant, 1, np.sqrt(variance))

@@ -8,6 +8,7 @@ from .samples import Samples
 
 # With fewer rows a block, the calls would cost more than the pass.
 FEWEST_ROWS = 1024
+MOST_CELLS = 1 << 20
 TRIED_ROWS = 32
 
 
@@ -26,30 +27,26 @@ class Derived(Rows):
         self, source: Rows, function: Callable[[Samples], Samples], total_weight: float
     ) -> None:
         self.source, self.function, self.total_weight = source, function, total_weight
-        self.n_samples, self.n_threads = source.n_samples, source.n_threads
-        self._some = some = function(source.spread_rows(TRIED_ROWS))
-        self.n_features, self.n_targets, self.dtype = some.n_features, some.n_targets, some.dtype
-        self.n_values = some.n_values * self.n_samples // some.n_samples
-        self.is_sparse, self.has_offset = some.is_sparse, some.has_offset
-        self.weight_unit, self.source_columns = some.weight_unit, some.source_columns
+        self._some = function(source.spread_rows(TRIED_ROWS))
+        self.describe_as(self._some, source.n_samples)
 
     def sum(
-        self,
-        summand: str,
-        loss: str,
-        coef: Array,
-        intercept: Array,
-        centre: Array | None = None,
-        thinning: int = 1,
+        self, summand: str, loss: str, coef: Array, intercept: Array, centre: Array | None = None
     ) -> Sums:
         def of_block(block: Samples) -> Sums:
-            block = block.spread_rows(block.n_samples // thinning + 1) if thinning > 1 else block
             return make(block).sum(summand, loss, coef, intercept, centre)
 
         make, coef = self.function, coef.astype(float)
         centre = None if centre is None else centre.astype(float)
-        fewest_rows = FEWEST_ROWS * min(thinning, 4)
+        # A block should hold more values than its sums have cells.
+        n_cells = coef.size * (coef.size if "gram" in summand else 1)
+        fewest_rows = max(FEWEST_ROWS, min(2 * n_cells, MOST_CELLS) // (self._row_cells + 1))
         return Sums(*self.source.reduce(of_block, add_each, self._row_cells, fewest_rows))
+
+    def subsampled(self, subsampling: int) -> Rows:
+        some = self.source.subsampled(subsampling)
+        share = some.total_weight / self.source.total_weight
+        return self if share == 1 else Derived(some, self.function, share * self.total_weight)
 
     @property
     def _row_cells(self) -> int:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastreg.kernels._reductions import THINNED_RUN_ROWS
+from fastreg.kernels._reductions import SAMPLED_RUN_ROWS
 
 if TYPE_CHECKING:
     from .samples import Samples
@@ -52,18 +52,19 @@ class Rows(ABC):
     n_threads: int | None
     source_columns: Array | None = None  # if these are some of the caller's columns, which
 
+    def describe_as(self, some: "Rows", n_samples: int) -> None:
+        """For constructors: this many rows that are like `some`."""
+        self.n_samples, self.n_values = n_samples, some.n_values * n_samples // some.n_samples
+        self.n_features, self.n_targets, self.dtype = some.n_features, some.n_targets, some.dtype
+        self.is_sparse, self.has_offset = some.is_sparse, some.has_offset
+        self.weight_unit, self.source_columns = some.weight_unit, some.source_columns
+        self.n_threads = some.n_threads
+
     @abstractmethod
     def sum(
-        self,
-        summand: str,
-        loss: str,
-        coef: Array,
-        intercept: Array,
-        centre: Array | None = None,
-        thinning: int = 1,
+        self, summand: str, loss: str, coef: Array, intercept: Array, centre: Array | None = None
     ) -> Sums:
-        """One pass, in coef's dtype: see `sum_over_rows`. Thinning is a permission, and the
-        sums' weight says how much was read."""
+        """One pass, in coef's dtype: see `sum_over_rows`."""
 
     @abstractmethod
     def reduce(
@@ -88,6 +89,10 @@ class Rows(ABC):
     def row(self, from_middle: bool = False) -> Row:
         """A row that has a weight, or else any from the middle."""
 
+    def subsampled(self, subsampling: int) -> "Rows":
+        """About one row in that many, and the same ones each time; or all, if that is no dearer."""
+        return self
+
     def in_memory(self, n_cells: int) -> "Samples | None":
         """The rows themselves, if they are at hand and that many cells may be copied from them."""
         return None
@@ -100,11 +105,15 @@ class Rows(ABC):
     def is_float32(self) -> bool:
         return self.dtype.kind == "f" and self.dtype.itemsize <= 4
 
-    def column_sums(self, summand: str, origin: Array | None = None, thinning: int = 1) -> Sums:
-        """In float64, with each row's curvature twice its weight."""
-        no_model = np.zeros((1, self.n_features)), np.zeros(1)
-        return self.sum(summand, "squared", *no_model, origin, thinning)
+    @property
+    def density(self) -> float:
+        """The share of X's cells that a pass reads."""
+        return self.n_values / (self.n_samples * self.n_features)
 
-    def thinning_for(self, n_rows: float) -> int:
-        """The most that a pass can be thinned and still read this many rows, spread over all."""
-        return max(1, int(self.n_samples // max(n_rows, 16 * THINNED_RUN_ROWS)))
+    def column_sums(self, summand: str, origin: Array | None = None) -> Sums:
+        """In float64, with each row's curvature twice its weight."""
+        return self.sum(summand, "squared", np.zeros((1, self.n_features)), np.zeros(1), origin)
+
+    def subsampling_for(self, n_rows: float) -> int:
+        """The most that leaves this many rows, spread over all."""
+        return max(1, int(self.n_samples // max(n_rows, 16 * SAMPLED_RUN_ROWS)))

@@ -11,7 +11,7 @@ from fastreg.inputs._compressed import Csr
 from fastreg.inputs.diagnose import check_matrix
 from fastreg.inputs.frames import Columns
 from fastreg.kernels._rearrange import has_duplicates, pick_columns
-from fastreg.kernels._reductions import predict, sum_over_rows
+from fastreg.kernels._reductions import SAMPLED_RUN_ROWS, predict, sum_over_rows
 from fastreg.kernels._sparse import as_matrix, take_rows
 
 from .compressed import to_scipy
@@ -122,16 +122,21 @@ class Samples(Rows):
         coef: Array,
         intercept: Array,
         centre: Array | None = None,
-        thinning: int = 1,
+        subsampling: int = 1,
     ) -> Sums:
         data: tuple[Any, Any, Any, Any] = self.X, self.y, self.weight, self.offset
         if loss == "squared" and "gradient" not in summand:  # the same for any scores and target
             data = self.X, None, self.weight, None
+        model = coef, intercept, centre
         sums = sum_over_rows(
-            summand, loss, *data, coef, intercept, centre, thinning, self.n_threads, self._scratch
+            summand, loss, *data, *model, subsampling, self.n_threads, self._scratch
         )
-        self._is_checked |= thinning == 1
+        self._is_checked |= subsampling == 1
         return Sums(*sums)
+
+    def subsampled(self, subsampling: int) -> Rows:
+        some = Subsample(self, subsampling) if subsampling > 1 else self
+        return some if 8 * subsampling * some.total_weight > self.total_weight else self
 
     def row_curvatures(self, loss: str, coef: Array, intercept: Array) -> tuple[Array, Sums]:
         """For one output: each row's, times its weight, and the sums "curved_X"."""
@@ -200,10 +205,12 @@ class Samples(Rows):
         return self._part(take_rows(self.csr, rows) if self.is_sparse else self.X[rows], **given)
 
     def where(self, is_kept: Callable[["Samples"], Array], row_cells: int) -> Array:
-        """For each row, whether it has a weight and passes a test, which is put to blocks."""
-        kept = np.ones(self.n_samples, bool) if self.weight is None else self.weight > 0
-        if kept.any():
-            kept[kept] = np.concatenate([*map(is_kept, self.blocks(row_cells))])
+        """For each row, whether it has a weight and passes some tests, which are put to blocks."""
+        has_weight = np.ones(self.n_samples, bool) if self.weight is None else self.weight > 0
+        blocks = self.blocks(row_cells) if has_weight.any() else [self.taken(slice(1))]
+        passed = np.concatenate([*map(is_kept, blocks)])
+        kept = np.zeros((self.n_samples, *passed.shape[1:]), bool)
+        kept[has_weight] = passed
         return kept
 
     def spread_rows(self, n_rows: int) -> Self:
@@ -216,7 +223,7 @@ class Samples(Rows):
         """The rows that have a weight, in blocks for work that takes `row_cells` for each."""
         if isinstance(self.X, Columns | Csr) or not (self.weight is None or self.weight.all()):
             row_cells = max(row_cells, self.n_values // self.n_samples)  # the blocks get copied
-        n_rows = max(fewest_rows, BLOCK_CELLS // max(row_cells, 1))
+        n_rows = _block_rows(row_cells, fewest_rows)
         if self.n_samples <= n_rows and self.weight is None:
             yield self
             return
@@ -233,6 +240,69 @@ class Samples(Rows):
     ) -> Result:
         return functools.reduce(combine, map(function, self.blocks(row_cells, fewest_rows)))
 
+    def stored(self) -> tuple[Array, Array, Array]:
+        """X as the arrays of CSR, with float64 values and int64 positions: for blocks."""
+        if self.is_sparse:
+            values, columns, indptr, _ = self.csr
+            return np.asarray(values, np.float64), columns, np.asarray(indptr, np.int64)
+        columns = np.tile(np.arange(self.n_features), self.n_samples)
+        return self.dense().ravel(), columns, self.n_features * np.arange(self.n_samples + 1)
+
     def dense(self) -> Array:
         """All of X as float64: for blocks, and for X that is small or wide."""
         return np.asarray(self.matrix.toarray() if self.is_sparse else self.matrix, np.float64)
+
+
+class Subsample(Rows):
+    """One run of rows in every `subsampling`, which passes read in place."""
+
+    def __init__(self, source: Samples, subsampling: int) -> None:
+        self.source, self.subsampling = source, subsampling
+        n_periods, n_left = divmod(source.n_samples, subsampling * SAMPLED_RUN_ROWS)
+        self.n_samples = n_periods * SAMPLED_RUN_ROWS + min(n_left, SAMPLED_RUN_ROWS)
+        self.describe_as(source, self.n_samples)
+        self.total_weight = float(self.n_samples)
+        if source.weight is not None:
+            periods, left = np.split(source.weight, [source.n_samples - n_left])
+            runs = periods.reshape(n_periods, subsampling * SAMPLED_RUN_ROWS)[:, :SAMPLED_RUN_ROWS]
+            self.total_weight = float(
+                runs.sum(dtype=float) + left[:SAMPLED_RUN_ROWS].sum(dtype=float)
+            )
+
+    def _rows(self) -> Array:
+        starts = np.arange(0, self.source.n_samples, self.subsampling * SAMPLED_RUN_ROWS)
+        return np.add.outer(starts, np.arange(SAMPLED_RUN_ROWS)).ravel()[: self.n_samples]
+
+    def sum(
+        self, summand: str, loss: str, coef: Array, intercept: Array, centre: Array | None = None
+    ) -> Sums:
+        return self.source.sum(summand, loss, coef, intercept, centre, self.subsampling)
+
+    def reduce(
+        self,
+        function: Callable[[Samples], Result],
+        combine: Callable[[Result, Result], Result],
+        row_cells: int,
+        fewest_rows: int = 1,
+    ) -> Result:
+        rows, weight = self._rows(), self.source.weight
+        rows = rows if weight is None else rows[weight[rows] > 0]
+        n_rows = _block_rows(max(row_cells, self.n_values // self.n_samples), fewest_rows)
+        blocks = (self.source.taken(rows[at : at + n_rows]) for at in range(0, len(rows), n_rows))
+        return functools.reduce(combine, map(function, blocks))
+
+    def mapped(self, function: Callable[[Samples], Samples]) -> Rows:
+        return Subsample(function(self.source), self.subsampling)
+
+    def spread_rows(self, n_rows: int) -> Samples:
+        return self.source.spread_rows(n_rows)
+
+    def row(self, from_middle: bool = False) -> Row:
+        return self.source.row(from_middle)
+
+    def subsampling_for(self, n_rows: float) -> int:
+        return 1
+
+
+def _block_rows(row_cells: int, fewest_rows: int) -> int:
+    return max(fewest_rows, BLOCK_CELLS // max(row_cells, 1))

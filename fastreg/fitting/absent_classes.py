@@ -4,7 +4,7 @@ import numpy as np
 
 from ..inputs.coding import narrow_outputs
 from ..inputs.numeric import Array
-from ..solvers.settings import Model, Penalty
+from ..problem.settings import Model, Regularisation
 
 # An absent class scores this far below the others: its exponential is 0, yet it suits a calibrator.
 ABSENT_MARGIN = 1000.0
@@ -20,7 +20,7 @@ def narrow_model(model: Model, is_present: Array | None) -> Model:
     return narrow_outputs(model[0], is_present), narrow_outputs(model[1], is_present)
 
 
-def narrow_bounds(penalty: Penalty, is_present: Array | None) -> Penalty:
+def narrow_bounds(penalty: Regularisation, is_present: Array | None) -> Regularisation:
     """Bounds that all classes share stay as they are."""
     if is_present is None or len(is_present) == 2 or penalty.lower is None or penalty.upper is None:
         return penalty

@@ -7,8 +7,8 @@ import numpy as np
 from ..data.columns import column_ranges, moments
 from ..data.rows import Array, Rows
 from ..data.training import Training
-from ..solvers.path import largest_strength
-from ..solvers.settings import Penalty, Settings
+from ..problem.settings import Regularisation, Settings
+from ..solvers.largest_strength import largest_strength
 
 # With L1, the weakest penalty as a share of the strongest. Classes often gain from a weaker one.
 SQUARED_EPS, LOGISTIC_EPS = 1e-3, 1e-4
@@ -51,7 +51,7 @@ def strength_ranges(
     return extents
 
 
-def _curvatures(training: Training, penalty: Penalty) -> Array:
+def _curvatures(training: Training, penalty: Regularisation) -> Array:
     """Roughly the L2 strength that would halve each penalised coefficient, were it alone."""
     rows = training.rows
     variances = moments(rows, of_all_rows=True)[1]
@@ -59,7 +59,7 @@ def _curvatures(training: Training, penalty: Penalty) -> Array:
     return sizes * ((0.25 if training.n_classes else 2.0) * rows.total_weight * rows.weight_unit)
 
 
-def _small_unit(rows: Rows, penalty: Penalty) -> float:
+def _small_unit(rows: Rows, penalty: Regularisation) -> float:
     """The unit of the small columns over that of the largest.
 
     The largest sets the strongest penalty, and the small ones enter only that much further on.
@@ -71,7 +71,7 @@ def _small_unit(rows: Rows, penalty: Penalty) -> float:
     return max(float(small / units.max()), SMALLEST_UNIT)
 
 
-def _over_factors(sizes: Array, penalty: Penalty) -> Array:
+def _over_factors(sizes: Array, penalty: Regularisation) -> Array:
     """Of the penalised columns that vary; a single 1 if there are none."""
     factors = np.ones(len(sizes)) if penalty.factors is None else penalty.factors
     counts = (factors > 0) & (sizes > 0)

@@ -9,16 +9,17 @@ from typing import Any
 
 from ..data.rows import Array, Rows
 from ..data.training import Training
-from ..solvers.settings import Fit, Model, Penalty, Settings, loss_and_outputs
+from ..problem.losses import loss_for
+from ..problem.settings import Fit, Model, Regularisation, Settings
 
 
-def is_penalised(penalty: Penalty) -> bool:
+def is_penalised(penalty: Regularisation) -> bool:
     return bool(penalty.strength and (penalty.factors is None or penalty.factors.any()))
 
 
 def mean_sums(rows: Rows, n_classes: int, model: Model) -> tuple[float, Array]:
     """The mean loss, and its gradient in coef."""
-    sums = rows.sum("gradient", loss_and_outputs(n_classes)[0], *model)
+    sums = rows.sum("gradient", loss_for(n_classes).name, *model)
     return sums.loss / sums.weight, sums.for_coef / sums.weight
 
 
@@ -35,7 +36,7 @@ def path_records(
     fit_at: Callable[[int], Fit], training: Training, settings: Settings, strengths: Array
 ) -> list[dict[str, Any]]:
     """`settings` are those at any strength above 0. Only unpenalised fits get a record."""
-    unpenalised = settings._replace(penalty=Penalty(0.0))
+    unpenalised = settings._replace(penalty=Regularisation(0.0))
     return [
         {} if each else record_of(fit_at(k), training, unpenalised)
         for k, each in enumerate((strengths * is_penalised(settings.penalty)).tolist())

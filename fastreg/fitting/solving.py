@@ -10,9 +10,10 @@ from ..data.samples import Samples
 from ..data.training import Training
 from ..inputs.diagnose import check_finite
 from ..inputs.targets import squeezed
-from ..solvers.firth import fit_firth
-from ..solvers.fitting import fit_model
-from ..solvers.settings import Fit, Model, Settings, loss_and_outputs
+from ..problem.losses import loss_for
+from ..problem.settings import Fit, Model, Settings
+from ..solvers.firth.fit import fit_firth
+from ..solvers.fit import fit_model
 
 
 def solve(
@@ -35,7 +36,7 @@ def fit_without_steps(training: Training, settings: Settings, start: Model | Non
     bounds; its gap is unknown."""
     rows, n_outputs = training.rows, training.n_fitted_outputs
     zeros = np.zeros((n_outputs, rows.n_features)), np.zeros(n_outputs)
-    rows.sum("gradient", loss_and_outputs(training.n_present)[0], *zeros)  # which checks the data
+    rows.sum("gradient", loss_for(training.n_present).name, *zeros)  # which checks the data
     if training.n_present == 1:
         return Fit(*zeros, 0, 0.0, True)
     coef, intercept = start or zeros

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.solvers.path import fit_path
-from fastreg.solvers.settings import Fit, Model, Settings
+from fastreg.problem.settings import Fit, Model, Settings
+from fastreg.solvers.fit import fit_path
 
 from ..data.training import Training
 from ..inputs.numeric import Array

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.rows import Array
-from ..solvers.centring import centred, uncentred_basis
+from ..problem.layout import centred, uncentred_basis
+from ..problem.losses import loss_for
 from ..solvers.factor import pivoted
-from ..solvers.settings import loss_and_outputs
 from .information import slope_directions
 from .optimum import Optimum, against_reference
 from .sandwich import cluster_meat, row_gradients, row_meat
@@ -59,7 +59,7 @@ def covariance_of(
         root *= np.sqrt(scale)
         return Covariance(root @ root.T, rests, np.inf)
 
-    gradients = row_gradients(information, optimum.model, loss_and_outputs(n_classes)[0], free)
+    gradients = row_gradients(information, optimum.model, loss_for(n_classes).name, free)
     least = RESTING_SHARE * (root * root).sum(axis=1)
     if cov_type == "cluster":
         meat = cluster_meat(information, gradients, n_clusters)

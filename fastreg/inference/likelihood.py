@@ -12,10 +12,11 @@ import numpy as np
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
-from ..solvers.centring import centred, curved_grams, loss_and_gradient, moved, uncentred
+from ..problem.layout import centred, curved_grams, loss_and_gradient, moved, uncentred
+from ..problem.losses import loss_for
+from ..problem.settings import Model, Regularisation, Settings, score_cells
 from ..solvers.factor import GRAM_ERROR, pivoted
-from ..solvers.fitting import fit_model
-from ..solvers.settings import Model, Penalty, Settings, loss_and_outputs, score_cells
+from ..solvers.fit import fit_model
 from ..solvers.whitened import TOLERATED_ERROR, Whitened, is_cheap, roots_of
 from .information import Information, collinear_parameters, information_from
 from .optimum import Optimum
@@ -59,11 +60,10 @@ class Likelihood:
         """`free` lists the outputs whose parameters move: all but softmax's reference class."""
         self.rows, self.fit_intercept, self.free = rows, fit_intercept, free
         self.n_classes = len(free) + 1
-        self.loss = loss_and_outputs(self.n_classes)[0]
+        self.loss = loss_for(self.n_classes).name
         self.row_weight = rows.total_weight / rows.n_samples
         self.last_change = CHEAP_CHANGE if is_cheap(rows, len(free) ** 2) else TOLERATED_CHANGE
-        self.data = Centred(rows, fit_intercept, rows_saturate=True)
-        self.data.use_float64()
+        self.data = Centred(rows, fit_intercept, rows_saturate=True).in_float64()
 
     def maximise(self, model: Model) -> Optimum:
         first_loss, gradient = self._gradient(self.data, model)
@@ -77,7 +77,7 @@ class Likelihood:
                 model = moved(model, step.direction, self.data.centre)
             elif may_refit and not (step and self._is_in_tail(step)):
                 # The solver's steps are cheaper and start from anywhere, but it gives up in a tail.
-                settings = Settings(Penalty(0.0), self.fit_intercept)
+                settings = Settings(Regularisation(0.0), self.fit_intercept)
                 fit = fit_model(self.rows, self.n_classes, settings, model)
                 model, may_refit = (fit.coef, fit.intercept), False
             else:

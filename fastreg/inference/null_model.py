@@ -6,8 +6,9 @@ from scipy.special import xlogy
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
-from ..solvers.fitting import fit_model
-from ..solvers.settings import POLISHED_GAP, Penalty, Settings, loss_and_outputs
+from ..problem.losses import loss_for
+from ..problem.settings import POLISHED_GAP, Regularisation, Settings
+from ..solvers.fit import fit_model
 from ..solvers.whitened import Whitened
 
 
@@ -46,8 +47,10 @@ def null_loss(rows: Rows, has_constant: bool, totals: Array) -> float:
     n_classes, rows = len(totals), without_features(rows)
     if n_classes and has_constant and not rows.has_offset:
         return -float(xlogy(totals, totals / totals.sum()).sum())
-    loss, n_outputs = loss_and_outputs(n_classes)
-    intercept = np.zeros(n_outputs)
+    loss = loss_for(n_classes)
+    intercept = np.zeros(loss.n_outputs)
     if has_constant:
-        intercept = fit_model(rows, n_classes, Settings(Penalty(0.0), tol=POLISHED_GAP)).intercept
-    return rows.sum("gradient", loss, np.zeros((n_outputs, 1)), intercept).loss
+        intercept = fit_model(
+            rows, n_classes, Settings(Regularisation(0.0), tol=POLISHED_GAP)
+        ).intercept
+    return rows.sum("gradient", loss.name, np.zeros((loss.n_outputs, 1)), intercept).loss

@@ -6,11 +6,11 @@ import numpy as np
 
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
-from ..solvers.centring import centred, loss_and_gradient, moved, split, uncentred_basis
+from ..problem.layout import centred, loss_and_gradient, moved, split, uncentred_basis
+from ..problem.settings import Model
 from ..solvers.factor import pivoted
-from ..solvers.firth import Minimum, minimise
-from ..solvers.firth_loss import PenalisedLoss, Point
-from ..solvers.settings import Model
+from ..solvers.firth.fit import Minimum, minimise
+from ..solvers.firth.loss import PenalisedLoss, Point
 from ..solvers.whitened import Whitened
 from .information import Information, collinear_parameters, information_from
 
@@ -55,7 +55,7 @@ def is_rounding(loss: float, model: Model, data: Centred) -> bool:
 
 
 def least_squares_optimum(rows: Rows, fit_intercept: bool, model: Model) -> Optimum:
-    data = Centred(rows, fit_intercept)
+    data = Centred(rows, fit_intercept).in_float64()
     whitened = Whitened(data)
     rank = whitened.factor.rank
     hessian = np.eye(rank)

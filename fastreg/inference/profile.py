@@ -5,10 +5,10 @@ import numpy as np
 from ..data.blas import one_blas_thread
 from ..data.rows import Array, Rows
 from ..inputs.isolation import ignoring_float_errors
-from ..solvers.centring import split, uncentred_basis
-from ..solvers.firth import Constraints, Minimum, lowest, may_have_other_minima, minimise
-from ..solvers.firth_loss import PenalisedLoss, Point
-from ..solvers.firth_search import count_starts
+from ..problem.layout import split, uncentred_basis
+from ..solvers.firth.fit import Constraints, Minimum, lowest, may_have_other_minima, minimise
+from ..solvers.firth.loss import PenalisedLoss, Point
+from ..solvers.firth.search import count_starts
 from ..solvers.whitened import is_cheap
 from .information import slope_directions
 from .optimum import MAX_FIRTH_STEPS, firth_optimum

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from ..data.rows import Array, Rows
 from ..inputs.isolation import ignoring_float_errors
 from ..inputs.messages import warn
-from ..solvers.settings import Model
+from ..problem.settings import Model
 from .display import PRINTED_LEVEL
 from .profile import Profile
 

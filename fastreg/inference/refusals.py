@@ -14,7 +14,7 @@ from ..models.logistic import LogisticRegression
 from ..models.parameters import check_parameters
 from ..models.penalties import read_penalty
 from ..models.regressor import LeastSquaresModel
-from ..solvers.settings import Penalty
+from ..problem.settings import Regularisation
 from .display import labels_of
 from .optimum import Optimum
 
@@ -113,7 +113,7 @@ def check_present_classes(training: Training, reference: Any) -> None:
         raise ValueError(f"reference is {reference!r}, which has no weight; choose from {present}")
 
 
-def checked_penalty(model: Any, training: Training) -> Penalty:
+def checked_penalty(model: Any, training: Training) -> Regularisation:
     """What is left of it is its bounds."""
     rows, is_classifier = training.rows, model._is_classifier
     strength = (
@@ -131,7 +131,12 @@ def checked_penalty(model: Any, training: Training) -> Penalty:
 
 
 def check_bounds(
-    penalty: Penalty, names: Any, coef: Array, optimum: Optimum, is_optimal: bool, is_own_data: bool
+    penalty: Regularisation,
+    names: Any,
+    coef: Array,
+    optimum: Optimum,
+    is_optimal: bool,
+    is_own_data: bool,
 ) -> None:
     """`coef` is the fit's. On other data a bound is to blame only if the fit lies on one."""
     lower = -np.inf if penalty.lower is None else penalty.lower

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.training import Training
 from ..fitting.record import mean_sums
-from ..solvers.settings import VALUE_FLOOR, Model
+from ..problem.settings import VALUE_FLOOR, Model
 from .display import labels_of
 from .optimum import Optimum, score_rounding
 

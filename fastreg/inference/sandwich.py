@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from ..data.rows import Array, add_each
 from ..data.samples import Samples
-from ..solvers.settings import Model
+from ..problem.settings import Model
 from .information import Information
 
 # Clusters are summed in as many passes as keep their sums within this share of X, within limits.

@@ -6,10 +6,10 @@ from ..data.centred import Centred
 from ..data.derived import Derived
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
-from ..solvers.centring import uncentred_basis
+from ..problem.hessians import softmax_hessian
+from ..problem.layout import uncentred_basis
+from ..problem.settings import Model, score_cells
 from ..solvers.factor import Factor, pivoted
-from ..solvers.hessians import softmax_hessian
-from ..solvers.settings import Model, score_cells
 from ..solvers.whitened import TOLERATED_ERROR, Whitened
 from .information import collinear_parameters
 

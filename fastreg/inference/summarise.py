@@ -15,9 +15,9 @@ from ..inputs.isolation import isolated
 from ..inputs.messages import feature_titles, naming_columns
 from ..models.base import FITTED_COLUMNS
 from ..models.training import read_training
-from ..solvers.firth import fit_firth
-from ..solvers.firth_loss import PenalisedLoss
-from ..solvers.settings import Model, Penalty, Settings
+from ..problem.settings import Model, Regularisation, Settings
+from ..solvers.firth.fit import fit_firth
+from ..solvers.firth.loss import PenalisedLoss
 from . import refusals, same_data
 from .clusters import numbered, read_groups
 from .covariance import Covariance, covariance_of
@@ -169,7 +169,7 @@ class Solution(NamedTuple):
     null_loss: float
 
 
-def _solve(model: Any, training: Training, penalty: Penalty, free: Array) -> Solution:
+def _solve(model: Any, training: Training, penalty: Regularisation, free: Array) -> Solution:
     """The full and the null model. On the way it shows whether this is the model's own data."""
     rows, n_classes, fit_intercept = training.rows, training.n_classes, bool(model.fit_intercept)
     coef = np.array(model.coef_, np.float64, ndmin=2)
@@ -218,7 +218,7 @@ def _optimum(model: Any, rows: Rows, fitted: Model, free: Array) -> tuple[Optimu
         return Likelihood(rows, fit_intercept, free).maximise(fitted), None
     model._check_firth(len(free) + 1)
     if same_data.is_loose(model):  # it may be nearest to a lower maximum
-        fitted = fit_firth(rows, Settings(Penalty(0.0), fit_intercept))[:2]
+        fitted = fit_firth(rows, Settings(Regularisation(0.0), fit_intercept))[:2]
     optimum, objective, point = firth_optimum(PenalisedLoss(rows, fit_intercept), fitted)
     is_wanted = np.roll(~optimum.is_collinear[0], fit_intercept)
     return optimum, Profile(objective, point, is_wanted)

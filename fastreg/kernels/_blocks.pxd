@@ -234,7 +234,7 @@ cdef inline void load_dense(
 
 
 cdef inline int64_t row_of(const Problem *p, int64_t sample) noexcept nogil:
-    return sample + (sample & -RUN_ROWS) * (p.thinning - 1) if p.thinning > 1 else sample
+    return sample + (sample & -RUN_ROWS) * (p.subsampling - 1) if p.subsampling > 1 else sample
 
 
 cdef inline bint load_block(
@@ -246,7 +246,7 @@ cdef inline bint load_block(
     cdef char *scratch = <char *>worker
     cdef int64_t rows = min(plan.block_rows, chunk_end - start), ahead, next_rows
     cdef int trouble
-    if p.thinning > 1:
+    if p.subsampling > 1:
         rows = min(rows, RUN_ROWS - start % RUN_ROWS)
     next_rows = min(rows, chunk_end - start - rows)
     start, ahead = row_of(p, start), row_of(p, start + rows)

@@ -3,7 +3,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 def add_squared_gradient(
-    X: NDArray[Any],
+    values: NDArray[Any],
+    columns: NDArray[Any],
+    indptr: NDArray[Any],
     y: NDArray[Any],
     weight: NDArray[Any] | None,
     offset: NDArray[Any] | None,

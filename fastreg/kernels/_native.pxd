@@ -77,6 +77,7 @@ cdef extern from "kernels.h" nogil:
         void (*curvature)(fr_block *, fr_loss, c_bool) noexcept nogil
         void (*square)(fr_lines, int64_t, int64_t) noexcept nogil
         void (*gram)(fr_block *, fr_layout, c_bool) noexcept nogil
+        void (*dual_step)(fr_block *, fr_loss, int64_t) noexcept nogil
         void (*top_outputs)(fr_lines, int64_t, int64_t, int64_t *) noexcept nogil
         c_bool (*locate_rows)(
             fr_block *, fr_indices, fr_indices, int64_t, int64_t, int64_t *

@@ -11,6 +11,7 @@ cdef enum Summand:
     GRAM  # of [X 1], weighted by the sum of the outputs' curvatures
     PAIR_GRAMS  # the same for each pair of classes l < k, weighted by p_k p_l
     GRAM_AND_GRADIENT  # of one output, in float64: coef's gradient is one more row of the matrix
+    DUAL_STEP  # the Hessian times a step, from stacked models: see dual_step.h
 
 
 cdef enum Prediction:

@@ -27,6 +27,7 @@ from ._native cimport (
     FR_EXP_LOG_COST,
     FR_SIGMOID,
     FR_SOFTMAX,
+    FR_SPARSE_BY_FEATURE,
     FR_SQUARED,
     FR_SQUARED_COST,
     c_bool,
@@ -133,6 +134,23 @@ cdef inline bint add_gram_and_gradient(const Pass *job, fr_block *block) noexcep
     return valid
 
 
+cdef inline void add_dual_step(const Pass *job, fr_block *block) noexcept nogil:
+    cdef const fr_kernels *kernels = job.problem.kernels
+    cdef int64_t k, n_all = block.n_outputs, n = n_all // job.problem.n_stacked
+    kernels.forward[<int>job.plan.forward](block)
+    cdef fr_block model = block[0]
+    model.n_outputs = n
+    for k in range(job.problem.n_stacked):
+        model.offset.data = block.offset.data if k else NULL
+        kernels.finish_scores(&model)
+        model.scores.data = <char *>model.scores.data + n * model.scores.stride * kernels.real_size
+    kernels.dual_step(block, job.loss, n)
+    # That layout reads whole vectors of outputs.
+    block.n_outputs = min(n_all, n + kernels.lanes * (job.plan.backward == FR_SPARSE_BY_FEATURE))
+    kernels.backward[<int>job.plan.backward](block)
+    block.n_outputs = n_all
+
+
 cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
     cdef Pass *job = <Pass *>context
     cdef Worker *worker = worker_of(&job.scratch, slot)
@@ -150,6 +168,8 @@ cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
             worker.trouble |= 0 if add_gram_and_gradient(job, block) else SUSPECT
         elif job.summand == Y_TIMES_X:
             worker.trouble |= 0 if add_y_times_X(job, block) else SUSPECT
+        elif job.summand == DUAL_STEP:
+            add_dual_step(job, block)
         else:
             add_curvature(job, block)
         if job.problem.per_row != NULL:

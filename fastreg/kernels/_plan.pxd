@@ -146,10 +146,12 @@ cdef inline void make_plan(
     plan.copies_X = plan.aligns_coef = False
     plan.ahead_cost = 0
     if p.sparse:
-        row_values = <double>p.n_stored / p.n_samples / max(p.thinning, 1)
+        row_values = <double>p.n_stored / p.n_samples / max(p.subsampling, 1)
         row_bytes = row_values * (p.X.item_size + 4)
         # Transposing coef pays unless the batch is tiny beside it.
-        if p.n_outputs > 1 and 8 * p.n_stored * p.n_outputs > p.n_features * (p.n_outputs + 8):
+        if p.n_outputs > max(p.n_stacked, 1) and (
+            8 * p.n_stored * p.n_outputs > p.n_features * (p.n_outputs + 8)
+        ):
             plan.forward = plan.backward = FR_SPARSE_BY_FEATURE
             row_cost += (1 + has_backward) * (row_values + 8) * (2 + p.n_outputs / 4.0)
         else:

@@ -23,8 +23,9 @@ cdef struct Problem:
     double weight_factor  # if not 0, scales the weights; for float64 arithmetic only
     const void *coef  # n_outputs x n_features, contiguous
     const void *intercept
+    int64_t n_stacked  # if not 0, the outputs are those of this many models, a step first
 
     const void *centre  # if not NULL, subtracted from X's stored values as they are read
     char *per_row  # NULL, or where a sum leaves its residuals or curvatures, a line for each output
-    int64_t thinning  # if over 1, only one run of rows in this many is read; n_samples counts those
+    int64_t subsampling  # if over 1, one run of rows in this many is read; n_samples counts those
     PyObject *kept_scratch  # NULL, or a list that keeps the scratch memory between passes

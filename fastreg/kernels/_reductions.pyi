@@ -2,7 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-THINNED_RUN_ROWS: int
+SAMPLED_RUN_ROWS: int
 
 def sum_over_rows(
     summand_name: str,
@@ -14,7 +14,7 @@ def sum_over_rows(
     coef: NDArray[Any],
     intercept: NDArray[Any],
     centre: NDArray[Any] | None,
-    thinning: int,
+    subsampling: int,
     n_threads: int | None,
     kept_scratch: list[Any] | None = None,
     per_row: NDArray[Any] | None = None,

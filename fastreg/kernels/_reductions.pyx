@@ -11,6 +11,7 @@ from ._passes cimport (
     CLASS,
     CURVED_SQUARES,
     CURVED_X,
+    DUAL_STEP,
     GRADIENT,
     GRAM,
     GRAM_AND_GRADIENT,
@@ -30,7 +31,7 @@ import numpy as np
 
 cnp.import_array()
 
-THINNED_RUN_ROWS = RUN_ROWS
+SAMPLED_RUN_ROWS = RUN_ROWS
 
 cdef dict LOSSES = {"squared": FR_SQUARED, "logistic": FR_LOGISTIC, "softmax": FR_SOFTMAX}
 cdef dict PREDICTIONS = {"scores": SCORES, "proba": PROBA, "log_proba": LOG_PROBA, "class": CLASS}
@@ -41,31 +42,41 @@ cdef dict SUMMANDS = {
     "gram": GRAM,
     "pair_grams": PAIR_GRAMS,
     "gram_and_gradient": GRAM_AND_GRADIENT,
+    "dual_step": DUAL_STEP,
+    "anchored_dual_step": DUAL_STEP,
 }
+cdef dict N_STACKED = {"dual_step": 2, "anchored_dual_step": 3}
 
 
 def sum_over_rows(
     str summand_name, str loss, X, y, weight, offset, cnp.ndarray coef, intercept,
-    cnp.ndarray centre, Py_ssize_t thinning, n_threads, list kept_scratch=None,
+    cnp.ndarray centre, Py_ssize_t subsampling, n_threads, list kept_scratch=None,
     cnp.ndarray per_row=None,
 ):
     """Return the loss, the weight, and the summand's sums for coef and for the intercepts.
 
     The loss is infinite if anything overflowed. `centre`, in coef's dtype, is subtracted from
-    X's stored values. With `thinning`, one run of THINNED_RUN_ROWS rows in that many is read.
+    X's stored values. With `subsampling`, one run of SAMPLED_RUN_ROWS rows in that many is read.
     Passes may share a list, `kept_scratch`, which holds scratch memory that is not in use.
     `per_row` gets each output's residuals or curvatures, weighted, as a row.
+
+    For "dual_step", coef and the intercepts stack a step on a model; "anchored_dual_step" has an
+    anchor between them. The loss is then the step's cost, and the weight counts the rows that it
+    moves too far.
     """
     cdef Summand summand = SUMMANDS[summand_name]
+    cdef Py_ssize_t n_stacked = N_STACKED[summand_name] if summand == DUAL_STEP else 0
+    cdef Py_ssize_t n_lines = coef.shape[0] // max(n_stacked, 1)
+    model = (coef[:n_lines], intercept[:n_lines]) if n_stacked else (coef, intercept)
     cdef Arguments arguments = model_arguments(
-        LOSSES[loss], coef.shape[0] > 1, X, coef, intercept, offset
+        LOSSES[loss], n_lines > 1, X, model[0], model[1], offset
     )
-    cdef Py_ssize_t n_samples = arguments.problem.n_samples, period = thinning * RUN_ROWS
+    cdef Py_ssize_t n_samples = arguments.problem.n_samples, period = subsampling * RUN_ROWS
     cdef cnp.npy_intp n_outputs = coef.shape[0], size = coef.shape[1] + 1
     cdef cnp.npy_intp[3] grams = [1, size, size]
     cdef cnp.ndarray for_coef
     cdef bint has_grams = summand in (GRAM, PAIR_GRAMS, GRAM_AND_GRADIENT)
-    assert thinning >= 1 and (summand != PAIR_GRAMS or n_outputs > 1)
+    assert subsampling >= 1 and (summand != PAIR_GRAMS or n_outputs > 1)
     if summand == GRAM_AND_GRADIENT:
         assert n_outputs == 1 and arguments.dtype == cnp.NPY_DOUBLE
         grams[1] += 1
@@ -73,6 +84,10 @@ def sum_over_rows(
         arguments.set_labels(y, weight)
     elif weight is not None:
         arguments.weight = arguments.per_sample(weight, "sample_weight", True, False)
+    if n_stacked:
+        assert n_stacked * n_lines == n_outputs == len(intercept)
+        arguments.w, arguments.b = coef, intercept
+        arguments.problem.n_outputs, arguments.problem.n_stacked = n_outputs, n_stacked
     arguments.bind(arguments.dtype)
     if centre is None and has_grams and not arguments.problem.sparse:
         centre = np.zeros(size - 1, coef.dtype)
@@ -81,9 +96,9 @@ def sum_over_rows(
         arguments.problem.centre = cnp.PyArray_DATA(centre)
     if per_row is not None:
         assert cnp.PyArray_TYPE(per_row) == arguments.dtype and cnp.PyArray_ISCARRAY(per_row)
-        assert cnp.PyArray_SIZE(per_row) == n_outputs * n_samples and thinning == 1
+        assert cnp.PyArray_SIZE(per_row) == n_outputs * n_samples and subsampling == 1
         arguments.problem.per_row = per_row.data
-    arguments.problem.thinning = thinning
+    arguments.problem.subsampling = subsampling
     arguments.problem.kept_scratch = <PyObject *>kept_scratch
     arguments.problem.n_samples = n_samples // period * RUN_ROWS + min(n_samples % period, RUN_ROWS)
 
@@ -98,6 +113,8 @@ def sum_over_rows(
     cdef int trouble = sum_pass(&arguments.problem, arguments.loss, summand, False, &out, n_threads)
     if trouble & ~ODD_WEIGHTS:
         arguments.diagnose()
+    if n_stacked:
+        for_coef, for_intercept = for_coef[:n_lines], for_intercept[:n_lines]
     return np.inf if trouble & NOT_FINITE else out.loss, out.weight, for_coef, for_intercept
 
 

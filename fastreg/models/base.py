@@ -19,7 +19,7 @@ from ..inputs.numeric import Array
 from ..inputs.targets import OUTPUTS, read_offset, require_y
 from ..inputs.weights import spread_scalar
 from ..kernels._reductions import predict
-from ..solvers.settings import Fit, Settings
+from ..problem.settings import Fit, Settings
 from . import pickling
 from .parameters import MAX_ITER, thread_count
 from .penalties import read_penalty

@@ -11,7 +11,7 @@ from ..data.metrics import accuracy
 from ..data.training import Training
 from ..fitting.absent_classes import widen_model
 from ..inputs.numeric import Array
-from ..solvers.settings import Fit
+from ..problem.settings import Fit
 from .base import OFFSET_REQUEST, LinearModel
 from .parameters import SHARED_CONSTRAINTS
 

@@ -8,7 +8,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..data.rows import Rows
 from ..data.training import Training
-from ..solvers.settings import Fit
+from ..problem.settings import Fit
 from .parameters import MAX_ITER
 from .regressor import LeastSquaresModel
 

@@ -11,7 +11,7 @@ from ..data.training import Training
 from ..inputs.arrays import as_array
 from ..inputs.axes import match_index
 from ..inputs.numeric import Array
-from ..solvers.settings import Fit
+from ..problem.settings import Fit
 from .parameters import MAX_ITER
 from .regressor import LeastSquaresModel
 

@@ -22,12 +22,12 @@ from ..inputs.axes import (
 from ..inputs.coding import output_labels
 from ..inputs.messages import column_title
 from ..inputs.numeric import Array
-from ..solvers.settings import Penalty
+from ..problem.settings import Regularisation
 
 NO_NAMES = '; X has no column names. In a Pipeline, set_output(transform="pandas") passes them on'
 
 
-def read_penalty(model: Any, strength: float, training: Training) -> Penalty:
+def read_penalty(model: Any, strength: float, training: Training) -> Regularisation:
     if strength == math.inf:
         raise ValueError(f"The penalty of {model!r} overflows float64")
     factors = lower = upper = None
@@ -35,7 +35,9 @@ def read_penalty(model: Any, strength: float, training: Training) -> Penalty:
         factors = _read_factors(model.penalty_factor, training)
     if model.positive or model.lower_bounds is not None or model.upper_bounds is not None:
         lower, upper = _read_bounds(model, training)
-    return Penalty(strength, float(model.l1_ratio), factors, bool(model.standardize), lower, upper)
+    return Regularisation(
+        strength, float(model.l1_ratio), factors, bool(model.standardize), lower, upper
+    )
 
 
 def _read_factors(given: Any, training: Training) -> Array:

@@ -14,7 +14,7 @@ from ..fitting.solving import fit_each_strength, needs_solver, solve
 from ..inputs.isolation import isolated
 from ..inputs.messages import naming_columns
 from ..inputs.numeric import Array
-from ..solvers.settings import Fit
+from ..problem.settings import Fit
 from .base import LinearModel
 from .parameters import SHARED_CONSTRAINTS, check_parameters
 from .reporting import progress

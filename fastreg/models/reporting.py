@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..inputs.axes import AxisLabels
 from ..inputs.messages import warn
-from ..solvers.settings import Fit
+from ..problem.settings import Fit
 
 OnStep = Callable[[int, float], None]
 

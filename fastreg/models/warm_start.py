@@ -10,7 +10,7 @@ from ..inputs.arrays import as_array
 from ..inputs.axes import match_columns, match_index
 from ..inputs.coding import output_labels
 from ..inputs.targets import OUTPUTS
-from ..solvers.settings import Model
+from ..problem.settings import Model
 
 
 def read_start(model: Any, training: Training) -> Model | None:

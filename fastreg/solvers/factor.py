@@ -1,31 +1,40 @@
-"""A triangular factor of the least-squares Hessian that reveals which columns are collinear.
+"""Cholesky factors of a Hessian: plain ones, and ones that reveal which columns are collinear.
 
-Columns are scaled to one size first, so that their units cannot change the rank.
+Columns are scaled to one size first, so that their units cannot change the rank. A Gram matrix
+squares the condition number, so what it leaves in doubt is measured against X itself, as in the
+corrected semi-normal equations. That has the accuracy of QR, for a pass or a few.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpotrs, dpstrf
+from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
 
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_sizes
 from fastreg.data.rows import Array
-from fastreg.data.samples import Samples
+from fastreg.problem.losses import SQUARED
+from fastreg.problem.objective import Objective, objective_for
+from fastreg.problem.penalty import Penalty
 
-from .penalty import Strength
-
-# Squared pivots below these are beyond what a Gram matrix summed in that dtype resolves.
-GRAM_PIVOT = {np.float32: 1e-3, np.float64: 1e-10}
-GRAM_ERROR = {np.float32: 1e-6, np.float64: 1e-14}
+# The rounding error of a Gram matrix summed in that dtype, as a share of its diagonal.
+GRAM_ERROR = {np.float32: 1e-7, np.float64: 1e-14}
+# Added to the diagonal, so that a factor exists whatever that error has done.
+JITTER = {dtype: 10 * error for dtype, error in GRAM_ERROR.items()}
+# A squared pivot below this share of its diagonal has too few digits for a solve to be trusted.
+# A lower one would spare float32 some passes in float64, and cost more refinements.
+RESOLVED_PIVOT = {np.float32: 1e-4, np.float64: 1e-10}
 # A combination of unit columns that is shorter than this is rounding error.
 COLLINEAR = 1e-12
 # The rounding of a column grows with its mean, which so counts for this share of its size.
 MEAN_SHARE = 1e-3
 # A column counts as at most this many times the size of its typical values.
 OUTLIER_RATIO = 1e8
+MAX_REFINEMENTS = 5
 
 
 def cholesky_solve(triangle: Array, rows: Array, lower: bool = False) -> Array:
@@ -36,6 +45,20 @@ def cholesky_solve(triangle: Array, rows: Array, lower: bool = False) -> Array:
     return np.asarray(dtrsv(triangle, halfway, lower=lower, trans=lower)[None])
 
 
+def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], float]:
+    """A solver for rows, and the least squared pivot as a share of its diagonal, which must be
+    positive. The matrix is changed."""
+    on_diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
+    while jitter < 1e6:
+        on_diagonal *= 1 + jitter
+        factor, failed = dpotrf(hessian.T, 1, 0)
+        if not failed and (pivot := float((factor.diagonal() ** 2 / on_diagonal).min())) > 0:
+            is_plain = jitter <= JITTER[np.float32]
+            return partial(cholesky_solve, factor, lower=True), pivot * is_plain
+        jitter *= 100
+    return (lambda rows: rows / on_diagonal), 0.0
+
+
 class Factor(NamedTuple):
     """Over the columns [X - centre, 1], or without the 1. With S = diag(scales),
     Hessian[order][:, order] = S triangle^T triangle S, and `triangle` has a row for each rank."""
@@ -44,15 +67,11 @@ class Factor(NamedTuple):
     order: Array
     scales: Array
     error: float  # the share of a solve's result that may be wrong
+    dtype: type[np.floating] = np.float64  # of the sums that it is made of
 
     @property
     def rank(self) -> int:
         return len(self.triangle)
-
-    @property
-    def is_ill_conditioned(self) -> bool:
-        """Whether the independent columns alone are more than a Gram matrix resolves."""
-        return bool((self.triangle.diagonal() ** 2 < GRAM_PIVOT[np.float64]).any())
 
     def solve(self, gradients: Array) -> Array:
         """One row each. Collinear columns stay at 0."""
@@ -63,12 +82,12 @@ class Factor(NamedTuple):
             steps[:, kept] = cholesky_solve(self.triangle[:, : self.rank], scaled) / scales
         return steps
 
-    def null_space(self) -> Array:
+    def null_space(self, is_cleaned: bool = True) -> Array:
         """A row for each collinear column: a change of the parameters that no score feels."""
         kept, dropped = np.hsplit(self.triangle, [self.rank])
         shares = scipy.linalg.solve_triangular(kept, dropped).T if self.rank else dropped.T
         # In the user's units, rounding error in a small column would outweigh the rest.
-        shares[np.abs(shares) < min(self.error, 1e-6) / 10] = 0
+        shares[np.abs(shares) < is_cleaned * min(self.error, 1e-6) / 10] = 0
         rows = np.empty((len(shares), len(self.order)))
         rows[:, self.order] = np.hstack((-shares, np.eye(len(shares)))) / self.scales
         rows *= self.scales[self.rank :, None]
@@ -116,78 +135,84 @@ def pivoted(
     squares = triangle.diagonal()[:rank] ** 2
     squares = squares[squares > smallest_pivot]  # LAPACK does not test the first
     error = GRAM_ERROR[dtype] / squares.min(initial=1)
-    return Factor(np.tril(triangle[: len(squares)].T).T, pivots - 1, scales[pivots - 1], error)
+    return Factor(
+        np.tril(triangle[: len(squares)].T).T, pivots - 1, scales[pivots - 1], error, dtype
+    )
 
 
-def factorise(data: Centred, l2: Strength, gram: Array | None = None) -> Factor:
-    """By Cholesky if the Gram matrix has the digits for it, and otherwise by QR."""
-    n_features = data.samples.n_features
+def revealing(
+    objective: Objective, columns: Array, hessian: Array, product: Callable[[Array], Array]
+) -> Factor:
+    """Of a Hessian on coordinates in those `columns`. `product` multiplies by it, through X."""
+    data, squares = objective.data, np.maximum(hessian.diagonal(), 0)
+    weight = 2 * data.total_weight
+    means = np.append(MEAN_SHARE * data.centre, 0)[columns]
+    sizes = np.sqrt(squares + weight * means**2)
+    # It is the Gram matrix's own rounding that limits, unless a column is nearly all mean.
+    least_pivot = RESOLVED_PIVOT[data.dtype]
+    lengths = np.sqrt(np.maximum(squares, sizes**2 * COLLINEAR**2 / least_pivot))
+    factor = pivoted(hessian, least_pivot, lengths + (lengths == 0), data.dtype)
+    if factor.rank == np.count_nonzero(sizes) or data.dtype is not np.float64:
+        return factor
+    # One row of huge values would make all columns look alike.
+    caps = OUTLIER_RATIO * np.sqrt(weight) * np.append(data.typical_scales, 0)[columns]
+    sizes = np.where(caps, np.minimum(sizes, caps), sizes)
+    for _ in range(MAX_REFINEMENTS):
+        factor, is_settled = _refined(factor, product, sizes)
+        if is_settled:
+            break
+    return factor
+
+
+def _refined(
+    factor: Factor, product: Callable[[Array], Array], sizes: Array
+) -> tuple[Factor, bool]:
+    """Measure the directions that look null, and factorise their Schur complement."""
+    triangle, order, scales, error, _ = factor
+    rank = factor.rank
+    directions = factor.null_space(is_cleaned=False) / scales[rank:, None]
+    products = product(directions)
+    kept, shares = np.hsplit(triangle, [rank])
+    residuals = (products[:, order[:rank]] / scales[:rank]).T
+    overlap = scipy.linalg.solve_triangular(kept, residuals, trans="T") if rank else residuals
+    squares = directions @ products.T
+    schur = (squares + squares.T) / 2 - overlap.T @ overlap
+    # Each direction is measured against the rounding of the columns that it is made of, and the
+    # short ones must wait for a round in which no longer one drowns them.
+    roundings = np.linalg.norm(directions * sizes, axis=1) + 1e-100
+    longest = np.sqrt((squares.diagonal() / roundings**2).max(initial=0))
+    rest = pivoted(schur, max(COLLINEAR**2, COLLINEAR * longest / 10), roundings)
+    later = np.concatenate((np.arange(rank), rank + rest.order))
+    triangle = np.block(
+        [
+            [kept, (shares + overlap)[:, rest.order]],
+            [np.zeros((rest.rank, rank)), rest.triangle * rest.scales],
+        ]
+    )
+    least = np.abs(rest.triangle.diagonal()).min(initial=1)
+    error = max(error, GRAM_ERROR[np.float64] / least)
+    is_settled = rest.rank == len(schur) or longest <= 10 * COLLINEAR
+    return Factor(triangle, order[later], scales[later], error), is_settled
+
+
+def factorise(data: Centred, l2: Array | float = 0.0, gram: Array | None = None) -> Factor:
+    """Of the least-squares Hessian, with the strengths `l2` on X's columns."""
+    n_features = len(data.centre)
     size = n_features + data.fit_intercept
     if gram is None:
         gram = data.grams("squared", np.zeros((1, n_features)), np.zeros(1))[0][0]
-    hessian = gram[:size, :size]
-    squares = np.maximum(hessian.diagonal(), 0)
-    if not np.isfinite(squares).all() and data.use_float64():
-        return factorise(data, l2)
-    check_sizes(squares / data.samples.total_weight)
-    squares[:n_features] += l2
-    hessian[np.diag_indices(size)] = squares
-    squares[:n_features] += gram[-1, -1] * (MEAN_SHARE * data.centre) ** 2
-    scales = np.sqrt(squares + (squares == 0))
+    hessian, strengths = gram[:size, :size], np.zeros(n_features + 1)
+    if data.dtype is np.float64:
+        check_sizes(hessian.diagonal() / data.total_weight, data.samples)
+    elif not np.isfinite(hessian.diagonal()).all():
+        return factorise(data.in_float64(), l2)
+    strengths[:n_features] = l2
+    gram.reshape(-1)[:: n_features + 2] += strengths
+    objective = objective_for(data, SQUARED, Penalty(np.zeros(n_features + 1), strengths))
 
-    # Here every column has length 1, since it is the Gram matrix's own rounding that limits.
-    lengths = np.sqrt(hessian.diagonal() + (hessian.diagonal() == 0))
-    factor = pivoted(hessian, GRAM_PIVOT[data.dtype], lengths, data.dtype)
-    kept = factor.order[: factor.rank]
-    is_clear = (factor.triangle.diagonal() * lengths[kept] > COLLINEAR * scales[kept]).all()
-    if factor.rank == size and is_clear:
-        return factor
-    if data.use_float64():
-        return factorise(data, l2)
-    # One row of huge values would make all columns look alike.
-    typical = data.typical_scales * np.sqrt(gram[-1, -1])
-    caps = np.where(data.typical_scales > 0, OUTLIER_RATIO * typical, np.inf)
-    scales[:n_features] = np.minimum(scales[:n_features], caps)
-    if is_clear and _is_null(data, factor.null_space(), scales, l2):
-        return factor
-    return _factorise_by_qr(data, l2, scales)
+    def product(rows: Array) -> Array:
+        return np.asarray(objective.hessian_product(np.zeros(size))(rows) + strengths[:size] * rows)
 
-
-def _is_null(data: Centred, rows: Array, scales: Array, l2: Strength) -> bool:
-    """Whether X itself confirms what its Gram matrix cannot tell from a near miss."""
-    samples, n_features = data.samples, data.samples.n_features
-    rows = rows / np.linalg.norm(rows * scales, axis=1, keepdims=True)
-    coef = np.ascontiguousarray(rows[:, :n_features])
-    intercept = rows[:, -1] if data.fit_intercept else np.zeros(len(rows))
-
-    def against_zero(part: Samples) -> Samples:
-        return part.replacing(y=np.broadcast_to(0.0, (part.n_samples, len(rows))), offset=None)
-
-    sums = data.on(samples.mapped(against_zero)).gradient("squared", coef, intercept.copy())
-    return bool(2 * sums.loss + np.vdot(l2 * coef, coef) < len(rows) * COLLINEAR**2)
-
-
-def _triangle_of(rows: Array) -> Array:
-    return np.asarray(np.linalg.qr(rows, mode="r"))
-
-
-def _factorise_by_qr(data: Centred, l2: Strength, scales: Array) -> Factor:
-    """Block by block, so that X is never copied whole."""
-    n_features, size, centre = data.samples.n_features, len(scales), data.centre
-
-    def weighted(block: Samples) -> Array:
-        rows = np.ones((block.n_samples, size))
-        rows[:, :n_features] = block.dense() - centre
-        rows *= np.sqrt(2.0 if block.weight is None else 2.0 * block.weight[:, None].astype(float))
-        return _triangle_of(rows)
-
-    def merged(first: Array, second: Array) -> Array:
-        return _triangle_of(np.vstack((first, second)))
-
-    penalty_rows = np.eye(n_features, size) * np.reshape(np.sqrt(l2), (-1, 1))
-    triangle = merged(penalty_rows, data.samples.reduce(weighted, merged, size, 8 * size))
-    triangle, order = scipy.linalg.qr(triangle / scales, mode="r", pivoting=True)
-    sizes = np.abs(triangle.diagonal())
-    rank = int(np.count_nonzero(sizes > COLLINEAR))
-    error = GRAM_ERROR[np.float64] / sizes[rank - 1] if rank else 0.0
-    return Factor(triangle[:rank], order, scales[order], error)
+    factor = revealing(objective, np.arange(size), hessian, product)
+    is_final = factor.rank == size or data.dtype is np.float64
+    return factor if is_final else factorise(data.in_float64(), l2)

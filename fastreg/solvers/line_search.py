@@ -1,19 +1,24 @@
-"""Finds how far to go along a direction of descent."""
+"""Finds how far to go along a proposed step: on while the objective falls steeply, and back if it
+rises. Once values drown in rounding, it goes by the slopes."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import daxpy, ddot
+from scipy.linalg.blas import ddot
 
 from fastreg.data.rows import Array
+from fastreg.problem._separable import arriving_slope
+from fastreg.problem.objective import Objective, Point
 
-from .objective import Objective, Point
+from .curvature.proposal import Proposal
 
-# A rise of this share of the value may be rounding; the slope then decides.
+# The rounding of a sum of losses, and of a score, as shares of them.
 VALUE_NOISE = {np.float32: 2e-6, np.float64: 1e-12}
+SCORE_NOISE = 1e-15
 # A step is far enough, and not too far, once the slope is within this share of the first.
 FLAT_ENOUGH = 0.8
-MAX_TRIALS = 40
+MAX_TRIALS, LONGEST = 40, 1000
 
 
 class Step(NamedTuple):
@@ -21,57 +26,89 @@ class Step(NamedTuple):
     length: float
     decrease: float
     n_passes: int
+    is_noise: bool = False
 
 
-def _is_safe(end: Point, slope: float, end_slope: float) -> bool:
-    """Far beyond the trial, or near an exact fit, the inferred point would be mostly rounding."""
-    return -3 < end_slope / slope < 0.6 and -slope < end.value
-
-
-def _along_parabola(
-    start: Point, end: Point, direction: Array, slope: float, end_slope: float
-) -> Step:
-    """For squared error one trial gives the minimum, and the gradient there. With them L-BFGS
-    converges as conjugate gradients do."""
-    length = slope / (slope - end_slope)
-    gradient = daxpy(start.gradient, length * end.gradient, a=1 - length)
-    value = end.value + (length - 1) * end_slope / 2
-    return Step(
-        Point(start.theta + length * direction, value, gradient), length, -length * slope / 2, 1
-    )
-
-
-def search(
-    objective: Objective, start: Point, direction: Array, slope: float, steepest_end: float
-) -> Step:
-    """Go on while the slope is over `steepest_end` of the first, and back if it turns steep."""
+def search(objective: Objective, start: Point, proposal: Proposal, steepest_end: float) -> Step:
+    """Go on while the slope is over `steepest_end` of the first."""
+    step, target, penalty = proposal.step, proposal.target, objective.penalty
+    if penalty.is_smooth:
+        slope = ddot(start.slopes, step)
+    else:
+        slope = penalty.rise(start.theta, target, start.gradient)
+    if not -math.inf < slope < 0:
+        return Step(None, 0, 0, 0)
+    low, low_slope, high, high_slope = 0.0, slope, math.inf, math.inf
+    length, longest, best = 1.0, math.nan, Step(None, 0, 0, 0)
     noise = VALUE_NOISE[objective.data.dtype] * start.value
-    low, low_slope, high, high_slope = 0.0, slope, np.inf, np.inf
-    length, best = 1.0, Step(None, 0, 0, MAX_TRIALS)
     for n_passes in range(1, MAX_TRIALS + 1):
-        point = objective.at(start.theta + (direction if length == 1 else length * direction))
-        end_slope = ddot(point.gradient, direction) if point.value < np.inf else np.inf
-        if objective.loss == "squared" and n_passes == 1 and _is_safe(point, slope, end_slope):
-            return _along_parabola(start, point, direction, slope, end_slope)
+        point = objective.at(target if length == 1 else penalty.clip(start.theta + length * step))
+        end_slope = _arriving_slope(objective, point, step)
+        is_parabola = objective.loss.is_quadratic and penalty.is_smooth and n_passes == 1
+        # Far beyond the trial, or near an exact fit, the inferred point would be mostly rounding.
+        if is_parabola and -3 < end_slope / slope < 0.6 and -slope < point.value:
+            return _along_parabola(objective, start, point, step, slope / (slope - end_slope))
         decrease = start.value - point.value
-        if abs(decrease) <= noise:
-            decrease = -length * (slope + end_slope) / 2
+        if n_passes == 1 and not 0.05 < decrease / -slope < 1:  # a surprise, or more noise
+            noise += _score_noise(objective, start)
+        if is_noise := abs(decrease) <= noise:
+            mean_gradient = (start.gradient + point.gradient) / 2
+            decrease = -penalty.rise(start.theta, point.theta, mean_gradient)
         if (decrease > 0 and end_slope <= -FLAT_ENOUGH * slope) or decrease > -0.2 * length * slope:
             if decrease >= best.decrease:
-                best = Step(point, length, decrease, n_passes)
+                best = Step(point, length, decrease, n_passes, is_noise)
             if end_slope >= steepest_end * slope:
                 break
         if end_slope < 0 and decrease > 0:
             low, low_slope = length, end_slope
         else:
             high, high_slope = length, end_slope
-        if best.point is not None and ((high < np.inf and low > 0) or length > 1000):
+        if high == math.inf and math.isnan(longest):
+            longest = _longest(objective, proposal)
+        if best.point is not None and ((high < math.inf and low > 0) or length >= longest):
             break
-        if high == np.inf:  # to where the slope would be 0, were it linear
+        if high == math.inf:  # to where the slope would be 0, were it linear
             length *= min(max(slope / min(slope - end_slope, 0.1 * slope), 2), 10)
+            length = min(length, longest)
         else:
-            share = low_slope / (low_slope - high_slope) if 0 < high_slope < np.inf else 0
+            share = low_slope / (low_slope - high_slope) if 0 < high_slope < math.inf else 0
             # Far past the minimum the loss is linear and slopes say little: shrink ever faster.
             limit = 0.9 if n_passes == 1 else 0.5 if low else 0.5 ** (n_passes - 1)
             length = low + (high - low) * min(max(share, 0.1 * limit), limit)
     return best._replace(n_passes=n_passes)
+
+
+def _arriving_slope(objective: Objective, point: Point, step: Array) -> float:
+    if not point.value < math.inf:
+        return math.inf
+    if objective.penalty.is_smooth:
+        return float(ddot(point.slopes, step))
+    return arriving_slope(objective.penalty.table, point.theta, point.gradient, step)
+
+
+def _score_noise(objective: Objective, point: Point) -> float:
+    """What the rounding of large terms that cancel in the scores can do to the loss."""
+    terms = float(np.abs(point.theta) @ objective.spreads)
+    return SCORE_NOISE * terms * math.sqrt(objective.data.total_weight * point.loss)
+
+
+def _longest(objective: Objective, proposal: Proposal) -> float:
+    """The length at which a coordinate would meet 0 or a bound."""
+    step, target = proposal.step, proposal.target
+    if objective.penalty.is_smooth:
+        return LONGEST
+    low, high = objective.penalty.smooth_range(target, -step)
+    room = (np.where(step > 0, high, low) - target)[step != 0] / step[step != 0]
+    return min(1 + float(room.min(initial=LONGEST)), LONGEST)
+
+
+def _along_parabola(
+    objective: Objective, start: Point, end: Point, step: Array, length: float
+) -> Step:
+    """For squared error one trial gives the minimum, and the gradient there. With them L-BFGS
+    converges as conjugate gradients do."""
+    gradients = start.gradients + length * (end.gradients - start.gradients)
+    loss = end.loss + (length - 1) * ddot(end.gradient + objective.gather(gradients), step) / 2
+    point = objective.point(start.theta + length * step, loss, gradients)
+    decrease = -length * ddot(start.slopes, step) / 2
+    return Step(point, length, decrease, 1, decrease <= VALUE_NOISE[np.float64] * start.value)

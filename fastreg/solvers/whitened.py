@@ -10,8 +10,8 @@ import scipy.linalg
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
+from fastreg.problem.layout import curved_grams, uncentred
 
-from .centring import curved_grams, uncentred
 from .factor import GRAM_ERROR, Factor, factorise
 
 # Up to this many multiply-adds, more digits cost nothing that a user would notice.
@@ -50,7 +50,7 @@ class Whitened:
     Hessian of the squared loss is the identity."""
 
     def __init__(self, data: Centred) -> None:
-        data.use_float64()
+        data = data.in_float64()
         self.data, self.factor = data, factorise(data, 0.0)
         self.coordinates, self.basis = roots_of(self.factor)
         pivots = np.abs(self.factor.triangle.diagonal())

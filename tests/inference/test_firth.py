@@ -223,7 +223,7 @@ def test_tall_heavy_tailed_columns_are_searched_too(monkeypatch):
     X = np.exp(3 * rng.normal(size=(3000, 5)))
     y = X[:, :3] @ [1, -1, 0.5] - 3 > rng.logistic(size=len(X))
     searched = table_of("firth", X, y).penalized_log_likelihood
-    monkeypatch.setattr("fastreg.solvers.firth.HIGH_LEVERAGE", np.inf)
+    monkeypatch.setattr("fastreg.solvers.firth.fit.HIGH_LEVERAGE", np.inf)
     assert searched > table_of("firth", X, y).penalized_log_likelihood + 1
 
 

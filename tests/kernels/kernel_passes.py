@@ -5,7 +5,7 @@ from kernel_problems import bits
 from scipy import sparse, special
 
 from fastreg.kernels._rearrange import pick_columns
-from fastreg.kernels._reductions import THINNED_RUN_ROWS, predict, sum_over_rows
+from fastreg.kernels._reductions import SAMPLED_RUN_ROWS, predict, sum_over_rows
 
 MODELS = [("logistic", 1), ("softmax", 3), ("softmax", 7), ("squared", 1), ("squared", 4)]
 # Relative to the sum of absolute terms, with room for the rounding of the scores.
@@ -61,7 +61,7 @@ def in_place(array):
 
 
 def check_summands(
-    loss, n_outputs, shape, layout, dtype, full, thinning=1, store=in_place, cancelled=0
+    loss, n_outputs, shape, layout, dtype, full, subsampling=1, store=in_place, cancelled=0
 ):
     """`cancelled` is the size of what may cancel within a row's term, as in p - y or 1 - p."""
     n_samples, n_features = shape
@@ -70,9 +70,9 @@ def check_summands(
     weight = (np.arange(1, n_samples + 1) % 4 / 2 if full else np.ones(n_samples)).astype(dtype)
     optional = (weight, offset, centre) if full else (None, None, None)
     given = map(store, (layout(X), y, *optional[:2], coef, intercept))
-    arguments = (*given, optional[2], thinning)
+    arguments = (*given, optional[2], subsampling)
 
-    read = np.arange(n_samples) // THINNED_RUN_ROWS % thinning == 0
+    read = np.arange(n_samples) // SAMPLED_RUN_ROWS % subsampling == 0
     is_stored = X != 0 if sparse.issparse(arguments[0]) else True
     X = (X - full * is_stored * centre)[read].astype(float)
     weight = weight[read, None].astype(float)

@@ -9,7 +9,7 @@ from fastreg.kernels._reductions import predict
 
 pytestmark = pytest.mark.usefixtures("isa")
 
-# Samples, features and thinning: less than a vector, ragged tiles, and many chunks.
+# Samples, features and subsampling: less than a vector, ragged tiles, and many chunks.
 SIZES = [(1, 1, 1), (77, 37, 1), (700, 18, 2), (5003, 5, 1), (5003, 5, 3)]
 
 
@@ -18,8 +18,8 @@ SIZES = [(1, 1, 1), (77, 37, 1), (700, 18, 2), (5003, 5, 1), (5003, 5, 3)]
 @pytest.mark.parametrize(("loss", "n_outputs"), MODELS)
 @pytest.mark.parametrize("full", [False, True], ids=["plain", "weights-offset-centre"])
 def test_summands(loss, n_outputs, layout, dtype, full):
-    for *shape, thinning in SIZES:
-        check_summands(loss, n_outputs, shape, LAYOUTS[layout], dtype, full, thinning)
+    for *shape, subsampling in SIZES:
+        check_summands(loss, n_outputs, shape, LAYOUTS[layout], dtype, full, subsampling)
 
 
 @each_dtype

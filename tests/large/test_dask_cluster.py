@@ -110,7 +110,7 @@ def test_the_bits_are_those_of_local_threads(client, problem, form):
 
 def test_frames_and_closures(client):
     X, y = make_problem()
-    X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]  # this takes a QR factor, and a rotation
+    X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]  # this takes a refined factor
     table = frame_of(X, y=y)
     frame = dd.from_pandas(table, 3)
     data = dask.persist(frame.drop(columns="y"), frame.y)

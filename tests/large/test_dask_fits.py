@@ -14,9 +14,9 @@ from large_problems import UNEVEN, assert_same_fit, make_problem, of_blocks, spl
 
 import fastreg
 from fastreg import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge
+from fastreg.data.costs import LARGEST_FACTOR
 from fastreg.data.dask.graph import Graph
 from fastreg.models.training import read_training
-from fastreg.solvers.schedule import LARGEST_FACTOR
 
 MODELS = [
     (LogisticRegression(), 2),

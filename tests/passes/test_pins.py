@@ -1,11 +1,14 @@
 """No fixed problem takes more passes than it did, or ends much further from its optimum."""
 
+import gc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
 
 import fastreg
+from fastreg.data.rows import Rows
 from tests.probe import ROUTES, observe
 
 from . import pins
@@ -48,3 +51,17 @@ def test_a_worse_fit_is_noticed(tol, complaint):
     changed = problem._replace(model=clone(problem.model).set_params(tol=tol))
     (found,) = pins.regressions(pins.measure(changed), PINS["binary, words"])
     assert complaint in found
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_a_fit_leaves_no_cycle_that_holds_its_rows(name):
+    """Or X, and on a cluster its futures, would outlive the call."""
+    data = PROBLEMS[name].data()
+    gc.collect(0)
+    gc.disable()
+    try:
+        pins.fit(PROBLEMS[name], data)
+        assert not [each for each in gc.get_objects(0) if isinstance(each, Rows)]
+    finally:
+        gc.enable()

@@ -91,7 +91,7 @@ def test_small_fits_agree_with_the_general_solvers(kind, fit_intercept, monkeypa
     arguments = {"sample_weight": np.arange(200) % 3, "offset": offset_for(kind)}
     model = (Ridge if kind == "squared" else LogisticRegression)(fit_intercept=fit_intercept)
     small = clone(model).fit(X, y, **arguments)
-    monkeypatch.setattr("fastreg.solvers.small.NEWTON_SIZE", 0)
+    monkeypatch.setattr("fastreg.solvers.tiny.fit.NEWTON_SIZE", 0)
     assert_same_fit(small, model.fit(X, y, **arguments), 1e-9)
 
 

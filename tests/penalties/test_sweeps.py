@@ -7,7 +7,8 @@ from penalty_problems import make_model
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import regularization_path
-from fastreg.solvers.proximal.sweeps import Sweeps
+from fastreg.solvers.curvature.proximal import Sweeps
+from fastreg.solvers.reductions.working_sets import WorkingSets
 from tests.oracle import assert_optimal
 
 N_SAMPLES, N_FEATURES = 2000, 1500
@@ -18,14 +19,15 @@ each_kind = pytest.mark.parametrize("kind", STRENGTHS)
 @pytest.fixture
 def outcomes(monkeypatch):
     """For each solve by sweeps, whether it went through."""
-    seen, solve = [], Sweeps.solve
+    seen, solve = [], WorkingSets.solve
 
-    def watched(*arguments):
-        solution = solve(*arguments)
-        seen.append(solution is not None)
-        return solution
+    def watched(sets, *arguments):
+        could_sweep, state = sets.may_sweep, solve(sets, *arguments)
+        if state.guide.plan.kind is Sweeps or could_sweep != sets.may_sweep:
+            seen.append(sets.may_sweep)
+        return state
 
-    monkeypatch.setattr(Sweeps, "solve", watched)
+    monkeypatch.setattr(WorkingSets, "solve", watched)
     return seen
 
 

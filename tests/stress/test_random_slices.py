@@ -12,12 +12,8 @@ from tests.probe import ROUTES
 
 from . import fit_report, random_fits, random_kernels
 
-SLOW_SEEDS = {5, 13, 110, 148}
+SLOW_SEEDS = {13, 132}
 FIT_SEEDS = [seed for seed in range(150) if seed not in SLOW_SEEDS]
-KNOWN_FAULTS = {
-    59: "Ridge ends silently at twice `tol`",
-    124: "L1 logistic warns at the optimum, in the sanitizers' build",
-}
 
 record_of = cache(random_fits.run)
 
@@ -29,9 +25,7 @@ def test_random_kernel_calls(first):
 
 
 @pytest.mark.parametrize("seed", FIT_SEEDS)
-def test_random_fits(seed, request):
-    if seed in KNOWN_FAULTS:
-        request.applymarker(pytest.mark.xfail(reason=KNOWN_FAULTS[seed]))
+def test_random_fits(seed):
     record = record_of(seed)
     assert record["outcome"] in ("optimal", "separated, and said so"), fit_report.describe(record)
 

@@ -22,9 +22,9 @@ Reader = Callable[[Parts], Samples]
 # The client holds a sample of no more values than this, unless that is fewer rows than these.
 SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 1 << 21, 32
 FIRST_SAMPLE_ROWS = 1024
-# A pass that is thinned this much is served by the sample, which saves a round and, unless X is
+# A subsample this small is held by the client, which saves each pass a round and, unless X is
 # persisted, a read of it all. More rows make a better first fit, but all of them travel.
-SAMPLE_THINNING, THINNED_ROWS, ROWS_PER_PARAMETER = 6, 4096, 200
+CLIENT_SUBSAMPLING, FEWEST_USEFUL_ROWS, ROWS_PER_PARAMETER = 6, 4096, 200
 
 
 class Draw(NamedTuple):
@@ -56,7 +56,9 @@ class Partitions(Rows):
         self._may_have_duplicates = True
         self.n_samples, self.n_values, self.n_threads = n_samples, n_values, n_threads
         self._n_weighted = n_samples
-        n_rows = max(min(_rows_for(n_parameters), n_samples // SAMPLE_THINNING), FIRST_SAMPLE_ROWS)
+        self._most_useful_rows = max(FEWEST_USEFUL_ROWS, ROWS_PER_PARAMETER * n_parameters)
+        n_rows = min(self._most_useful_rows, n_samples // CLIENT_SUBSAMPLING)
+        n_rows = max(n_rows, FIRST_SAMPLE_ROWS)
         with np.errstate(over="ignore"):  # it is this round that finds the weights' size
             self._draw(n_rows)
         if not self.total_weight:
@@ -100,21 +102,17 @@ class Partitions(Rows):
         return self._sample
 
     def sum(
-        self,
-        summand: str,
-        loss: str,
-        coef: Array,
-        intercept: Array,
-        centre: Array | None = None,
-        thinning: int = 1,
+        self, summand: str, loss: str, coef: Array, intercept: Array, centre: Array | None = None
     ) -> Sums:
-        arguments = summand, loss, coef, intercept, centre
-        n_rows = min(self.n_samples // thinning, _rows_for(coef.size + len(coef)))
-        if thinning >= SAMPLE_THINNING and n_rows <= self._most_sample_rows:
-            return _float64_sums(arguments, 1, self._sample_of(n_rows))
+        work = partial(_float64_sums, (summand, loss, coef, intercept, centre))
         side = coef.size if summand == "pair_grams" else self.n_features
         n_bytes = SMALL_RESULT + 8 * (side**2 if "gram" in summand else coef.size)
-        return Sums(*self._round(partial(_float64_sums, arguments, thinning), add_each, n_bytes))
+        return Sums(*self._round(work, add_each, n_bytes))
+
+    def subsampled(self, subsampling: int) -> Rows:
+        n_rows = min(self.n_samples // subsampling, self._most_useful_rows)
+        is_served = subsampling >= CLIENT_SUBSAMPLING and n_rows <= self._most_sample_rows
+        return self._sample_of(n_rows) if is_served else self
 
     def reduce(
         self,
@@ -153,10 +151,6 @@ class Partitions(Rows):
         return True
 
 
-def _rows_for(n_parameters: int) -> int:
-    return max(THINNED_ROWS, ROWS_PER_PARAMETER * n_parameters)
-
-
 def _on_partition(
     read: Reader,
     changes: tuple[Change, ...],
@@ -183,11 +177,9 @@ def _check_cells(part: Samples) -> None:
     check_finite(part.offset, "offset")
 
 
-def _float64_sums(
-    arguments: tuple[str, str, Array, Array, Any], thinning: int, part: Samples
-) -> Sums:
+def _float64_sums(arguments: tuple[str, str, Array, Array, Any], part: Samples) -> Sums:
     """Adding up the partitions then costs no digits."""
-    value, weight, *arrays = part.sum(*arguments, thinning)
+    value, weight, *arrays = part.sum(*arguments)
     return Sums(value, weight, *(np.asarray(each, np.float64) for each in arrays))
 
 

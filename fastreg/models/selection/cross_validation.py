@@ -19,7 +19,7 @@ from fastreg.inputs.libraries import any_dask, is_dask
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.targets import read_targets
-from fastreg.solvers.settings import Fit
+from fastreg.problem.settings import Fit
 
 from ..base import OFFSET_REQUEST, LinearModel
 from ..parameters import check_parameters, defaults_of

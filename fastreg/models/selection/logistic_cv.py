@@ -13,7 +13,7 @@ from fastreg.inputs.isolation import isolated
 from fastreg.inputs.messages import naming_columns
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.weights import ClassWeight
-from fastreg.solvers.settings import Fit, Model
+from fastreg.problem.settings import Fit, Model
 
 from ..classifier import LinearClassifier
 from ..logistic import LogisticRegression

@@ -20,7 +20,7 @@ from fastreg.inputs.locking import locked
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.weights import read_sample_weight
 from fastreg.kernels._sparse import take_rows
-from fastreg.solvers.settings import Fit
+from fastreg.problem.settings import Fit
 
 from .folds import Fold
 from .missing_classes import SCORERS_WITHOUT_A_CLASS

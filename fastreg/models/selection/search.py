@@ -19,7 +19,7 @@ from fastreg.inputs.labels import label_list
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
 from fastreg.kernels._sparse import as_matrix
-from fastreg.solvers.settings import Fit
+from fastreg.problem.settings import Fit
 
 from ..reporting import counting_fits, listed
 from .folds import Fold, Splits, make_fold

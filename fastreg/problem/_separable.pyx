@@ -1,0 +1,104 @@
+"""Loops over a penalty. `terms` has a row (l1, l2, lower, upper) for each coordinate."""
+
+cimport numpy as cnp
+from libc.math cimport INFINITY
+
+cnp.import_array()
+
+
+cdef inline cnp.ndarray vector(cnp.npy_intp size):
+    return cnp.PyArray_SimpleNew(1, &size, cnp.NPY_DOUBLE)
+
+
+def penalty_value(cnp.ndarray terms, cnp.ndarray point):
+    cdef Py_ssize_t j, n = point.shape[0]
+    cdef const Term *t = terms_in(terms, n)
+    cdef const double *x = doubles(point, n)
+    cdef double total = 0
+    for j in range(n):
+        total += (t[j].l1 + t[j].l2 / 2 * fabs(x[j])) * fabs(x[j])
+    return total
+
+
+def linear_rise(cnp.ndarray terms, cnp.ndarray start, cnp.ndarray end, cnp.ndarray gradient):
+    """From start to end, of the penalty plus a loss that has this gradient all the way."""
+    cdef Py_ssize_t j, n = start.shape[0]
+    cdef const Term *t = terms_in(terms, n)
+    cdef const double *a = doubles(start, n)
+    cdef const double *b = doubles(end, n)
+    cdef const double *slope = doubles(gradient, n)
+    cdef double total = 0
+    for j in range(n):
+        total += rise(&t[j], a[j], b[j], slope[j])
+    return total
+
+
+def arriving_slope(cnp.ndarray terms, cnp.ndarray point, cnp.ndarray gradient, cnp.ndarray step):
+    """Of the objective along the step, just before it reaches the point."""
+    cdef Py_ssize_t j, n = point.shape[0]
+    cdef const Term *t = terms_in(terms, n)
+    cdef const double *x = doubles(point, n)
+    cdef const double *slope = doubles(gradient, n)
+    cdef const double *s = doubles(step, n)
+    cdef double total = 0
+    for j in range(n):
+        total += (slope[j] + t[j].l2 * x[j]) * s[j]
+        total += t[j].l1 * fabs(s[j]) * (1 if x[j] * s[j] > 0 else -1)
+    return total
+
+
+def violations(cnp.ndarray terms, cnp.ndarray point, cnp.ndarray gradient):
+    """Of the optimality conditions: the objective's shortest subgradient."""
+    cdef Py_ssize_t j, n = point.shape[0]
+    cdef const Term *t = terms_in(terms, n)
+    cdef const double *x = doubles(point, n)
+    cdef const double *slope = doubles(gradient, n)
+    result = vector(n)
+    cdef double *out = doubles(result, n)
+    for j in range(n):
+        out[j] = least_slope(&t[j], x[j], slope[j])
+    return result
+
+
+def penalty_gap(
+    cnp.ndarray l1s, cnp.ndarray l2s, cnp.ndarray point, cnp.ndarray slopes, double loss,
+    cnp.ndarray floors,
+):
+    """The lesser of two bounds on what the slopes leave to gain.
+
+    Under curvature c, a slope v gains at most v^2 / 2c. Under L1, shrinking the dual point by the
+    largest v / l1 makes it feasible; that costs the same share of the penalty, and v |theta|.
+    """
+    cdef Py_ssize_t j, n = point.shape[0]
+    cdef const double *l1 = doubles(l1s, n)
+    cdef const double *l2 = doubles(l2s, n)
+    cdef const double *x = doubles(point, n)
+    cdef const double *slope = doubles(slopes, n)
+    cdef const double *floor = NULL if floors is None else doubles(floors, n)
+    cdef double by_curvature = 0, by_shrinking = 0, share = 0, l1_value = 0, gain, curvature
+    for j in range(n):
+        l1_value += l1[j] * fabs(x[j])
+        if not slope[j]:
+            continue
+        curvature = l2[j] + (floor[j] if floor else 0)
+        gain = slope[j] * slope[j] / (2 * curvature) if curvature else INFINITY
+        by_curvature += gain
+        if l1[j] and gain * n * l1[j] > fabs(slope[j]) * loss:
+            share, gain = max(share, fabs(slope[j]) / l1[j]), fabs(slope[j] * x[j])
+        by_shrinking += gain
+    return min(by_curvature, by_shrinking + share * (l1_value + share * loss))
+
+
+def tiny_to_zero(cnp.ndarray terms, cnp.ndarray point, cnp.ndarray scales, double tiny):
+    """The point with 0 where L1 may hold it there and scale * value is tiny; itself if nowhere."""
+    cdef Py_ssize_t j, n = point.shape[0]
+    cdef const Term *t = terms_in(terms, n)
+    cdef const double *x = doubles(point, n)
+    cdef const double *scale = doubles(scales, n)
+    result = point
+    for j in range(n):
+        if (x[j] != 0) & (fabs(x[j] * scale[j]) < tiny):
+            if t[j].l1 > 0 and t[j].lower <= 0 <= t[j].upper:
+                result = point.copy() if result is point else result
+                doubles(result, n)[j] = 0
+    return result

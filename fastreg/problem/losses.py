@@ -1,0 +1,105 @@
+"""The losses, and all that a solver may ask of one. Each is at least 0, and convex."""
+
+import math
+
+import numpy as np
+
+from fastreg.data.rows import Array, Row
+from fastreg.data.samples import Samples
+from fastreg.kernels._activations import sigmoid, softmax
+
+from .settings import Model
+
+# An offset that leaves a class no probability at all. It fits in two bytes.
+RULED_OUT = np.int16(-30_000)
+
+
+class Loss:
+    name: str  # of its kernel
+    n_outputs = 1
+    n_classes = 0  # if a row's loss can fall for ever, so that the rows can be separated
+    is_quadratic = False  # its Hessian is constant
+    has_free_shift = False  # adding the same to every output changes nothing
+
+    def first_intercept(self, row: Row) -> Array:
+        return np.zeros(self.n_outputs)
+
+    def of_guessing(self) -> float:
+        """A row's loss without a model, if that is known beforehand, and otherwise 0."""
+        return math.log(self.n_classes) if self.n_classes else 0.0
+
+    def curvatures(self, scores: Array) -> Array:
+        """For one row, the second derivative in each score."""
+        raise NotImplementedError
+
+    def margins(self, block: Samples, model: Model, with_offset: bool = True) -> Array:
+        """For each row, its own class's lead on each rival; NaN in a place that holds none."""
+        raise NotImplementedError
+
+    def ruling_out(self, part: Samples, is_out: Array) -> Samples:
+        """The rows without the rivals that are marked, in the shape of `margins`."""
+        is_kept = ~is_out.all(axis=1)
+        return part.replacing(weight=is_kept if part.weight is None else is_kept * part.weight)
+
+
+class Squared(Loss):
+    name, is_quadratic = "squared", True
+
+    def first_intercept(self, row: Row) -> Array:
+        """With it, a large mean of y does not swamp the first loss. One for each target."""
+        guess = np.array(row.y, np.float64, ndmin=1)
+        if row.offset is not None:
+            guess -= row.offset
+        return guess if math.isfinite(sum(guess)) else np.zeros(len(guess))
+
+    def curvatures(self, scores: Array) -> Array:
+        return np.full(1, 2.0)
+
+
+class Logistic(Loss):
+    name, n_classes = "logistic", 2
+
+    def curvatures(self, scores: Array) -> Array:
+        return np.asarray(sigmoid(scores) * sigmoid(-scores))
+
+    def margins(self, block: Samples, model: Model, with_offset: bool = True) -> Array:
+        scores = block.predict(*model, "scores", with_offset)
+        return np.where(block.y, scores, -scores)[:, None]
+
+
+class Softmax(Loss):
+    name, has_free_shift = "softmax", True
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_outputs = self.n_classes = n_classes
+
+    def curvatures(self, scores: Array) -> Array:
+        shares = softmax(scores)
+        return np.asarray(shares * (1 - shares))
+
+    def margins(self, block: Samples, model: Model, with_offset: bool = True) -> Array:
+        scores = block.predict(*model, "scores", with_offset)
+        own = np.arange(len(scores)), block.y.astype(np.intp)
+        leads: Array = scores[own][:, None] - scores
+        leads[own] = np.nan
+        return leads
+
+    def ruling_out(self, part: Samples, is_out: Array) -> Samples:
+        offset = np.where(is_out, RULED_OUT, np.int16(0) if part.offset is None else part.offset)
+        has_no_rival = is_out.sum(axis=1, keepdims=True) == self.n_classes - 1
+        return super().ruling_out(part, has_no_rival).replacing(offset=offset)
+
+
+SQUARED, LOGISTIC = Squared(), Logistic()
+
+
+def loss_for(n_classes: int) -> Loss:
+    """No classes stand for least squares."""
+    return Softmax(n_classes) if n_classes > 2 else LOGISTIC if n_classes else SQUARED
+
+
+def check_loss(value: float, loss: Loss) -> None:
+    if not value < np.inf:
+        what = "squared error overflows: y or X"
+        what = what if loss.is_quadratic else "loss overflows: X or the offset"
+        raise ValueError(f"the {what} is too large; rescale it")

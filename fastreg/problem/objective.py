@@ -1,0 +1,218 @@
+"""The function that a solver minimises: the summed loss plus the penalty, on centred columns."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastreg.data.caching import cached_property
+from fastreg.data.centred import Centred
+from fastreg.data.columns import check_sizes
+from fastreg.data.costs import copied_share
+from fastreg.data.derived import derive
+from fastreg.data.rows import Array
+from fastreg.data.samples import Samples
+
+from .hessians import hessian
+from .layout import uncentred
+from .losses import Loss
+from .penalty import Penalty
+from .settings import Model
+
+# A product on several vectors takes this many at a time, which bounds its memory.
+VECTORS_AT_ONCE = 32
+
+
+class Point(NamedTuple):
+    theta: Array
+    value: float  # infinite where the scores overflow
+    slopes: Array  # the objective's shortest subgradient
+    loss: float
+    gradient: Array  # of the loss
+    gradients: Array  # the same for all the parameters of the pass, in their layout
+
+
+class DualStep(NamedTuple):
+    """What moving the rows' residuals by their curvature times a step does: see dual_step.h."""
+
+    change: Array  # of the loss's gradient
+    cost: float
+    is_feasible: bool
+
+
+class Objective:
+    """`theta` holds the parameters at `places`, or all of them. The others stay at 0.
+
+    An objective never changes; its methods that name a variant return another.
+    """
+
+    subsampling = 1
+
+    def __init__(
+        self, data: Centred, loss: Loss, penalty: Penalty, places: Array | None = None
+    ) -> None:
+        self.data, self.rows, self.loss, self.places = data, data.samples, loss, places
+        self.penalty, self.size = penalty, len(penalty.l2)
+        self.shape = loss.n_outputs, len(data.centre) + 1
+
+    def _variant(self, data: Centred, penalty: Penalty) -> Self:
+        twin = copy(self)
+        twin.data, twin.rows, twin.penalty = data, data.samples, penalty
+        return twin
+
+    def under(self, penalty: Penalty) -> Self:
+        return self._variant(self.data, penalty)
+
+    def subsampled(self, subsampling: int) -> Self:
+        data = self.data.subsampled(subsampling) if subsampling > 1 else self.data
+        if data.samples is self.rows:
+            return self
+        twin = self._variant(data, self.penalty)
+        twin.subsampling = subsampling
+        return twin
+
+    def in_float64(self) -> Self:
+        data = self.data.in_float64()
+        return self if data is self.data else self._variant(data, self.penalty)
+
+    def restricted(self, indices: Array, may_copy: bool = True) -> "Objective":
+        """On those coordinates, which ascend. Their columns are copied if they are few."""
+        data, places = self.data, self.places_of(indices)
+        outputs, columns = np.divmod(places, self.shape[1])
+        used = np.flatnonzero(np.bincount(columns, minlength=self.shape[1])[:-1])
+        used = used if len(used) else np.zeros(1, np.intp)  # a pass needs a column
+        share = data.value_shares[used].sum() if may_copy else np.inf
+        if share <= copied_share(self.rows):
+            n_values = int(share * self.rows.n_values)
+            if self.rows.in_memory(n_values):
+                data = data.narrowed(used, n_values)
+                places = outputs * (len(used) + 1) + np.searchsorted(used, columns)
+        is_all = len(places) == self.shape[0] * (len(data.centre) + 1)
+        return Objective(data, self.loss, self.penalty.on(indices), None if is_all else places)
+
+    def places_of(self, indices: Array) -> Array:
+        return indices if self.places is None else self.places[indices]
+
+    def expand(self, theta: Array) -> Array:
+        """All the parameters."""
+        if self.places is None:
+            return theta.reshape(self.shape)
+        parameters = np.zeros(self.shape)
+        parameters.ravel()[self.places] = theta
+        return parameters
+
+    def gather(self, parameters: Array) -> Array:
+        return parameters.ravel() if self.places is None else parameters.take(self.places)
+
+    def model(self, theta: Array) -> Model:
+        """coef, and the intercepts that give the same scores on X itself."""
+        return uncentred(self.expand(theta), self.data.centre)
+
+    def theta(self, model: Model) -> Array:
+        coef, intercept = model
+        return self.gather(np.column_stack((coef, intercept + coef @ self.data.centre)))
+
+    @cached_property
+    def columns(self) -> Array:
+        """Of each coordinate. That of an intercept comes after X's."""
+        return self.places_of(np.arange(self.size)) % self.shape[1]
+
+    @cached_property
+    def is_intercept(self) -> Array:
+        return np.asarray(self.columns == self.shape[1] - 1)
+
+    @cached_property
+    def spreads(self) -> Array:
+        return self.by_coordinate(self.data.spreads, 1)
+
+    def by_coordinate(self, of_columns: Array, of_intercept: float) -> Array:
+        return np.append(of_columns, of_intercept).take(self.columns)
+
+    def at(self, theta: Array) -> Point:
+        parameters = self.expand(theta)
+        sums = self.data.gradient(self.loss.name, parameters[:, :-1], parameters[:, -1])
+        return self.point(theta, sums.loss, _laid_out(sums.for_coef, sums.for_intercept))
+
+    def point(self, theta: Array, loss: float, gradients: Array) -> Point:
+        """From a pass that has been made."""
+        gradient = self.gather(gradients)
+        penalty, slopes = self.penalty.value_and_slopes(theta, gradient)
+        return Point(theta, loss + penalty, slopes, loss, gradient, gradients)
+
+    def diagonals(self, theta: Array) -> Array:
+        """Of the loss's Hessian, for all the parameters."""
+        data, parameters = self.data, self.expand(theta)
+        coef, intercept = parameters[:, :-1], parameters[:, -1]
+        if data.saw_all_rows and (
+            self.loss.is_quadratic or not (self.rows.has_offset or coef.any())
+        ):
+            each = self.loss.curvatures(intercept) * data.total_weight
+            return np.outer(each, np.append(data.squares, 1))
+        diagonals = _laid_out(*data.hessian_diagonal(self.loss.name, coef, intercept))
+        if data.dtype is np.float64:
+            check_sizes(diagonals.max(axis=0) / data.total_weight, self.rows)
+        return diagonals
+
+    def hessian(self, theta: Array, indices: Array | None = None) -> Array:
+        """Of the loss, on those coordinates or on all."""
+        places = self.places if indices is None else self.places_of(indices)
+        return hessian(self.data, self.loss, self.expand(theta), places)
+
+    def dual_step(self, step: Array, theta: Array, anchor: Array | None = None) -> DualStep:
+        """With each row's curvature at `anchor`, or at theta. A subsample's rows move for all."""
+        scale = self.data.scale
+        stack = [scale * step, theta] if anchor is None else [scale * step, anchor, theta]
+        parameters = np.concatenate([self.expand(each) for each in stack])
+        summand = "dual_step" if anchor is None else "anchored_dual_step"
+        sums = self.data.gradient(self.loss.name, parameters[:, :-1], parameters[:, -1], summand)
+        change = self.gather(_laid_out(sums.for_coef, sums.for_intercept))
+        return DualStep(change / scale, sums.loss / scale, not sums.weight)
+
+    def hessian_product(self, theta: Array) -> Callable[[Array], Array]:
+        """Multiplies each row of a matrix by the loss's Hessian."""
+        if self.loss.n_outputs > 1:
+            return lambda vectors: np.array([self.dual_step(v, theta).change for v in vectors])
+        # Weighted by curvature, the rows have that Hessian as least squares, whose pass is cheap.
+        weighted = partial(_weighted_by_curvature, self.loss.name, self.model(theta))
+        rows = self.rows if self.loss.is_quadratic else derive(self.rows, weighted, 0)
+        against_zero: dict[int, Centred] = {}
+
+        def of_some(vectors: Array) -> Array:
+            if (count := len(vectors)) not in against_zero:
+                against_zero[count] = self.data.on(rows.mapped(partial(_against_zero, count)))
+            if self.places is not None:
+                vectors = np.vstack([self.expand(each) for each in vectors])
+            sums = against_zero[count].gradient("squared", vectors[:, :-1], vectors[:, -1])
+            products = _laid_out(sums.for_coef, sums.for_intercept)
+            return products if self.places is None else products.take(self.places, axis=1)
+
+        def product(vectors: Array) -> Array:
+            if len(vectors) <= VECTORS_AT_ONCE:
+                return of_some(vectors)
+            starts = range(0, len(vectors), VECTORS_AT_ONCE)
+            return np.vstack([of_some(vectors[at : at + VECTORS_AT_ONCE]) for at in starts])
+
+        return product
+
+
+def _laid_out(for_coef: Array, for_intercept: Array) -> Array:
+    return np.concatenate((for_coef, for_intercept[:, None]), axis=1)
+
+
+def _weighted_by_curvature(loss: str, model: Model, part: Samples) -> Samples:
+    return part.replacing(weight=part.row_curvatures(loss, *model)[0] / 2)
+
+
+def _against_zero(n_targets: int, part: Samples) -> Samples:
+    shape = (part.n_samples, n_targets) if n_targets > 1 else (part.n_samples,)
+    return part.replacing(y=np.broadcast_to(0.0, shape), offset=None)
+
+
+def objective_for(data: Centred, loss: Loss, penalty: Penalty) -> Objective:
+    """On all the parameters that the model has."""
+    whole = Objective(data, loss, penalty)
+    if data.fit_intercept:
+        return whole
+    return whole.restricted(np.flatnonzero(~whole.is_intercept), may_copy=False)

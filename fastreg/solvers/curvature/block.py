@@ -1,0 +1,221 @@
+"""An exact block, and a diagonal for the rest: block Gauss-Seidel on the heavy coordinates S.
+
+    a = H_SS^-1 g_S,   b = (g_R - H_RS a) / diag(H_RR),   solve(g) = (a - H_SS^-1 H_SR b, b)
+
+With S empty it is the diagonal, and with R empty the whole Hessian.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse
+
+from fastreg.data.rows import Array
+from fastreg.data.structure import cross, has_cheap_cross
+from fastreg.problem.objective import Objective
+
+from ..factor import JITTER, Factor, cholesky, revealing
+
+# H_RS covers the heaviest of R, in this many cells for each value of X. The others are centred.
+CROSS_CELLS = 1.0
+# With less of its cells in use, H_RS is quicker as a sparse matrix.
+SPARSE_SHARE = 0.3
+NO_CURVATURE = 1e-300
+
+
+def cover_missed_rows(sampled: Array, exact: Array) -> Array:
+    """What to add to a subsample's diagonal, which misses rare levels and rare classes. That stops
+    huge steps there; adding to all of it would hide what collinear columns lack."""
+    return np.where(sampled < exact / 3, exact - sampled, 0)
+
+
+def fix_shifts(objective: Objective, indices: Array | slice, hessian: Array) -> Array | None:
+    """Curvature to add along each column's shift of all classes, which the gradient never takes.
+    Then a factor exists, and Newton's step is as it was."""
+    if not objective.loss.has_free_shift:
+        return None
+    penalty, columns = objective.penalty, objective.columns[indices]
+    is_whole = np.bincount(columns)[columns] == np.bincount(objective.columns)[columns]
+    is_loose = is_whole & (penalty.is_smooth or penalty.is_free[indices])
+    if not penalty.is_smooth:  # bounds may hold some of a column's classes
+        is_loose &= np.bincount(columns, ~is_loose)[columns] == 0
+    least = np.full(columns.max() + 1, np.inf)
+    np.minimum.at(least, columns, hessian.diagonal())
+    amounts = least[columns] * is_loose / objective.loss.n_outputs
+    return np.asarray((columns[:, None] == columns) * amounts)
+
+
+def heaviest(objective: Objective, diagonal: Array, is_wanted: Array | None = None) -> Array:
+    """The coordinates in order of their curvature, for their penalty. Where nothing is known of
+    that, a column counts by its values too, whatever their unit."""
+    rows, penalty = objective.rows, objective.penalty
+    if not penalty.is_smooth or penalty.is_free.sum() > objective.loss.n_outputs:
+        counts = objective.by_coordinate(objective.data.value_shares * rows.n_values, 0)
+        diagonal = np.maximum(diagonal, counts * diagonal[-1] / rows.n_samples * (diagonal > 0))
+    strengths = penalty.l2 if penalty.is_smooth else penalty.l2 + penalty.l1
+    weights = diagonal / (strengths + 1e-100 * (strengths.max() or 1))
+    if is_wanted is not None:
+        weights = weights * np.where(is_wanted, 1, 1e-3)
+    elif objective.loss.n_outputs > 1:  # a column's classes stay together
+        weights = np.asarray(np.bincount(objective.columns, weights), float)[objective.columns]
+    weights[objective.is_intercept] = np.inf
+    return np.argsort(-weights, kind="stable")
+
+
+class Block:
+    """From the Hessian of `sample` at `anchor`. `raised` is what was added to its diagonal."""
+
+    cross: "Cross | None" = None
+
+    def __init__(
+        self,
+        objective: Objective,
+        theta: Array,
+        n_heavy: int,
+        subsampling: int = 1,
+        is_wanted: Array | None = None,
+    ) -> None:
+        self.anchor, self.sample = theta, objective.subsampled(subsampling)
+        self.heavy, self.is_whole = (
+            np.arange(min(n_heavy, objective.size)),
+            n_heavy >= objective.size,
+        )
+        self.raised, self.hessian = np.zeros(len(self.heavy)), np.zeros((0, 0))
+        if self.is_whole:
+            self.hessian = self.sample.hessian(theta)
+        if self.is_whole and self.sample is objective:
+            self.diagonal = self.hessian.diagonal()
+            return
+        self.diagonal = objective.gather(objective.diagonals(theta))
+        if self.is_whole:
+            self.raised = cover_missed_rows(self.hessian.diagonal(), self.diagonal)
+        elif n_heavy:
+            order = heaviest(objective, self.diagonal, is_wanted)
+            self.heavy = np.sort(order[:n_heavy])
+            self.hessian = objective.hessian(theta, self.heavy)
+            if objective.loss.n_outputs == 1 and has_cheap_cross(objective.rows):
+                n_light = int(CROSS_CELLS * objective.rows.n_values / n_heavy) + 1
+                self.cross = Cross(objective, self, np.sort(order[n_heavy:][:n_light]))
+
+    def factorised(self, objective: Objective) -> "BlockFactor":
+        return BlockFactor(self, objective)
+
+
+class BlockFactor:
+    """Under the objective's penalty, on the active coordinates. With the Hessian's `product`, it
+    resolves all that float64 can, and leaves out what is collinear. `members` are the active ones
+    of S, and `exact` those of them whose rows of the Hessian it solves."""
+
+    smallest_pivot = 1.0
+    factor: Factor
+
+    def __init__(
+        self,
+        block: Block,
+        objective: Objective,
+        is_active: Array | None = None,
+        product: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.objective, self.block, self.cross, l2 = (
+            objective,
+            block,
+            block.cross,
+            objective.penalty.l2,
+        )
+        self.kept = slice(None) if is_active is None else np.flatnonzero(is_active[block.heavy])
+        self.exact = self.members = block.heavy[self.kept]
+        self.inverse = None
+        if not block.is_whole:
+            curvature = block.diagonal + l2
+            self.inverse = 1 / np.where(curvature > NO_CURVATURE, curvature, 1)
+            self.inverse[block.heavy] = 0
+            self.inverse *= 1 if is_active is None else is_active
+        # With L2, steps must keep each column's coefficients summing to 0, as the optimum's do.
+        self.mean_shares = None
+        if objective.loss.has_free_shift and objective.penalty.is_smooth:
+            self.mean_shares = (objective.expand(l2)[0] > 0) / objective.shape[0]
+        if len(self.members):
+            self._factorise(product)
+
+    def _factorise(self, product: Callable[[Array], Array] | None) -> None:
+        objective, members, hessian = self.objective, self.members, self.block.hessian
+        is_all = isinstance(self.kept, slice)
+        hessian = hessian.copy() if is_all else hessian.take(self.kept, 0).take(self.kept, 1)  # type: ignore[arg-type]
+        on_diagonal, l2 = hessian.reshape(-1)[:: len(members) + 1], objective.penalty.l2[members]
+        self.raised = self.block.raised[self.kept]
+        on_diagonal += l2 + self.raised
+        if (shifts := fix_shifts(objective, members, hessian)) is not None:
+            hessian += shifts
+        if product is None:
+            is_flat = on_diagonal < NO_CURVATURE
+            on_diagonal[is_flat] = 1
+            self.raised = self.raised + is_flat
+            self.solve_heavy, self.smallest_pivot = cholesky(hessian, JITTER[objective.data.dtype])
+            self.exact = members[self.raised == 0]
+            return
+
+        def on_members(rows: Array) -> Array:
+            vectors = np.zeros((len(rows), objective.size))
+            vectors[:, members] = rows
+            products = product(vectors)[:, members] + l2 * rows
+            return np.asarray(products if shifts is None else products + rows @ shifts)
+
+        self.factor = factor = revealing(objective, objective.columns[members], hessian, on_members)
+        self.solve_heavy, self.exact = factor.solve, members[factor.order[: factor.rank]]
+
+    def eliminate(self, slopes: Array) -> tuple[Array, Array]:
+        """Newton's step in S alone, negated, and the slopes that it leaves as far as is known."""
+        step, left = np.zeros(len(slopes)), slopes.copy()
+        if len(self.members):
+            step[self.members] = self.solve_heavy(slopes[None, self.members])[0]
+            if self.cross:
+                left[self.cross.light] -= self.cross.times(step[self.block.heavy])
+            left[self.members] = self.raised * step[self.members]
+        return step, left
+
+    def solve(self, slopes: Array) -> Array:
+        if len(self.members) == len(slopes):
+            step = self.solve_heavy(slopes[None])[0]
+        elif self.inverse is not None and not len(self.members):
+            step = self.inverse * slopes
+        else:
+            step, left = self.eliminate(slopes)
+            if self.inverse is not None:
+                step += self.inverse * left
+            if self.cross:
+                coupled = self.cross.transposed_times(step[self.cross.light])[self.kept]
+                step[self.members] -= self.solve_heavy(coupled[None])[0]
+        if self.mean_shares is None:
+            return np.asarray(step)
+        parameters = self.objective.expand(step)
+        parameters -= parameters.sum(axis=0) * self.mean_shares
+        return self.objective.gather(parameters)
+
+
+class Cross:
+    """H_RS for one output, as X's own products and the centring that they lack."""
+
+    def __init__(self, objective: Objective, block: Block, light: Array) -> None:
+        centre, columns = np.append(objective.data.centre, 0), objective.columns[block.heavy]
+        self.light, has_intercept = light, objective.data.fit_intercept
+        self.n_columns = len(columns) - has_intercept
+        model = objective.model(block.anchor)
+        light_columns, columns = objective.columns[light], columns[: self.n_columns]
+        products, self.totals = cross(
+            objective.rows, objective.loss.name, model, columns, light_columns
+        )
+        is_sparse = np.count_nonzero(products[::16]) < SPARSE_SHARE * products[::16].size
+        self.products = scipy.sparse.csr_array(products) if is_sparse else products
+        self.transposed = self.products.T
+        self.light_centre = centre[light_columns]
+        self.ones = np.append(-centre[columns], [1.0] * has_intercept)
+        self.with_ones = block.hessian[-1] * has_intercept
+
+    def times(self, heavy: Array) -> Array:
+        product = self.products @ heavy[: self.n_columns] + self.totals * (self.ones @ heavy)
+        return np.asarray(product - self.light_centre * (self.with_ones @ heavy))
+
+    def transposed_times(self, light: Array) -> Array:
+        product = self.ones * (self.totals @ light) - self.with_ones * (self.light_centre @ light)
+        product[: self.n_columns] += self.transposed @ light
+        return np.asarray(product)

@@ -1,0 +1,79 @@
+"""For softmax: (mean class covariance) x (one Gram matrix) + penalty.
+
+Along each eigenvector of the first that is a multiple of the Gram matrix plus the penalty, whose
+Cholesky factor, unlike its eigenvectors, does not suffer from the columns' units. It steers well,
+but proves nothing: a class may have far less curvature in some rows than in the mean.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastreg.data.rows import Array
+from fastreg.problem.hessians import grams
+from fastreg.problem.objective import Objective
+
+from ..factor import JITTER, cholesky
+from .block import NO_CURVATURE, cover_missed_rows
+
+CLASS_MATRIX_ROWS = 2048
+# Class eigenvalues within this factor share a Cholesky factor.
+SHARED_EIGENVALUES = 2.0
+
+
+class Kronecker:
+    is_whole = False
+
+    def __init__(self, objective: Objective, theta: Array, subsampling: int) -> None:
+        sample = objective.subsampled(subsampling)
+        (self.gram,), totals = grams(sample.data, sample.loss, sample.expand(theta), by_pairs=False)
+        if not objective.data.fit_intercept:
+            self.gram[-1, :-1] = self.gram[:-1, -1] = 0
+        if sample is not objective:
+            exact, on_diagonal = objective.diagonals(theta), np.einsum("jj->j", self.gram)
+            on_diagonal += cover_missed_rows(on_diagonal, exact.sum(axis=0))
+            totals = exact[:, -1]
+        values, vectors = np.linalg.eigh(_class_covariance(objective, theta, totals))
+        self.values, self.vectors = np.maximum(values[1:], 1e-12), vectors[:, 1:]
+
+    def factorised(self, objective: Objective) -> "KroneckerFactor":
+        return KroneckerFactor(self, objective)
+
+
+class KroneckerFactor:
+    """Under the objective's penalty."""
+
+    def __init__(self, model: Kronecker, objective: Objective) -> None:
+        self.objective, self.vectors, self.smallest_pivot = objective, model.vectors, 1.0
+        self.groups: list[tuple[slice, Callable[[Array], Array]]] = []
+        values, l2, start = model.values, objective.expand(objective.penalty.l2).max(axis=0), 0
+        while start < len(values):
+            end = int(np.searchsorted(values, SHARED_EIGENVALUES * values[start], side="right"))
+            hessian = values[start:end].mean() * model.gram
+            on_diagonal = np.einsum("jj->j", hessian)
+            on_diagonal += l2
+            on_diagonal[on_diagonal < NO_CURVATURE] = 1
+            solve, pivot = cholesky(hessian, JITTER[objective.data.dtype])
+            self.groups.append((slice(start, end), solve))
+            self.smallest_pivot, start = min(self.smallest_pivot, pivot), end
+
+    def solve(self, slopes: Array) -> Array:
+        rotated = self.vectors.T @ self.objective.expand(slopes)
+        for group, solve in self.groups:
+            rotated[group] = solve(rotated[group])
+        return self.objective.gather(self.vectors @ rotated)
+
+
+def _class_covariance(objective: Objective, theta: Array, totals: Array) -> Array:
+    """The mean of diag(p) - p p^T, scaled to trace 1: from some rows, blended with the matrix that
+    each class's total curvature implies, since those rows may lack a class."""
+    part = objective.rows.spread_rows(CLASS_MATRIX_ROWS)
+    p = part.predict(*objective.model(theta), "proba")
+    pairs = (p.T if part.weight is None else p.T * part.weight) @ p
+    shares = totals / max(totals.sum(), 1e-300) + 1e-12
+    blend = np.zeros_like(pairs)
+    for portion, affinity in ((0.8, pairs), (0.2, np.outer(shares, shares))):
+        np.fill_diagonal(affinity, 0)
+        blend += portion * affinity / max(affinity.sum(), 1e-300)
+    covariance: Array = np.diag(blend.sum(axis=0)) - blend
+    return covariance

@@ -1,0 +1,214 @@
+"""Newton's step under the true Hessian, by conjugate gradients and an active-set method.
+
+It is the dearest step, and the one that every other model falls back on: it sees each direction
+that float64 resolves, under any penalty, and its step makes the dual point of a proof.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.data.rows import Array
+from fastreg.problem.objective import Objective, Point
+
+from ..factor import JITTER
+from .block import Block, BlockFactor
+from .conjugate_gradients import Iterate, conjugate_gradients
+from .proposal import Correction, Proposal
+
+# Outside the exact block, a direction is taken to have this share of its columns' curvature at
+# least, as in a factorised Gram matrix. A lower one would cost iterations in proportion to its log.
+LEAST_CURVATURE = JITTER[np.float64]
+# A step that gains a larger share of the value is too long to prove anything, and may be rough.
+PROVING_GAIN = 1e-5
+# The residual is looked at after it has shrunk by this much, at the latest.
+CHECKED_SHRINKING = 1e-3
+# Below this share of the first, the residual that the iteration tracks is not the true one.
+TRACKED_SHRINKING = 1e-26
+# A coordinate enters once its squared slope is this many times what the residual could explain.
+CERTAIN_SLOPE = 10
+# A sum that cancels to this share of its terms is 0.
+ROUNDED_SLOPE = 1e-9
+MAX_ACTIVE_SETS, MAX_PROJECTIONS = 60, 4
+
+
+class NewtonStep(NamedTuple):
+    proposal: Proposal
+    correction: Correction | None  # if the step is finished, and short enough
+    n_products: int
+    is_cut_short: bool
+
+
+def newton_step(
+    objective: Objective, point: Point, n_heavy: int, allowed: float, most_products: int
+) -> NewtonStep:
+    """`allowed` is what the step may leave to gain."""
+    return _ActiveSet(objective, point, n_heavy, allowed, most_products).run()
+
+
+class _ActiveSet:
+    """`target` is theta + `step`. The model's gradient there is `gradient`, and on the active
+    coordinates its slope is `slopes` as long as they stay from `low` to `high`."""
+
+    def __init__(
+        self, objective: Objective, point: Point, n_heavy: int, allowed: float, most_products: int
+    ) -> None:
+        self.objective, self.penalty, self.point = objective, objective.penalty, point
+        self.allowed, self.n_products, self.most_products = allowed, 0, most_products
+        self.product = objective.hessian_product(point.theta)
+        self.step, self.target = np.zeros(objective.size), point.theta
+        self.gradient, self.gain = point.gradient, 0.0
+        self._admit(point.slopes)
+        is_wanted = None if self.penalty.is_smooth else self.is_active
+        self.block = Block(objective, point.theta, n_heavy, 1, is_wanted)
+        self.diagonal = self.block.diagonal
+        self.floor = LEAST_CURVATURE * self.diagonal
+
+    def _admit(self, slopes: Array) -> None:
+        self.slopes, self.is_active = slopes, self.penalty.is_active(self.target) | (slopes != 0)
+        self.low, self.high = self.penalty.smooth_range(self.target, -slopes)
+
+    def _curved(self, vector: Array) -> Array:
+        self.n_products += 1
+        return np.asarray(self.product(vector[None])[0] + self.penalty.l2 * vector)
+
+    def run(self) -> NewtonStep:
+        correction = None
+        for _ in range(MAX_ACTIVE_SETS):
+            active = None if self.is_active.all() else self.is_active
+            block = BlockFactor(self.block, self.objective, active, self.product)
+            outcome = self._solve(block)
+            if outcome == "solved" and self._slide(block):
+                outcome = "changed"
+            if outcome == "solved":
+                step, target = self.step, self.target
+                correction = Correction(step, target, block.exact, self.objective, None, self.floor)
+            if outcome != "changed" or self.n_products >= self.most_products:
+                break
+        is_cut_short = outcome == "changed" or (
+            self.n_products >= self.most_products and not correction
+        )
+        return NewtonStep(
+            Proposal(self.step, self.target, self.gain), correction, self.n_products, is_cut_short
+        )
+
+    def _solve(self, block: BlockFactor) -> str:
+        """On the active set: "solved", "changed" if that must change, or else "rough"."""
+        iterates = conjugate_gradients(self._curved, block.solve, self.slopes)
+        iterate = next(iterates)
+        value, first, due = self.point.value, iterate.size, math.inf
+        # One exact step is known without a product, but not what it does to inactive coordinates.
+        if self.is_active.all() and (outcome := self._judge(block, iterate)[0]):
+            return outcome
+        for iterate in iterates:
+            step, change, size, gain = iterate
+            is_spent = self.n_products >= self.most_products or gain >= value
+            is_spent |= size < TRACKED_SHRINKING * first and gain > self.allowed
+            if size > due and not is_spent:
+                continue
+            if self._crosses(step).any():
+                return self._go_back(step, change, gain)
+            outcome, excess = self._judge(block, iterate)
+            total = self.gain + gain
+            is_long = total > PROVING_GAIN * value and not self.objective.loss.is_quadratic
+            if outcome or is_spent or (is_long and size < 1e-2 * total**2 / value):
+                return outcome or self._move(step, change, gain)
+            due = size * max(CHECKED_SHRINKING, min(1 / excess, 0.5))
+        if self._crosses(iterate.step).any():
+            return self._go_back(iterate.step, iterate.change, iterate.gain)
+        return self._judge(block, iterate)[0] or self._move(*iterate[:2], iterate.gain)
+
+    def _judge(self, block: BlockFactor, iterate: Iterate) -> tuple[str, float]:
+        """Take the step if its residual is small enough, and else say by what factor it is not."""
+        step, change, size, gain = iterate
+        slopes = (self.slopes + change) * self.is_active
+        last, left = block.eliminate(slopes)
+        last_gain, target, loss = float(last @ slopes), self.target + step, self.point.loss
+        gap = last_gain + self.penalty.gap(target, left, loss, self.floor)
+        if not self.is_active.all():
+            gradient = self.gradient + change - self.penalty.l2 * step
+            others = self.penalty.value_and_slopes(target, gradient)[1] * ~self.is_active
+            gap += self.penalty.gap(target, others, loss, self.floor)
+            # What is left of the residual can change a slope by this much.
+            others *= others**2 > CERTAIN_SLOPE * self.diagonal * abs(size)
+            if self.penalty.gap(target, others, loss, self.floor) > self.allowed / 2:
+                self._move(step, change, gain)
+                self._admit(np.where(self.is_active, self.slopes, others))
+                return "changed", 0
+        if gap > self.allowed:
+            return "", gap / self.allowed
+        last *= not self._crosses(step - last).any()
+        self._move(step - last, change, gain + last_gain / 2)
+        return "solved", 0
+
+    def _slide(self, block: BlockFactor) -> bool:
+        """Along a direction that the loss does not feel, only the penalty has a slope. Follow those
+        that have one, to its minimum or until a coordinate stops."""
+        if len(block.exact) == len(block.members) or self.penalty.is_free[block.members].all():
+            return False
+        has_slid, l2 = False, self.penalty.l2
+        for null in block.factor.null_space():
+            step = np.zeros(self.objective.size)
+            step[block.members] = null
+            if not self.is_active[step != 0].all():
+                continue
+            # The loss's slope along it is rounding, so the penalty's own is taken.
+            signs = (self.low >= 0) * 1.0 - (self.high <= 0)
+            terms = (self.penalty.l1 * signs + l2 * self.target) * step
+            if abs(slope := terms.sum()) <= ROUNDED_SLOPE * np.abs(terms).sum():
+                continue
+            step, curvature = -slope * step, slope**2 * (l2 * step) @ step
+            stops = np.where(step > 0, self.high, self.low)
+            lengths = np.divide(
+                stops - self.target, step, where=step != 0, out=np.full(len(step), np.inf)
+            )
+            first = int(lengths.argmin())
+            length = min(lengths[first], slope**2 / curvature if curvature else np.inf)
+            gain = length * (slope**2 - length * curvature / 2)
+            if length < np.inf and (
+                length == lengths[first] or gain > ROUNDED_SLOPE * self.allowed
+            ):
+                self._move(length * step, length * l2 * step, gain)
+                if length == lengths[first]:
+                    self.target[first], self.is_active[first] = stops[first], False
+                has_slid = True
+        return has_slid
+
+    def _crosses(self, step: Array) -> Array:
+        moved = self.target + step
+        return np.asarray((moved < self.low) | (moved > self.high))
+
+    def _move(self, step: Array, change: Array, gain: float) -> str:
+        self.step, self.gain = self.step + step, self.gain + gain
+        self.target = (self.target + step).clip(self.low, self.high)
+        self.gradient = self.gradient + change - self.penalty.l2 * step
+        self.slopes = self.slopes + change
+        return "rough"
+
+    def _go_back(self, step: Array, change: Array, gain: float) -> str:
+        """The step passes 0 or a bound. Hold those coordinates there if that gains more than to
+        stop at the first, and take them out of the active set."""
+        crossing = np.flatnonzero(self._crosses(step))
+        stops = np.where(step > 0, self.high, self.low)[crossing]
+        lengths = (stops - self.target[crossing]) / step[crossing]
+        length, shortest = 1.0, float(lengths.min())
+        best = shortest * step, shortest * change, gain * shortest * (2 - shortest)
+        for _ in range(MAX_PROJECTIONS if len(crossing) > 1 else 0):
+            held = length * step
+            held[crossing] = np.minimum(lengths, length) * step[crossing]
+            curved = self._curved(held)
+            if (gained := -float((self.slopes + curved / 2) @ held)) > best[2]:
+                best = held, curved, gained
+                break
+            overshoots = np.maximum(length - lengths, 0) * step[crossing]
+            length = float(lengths[np.argmax(self.diagonal[crossing] * overshoots**2)])
+            if length <= shortest:
+                break
+        else:
+            length = shortest
+        self._move(*best)
+        is_stopped = lengths <= length
+        self.target[crossing[is_stopped]] = stops[is_stopped]
+        self.is_active[crossing[is_stopped]] = False
+        return "changed"

@@ -1,0 +1,108 @@
+"""Iterative fits of one problem under successive penalties, each from where the last one ended."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.data.centred import Centred
+from fastreg.data.rows import Array, Rows
+from fastreg.problem.losses import Loss
+from fastreg.problem.objective import Objective
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.settings import VALUE_FLOOR, Goal, Model
+
+from .driver import State, Status, Watch, first_guide, minimise
+from .planning import Planner
+from .reductions.working_sets import WorkingSets
+from .start import starting_point
+
+
+class Problem(NamedTuple):
+    """`unit` is the penalty at a strength of 1, on all the parameters."""
+
+    rows: Rows
+    loss: Loss
+    unit: Penalty
+    fit_intercept: bool
+    goal: Goal
+    on_step: Callable[[int, float], object] | None = None
+
+    def centred(self) -> Centred:
+        return Centred(self.rows, self.fit_intercept, rows_saturate=self.loss.n_classes > 0)
+
+    def of_columns(self, of_parameters: Array) -> Array:
+        """A line for each output, without the intercepts."""
+        return of_parameters.reshape(-1, self.rows.n_features + 1)[:, :-1]
+
+    @property
+    def has_free_columns(self) -> bool:
+        return bool(self.of_columns(self.unit.is_unpenalised).any())
+
+
+class Descents:
+    def __init__(
+        self,
+        problem: Problem,
+        data: Centred,
+        start: Model | None,
+        n_solves: int,
+        is_held: Array | None = None,
+    ) -> None:
+        """The parameters that are marked stay at 0."""
+        self.problem, self.start, self.n_solves = problem, start, n_solves
+        # y may have a mean that float32 would round its spread away with.
+        data = data.in_float64() if problem.loss.is_quadratic else data
+        objective = Objective(data, problem.loss, problem.unit)
+        if is_held is not None or not data.fit_intercept:
+            is_moving = ~objective.is_intercept | data.fit_intercept
+            is_moving &= True if is_held is None else ~is_held.ravel()
+            objective = objective.restricted(np.flatnonzero(is_moving), may_copy=False)
+        self.unit, self.objective = objective.penalty, objective
+        self.state: State | None = None
+        self.sets: WorkingSets | None = None
+
+    def solve(self, strength: float, max_iter: int, watch: Watch | None = None) -> State:
+        problem, last = self.problem, self.state
+        objective = (last.objective if last else self.objective).under(self.unit.times(strength))
+        if last:
+            point = objective.point(last.point.theta, last.point.loss, last.point.gradients)
+            guide = last.guide
+        else:
+            objective, point, found, null_loss = starting_point(objective, self.start)
+            self.goal = problem.goal
+            is_above_0 = not problem.loss.is_quadratic or objective.penalty.is_smooth
+            if problem.has_free_columns or not is_above_0:
+                self.goal = self.goal._replace(floor=max(VALUE_FLOOR * null_loss, self.goal.floor))
+            if not objective.penalty.is_smooth:
+                self.sets = WorkingSets(objective, point, self.n_solves)
+            else:
+                guide = found or first_guide(Planner(objective, self.n_solves), objective, point)
+
+        def report(status: Status) -> bool:
+            if problem.on_step:
+                problem.on_step(
+                    status.n_iter, min(2 * status.proposal.decrement / status.reference, 1)
+                )
+            return bool(watch and watch(status))
+
+        goal, seen = self.goal._replace(max_iter=max_iter), report if problem.on_step else watch
+        if self.sets:
+            self.state = self.sets.solve(objective, goal, seen)
+        else:
+            guide.planner.spent /= 2 if last else 1
+            self.state = minimise(objective, point, goal, guide, seen)
+        if problem.on_step and self.state.gap < math.inf:
+            problem.on_step(self.state.n_iter, self.state.gap)
+        return self.state
+
+
+def is_resolved(state: State) -> bool:
+    """Whether the proof's factor held every unpenalised coordinate that is in use. Then those are
+    neither collinear nor separating."""
+    penalty = state.objective.penalty
+    is_open = penalty.is_unpenalised & penalty.is_active(state.theta)
+    if state.correction:
+        is_open[state.correction.exact] = False
+    return (state.theta is not state.point.theta and not state.correction) or not is_open.any()

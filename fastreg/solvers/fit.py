@@ -1,0 +1,117 @@
+"""From rows and settings to fits: the one table of routes.
+
+tiny, with plain L2                      the compiled Newton's method
+most columns empty                       a reduction, and then the following
+wide and dense, with a smooth penalty    the rows' span, and then the following
+ridge at many strengths                  one eigendecomposition
+least squares whose factor is cheap      direct
+the rest                                 the driver, for each target by itself
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+
+from fastreg.data.blas import serial_blas
+from fastreg.data.columns import check_not_tiny
+from fastreg.data.rows import Array, Rows
+from fastreg.data.samples import Samples
+from fastreg.problem.losses import Loss, loss_for
+from fastreg.problem.penalty import unit_penalty
+from fastreg.problem.settings import Fit, Model, Settings, goal_for
+
+from .descents import Problem
+from .iterative import iterative_fits
+from .least_squares.direct import is_worth_a_factor, solve_directly
+from .least_squares.spectrum import Spectrum, is_worth_a_spectrum
+from .reductions.empty_columns import without_empty_columns
+from .reductions.span import in_span
+from .tiny.fit import fit_if_tiny
+
+
+def ignoring_overflow() -> np.errstate:
+    """The solvers look for it themselves."""
+    return np.errstate(over="ignore", invalid="ignore")
+
+
+def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | None = None) -> Fit:
+    """Least squares if there are no classes."""
+    if start and not all(np.isfinite(part).all() for part in start):
+        start = None
+    loss = loss_for(n_classes)
+    if fit := fit_if_tiny(rows, loss, settings, start):
+        return fit
+    with serial_blas(rows, loss.n_outputs), ignoring_overflow():
+        (fit,) = _fits(rows, loss, settings, [float(settings.penalty.strength)], start)
+        return fit
+
+
+def fit_path(
+    rows: Rows, n_classes: int, settings: Settings, strengths: Array, keep: Callable[[Fit], None]
+) -> None:
+    """Hand each fit to `keep`. For one target; it is quickest from the strongest penalty down."""
+    loss = loss_for(n_classes)
+    with serial_blas(rows, loss.n_outputs), ignoring_overflow():
+        for fit in _fits(rows, loss, settings, strengths.tolist(), None):
+            keep(fit)
+
+
+def _fits(
+    rows: Rows, loss: Loss, settings: Settings, strengths: list[float], start: Model | None
+) -> Iterator[Fit]:
+    n_outputs = max(loss.n_outputs, rows.n_targets)
+    if narrowed := without_empty_columns(rows, n_outputs, settings):
+        fits = _fits(narrowed.rows, loss, narrowed.settings, strengths, narrowed.narrow(start))
+        yield from map(narrowed.widen, fits)
+        return
+    unit, goal = (
+        unit_penalty(rows, n_outputs, settings.penalty),
+        goal_for(rows, n_outputs, settings),
+    )
+    for is_penalised, group in groupby(strengths, bool):
+        penalty = unit if is_penalised else unit.times(0.0)
+        problem = Problem(rows, loss, penalty, settings.fit_intercept, goal, settings.on_step)
+        yield from route(problem, list(group), start)
+
+
+def route(
+    problem: Problem, strengths: Sequence[float], start: Model | None, may_reduce: bool = True
+) -> Iterator[Fit]:
+    rows, data = problem.rows, problem.centred()
+    if problem.unit.is_free.all():
+        check_not_tiny(rows, data.mean_square)
+    if may_reduce and (span := in_span(problem, data, len(strengths), start)):
+        yield from span.expanded(list(route(span.problem, strengths, None, may_reduce=False)))
+        return
+    if problem.loss.is_quadratic and problem.unit.is_smooth:
+        if is_worth_a_spectrum(problem, len(strengths)):
+            spectrum = Spectrum(problem, data)
+            while strengths and (fit := spectrum.fit(strengths[0])):
+                strengths = strengths[1:]
+                yield fit
+        if is_worth_a_factor(problem):
+            yield from solve_directly(problem, data, strengths)
+            return
+    if rows.n_targets == 1:
+        yield from (fit for fit, _ in iterative_fits(problem, data, strengths, start))
+        return
+    fits, size = [], rows.n_features + 1
+    for k in range(rows.n_targets):
+        own = rows.mapped(partial(_one_target, k))
+        target = problem._replace(
+            rows=own, unit=problem.unit.on(np.arange(k * size, (k + 1) * size))
+        )
+        own_start = start and (start[0][k : k + 1], start[1][k : k + 1])
+        fits += [fit for fit, _ in iterative_fits(target, data.on(own), strengths, own_start)]
+    coef, intercept, n_iter, gap, converged, *_ = zip(*fits, strict=True)
+    yield Fit(np.vstack(coef), np.hstack(intercept), max(n_iter), max(gap), all(converged))
+
+
+def _one_target(target: int, part: Samples) -> Samples:
+    y, offset = (
+        each if each is None or each.ndim == 1 else each[:, target]
+        for each in (part.y, part.offset)
+    )
+    return part.replacing(y=y, offset=offset)

@@ -1,0 +1,160 @@
+"""Linear regression and ridge: Newton's step from one factor, refined against X."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from fastreg.data.centred import Centred
+from fastreg.data.costs import (
+    CALL_SECONDS,
+    cholesky_seconds,
+    diagonal_steps,
+    gram_seconds,
+    largest_factor,
+    pass_seconds,
+)
+from fastreg.data.rows import Array, Sums, add_each
+from fastreg.data.samples import Samples
+from fastreg.kernels._exact import add_squared_gradient
+from fastreg.problem.losses import check_loss
+from fastreg.problem.settings import VALUE_FLOOR, Fit
+
+from ..descents import Problem
+from ..factor import Factor, factorise
+
+# A descent has this many passes' worth of work besides its usual steps.
+OTHER_PASSES = 25
+# Extended precision is used up to this many multiply-adds, and wherever a solve errs by more.
+EXACT_PRODUCTS, EXACT_ERROR = 10_000, 1e-7
+EXACT_GAP = 1e-36  # an intercept far smaller than y still gets all its digits
+MAX_REFINEMENTS = 12
+# A refinement is one pass, so it goes on until the gap is this share of the aim.
+SPARE_DIGITS = 1e-6
+# Beyond this many features, the singular values would cost more than the fit.
+SINGULAR_FEATURES = 256
+
+
+def is_worth_a_factor(problem: Problem) -> bool:
+    """Without a penalty on every column, the factor is worth its rank alone."""
+    rows = problem.rows
+    if rows.n_features >= largest_factor(rows):
+        return False
+    n_passes = (diagonal_steps(rows) + OTHER_PASSES) * rows.n_targets
+    affordable = n_passes * (pass_seconds(rows, 1) + CALL_SECONDS)
+    return (
+        problem.has_free_columns
+        or gram_seconds(rows) + cholesky_seconds(rows.n_features) < affordable
+    )
+
+
+def first_guess(problem: Problem) -> Array:
+    rows = problem.rows
+    return (
+        problem.loss.first_intercept(rows.row())
+        if problem.fit_intercept
+        else np.zeros(rows.n_targets)
+    )
+
+
+def solve_directly(problem: Problem, data: Centred, strengths: Sequence[float]) -> Iterator[Fit]:
+    # The intercept is the uncentred one, or its digits would be lost in uncentring.
+    coef, intercept = np.zeros((problem.rows.n_targets, len(data.centre))), first_guess(problem)
+    sums = gram = None
+    if strengths and len(coef) == 1 and (data.dtype is np.float64 or len(strengths) > 1):
+        data = data.in_float64()
+        sums, gram = data.gradient_and_gram("squared", coef, intercept)
+    for strength in strengths:
+        l2 = strength * problem.of_columns(problem.unit.l2)[0]
+        factor = factorise(data, l2, gram if gram is None or len(strengths) == 1 else gram.copy())
+        fit = _refined(problem, data.in_float64(), l2, factor, sums, coef.copy(), intercept.copy())
+        if problem.on_step:
+            problem.on_step(fit.n_iter, fit.gap)
+        yield fit
+
+
+def _refined(
+    problem: Problem,
+    data: Centred,
+    l2: Array,
+    factor: Factor,
+    sums: Sums | None,
+    coef: Array,
+    intercept: Array,
+) -> Fit:
+    """From the model, whose `sums` may be known."""
+    samples, goal, (n_targets, n_features) = data.samples, problem.goal, coef.shape
+    size, centre = len(factor.order), data.centre
+    is_exact = samples.n_values * n_targets <= EXACT_PRODUCTS
+    is_exact |= factor.dtype is np.float64 and factor.error > EXACT_ERROR
+    first_loss, last_decrement, gap = 0.0, np.inf, np.inf
+    for n_iter in range(1, MAX_REFINEMENTS + 1):
+        if is_exact and n_iter > 1:
+            loss, gradient = _exact_gradient(data, coef, intercept)
+        else:
+            loss, _, *parts = sums or data.gradient("squared", coef, intercept + coef @ centre)
+            gradient, sums = np.column_stack(parts), None
+        check_loss(loss, problem.loss)
+        gradient[:, :-1] += l2 * coef
+        steps = factor.solve(gradient[:, :size])
+        decrement = float(np.vdot(steps, gradient[:, :size])) / 2
+        first_loss = first_loss or loss
+        value = loss + float(np.vdot(l2 * coef, coef)) / 2 - decrement
+        reference = max(value, VALUE_FLOOR * first_loss, 1e-300)
+        steps = factor.with_least_norm(steps, n_features)
+        coef -= steps[:, :n_features]
+        if data.fit_intercept:
+            intercept -= steps[:, -1] - steps[:, :-1] @ centre
+        if decrement > last_decrement / 4:  # what is left is the rounding of coef
+            gap = decrement / reference
+            break
+        gap, last_decrement = decrement * min(factor.error, 1) ** 2 / reference, decrement
+        is_checked = n_iter > 1 or not (is_exact or factor.rank < size)
+        is_done = is_checked and gap < (EXACT_GAP if is_exact else SPARE_DIGITS * goal.aim)
+        if is_done or decrement == 0:
+            break
+    rank = singular = None
+    if not l2.any():
+        rank = factor.rank - data.fit_intercept
+    if rank is not None and n_features <= SINGULAR_FEATURES:
+        singular = (
+            factor.singular_values(n_features)[: samples.n_samples] * samples.weight_unit**0.5
+        )
+    return Fit(coef, intercept, n_iter, gap, gap <= goal.tol, None, rank, singular)
+
+
+def _exact_gradient(data: Centred, coef: Array, intercept: Array) -> tuple[float, Array]:
+    of_block, samples = partial(_exact_sums, coef, intercept, data.centre), data.samples
+    loss, pairs = samples.reduce(of_block, _add_exactly, samples.n_values // samples.n_samples)
+    return loss, 2 * (pairs[..., 0] + pairs[..., 1])
+
+
+def _exact_sums(
+    coef: Array, intercept: Array, centre: Array, block: Samples
+) -> tuple[float, Array]:
+    """The loss, and half the gradient as sums of two doubles."""
+    X, pairs, loss = block.stored(), np.zeros((len(coef), coef.shape[1] + 1, 2)), 0.0
+    y, weight, offset = (
+        None if part is None else np.asarray(part, np.float64).reshape(block.n_samples, -1).T
+        for part in (block.y, block.weight, block.offset)
+    )
+    assert y is not None
+    for k in range(len(coef)):
+        loss += add_squared_gradient(
+            *X,
+            y[k],
+            None if weight is None else weight[0],
+            None if offset is None else offset[k],
+            coef[k],
+            intercept[k],
+            centre,
+            pairs[k],
+        )
+    return loss, pairs
+
+
+def _add_exactly(first: tuple[float, Array], second: tuple[float, Array]) -> tuple[float, Array]:
+    loss, pairs = add_each(first, second)
+    a, b, total = first[1][..., 0], second[1][..., 0], pairs[..., 0]
+    pairs[..., 1] += (a - (total - (total - a))) + (b - (total - a))  # what the sum rounded away
+    return loss, pairs

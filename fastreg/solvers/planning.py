@@ -1,0 +1,242 @@
+"""Which model of the curvature to build, and when to build the next: the one cost model.
+
+The better ones cost more passes than an easy problem needs. So each may cost only about as much as
+the work done so far: an easy problem never pays for one, and a hard one soon gets the Hessian.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.data.costs import (
+    CALL_SECONDS,
+    CELL_SECONDS,
+    cholesky_seconds,
+    diagonal_steps,
+    gram_seconds,
+    largest_factor,
+    pass_seconds,
+)
+from fastreg.data.structure import has_cheap_cross
+from fastreg.problem.hessians import hessian_costs
+from fastreg.problem.objective import Objective, Point
+
+from .curvature.block import Block
+from .curvature.kronecker import Kronecker
+from .curvature.proposal import Curvature
+from .curvature.proximal import Dense, LowRank, Sweeps
+from .curvature.quasi_newton import QuasiNewton
+
+FIRST_BUDGET_STEPS = 8
+# A Hessian from fewer rows than this for each parameter is too noisy to help.
+ROWS_PER_PARAMETER = 8
+# Rough curvature needs some steps before its rate shows.
+SETTLING_STEPS = 6
+# The share of the remaining steps that is saved by a rough model anew, and by a larger block.
+ROUGH_SAVING, BLOCK_SAVING = 0.15, 0.6
+# A block may cost this share of the steps that are forecast, but no more steps than these.
+FORECAST_SHARE, MOST_FORECAST_STEPS = 0.25, 25
+# The sizes of a block that is not the whole Hessian, when it steers and in Newton's step.
+BLOCK_SIZES, SMALLEST_NEWTON_BLOCK = (512, 128, 32), 32
+# Conjugate gradients are expected to take this many products, and may always take these.
+USUAL_PRODUCTS, FEWEST_PRODUCTS = 20, 150
+# L-BFGS may keep this much, or a twelfth of X if that is more.
+HISTORY_BYTES = 1 << 22
+# For L1, a Hessian is subsampled until it costs this many steps; a constant one is needed once.
+HESSIAN_STEPS, CONSTANT_HESSIAN_STEPS, DENSE_MODEL_STEPS = 2, 12, 5
+# Until the objective has fallen by this share, the Hessian's diagonal is much the same.
+STALE_GAIN = 3e-3
+LOW_RANK_COORDINATE_SECONDS = 5e-8
+
+
+class Plan(NamedTuple):
+    kind: type
+    build_seconds: float
+    step_seconds: float
+    subsampling: int = 1
+    n_heavy: int = 0  # coordinates with their Hessian in full
+
+
+class Planner:
+    """For an objective that serves `n_solves` penalties, or if not `is_lasting` a working set."""
+
+    def __init__(self, objective: Objective, n_solves: int = 1, is_lasting: bool = True) -> None:
+        self.is_lasting = is_lasting
+        self.objective, self.n_solves, self.size = objective, n_solves, objective.size
+        self.spent = self.rough_steps = 0.0  # in this solve; the most that any has needed
+        self.item_size = np.dtype(objective.data.dtype).itemsize
+        one_pass = pass_seconds(objective.rows, objective.loss.n_outputs, self.item_size)
+        n_parameters = objective.shape[0] * objective.shape[1]
+        self.pass_seconds = CALL_SECONDS + one_pass + 2 * n_parameters * CELL_SECONDS
+        self.largest = largest_factor(objective.rows)
+        self._costs: dict[int, tuple[float, float]] = {}
+
+    def is_whole(self, plan: Plan) -> bool:
+        return plan.n_heavy == self.size
+
+    def is_exact(self, plan: Plan) -> bool:
+        return plan.n_heavy == self.size and plan.subsampling == 1
+
+    def build(
+        self, plan: Plan, objective: Objective, point: Point, earlier: Curvature | None
+    ) -> Curvature:
+        self.spent += plan.build_seconds
+        theta, subsampling = point.theta, plan.subsampling
+        if plan.kind is Dense:
+            return Dense(objective, point, subsampling)
+        if plan.kind is LowRank:
+            model = LowRank(objective, point)
+            if isinstance(earlier, LowRank):
+                model.model.inherit(earlier.model, np.arange(self.size))
+            return model
+        if plan.kind is Sweeps:
+            return Sweeps(objective)
+        # A pair costs four sweeps over the parameters; together they may cost about a pass.
+        rows = objective.rows
+        n_bytes = max(HISTORY_BYTES, rows.n_values * rows.dtype.itemsize // 12)
+        n_pairs = min(int(plan.step_seconds / self.size / 3e-9), n_bytes // (16 * self.size))
+        if plan.kind is Kronecker:
+            hessian: Block | Kronecker = Kronecker(objective, theta, subsampling)
+        else:
+            hessian = Block(objective, theta, plan.n_heavy, subsampling)
+        return QuasiNewton(objective, hessian, min(max(n_pairs, 4), 25), earlier)
+
+    def best(self, steps_to_go: float = 0.0) -> Plan:
+        """For a solve that has taken `spent`."""
+        if not self.objective.penalty.is_smooth:
+            return self._best_proximal()
+        step = self._smooth_step
+        budget = max(self.spent, FIRST_BUDGET_STEPS * step * self.n_solves**0.5)
+        forecast = min(FORECAST_SHARE * steps_to_go, MOST_FORECAST_STEPS) * step
+        return (
+            self._whole_within(budget)
+            or self._kronecker_within(budget)
+            or (steps_to_go and self._block_within(max(budget, forecast)))
+            or Plan(Block, 2 * self.pass_seconds, step)
+        )
+
+    def exact(self) -> Plan | None:
+        """The Hessian from all rows, unless it is too large."""
+        return self._whole(1) if self.size <= self.largest else None
+
+    def renewal(self, current: Plan, age: float, gained: float, steps_to_go: float) -> Plan | None:
+        """A new model, if it pays. The current one has served `age` seconds, in which the
+        objective has fallen by the share `gained`."""
+        if age < current.build_seconds or current.kind is Sweeps:
+            return None
+        plan = current if self.is_exact(current) else self.best(steps_to_go)
+        to_go = (steps_to_go - 2) * current.step_seconds
+        is_stale = gained > STALE_GAIN and not self.objective.loss.is_quadratic
+        if self.is_whole(plan):
+            is_new = plan.subsampling < current.subsampling or not self.is_whole(current)
+            wait = max(plan.build_seconds / 2, self.spent / 3 * (plan.subsampling > 1))
+            is_useful = is_new or not self.objective.loss.is_quadratic
+            return plan if is_useful and age >= wait and to_go > plan.build_seconds else None
+        if self.is_whole(current) or age < max(
+            SETTLING_STEPS * current.step_seconds, self.spent / 3
+        ):
+            return None
+        is_stronger = plan.n_heavy > current.n_heavy or plan.kind is not current.kind
+        is_stronger |= plan.subsampling < current.subsampling
+        saving = BLOCK_SAVING if is_stronger else ROUGH_SAVING * is_stale
+        return plan if saving * to_go > plan.build_seconds else None
+
+    def newton(self, n_active: int) -> tuple[int, float, int]:
+        """The size of the block for Newton's step, its seconds, and the products it may take."""
+        budget = max(self.spent / 2, USUAL_PRODUCTS * self.pass_seconds)
+        most = n_heavy = min(n_active + SMALLEST_NEWTON_BLOCK, self.size, self.largest)
+        while n_heavy >= 2 * SMALLEST_NEWTON_BLOCK and self._block_seconds(n_heavy) > budget:
+            n_heavy //= 2
+        n_products = max(FEWEST_PRODUCTS, int(2 * self.spent / self.pass_seconds))
+        return n_heavy, self._block_seconds(n_heavy), n_products + (n_heavy == most) * n_active
+
+    @property
+    def _smooth_step(self) -> float:
+        return self.pass_seconds + 3 * self.size * CELL_SECONDS
+
+    def _hessian_costs(self, size: int) -> tuple[float, float]:
+        """On the heaviest coordinates: the seconds that subsampling leaves, and those it cuts."""
+        if size not in self._costs:
+            objective = self.objective
+            n_columns, share = objective.shape[1] - 1, 1.0
+            if size < self.size or objective.places is not None:
+                used = np.flatnonzero(np.bincount(objective.columns)[: objective.shape[1] - 1])
+                n_columns = min(len(used), -(-size * len(used) // self.size))
+                shares = np.sort(objective.data.value_shares[used])
+                share = float(shares[len(used) - n_columns :].sum())
+            costs = hessian_costs(objective.data, objective.loss, size, n_columns, share)
+            self._costs[size] = costs[1:]
+        return self._costs[size]
+
+    def _whole(self, subsampling: int) -> Plan:
+        fixed, summed = self._hessian_costs(self.size)
+        seconds = fixed + summed / subsampling + (subsampling > 1) * self.pass_seconds
+        if self.objective.penalty.is_smooth:
+            step = self._smooth_step
+            return Plan(Block, seconds + cholesky_seconds(self.size), step, subsampling, self.size)
+        step = self.pass_seconds + self.size**2 * CELL_SECONDS + cholesky_seconds(self.size // 2)
+        return Plan(Dense, seconds, step, subsampling, self.size)
+
+    def _subsamplings(self, side: int) -> list[int]:
+        most = self.objective.rows.subsampling_for(ROWS_PER_PARAMETER * side)
+        return [*(1 << k for k in range((most - 1).bit_length())), most]
+
+    def _whole_within(self, budget: float) -> Plan | None:
+        if self.size > self.largest or cholesky_seconds(self.size) > budget:
+            return None
+        plans = map(self._whole, self._subsamplings(self.size))
+        return next((plan for plan in plans if plan.build_seconds <= budget), None)
+
+    def _kronecker_within(self, budget: float) -> Plan | None:
+        n_outputs, side = self.objective.shape
+        if not self.objective.loss.has_free_shift or side > self.largest:
+            return None
+        fixed = 5 * CALL_SECONDS + 30 * cholesky_seconds(n_outputs)
+        fixed += min(n_outputs - 1, 3) * cholesky_seconds(side)
+        summed = gram_seconds(self.objective.rows, self.item_size) + self.pass_seconds / 2
+        for subsampling in self._subsamplings(side):
+            seconds = fixed + summed / subsampling + (subsampling > 1) * self.pass_seconds
+            if seconds <= budget:
+                return Plan(Kronecker, seconds, self._smooth_step, subsampling)
+        return None
+
+    def _block_seconds(self, n_heavy: int) -> float:
+        fixed, summed = self._hessian_costs(n_heavy)
+        of_the_rest = (n_heavy < self.size) * (summed + 10 * CALL_SECONDS + 2 * self.pass_seconds)
+        return fixed + summed + cholesky_seconds(n_heavy) + of_the_rest
+
+    def _block_within(self, budget: float) -> Plan | None:
+        for n_heavy in BLOCK_SIZES if has_cheap_cross(self.objective.rows) else ():
+            if n_heavy < self.size and (seconds := self._block_seconds(n_heavy)) <= budget:
+                return Plan(Block, seconds, 1.3 * self._smooth_step + CALL_SECONDS, 1, n_heavy)
+        return None
+
+    def _dense_within(self, seconds: float) -> Plan:
+        """The least subsampled Hessian that costs no more, or else the most subsampled."""
+        summed, options = self._hessian_costs(self.size)[1], self._subsamplings(self.size)
+        subsampling = next((each for each in options if summed / each <= seconds), options[-1])
+        saves_a_pass = summed * (1 - 1 / subsampling) >= 2 * self.pass_seconds
+        return self._whole(subsampling if saves_a_pass else 1)
+
+    def rough(self, kind: type = LowRank) -> Plan:
+        step = self.pass_seconds + 4 * CALL_SECONDS + self.size * LOW_RANK_COORDINATE_SECONDS
+        return Plan(kind, 2 * self.pass_seconds, step)
+
+    def _best_proximal(self) -> Plan:
+        objective, n_solves, rough = self.objective, self.n_solves, self.rough()
+        if self.size > self.largest:
+            return rough
+        is_quadratic, step_seconds = objective.loss.is_quadratic, self._whole(1).step_seconds
+        steps = CONSTANT_HESSIAN_STEPS + 2 * n_solves if is_quadratic else HESSIAN_STEPS
+        dense = self._dense_within(steps * step_seconds)
+        if is_quadratic and self.is_lasting:
+            seconds = dense.build_seconds / n_solves + step_seconds
+        else:  # each new working set needs a new Hessian
+            builds = 0.5 if n_solves > 1 and self.is_lasting else 3
+            seconds = builds * dense.build_seconds + DENSE_MODEL_STEPS * step_seconds
+        # With as many coefficients as rows, some directions are flat.
+        crowding = min(self.size / objective.rows.n_samples, 1)
+        rough_steps = max(diagonal_steps(objective.rows) * (1 + 4 * crowding**2), self.rough_steps)
+        if seconds > rough_steps * rough.step_seconds:
+            return rough
+        return self._dense_within(max(steps * step_seconds, self.spent / 2))

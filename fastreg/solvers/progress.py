@@ -1,0 +1,31 @@
+"""A descent's own record: how fast it converges, and whether it has stalled. It only steers."""
+
+import math
+
+# After a decrement that shrinks to this share of the last, better curvature would not pay.
+FAST = 0.04
+STALLED_STEPS = 8
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.decrements: list[float] = []
+        self.last_length, self.n_idle, self.lowest = 1.0, 0, math.inf
+
+    def add(self, decrement: float, length: float, is_noise: bool) -> None:
+        """For a step that had promised `decrement`. A gain `is_noise` if rounding could hide it."""
+        self.decrements.append(max(decrement, 1e-300))
+        self.last_length = length
+        self.n_idle = self.n_idle + 1 if is_noise and decrement >= self.lowest else 0
+        self.lowest = min(self.lowest, decrement)
+
+    def is_fast(self, decrement: float) -> bool:
+        is_whole = abs(self.last_length - 1) < 0.05
+        return bool(self.decrements) and is_whole and decrement <= FAST * self.decrements[-1]
+
+    def steps_to_gain(self, factor: float, decrement: float) -> float:
+        """At the recent rate."""
+        recent = self.decrements[-2:]
+        if not recent or not 0 < decrement < recent[0]:
+            return math.inf
+        return len(recent) * math.log(max(factor, 1)) / math.log(recent[0] / decrement)

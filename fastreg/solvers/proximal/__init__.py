@@ -1,1 +1,0 @@
-"""The solver for L1 penalties and bounds."""

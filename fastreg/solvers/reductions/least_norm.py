@@ -1,0 +1,82 @@
+"""Where the optimum is not unique, picks the one whose coefficients have the least norm."""
+
+import math
+from itertools import islice
+
+import numpy as np
+
+from fastreg.data.costs import largest_factor
+from fastreg.problem.layout import uncentred
+from fastreg.problem.settings import Goal, Model
+
+from ..curvature.conjugate_gradients import conjugate_gradients
+from ..descents import Problem, is_resolved
+from ..driver import State
+from ..factor import factorise
+from ..start import null_point
+
+# Unpreconditioned steps may take this many for each step of the fit, and these besides.
+PLAIN_STEPS_RATIO, PLAIN_STEPS = 20, 1500
+# They take about this many times the root of the ratio of the columns' curvatures.
+STEPS_PER_ROOT = 3
+
+
+def least_norm(problem: Problem, state: State) -> Model:
+    """Collinear free columns share their effect."""
+    objective = state.objective
+    data, parameters = objective.data, objective.expand(state.theta).copy()
+    columns = np.flatnonzero(problem.of_columns(problem.unit.is_free).all(axis=0))
+    if not len(columns) or is_resolved(state):
+        return uncentred(parameters, data.centre)
+    if len(columns) >= largest_factor(objective.rows):
+        is_plain = objective.loss.is_quadratic and objective.penalty.is_free.all()
+        return (is_plain and _by_plain_steps(state, problem.goal)) or objective.model(state.theta)
+    is_all = len(columns) == len(data.centre)
+    factor = factorise((data if is_all else data.narrowed(columns, None)).in_float64())
+    own = np.append(columns, [-1] * data.fit_intercept).astype(np.intp)
+    parameters[:, own] = factor.with_least_norm(parameters[:, own], len(columns))
+    return uncentred(parameters, data.centre)
+
+
+def _by_plain_steps(state: State, goal: Goal) -> Model | None:
+    """Without a preconditioner, conjugate gradients never leave the rows' span. None if they
+    would take too long."""
+    objective, n_steps = state.objective, PLAIN_STEPS_RATIO * state.n_iter + PLAIN_STEPS
+    squares = objective.data.squares[objective.data.squares > 0]
+    if (
+        state.gap > goal.tol
+        or STEPS_PER_ROOT * math.sqrt(squares.max() / np.median(squares)) > n_steps
+    ):
+        return None
+    objective, null = null_point(objective)
+    product = objective.hessian_product(null.theta)
+    weights = np.where(objective.is_intercept, np.median(squares), 1)
+    reference = max(state.point.value, 1e-8 * null.value)
+    enough = state.point.value + (goal.tol - state.gap) * reference / 2
+    iterates = conjugate_gradients(lambda v: product(v[None])[0], weights.__mul__, null.slopes)
+    for step, _, _, gain in islice(iterates, n_steps):
+        # The tracked gain has too few digits for a nearly exact fit.
+        is_due = null.value - gain <= enough + 1e-14 * null.value
+        if is_due and objective.at(null.theta + step).value <= enough:
+            return objective.model(null.theta + step)
+    return None
+
+
+def with_settled_shifts(problem: Problem, model: Model) -> Model:
+    """Adding the same to every class changes no probability, so only a penalty can settle it."""
+    (coef, intercept), unit = model, problem.unit
+    if not problem.loss.has_free_shift:
+        return model
+    is_loose = problem.of_columns(unit.l2)[0] == 0
+    for bound in unit.bounds or ():
+        is_loose &= np.isinf(problem.of_columns(bound)).all(axis=0)
+    columns = np.flatnonzero(is_loose)
+    has_l1 = problem.of_columns(unit.l1)[0, columns] > 0
+    is_shifted = ~has_l1 | (np.count_nonzero(coef[:, columns], axis=0) >= len(coef) - 1)
+    columns, has_l1 = columns[is_shifted], has_l1[is_shifted]
+    # Under L1 any median is optimal, and an even number of classes has many.
+    own, coef = coef[:, columns], coef.copy()
+    coef[:, columns] -= np.where(
+        has_l1, np.sort(own, axis=0)[(len(coef) - 1) // 2], own.mean(axis=0)
+    )
+    return coef, intercept - intercept.mean()

@@ -1,0 +1,298 @@
+"""Finds the rows on which a fit has no optimum, and sets them aside.
+
+Rows are separated if unpenalised coefficients have a direction along which their margins rise and
+no margin falls. Far along it they cost nothing, so the rest is fitted without them. Directions of
+single columns are found by counting. Any other shows itself as rows that a descent saturates: the
+part of the model that the other rows do not feel is then tested.
+"""
+
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.data.centred import Centred
+from fastreg.data.columns import column_scales
+from fastreg.data.rows import Array, Rows
+from fastreg.data.samples import Samples
+from fastreg.data.structure import NEGATIVE, POSITIVE, class_signs
+from fastreg.problem.losses import Loss
+from fastreg.problem.objective import Objective
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.settings import Model, score_cells
+
+from ..curvature.block import Block, BlockFactor
+from ..curvature.conjugate_gradients import conjugate_gradients
+from ..descents import Problem
+from ..driver import Status
+from ..planning import Planner
+
+# A row beyond this margin is a candidate. A separated one ends at twice it, with a loss of 1e-13.
+SATURATED_MARGIN = 15.0
+# In a tail, candidates are sought this many of Newton's steps ahead, each worth a margin of 1.
+STEPS_AHEAD = 30
+# A descent is also examined after this many steps, and at each doubling.
+PATIENCE = 64
+# Each count that finds more makes the coefficients of the earlier ones larger.
+MAX_COUNTS = 6
+MAX_PROJECTIONS, MAX_PRODUCTS = 8, 2000
+# A projection ends when its residual has shrunk by this much. What it leaves of a coefficient is
+# rounding if it changes a typical score by less than the second.
+PROJECTED, ROUNDED_SCORE = 1e-24, 1e-8
+# Columns are named if their part in a direction is at least this share of the largest.
+NAMED_SHARE = 1e-3
+# Most columns show every sign in every class within this many cells, which spares them a pass.
+TRIAL_CELLS = 1 << 15
+
+
+class Direction(NamedTuple):
+    model: Model
+    least_rise: float  # of the margins that it rules out; the others are 0, but for rounding
+
+
+class Separation(NamedTuple):
+    """What has been set aside. Later directions hold only without the rows of earlier ones."""
+
+    problem: Problem
+    rest: Rows
+    directions: tuple[Direction, ...] = ()
+    is_dead: Array | None = None  # parameters that no row of the rest feels
+
+    def with_direction(self, direction: Direction) -> "Separation":
+        directions = (*self.directions, direction)
+        without = partial(_without, self.problem.loss, directions, (), True)
+        return self._replace(rest=self.problem.rows.mapped(without), directions=directions)
+
+    def restored(self, model: Model) -> Model:
+        """A model of the rest, taken far enough along each direction to saturate its rows."""
+        for direction in reversed(self.directions):
+            of_block = partial(_length_to_saturate, self.problem.loss, model, direction)
+            length = self.problem.rows.reduce(of_block, max, score_cells(model))
+            model = model[0] + length * direction.model[0], model[1] + length * direction.model[1]
+        return model
+
+    def columns(self) -> tuple[int, ...]:
+        named: dict[int, None] = {}
+        for (coef, _), least_rise in self.directions:
+            found = (
+                named_columns(self.problem.rows, coef)
+                if least_rise
+                else np.flatnonzero(coef.any(axis=0))
+            )
+            named |= dict.fromkeys(map(int, found))
+        return tuple(named)
+
+
+def named_columns(rows: Rows, coef: Array) -> tuple[int, ...]:
+    """The columns that take part in a separating direction, by their part."""
+    parts = (np.ptp(coef, axis=0) if len(coef) > 1 else np.abs(coef[0])) * column_scales(rows)
+    order = np.argsort(-parts, kind="stable")
+    return tuple(order[parts[order] > NAMED_SHARE * parts.max()].tolist())
+
+
+def by_counting(separation: Separation) -> Separation:
+    """Sets aside the rows of columns whose sign alone tells some class from the others. That can
+    leave more such columns."""
+    problem = separation.problem
+    n_classes, n_features = problem.loss.n_classes, problem.rows.n_features
+    is_open = problem.unit.is_free.reshape(-1, n_features + 1)[:, :-1].copy()
+    # Dense X that is no taller than wide is separated completely, which needs no rounds.
+    is_tall = problem.rows.density < 1 or problem.rows.n_samples > n_features
+    for _ in range(MAX_COUNTS * is_tall):
+        if not (rest := separation.rest).total_weight:
+            break
+        if separation.is_dead is not None:
+            is_open &= ~separation.is_dead[:, :-1]
+        some = rest.spread_rows(max(TRIAL_CELLS * rest.n_samples // (rest.n_values + 1), 32))
+        columns = np.flatnonzero(is_open.any(axis=0))
+        for rows in some, rest:
+            if len(columns):
+                may_rise, may_fall = _one_sided(class_signs(rows, n_classes, columns), len(is_open))
+                is_kept = ((may_rise | may_fall) & is_open[:, columns]).any(axis=0)
+                signs, columns = (1.0 * may_rise - may_fall)[:, is_kept], columns[is_kept]
+        coef = np.zeros(is_open.shape)
+        if len(columns):
+            coef[:, columns] = signs * is_open[:, columns]
+        if not coef.any():
+            break
+        is_dead = np.pad(coef != 0, ((0, 0), (0, 1)))
+        is_dead |= False if separation.is_dead is None else separation.is_dead
+        coef /= np.where(sizes := column_scales(problem.rows), sizes, 1)
+        separation = separation.with_direction(Direction((coef, np.zeros(len(coef))), 0.0))
+        separation = separation._replace(is_dead=is_dead)
+    return separation
+
+
+def _one_sided(signs: Array, n_outputs: int) -> tuple[Array, Array]:
+    """Whether each coefficient can rise, and whether it can fall, with no margin falling."""
+    is_positive, is_negative = signs & POSITIVE > 0, signs & NEGATIVE > 0
+    may_rise = ~is_negative & (is_positive.sum(axis=0) == is_positive)
+    may_fall = ~is_positive & (is_negative.sum(axis=0) == is_negative)
+    return may_rise[-n_outputs:], may_fall[-n_outputs:]
+
+
+class SeparationWatch:
+    """Halts a descent once it has found a `direction`."""
+
+    def __init__(self, separation: Separation) -> None:
+        self.separation, self.patience = separation, PATIENCE
+        self.direction: Direction | None = None
+        self.least_loss = np.log(2) * separation.rest.total_weight / separation.rest.n_samples
+
+    def __call__(self, status: Status) -> bool:
+        objective, theta = status.whole or status.objective, status.point.theta
+        if status.point.loss < self.least_loss:
+            self.direction = _of_all_rows(self.separation, objective, status.spread(theta))
+            self.least_loss = status.point.loss / 10
+        if not self.direction and (status.is_in_tail or status.n_iter >= self.patience):
+            self.patience = max(self.patience, 2 * status.n_iter)
+            ahead = theta + STEPS_AHEAD * status.is_in_tail * status.proposal.step
+            self.look_at(objective, status.spread(ahead), status.guide.planner.spent)
+        return self.direction is not None
+
+    def look_at(self, objective: Objective, theta: Array, spent: float) -> None:
+        self.direction = _of_saturated_rows(self.separation, objective, theta, spent)
+
+
+def _may_run_off(objective: Objective, theta: Array) -> Array:
+    penalty = objective.penalty
+    return np.asarray(penalty.is_unpenalised & penalty.is_active(penalty.clip(theta)))
+
+
+def _blocked(objective: Objective, direction: Array) -> Array:
+    """Where the direction would pass a bound. A free shift is first used to avoid that."""
+    if objective.penalty.bounds is None:
+        return np.zeros(objective.size, bool)
+    lower, upper = (objective.expand(np.isfinite(bound)) > 0 for bound in objective.penalty.bounds)
+    parameters = objective.expand(direction)
+    if objective.loss.has_free_shift:
+        is_loose = (objective.expand(objective.penalty.is_unpenalised) > 0).all(axis=0)
+        shifts = np.where(upper.any(axis=0), parameters.max(axis=0), parameters.min(axis=0))
+        parameters -= shifts * (is_loose & (lower.any(axis=0) != upper.any(axis=0)))
+        direction[:] = objective.gather(parameters)
+    return objective.gather((parameters > 0) & upper | (parameters < 0) & lower)
+
+
+def _of_all_rows(separation: Separation, objective: Objective, theta: Array) -> Direction | None:
+    """The model itself, if it has every row on the right side."""
+    theta = theta * _may_run_off(objective, theta)
+    theta[_blocked(objective, theta)] = 0
+    model = objective.model(theta)
+    of_block = partial(_rises, separation.problem.loss, separation.directions, (), model)
+    least = separation.problem.rows.reduce(of_block, min, score_cells(model))
+    if not 0 < least < np.inf:
+        return None
+    return Direction((model[0] / least, model[1] / least), 0.5)
+
+
+def _of_saturated_rows(
+    separation: Separation, objective: Objective, theta: Array, spent: float
+) -> Direction | None:
+    """Candidates whose margins do not rise join the other rows, and the test is repeated."""
+    (rows, loss, *_), known = separation.problem, separation.directions
+    may_move = _may_run_off(objective, theta)
+    tests: tuple[Direction, ...] = (Direction(objective.model(theta), SATURATED_MARGIN),)
+
+    def least_rise(model: Model) -> float:
+        of_block = partial(_rises, loss, known, tests, model)
+        return rows.reduce(of_block, min, score_cells(model))
+
+    for _ in range(MAX_PROJECTIONS):
+        if not may_move.any() or least_rise(tests[0].model) == np.inf:
+            return None
+        felt = rows.mapped(partial(_without, loss, known, tests, False))
+        direction = (theta * may_move).copy()
+        if felt.total_weight:
+            direction -= _felt_part(objective, felt, may_move, direction, spent)
+        if not direction.any():
+            return None
+        if least_rise(objective.model(direction)) <= 1:
+            tests += (Direction(objective.model(direction), 1.0),)
+            continue
+        # What no row at all feels would only blur the columns' names.
+        rest = rows.mapped(partial(_without, loss, known, (), False))
+        direction = _felt_part(objective, rest, may_move, direction, spent)
+        if not (is_blocked := _blocked(objective, direction)).any():
+            return Direction(objective.model(direction), 0.5)
+        may_move &= ~is_blocked
+    return None
+
+
+def _felt_part(
+    objective: Objective, rows: Rows, may_move: Array, theta: Array, spent: float
+) -> Array:
+    """What those coordinates need of theta to give these rows the same margins: a least-squares
+    fit, under the Hessian where all the classes that are left are equally likely."""
+    indices, data = np.flatnonzero(may_move), Centred(rows, objective.data.fit_intercept, True)
+    zeros = np.zeros(objective.size)
+    whole = Objective(data.in_float64(), objective.loss, Penalty(zeros, zeros), objective.places)
+    probe, given = whole.restricted(indices), whole.theta(objective.model(theta))
+    planner, origin = Planner(probe), np.zeros(probe.size)
+    planner.spent = spent
+    product, block = (
+        probe.hessian_product(origin),
+        Block(probe, origin, planner.newton(probe.size)[0]),
+    )
+    solve, first = BlockFactor(block, probe, None, product).solve, 0.0
+    slopes = -product(given[None, indices])[0]
+    iterates = conjugate_gradients(lambda vector: product(vector[None])[0], solve, slopes)
+    for found, _, size, _ in islice(iterates, MAX_PRODUCTS):  # noqa: B007
+        first = first or size
+        if size <= PROJECTED * first:
+            break
+    unfelt = np.zeros(objective.size)
+    unfelt[indices] = given[indices] - found
+    is_felt = whole.by_coordinate(data.squares, 1) > 0
+    unfelt[is_felt & (np.abs(unfelt) * whole.spreads < ROUNDED_SCORE)] = 0
+    return np.asarray(theta - objective.theta(whole.model(unfelt)))
+
+
+def _marked(
+    loss: Loss, directions: tuple[Direction, ...], combine: np.ufunc, block: Samples
+) -> Array:
+    rises = (loss.margins(block, model, False) > least for model, least in directions)
+    return np.asarray(combine.reduce(list(rises)))
+
+
+def _is_out(
+    loss: Loss, known: tuple[Direction, ...], tests: tuple[Direction, ...], block: Samples
+) -> Array:
+    """Whether a known direction raises the margin, or all the tests do."""
+    is_out = _marked(loss, known, np.logical_or, block) if known else False
+    return np.asarray(is_out | (_marked(loss, tests, np.logical_and, block) if tests else False))
+
+
+def _without(
+    loss: Loss,
+    known: tuple[Direction, ...],
+    tests: tuple[Direction, ...],
+    keeps_offset: bool,
+    part: Samples,
+) -> Samples:
+    part = part if keeps_offset else part.replacing(offset=None)
+    if not (known or tests):
+        return part
+    cells = score_cells((known or tests)[0].model)
+    return loss.ruling_out(part, part.where(partial(_is_out, loss, known, tests), cells))
+
+
+def _rises(
+    loss: Loss,
+    known: tuple[Direction, ...],
+    tests: tuple[Direction, ...],
+    model: Model,
+    block: Samples,
+) -> float:
+    """The least margin that passes all the tests, of those that no known direction rules out."""
+    margins = loss.margins(block, model, False)
+    counts = _marked(loss, tests, np.logical_and, block) if tests else ~np.isnan(margins)
+    counts &= ~_is_out(loss, known, (), block)
+    return float(margins.min(where=counts, initial=np.inf))
+
+
+def _length_to_saturate(loss: Loss, model: Model, direction: Direction, block: Samples) -> float:
+    rises = loss.margins(block, direction.model, False)
+    is_out = rises > direction.least_rise
+    shortfalls = 2 * SATURATED_MARGIN - loss.margins(block, model)[is_out]
+    return float((shortfalls / rises[is_out]).max(initial=0))

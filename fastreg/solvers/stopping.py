@@ -1,0 +1,78 @@
+"""The proof that ends a fit: a duality gap.
+
+The rows' residuals, less a correction by Newton's step in some exact coordinates, are a dual point.
+The gap is what that correction costs, plus what the other coordinates' slopes leave to gain under
+their penalty. One pass measures both, so stale curvature or a subsample can loosen the bound but
+not falsify it. The correction must leave every probability positive: an outlier or a separated row
+that hides a gain fails that test.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.data.rows import Array
+from fastreg.problem.objective import Objective, Point
+
+from .curvature.block import fix_shifts
+from .curvature.proposal import Correction
+from .factor import JITTER, RESOLVED_PIVOT, cholesky
+
+# A plain correction covers the unpenalised coordinates, if there are no more for each output.
+MOST_FREE_COLUMNS = 16
+# Its subsample may have this share of the allowed gap as its cost.
+SUBSAMPLE_SHARE = 0.1
+ROWS_PER_CLASS = 50
+
+
+class Proof(NamedTuple):
+    gap: float  # absolute
+    is_feasible: bool = True
+    cost: float = 0.0
+
+
+def prove(objective: Objective, point: Point, correction: Correction) -> Proof:
+    step, target, exact, sample, anchor, floor = correction
+    penalty, gradient, cost = objective.penalty, point.gradient, 0.0
+    if step.any():
+        anchor = None if anchor is point.theta or objective.loss.is_quadratic else anchor
+        change, cost, is_feasible = sample.dual_step(step, point.theta, anchor)
+        if not is_feasible:
+            return Proof(math.inf, False)
+        gradient = gradient + change
+    left = penalty.value_and_slopes(target, gradient)[1]
+    left[exact] = 0
+    gap = cost - penalty.rise(point.theta, target, gradient)
+    gap += penalty.gap(target, left, point.loss, floor)
+    return Proof(max(gap, 0.0) if gap < math.inf else math.inf, True, cost)
+
+
+def plain_gap(objective: Objective, point: Point, decrement: float) -> float:
+    """What `plain_correction` is expected to prove."""
+    is_free = objective.penalty.is_free
+    if np.count_nonzero(is_free) > MOST_FREE_COLUMNS * objective.loss.n_outputs:
+        return math.inf
+    if np.count_nonzero(is_free & ~objective.is_intercept) and is_free.all():
+        return math.inf
+    slopes = np.where(is_free, 0, point.slopes)
+    return 2 * decrement + objective.penalty.gap(point.theta, slopes, point.loss)
+
+
+def plain_correction(objective: Objective, point: Point, slack: float) -> Correction:
+    """On the free coordinates alone, and as few rows as a cost of `slack` decrements allows."""
+    free, step = np.flatnonzero(objective.penalty.is_free), np.zeros(objective.size)
+    if not len(free):
+        return Correction(step, point.theta, free, objective)
+    most = objective.rows.subsampling_for(ROWS_PER_CLASS * objective.loss.n_outputs)
+    subsampling = int(min(max(SUBSAMPLE_SHARE * slack, 1), most))
+    sample = objective.subsampled(subsampling if objective.is_intercept[free].all() else 1)
+    hessian: Array = sample.hessian(point.theta, free)
+    if (shifts := fix_shifts(objective, free, hessian)) is not None:
+        hessian += shifts
+    if hessian.diagonal().min() > 0:
+        solve, pivot = cholesky(hessian, JITTER[objective.data.dtype])
+        if pivot > RESOLVED_PIVOT[objective.data.dtype]:
+            step[free] = -solve(point.slopes[None, free])[0]
+            return Correction(step, point.theta + step, free, sample)
+    return Correction(step, point.theta, free[:0], objective)

@@ -1,0 +1,1 @@
+"""The smallest L2 problems, for which Python would outweigh the passes."""
