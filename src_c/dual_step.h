@@ -71,8 +71,10 @@ static void dual_step(fr_block *b, fr_loss loss, int64_t n) {
         } else if (loss == FR_LOGISTIC) {
             d = logistic_move(change.data, load(line(anchor, 0) + i), load(line(now, 0) + i));
         } else {
-            d.cost = load(change.data) * load(change.data);
-            store(change.data, 2 * load(change.data));
+            for (int64_t k = 0; k < n; k++) {
+                d.cost += load(line(change, k)) * load(line(change, k));
+                store(line(change, k), 2 * load(line(change, k)));
+            }
         }
         add_to(b->loss_lanes, 0, weigh(weight, d.cost));
         add_to(b->weight_lanes, 0, choose(less(ZERO, weight), d.is_too_far, ZERO));
