@@ -146,7 +146,8 @@ cdef inline void add_dual_step(const Pass *job, fr_block *block) noexcept nogil:
         model.scores.data = <char *>model.scores.data + n * model.scores.stride * kernels.real_size
     kernels.dual_step(block, job.loss, n)
     # That layout reads whole vectors of outputs.
-    block.n_outputs = min(n_all, n + kernels.lanes * (job.plan.backward == FR_SPARSE_BY_FEATURE))
+    cdef int64_t width = kernels.lanes if job.plan.backward == FR_SPARSE_BY_FEATURE else 1
+    block.n_outputs = min(n_all, (n + width - 1) // width * width)
     kernels.backward[<int>job.plan.backward](block)
     block.n_outputs = n_all
 
