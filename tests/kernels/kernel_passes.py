@@ -60,6 +60,19 @@ def in_place(array):
     return array
 
 
+def make_weights(n_samples, dtype, full):
+    return (np.arange(1, n_samples + 1) % 4 / 2 if full else np.ones(n_samples)).astype(dtype)
+
+
+def rows_read(n_samples, subsampling):
+    return np.arange(n_samples) // SAMPLED_RUN_ROWS % subsampling == 0
+
+
+def centred(X, layout, centre):
+    is_stored = X != 0 if sparse.issparse(layout(X)) else True
+    return (X - is_stored * centre).astype(float)
+
+
 def check_summands(
     loss, n_outputs, shape, layout, dtype, full, subsampling=1, store=in_place, cancelled=0
 ):
@@ -67,14 +80,13 @@ def check_summands(
     n_samples, n_features = shape
     X, coef, intercept, offset, centre = make_model(n_samples, n_features, n_outputs, dtype)
     y, y_columns = make_labels(loss, n_samples, n_outputs, dtype)
-    weight = (np.arange(1, n_samples + 1) % 4 / 2 if full else np.ones(n_samples)).astype(dtype)
+    weight = make_weights(n_samples, dtype, full)
     optional = (weight, offset, centre) if full else (None, None, None)
     given = map(store, (layout(X), y, *optional[:2], coef, intercept))
     arguments = (*given, optional[2], subsampling)
 
-    read = np.arange(n_samples) // SAMPLED_RUN_ROWS % subsampling == 0
-    is_stored = X != 0 if sparse.issparse(arguments[0]) else True
-    X = (X - full * is_stored * centre)[read].astype(float)
+    read = rows_read(n_samples, subsampling)
+    X = centred(X, layout, full * centre)[read]
     weight = weight[read, None].astype(float)
     scores = X @ coef.T + intercept + full * offset[read]
     losses, first, second = (weight * a for a in derivatives(loss, scores, y_columns[read]))
@@ -103,6 +115,73 @@ def check_summands(
         for actual, exact, size in zip(result, expected, sizes, strict=True):
             assert np.shape(actual) == np.shape(exact)
             assert np.all(abs(actual - exact) <= TOLERANCE[dtype] * size), (summand, X.shape)
+
+
+def class_shares(loss, scores):
+    """One output is the log-odds of the second of two classes."""
+    return special.softmax(np.pad(scores, [(0, 0), (int(loss == "logistic"), 0)]), axis=1)
+
+
+def residual_moves(loss, anchor, change, sign=-1):
+    """The curvature at the `anchor` scores times a change of the scores, for each class. With a
+    positive `sign`, the size of its terms."""
+    if loss == "squared":
+        return 2 * change
+    p, change = class_shares(loss, anchor), np.pad(change, [(0, 0), (int(loss == "logistic"), 0)])
+    differences = change[:, :, None] + sign * change[:, None, :]
+    return p * (differences * p[:, None, :] * (1 - np.eye(p.shape[1]))).sum(axis=2)
+
+
+def divergence(p, moves):
+    """Each class's part of KL(p + moves, p), and by how much the pass may overstate it."""
+    x = (moves / p).astype(np.longdouble)
+    series = x**2 * (1 / 2 - x * (1 / 6 - x * (1 / 12 - x / 20)))
+    return p * np.where(abs(x) < 1e-4, series, (1 + x) * np.log1p(x) - x), p * x**4 / 16
+
+
+def check_dual_step(loss, n_outputs, shape, layout, dtype, full, subsampling=1, store=in_place):
+    """With and without an anchor: a step that is just short enough, and one that is too long for
+    about half of the rows. The rows of weight 0 are so large that their scores overflow."""
+    X, coef, intercept, offset, centre = make_model(*shape, n_outputs, dtype)
+    weight = make_weights(len(X), dtype, full)
+    huge = np.where(weight[:, None], X, np.sign(X) * np.finfo(dtype).max)
+    optional = (weight, offset, centre) if full else (None, None, None)
+    given = *map(store, (layout(huge), None, *optional[:2])), optional[2], subsampling
+    read = rows_read(len(X), subsampling) & (weight > 0)
+    X = np.column_stack([centred(X, layout, full * centre), np.ones(len(X))])[read]
+    weight, offset = weight[read, None].astype(float), full * offset[read]
+
+    def run(stack):
+        summand, stack = "anchored_" * (len(stack) == 3) + "dual_step", np.vstack(stack)
+        model = (store(part.copy()) for part in (stack[:, :-1], stack[:, -1]))
+        arguments = summand, loss, *given[:4], *model, *given[4:]
+        result = sum_over_rows(*arguments, 1)
+        assert bits(result) == bits(sum_over_rows(*arguments, 3))
+        return *result[:2], np.column_stack(result[2:])
+
+    rng, now = np.random.default_rng(shape), np.column_stack([coef, intercept])
+    direction, drift = rng.normal(size=(2, *now.shape)) / np.sqrt(X.shape[1])
+    p = 2 if loss == "squared" else class_shares(loss, X @ now.T + offset)
+    for models in [now], [(now + drift / 2).astype(dtype), now]:
+        anchor = X @ models[0].T + offset
+        reaches = abs(residual_moves(loss, anchor, X @ direction.T) / p).max(axis=1)
+        ends = np.r_[reaches.min() / 2, np.unique(reaches)]
+        middle = ends[len(ends) // 3 : len(ends) * 2 // 3 + 2]
+        widest = (middle[1:] / middle[:-1]).argmax()  # so that rounding decides no row
+        for limit in 1.02 * reaches.max(), middle[widest : widest + 2].mean():
+            step = (direction / limit / 2).astype(dtype)
+            cost, n_too_far, change = run([step, *models])
+            moves = residual_moves(loss, anchor, X @ step.T)
+            slack = TOLERANCE[dtype] * residual_moves(loss, anchor, abs(X) @ abs(step.T), 1)
+            exact = products(weight * moves[:, -n_outputs:], X)
+            assert change.shape == exact.shape
+            assert np.all(abs(change - exact) <= products(weight * slack[:, -n_outputs:], abs(X)))
+            assert n_too_far == (loss != "squared") * np.count_nonzero(reaches > limit)
+            if not n_too_far:
+                least, excess = (moves**2 / 4, 0) if loss == "squared" else divergence(p, moves)
+                slack *= (abs(moves) + slack) / p
+                assert (weight * (least - slack)).sum() <= cost
+                assert cost <= (weight * (least + excess + slack)).sum()
 
 
 def check_predictions(n_outputs, shape, layout, dtype, has_offset, store=in_place):

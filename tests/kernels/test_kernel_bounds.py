@@ -5,7 +5,13 @@ from functools import partial
 
 import numpy as np
 import pytest
-from kernel_passes import MODELS, check_picked_columns, check_predictions, check_summands
+from kernel_passes import (
+    MODELS,
+    check_dual_step,
+    check_picked_columns,
+    check_predictions,
+    check_summands,
+)
 from kernel_problems import (
     LAYOUTS,
     each_dtype,
@@ -74,6 +80,7 @@ def test_no_access_outside_the_inputs_of_the_solvers_passes(isa, guard, dtype, l
     ):
         X_layout, full = LAYOUTS[layout], index % 2
         check_summands(loss, n_outputs, shape, X_layout, dtype, full, store=store)
+        check_dual_step(loss, n_outputs, shape, X_layout, dtype, full, store=store)
         check_predictions(n_outputs, shape, X_layout, dtype, full, store=store)
 
 

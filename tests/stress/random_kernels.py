@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from kernel_oracle import exact_scores, extended
-from kernel_passes import MODELS, check_predictions, check_summands
+from kernel_passes import MODELS, check_dual_step, check_predictions, check_summands
 from kernel_problems import DTYPES, LOSSES, Problem, bits, moved
 from kernel_storage import STORED_DTYPES, between_unreadable_pages, with_steps
 from scipy import sparse, special
@@ -188,6 +188,8 @@ def check_solvers_passes(draw):
     full, store = draw.chance(0.5, "weights, offset and centre"), partial(stored, draw)
     if draw.chance(0.3, "predictions"):
         check_predictions(n_outputs, *arguments, full, store)
+    elif draw.chance(0.4, "dual step"):
+        check_dual_step(loss, n_outputs, *arguments, full, draw.one_of(1, 1, 2, 3), store)
     else:
         check_summands(
             loss, n_outputs, *arguments, full, draw.one_of(1, 1, 2, 3), store, cancelled=1
