@@ -9,6 +9,7 @@ from ..data.rows import Array, Rows
 from ..data.training import Training
 from ..problem.settings import Regularisation, Settings
 from ..solvers.largest_strength import largest_strength
+from .solving import loss_of
 
 # With L1, the weakest penalty as a share of the strongest. Classes often gain from a weaker one.
 SQUARED_EPS, LOGISTIC_EPS = 1e-3, 1e-4
@@ -40,7 +41,7 @@ def strength_ranges(
         if l1_ratio == 0 or training.n_present == 1:  # no penalty changes a single class
             strongest, weakest = STRONGEST_L2 * float(curvatures.sum()), WEAKEST_L2 * faintest
         else:
-            strongest = largest_strength(rows, training.n_present, settings)
+            strongest = largest_strength(rows, loss_of(training), settings)
             weakest = strongest * (LOGISTIC_EPS if training.n_classes else SQUARED_EPS)
             weakest *= small_unit if small_unit < ALIKE_UNITS else 1
             if rows.n_features > rows.n_samples:

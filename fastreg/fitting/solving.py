@@ -10,10 +10,14 @@ from ..data.samples import Samples
 from ..data.training import Training
 from ..inputs.diagnose import check_finite
 from ..inputs.targets import squeezed
-from ..problem.losses import loss_for
+from ..problem.losses import SQUARED, Loss, loss_for
 from ..problem.settings import Fit, Model, Settings
 from ..solvers.firth.fit import fit_firth
 from ..solvers.fit import fit_model
+
+
+def loss_of(training: Training) -> Loss:
+    return loss_for(training.n_present)
 
 
 def solve(
@@ -24,7 +28,7 @@ def solve(
         return fit_without_steps(training, settings, start)
     if firth:
         return fit_firth(training.rows, settings, start)
-    return fit_model(training.rows, training.n_present, settings, start)
+    return fit_model(training.rows, loss_of(training), settings, start)
 
 
 def needs_solver(training: Training, settings: Settings) -> bool:
@@ -36,7 +40,7 @@ def fit_without_steps(training: Training, settings: Settings, start: Model | Non
     bounds; its gap is unknown."""
     rows, n_outputs = training.rows, training.n_fitted_outputs
     zeros = np.zeros((n_outputs, rows.n_features)), np.zeros(n_outputs)
-    rows.sum("gradient", loss_for(training.n_present).name, *zeros)  # which checks the data
+    rows.sum("gradient", loss_of(training).name, *zeros)  # which checks the data
     if training.n_present == 1:
         return Fit(*zeros, 0, 0.0, True)
     coef, intercept = start or zeros
@@ -77,4 +81,4 @@ def _fit_targets(rows: Rows, settings: Settings, strength: float, targets: Array
         for bound in (settings.penalty.lower, settings.penalty.upper)
     )
     penalty = settings.penalty._replace(strength=strength, lower=lower, upper=upper)
-    return fit_model(rows.mapped(with_targets), 0, settings._replace(penalty=penalty))
+    return fit_model(rows.mapped(with_targets), SQUARED, settings._replace(penalty=penalty))

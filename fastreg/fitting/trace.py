@@ -10,7 +10,7 @@ from fastreg.solvers.fit import fit_path
 
 from ..data.training import Training
 from ..inputs.numeric import Array
-from .solving import fit_without_steps, needs_solver
+from .solving import fit_without_steps, loss_of, needs_solver
 
 
 class Trace(NamedTuple):
@@ -64,7 +64,7 @@ def trace_path(
         on_fit()
 
     if needs_solver(training, settings):
-        fit_path(rows, training.n_present, settings, strengths[order], keep)
+        fit_path(rows, loss_of(training), settings, strengths[order], keep)
     else:
         for fit in [fit_without_steps(training, settings)] * len(order):
             keep(fit)

@@ -78,7 +78,7 @@ class Likelihood:
             elif may_refit and not (step and self._is_in_tail(step)):
                 # The solver's steps are cheaper and start from anywhere, but it gives up in a tail.
                 settings = Settings(Regularisation(0.0), self.fit_intercept)
-                fit = fit_model(self.rows, self.n_classes, settings, model)
+                fit = fit_model(self.rows, loss_for(self.n_classes), settings, model)
                 model, may_refit = (fit.coef, fit.intercept), False
             else:
                 break

@@ -50,7 +50,5 @@ def null_loss(rows: Rows, has_constant: bool, totals: Array) -> float:
     loss = loss_for(n_classes)
     intercept = np.zeros(loss.n_outputs)
     if has_constant:
-        intercept = fit_model(
-            rows, n_classes, Settings(Regularisation(0.0), tol=POLISHED_GAP)
-        ).intercept
+        intercept = fit_model(rows, loss, Settings(Regularisation(0.0), tol=POLISHED_GAP)).intercept
     return rows.sum("gradient", loss.name, np.zeros((loss.n_outputs, 1)), intercept).loss

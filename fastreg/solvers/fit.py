@@ -18,7 +18,7 @@ from fastreg.data.blas import serial_blas
 from fastreg.data.columns import check_not_tiny
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
-from fastreg.problem.losses import Loss, loss_for
+from fastreg.problem.losses import Loss
 from fastreg.problem.penalty import unit_penalty
 from fastreg.problem.settings import Fit, Model, Settings, goal_for
 
@@ -36,11 +36,9 @@ def ignoring_overflow() -> np.errstate:
     return np.errstate(over="ignore", invalid="ignore")
 
 
-def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | None = None) -> Fit:
-    """Least squares if there are no classes."""
+def fit_model(rows: Rows, loss: Loss, settings: Settings, start: Model | None = None) -> Fit:
     if start and not all(np.isfinite(part).all() for part in start):
         start = None
-    loss = loss_for(n_classes)
     if fit := fit_if_tiny(rows, loss, settings, start):
         return fit
     with serial_blas(rows, loss.n_outputs), ignoring_overflow():
@@ -49,10 +47,9 @@ def fit_model(rows: Rows, n_classes: int, settings: Settings, start: Model | Non
 
 
 def fit_path(
-    rows: Rows, n_classes: int, settings: Settings, strengths: Array, keep: Callable[[Fit], None]
+    rows: Rows, loss: Loss, settings: Settings, strengths: Array, keep: Callable[[Fit], None]
 ) -> None:
     """Hand each fit to `keep`. For one target; it is quickest from the strongest penalty down."""
-    loss = loss_for(n_classes)
     with serial_blas(rows, loss.n_outputs), ignoring_overflow():
         for fit in _fits(rows, loss, settings, strengths.tolist(), None):
             keep(fit)

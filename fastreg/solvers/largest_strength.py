@@ -7,7 +7,7 @@ import numpy as np
 from fastreg.data.blas import serial_blas
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Rows
-from fastreg.problem.losses import loss_for
+from fastreg.problem.losses import Loss
 from fastreg.problem.objective import objective_for
 from fastreg.problem.penalty import Penalty, unit_penalty
 from fastreg.problem.settings import POLISHED_GAP, Goal, Settings
@@ -26,14 +26,13 @@ NOISY_SLOPE = 1e-12
 NULL_GOAL = Goal(POLISHED_GAP, math.inf, 100)
 
 
-def largest_strength(rows: Rows, n_classes: int, settings: Settings) -> float:
+def largest_strength(rows: Rows, loss: Loss, settings: Settings) -> float:
     """The least strength that holds every penalised coefficient at 0, or at its nearest bound."""
-    loss = loss_for(n_classes)
     if narrowed := without_empty_columns(rows, loss.n_outputs, settings):
         rows, settings = narrowed.rows, narrowed.settings
     given = settings.penalty._replace(l1_ratio=max(settings.penalty.l1_ratio, SMALLEST_L1_RATIO))
     with serial_blas(rows, loss.n_outputs), ignoring_overflow():
-        data = Centred(rows, settings.fit_intercept, n_classes > 0).in_float64()
+        data = Centred(rows, settings.fit_intercept, loss.n_classes > 0).in_float64()
         objective = objective_for(data, loss, unit_penalty(rows, loss.n_outputs, given))
         unit, zeros = objective.penalty, np.zeros(objective.size)
         theta, is_penalised = unit.clip(zeros).copy(), unit.l1 > 0

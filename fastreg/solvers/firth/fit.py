@@ -15,6 +15,7 @@ from fastreg.data.costs import LARGEST_FACTOR
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 from fastreg.problem.layout import uncentred
+from fastreg.problem.losses import LOGISTIC
 from fastreg.problem.settings import Fit, Model, Regularisation, Settings, goal_for, score_cells
 
 from ..fit import fit_model
@@ -180,7 +181,9 @@ def fit_firth(rows: Rows, settings: Settings, start: Model | None = None) -> Fit
         plain_objective = PenalisedLoss(rows, settings.fit_intercept)
         guess = None
         if start is None:  # from 0, one outlier's leverage would hold its column's slope near 0
-            plain = fit_model(rows, 2, settings._replace(penalty=Regularisation(0.0), on_step=None))
+            plain = fit_model(
+                rows, LOGISTIC, settings._replace(penalty=Regularisation(0.0), on_step=None)
+            )
             start, guess = (plain[:2], None) if plain.converged else (None, plain[:2])
         objective, point = plain_objective.start_at(start) if start else (plain_objective, None)
         minimum = minimise(objective, point or objective.first_point(), is_done)
