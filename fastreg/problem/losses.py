@@ -17,7 +17,8 @@ RULED_OUT = np.int16(-30_000)
 class Loss:
     name: str  # of its kernel
     n_outputs = 1
-    n_classes = 0  # if a row's loss can fall for ever, so that the rows can be separated
+    n_classes = 0
+    can_separate = False  # a row's loss can fall for ever, as its `margins` rise
     is_quadratic = False  # its Hessian is constant
     has_free_shift = False  # adding the same to every output changes nothing
 
@@ -57,7 +58,7 @@ class Squared(Loss):
 
 
 class Logistic(Loss):
-    name, n_classes = "logistic", 2
+    name, n_classes, can_separate = "logistic", 2, True
 
     def curvatures(self, scores: Array) -> Array:
         return np.asarray(sigmoid(scores) * sigmoid(-scores))
@@ -68,7 +69,7 @@ class Logistic(Loss):
 
 
 class Softmax(Loss):
-    name, has_free_shift = "softmax", True
+    name, has_free_shift, can_separate = "softmax", True, True
 
     def __init__(self, n_classes: int) -> None:
         self.n_outputs = self.n_classes = n_classes

@@ -30,7 +30,7 @@ class Problem(NamedTuple):
     on_step: Callable[[int, float], object] | None = None
 
     def centred(self) -> Centred:
-        return Centred(self.rows, self.fit_intercept, rows_saturate=self.loss.n_classes > 0)
+        return Centred(self.rows, self.fit_intercept, rows_saturate=self.loss.can_separate)
 
     def of_columns(self, of_parameters: Array) -> Array:
         """A line for each output, without the intercepts."""

@@ -16,7 +16,7 @@ def iterative_fits(
     problem: Problem, data: Centred, strengths: Sequence[float], start: Model | None
 ) -> Iterator[tuple[Fit, Separation]]:
     """Each with what was set aside for it."""
-    may_separate = problem.loss.n_classes > 0 and problem.has_free_columns
+    may_separate = problem.loss.can_separate and problem.has_free_columns
     separation = Separation(problem, problem.rows)
     separation = by_counting(separation) if may_separate else separation
     goal, descents = problem.goal, None

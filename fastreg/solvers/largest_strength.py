@@ -32,7 +32,7 @@ def largest_strength(rows: Rows, loss: Loss, settings: Settings) -> float:
         rows, settings = narrowed.rows, narrowed.settings
     given = settings.penalty._replace(l1_ratio=max(settings.penalty.l1_ratio, SMALLEST_L1_RATIO))
     with serial_blas(rows, loss.n_outputs), ignoring_overflow():
-        data = Centred(rows, settings.fit_intercept, loss.n_classes > 0).in_float64()
+        data = Centred(rows, settings.fit_intercept, loss.can_separate).in_float64()
         objective = objective_for(data, loss, unit_penalty(rows, loss.n_outputs, given))
         unit, zeros = objective.penalty, np.zeros(objective.size)
         theta, is_penalised = unit.clip(zeros).copy(), unit.l1 > 0

@@ -99,7 +99,7 @@ def by_counting(separation: Separation) -> Separation:
     is_open = problem.unit.is_free.reshape(-1, n_features + 1)[:, :-1].copy()
     # Dense X that is no taller than wide is separated completely, which needs no rounds.
     is_tall = problem.rows.density < 1 or problem.rows.n_samples > n_features
-    for _ in range(MAX_COUNTS * is_tall):
+    for _ in range(MAX_COUNTS if n_classes and is_tall else 0):
         if not (rest := separation.rest).total_weight:
             break
         if separation.is_dead is not None:
