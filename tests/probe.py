@@ -29,7 +29,7 @@ def _read_by_sum(summand, loss, X, y, weight, offset, coef, intercept, centre, s
 READERS = {
     "kernels._reductions:sum_over_rows": _read_by_sum,
     "kernels._reductions:predict": lambda X, *_, **__: ("plain", stored_values(X)),
-    "data.samples:Samples.reduce": lambda rows, *_, **__: ("blockwise", stored_values(rows.X)),
+    "data.samples:Samples.reduce": lambda rows, *_, **__: ("blockwise", rows.matrix.n_values),
 }
 # It calls a kernel on a small matrix of its own.
 NOT_A_READER = "_low_rank_model"

@@ -37,8 +37,8 @@ class Centred:
         if fit_intercept and rows_saturate:
             self.centre = resistant_centre(samples, mean, self.variance)
         # What is subtracted on reading, for second derivatives and for the gradient.
-        self._read_curved = (shift if fit_intercept else None) if samples.is_sparse else self.centre
-        self._read = self._read_curved
+        shift = shift if fit_intercept else None
+        self._read = self._read_curved = shift if samples.storage.skips_zeros else self.centre
         if samples.n_values > SMALL_VALUES:
             self._choose_arithmetic(mean)
 
@@ -46,15 +46,16 @@ class Centred:
         def has_large_means(dtype: type[np.floating]) -> bool:
             return bool((mean**2 > TOLERATED_MEANS[dtype] ** 2 * self.variance).any())
 
-        is_dense, sizes = not self.samples.is_sparse, self.mean_square[self.mean_square > 0]
+        may_shift = not self.samples.storage.skips_zeros
+        sizes = self.mean_square[self.mean_square > 0]
         if (
             self.samples.is_float32
             and (np.abs(np.log(sizes)) < np.log(LARGEST_SQUARES[np.float32])).all()
-            and ((is_dense and self.fit_intercept) or not has_large_means(np.float32))
+            and ((may_shift and self.fit_intercept) or not has_large_means(np.float32))
         ):
             self.dtype = np.float32
             self.centre[:] = self.centre.astype(np.float32)
-        if is_dense and not (self.fit_intercept and has_large_means(self.dtype)):
+        if may_shift and not (self.fit_intercept and has_large_means(self.dtype)):
             self._read = None
 
     def on(self, samples: Rows) -> Self:
@@ -99,7 +100,7 @@ class Centred:
 
     @property
     def saw_all_rows(self) -> bool:
-        return self.samples.is_sparse
+        return self.samples.storage.skips_zeros
 
     @cached_property
     def typical_scales(self) -> Array:
@@ -113,15 +114,15 @@ class Centred:
     @cached_property
     def value_shares(self) -> Array:
         """Roughly each column's share of X's stored values."""
-        if not self.samples.is_sparse:
-            return np.full(len(self.centre), 1 / len(self.centre))
-        columns = self.samples.spread_rows(COUNTED_ROWS).csr.columns
-        return np.bincount(columns, minlength=len(self.centre)) / max(len(columns), 1)
+        counts = np.ones(len(self.centre))
+        if self.samples.storage.skips_zeros:
+            counts = self.samples.spread_rows(COUNTED_ROWS).matrix.value_counts()
+        return np.asarray(counts / max(counts.sum(), 1))
 
     @cached_property
     def value_sizes(self) -> Array:
         """Roughly how large each column's values are where they are not 0."""
-        if not self.samples.is_sparse:
+        if not self.samples.storage.skips_zeros:
             return self.spreads
         counts = np.maximum(self.value_shares * self.samples.n_values, 1)
         by_count = np.sqrt(self.mean_square * self.samples.n_samples / counts)

@@ -3,10 +3,8 @@
 import numpy as np
 
 from fastreg.inputs.messages import ColumnError, column_title
-from fastreg.kernels._extremes import dense_extremes, sparse_extremes
 
 from .rows import Array, Rows
-from .samples import Samples
 
 MOMENT_ROWS = 4096
 # Wide X has too few rows to subsample by runs, so single rows are taken.
@@ -24,7 +22,7 @@ FEW_ROWS, MANY_COLUMNS = 4, 1000
 def moments(samples: Rows, of_all_rows: bool = False) -> tuple[Array, Array, Array | None]:
     """Each column's mean and variance, by default of some rows unless X is sparse, and the origin
     that they were summed about. About one of its own values, a constant column gives 0."""
-    if not samples.is_sparse:
+    if not samples.storage.skips_zeros:
         origin = samples.row().x
         some = samples.subsampled(1 if of_all_rows else samples.subsampling_for(MOMENT_ROWS))
         if not of_all_rows and some is samples and samples.n_values > 4 * MOMENT_CELLS:
@@ -64,7 +62,8 @@ def _moments_about(samples: Rows, origin: Array | None) -> tuple[Array, Array]:
 def resistant_centre(samples: Rows, mean: Array, variance: Array) -> Array:
     """The mean, or an actual value if that is near it, which it is when a few rows make the
     variance. Those rows' mean would round the other rows' digits away."""
-    if samples.is_sparse:  # many rare columns together lean on the intercept, and need their means
+    if samples.storage.skips_zeros:
+        # Many rare columns together lean on the intercept, and need their means.
         share = FEW_ROWS / samples.n_samples if samples.n_features > MANY_COLUMNS else NEAR_SHARE
         return np.where(mean * mean < share * variance, 0, mean)
     centre = mean
@@ -91,7 +90,7 @@ def check_not_tiny(samples: Rows, mean_squares: Array) -> None:
     """Without a penalty a column counts however small it is, so its squares must not underflow."""
     suspects = np.flatnonzero(mean_squares < 1 / LARGEST_SQUARES[np.float64])
     if len(suspects):
-        sizes = abs(samples.spread_rows(MOMENT_ROWS).columns(suspects).matrix).sum(axis=0)
+        sizes = abs(samples.spread_rows(MOMENT_ROWS).matrix.columns(suspects).to_array()).sum(0)
         if len(tiny := suspects[(sizes > 0) & (sizes < 1e-140)]):
             raise _size_error(samples, int(tiny[0]), "too small: its squares underflow")
 
@@ -101,12 +100,10 @@ def typical_scales(samples: Rows, n_rows: int, about_median: bool = True) -> Arr
     outlier does not change that. It is 0 for a rare column: one where few rows looked at differ."""
     row_values = samples.n_values // samples.n_samples + 1
     some = samples.spread_rows(min(n_rows, max(8, SCALE_CELLS // row_values)))
-    if not some.is_sparse:
-        return _typical_scales_of(some.dense(), about_median)
     scales = np.zeros(some.n_features)
-    common = np.flatnonzero(np.bincount(some.csr.columns) >= FEW_ROWS)
+    common = np.flatnonzero(some.matrix.value_counts() >= FEW_ROWS)
     for part in np.array_split(common, len(common) * some.n_samples // SCALE_CELLS + 1):
-        scales[part] = _typical_scales_of(some.columns(part).dense(), about_median)
+        scales[part] = _typical_scales_of(some.matrix.columns(part).to_dense(float), about_median)
     return scales
 
 
@@ -123,7 +120,7 @@ def column_scales(samples: Rows) -> Array:
     scales = typical_scales(samples, 1024)
     if scales.all():
         return scales
-    origin = None if samples.is_sparse else samples.row().x
+    origin = None if samples.storage.skips_zeros else samples.row().x
     squares = samples.column_sums("curved_squares", origin).for_coef[0]
     return np.where(scales, scales, np.sqrt(squares * samples.n_samples / samples.total_weight / 2))
 
@@ -131,7 +128,7 @@ def column_scales(samples: Rows) -> Array:
 def deviations(samples: Rows) -> Array:
     """Each column's standard deviation, and 1 for a constant one."""
     mean, variance, origin = moments(samples, of_all_rows=True)
-    is_far = not samples.is_sparse and ((mean - origin) ** 2 > 1e4 * variance).any()
+    is_far = not samples.storage.skips_zeros and ((mean - origin) ** 2 > 1e4 * variance).any()
     if is_far:  # the origin was an outlier, and cost the variance its digits
         variance = np.where(variance, _moments_about(samples, mean)[1], 0)
     # As for scikit-learn's scaler, a spread within the rounding of the mean is none.
@@ -141,22 +138,11 @@ def deviations(samples: Rows) -> Array:
 
 def column_ranges(samples: Rows) -> Array:
     """Each column's greatest value less its least."""
-    if samples.is_sparse:
-        samples.merge_duplicates()
+    samples.merge_duplicates()
     row_values = samples.n_values // samples.n_samples + 1
     fewest_rows = samples.n_features // row_values  # a block's result has a row for each column
-    least, greatest = samples.reduce(_extremes, _widest, row_values, fewest_rows).T
-    return np.asarray(greatest - least)
-
-
-def _extremes(block: Samples) -> Array:
-    if block.is_sparse:
-        values, columns, _, shape = block.csr
-        return sparse_extremes(np.asarray(values, float), columns.astype(np.intp), shape)
-    X = block.matrix
-    if X.strides[0] == X.itemsize and X.dtype != np.float16:  # which NumPy compares slowly
-        return np.array([X.min(axis=0), X.max(axis=0)], float).T
-    return dense_extremes(X if X.dtype == np.float32 else block.dense())
+    ends = samples.reduce(lambda block: block.matrix.extremes(), _widest, row_values, fewest_rows)
+    return np.asarray(ends[:, 1] - ends[:, 0])
 
 
 def _widest(first: Array, second: Array) -> Array:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from fastreg.kernels._reductions import SAMPLED_RUN_ROWS
 
+from .matrix import Matrix
+
 if TYPE_CHECKING:
     from .samples import Samples
 
@@ -43,9 +45,11 @@ class Rows(ABC):
     n_samples: int
     n_features: int
     n_values: int  # that X stores
+    density: float  # the share of X's cells that a pass reads
     n_targets: int
-    is_sparse: bool
+    storage: type[Matrix]  # of X's blocks
     dtype: np.dtype[Any]
+    is_float32: bool  # or a narrower float
     total_weight: float
     weight_unit: float
     has_offset: bool
@@ -56,8 +60,9 @@ class Rows(ABC):
         """For constructors: this many rows that are like `some`."""
         self.n_samples, self.n_values = n_samples, some.n_values * n_samples // some.n_samples
         self.n_features, self.n_targets, self.dtype = some.n_features, some.n_targets, some.dtype
-        self.is_sparse, self.has_offset = some.is_sparse, some.has_offset
+        self.storage, self.has_offset = some.storage, some.has_offset
         self.weight_unit, self.source_columns = some.weight_unit, some.source_columns
+        self.density, self.is_float32 = some.density, some.is_float32
         self.n_threads = some.n_threads
 
     @abstractmethod
@@ -98,17 +103,8 @@ class Rows(ABC):
         return None
 
     def merge_duplicates(self) -> bool:
-        """Go on with sparse X that stores each cell once; False if nothing changes."""
+        """Go on with X that stores each cell once; False if nothing changes."""
         return False
-
-    @property
-    def is_float32(self) -> bool:
-        return self.dtype.kind == "f" and self.dtype.itemsize <= 4
-
-    @property
-    def density(self) -> float:
-        """The share of X's cells that a pass reads."""
-        return self.n_values / (self.n_samples * self.n_features)
 
     def column_sums(self, summand: str, origin: Array | None = None) -> Sums:
         """In float64, with each row's curvature twice its weight."""

@@ -7,14 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg.inputs._compressed import Csr
-from fastreg.inputs.diagnose import check_matrix
-from fastreg.inputs.frames import Columns
-from fastreg.kernels._rearrange import has_duplicates, pick_columns
 from fastreg.kernels._reductions import SAMPLED_RUN_ROWS, predict, sum_over_rows
-from fastreg.kernels._sparse import as_matrix, take_rows
 
-from .compressed import to_scipy
+from .matrix import Matrix, matrix_of
 from .rows import Array, Result, Row, Rows, Sums
 
 # Sparse X with fewer cells is made dense, which gives small problems one answer in any format.
@@ -25,6 +20,7 @@ BLOCK_CELLS = 1 << 17
 WEIGHT_RANGE = 2.0**24
 # A memory map may be larger than memory, so no more than this is copied from one.
 MAPPED_COPY_CELLS = 1 << 21
+BESIDE_X = ("y", "weight", "offset", "groups")
 
 
 class Samples(Rows):
@@ -41,21 +37,19 @@ class Samples(Rows):
         groups: Array | None = None,
         weight_unit: float | None = None,
     ) -> None:
-        self.X = X if type(X) is np.ndarray and X.ndim == 2 else as_matrix(X)
+        X = X if isinstance(X, Matrix) else matrix_of(X)
+        self.n_samples, self.n_features = X.shape
+        n_cells = self.n_samples * self.n_features
+        if X.skips_zeros and n_cells <= DENSIFIED_CELLS and weight_unit is None:
+            X = Matrix(X.to_dense())
+        self.matrix: Matrix = X
+        self.storage, self.dtype, self.n_values = type(X), X.values.dtype, X.n_values
+        self.is_float32 = self.dtype.kind == "f" and self.dtype.itemsize <= 4
+        self.density = X.n_values / (n_cells or 1)
         self.y, self.weight, self.offset, self.groups = y, weight, offset, groups
         self.n_threads, self.has_offset = n_threads, offset is not None
-        self.n_samples, self.n_features = self.X.shape
-        self.n_values = self.n_samples * self.n_features
         self.n_targets = 1 if y.ndim == 1 else y.shape[1]
-        self._is_checked = self._has_no_duplicates = False
         self._scratch: list[Any] = []
-        if isinstance(self.X, Csr):
-            if self.n_values <= DENSIFIED_CELLS and weight_unit is None:
-                self.X = self.matrix.toarray()
-            else:
-                self.n_values = int(self.X.indptr[-1])
-        self.is_sparse = isinstance(self.X, Csr)
-        self.dtype = self._values.dtype
         self.total_weight, self.weight_unit = float(self.n_samples), weight_unit or 1.0
         if weight is not None:
             if (
@@ -65,38 +59,12 @@ class Samples(Rows):
                 self.weight, self.weight_unit = weight / np.float64(top), top
             self.total_weight = float(np.sum(self.weight, dtype=np.float64))  # type: ignore[arg-type]
 
-    @property
-    def _values(self) -> Array | Columns:
-        return self.X.values if isinstance(self.X, Csr) else self.X
-
-    @property
-    def csr(self) -> Csr:
-        """Sparse X, whose indices and values have been checked. It may be the caller's."""
-        if not self._is_checked:
-            check_matrix(self.X)
-            self._is_checked = True
-        values, columns, indptr, shape = self.X
-        return Csr(values[: indptr[-1]], columns[: indptr[-1]], indptr, shape)
-
-    @property
-    def matrix(self) -> Any:
-        """X for NumPy and SciPy. It is meant for blocks, as all but an array is copied."""
-        if isinstance(self.X, Csr):
-            return to_scipy(self.csr)
-        return self.X[:] if isinstance(self.X, Columns) else self.X
-
     def merge_duplicates(self) -> bool:
-        if self._has_no_duplicates:
-            return False
-        if found := has_duplicates(*self.csr[1:3], self.n_features):
-            merged = self.matrix
-            merged.sum_duplicates()
-            self.X = as_matrix(merged)
-        self._has_no_duplicates = True
-        return found
+        given, self.matrix = self.matrix, self.matrix.without_duplicates()
+        return self.matrix is not given
 
     def in_memory(self, n_cells: int) -> Self | None:
-        owner: Any = self._values
+        owner = self.matrix.values
         while n_cells > MAPPED_COPY_CELLS and isinstance(owner, np.ndarray):
             owner = owner.base
         return None if isinstance(owner, mmap.mmap) else self
@@ -107,13 +75,7 @@ class Samples(Rows):
 
     def row(self, from_middle: bool = False) -> Row:
         i = self.n_samples // 2 if from_middle else self._weighted_index
-        if self.is_sparse:
-            X = self.csr
-            stored = slice(X.indptr[i], X.indptr[i + 1])
-            x = np.bincount(X.columns[stored], X.values[stored].astype(float), self.n_features)
-        else:
-            x = self.X[i]
-        return Row(x.astype(np.float64), self.y[i], None if self.offset is None else self.offset[i])
+        return Row(self.matrix.row(i), self.y[i], None if self.offset is None else self.offset[i])
 
     def sum(
         self,
@@ -124,14 +86,14 @@ class Samples(Rows):
         centre: Array | None = None,
         subsampling: int = 1,
     ) -> Sums:
-        data: tuple[Any, Any, Any, Any] = self.X, self.y, self.weight, self.offset
+        data: tuple[Any, Any, Any, Any] = self.matrix.operand, self.y, self.weight, self.offset
         if loss == "squared" and "gradient" not in summand:  # the same for any scores and target
-            data = self.X, None, self.weight, None
+            data = self.matrix.operand, None, self.weight, None
         model = coef, intercept, centre
         sums = sum_over_rows(
             summand, loss, *data, *model, subsampling, self.n_threads, self._scratch
         )
-        self._is_checked |= subsampling == 1
+        self.matrix.is_checked |= subsampling == 1
         return Sums(*sums)
 
     def subsampled(self, subsampling: int) -> Rows:
@@ -140,7 +102,7 @@ class Samples(Rows):
 
     def row_curvatures(self, loss: str, coef: Array, intercept: Array) -> tuple[Array, Sums]:
         """For one output: each row's, times its weight, and the sums "curved_X"."""
-        each, data = np.empty(self.n_samples), (self.X, None, self.weight, self.offset)
+        each, data = np.empty(self.n_samples), (self.matrix.operand, None, self.weight, self.offset)
         sums = sum_over_rows(
             "curved_X", loss, *data, coef, intercept, None, 1, self.n_threads, self._scratch, each
         )
@@ -148,22 +110,13 @@ class Samples(Rows):
 
     def predict(self, coef: Array, intercept: Array, kind: str, with_offset: bool = True) -> Array:
         offset = self.offset if with_offset else None
-        return predict(self.X, coef, intercept, kind, offset, self.n_threads)
+        return predict(self.matrix.operand, coef, intercept, kind, offset, self.n_threads)
 
     def replacing(self, **changes: Any) -> Self:
-        return self._made_with(changes) if "X" in changes else self._part(self.X, **changes)
-
-    def _made_with(self, changes: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = {
-            name: getattr(self, name) for name in ("y", "weight", "offset", "groups")
-        }
-        return type(self)(**parts | changes, n_threads=self.n_threads, weight_unit=self.weight_unit)
-
-    def _part(self, X: Any, **changes: Any) -> Self:
-        """On X or some of its cells, of which all that is known stays true."""
-        part = self._made_with(changes | {"X": X})
-        part._is_checked, part._has_no_duplicates = self._is_checked, self._has_no_duplicates
-        part.source_columns = self.source_columns
+        parts: dict[str, Any] = {name: getattr(self, name) for name in BESIDE_X}
+        parts |= {"X": self.matrix, "n_threads": self.n_threads, "weight_unit": self.weight_unit}
+        part = type(self)(**parts | changes)
+        part.source_columns = None if "X" in changes else self.source_columns
         return part
 
     def mapped(self, function: Callable[["Samples"], "Samples"]) -> "Samples":
@@ -171,19 +124,11 @@ class Samples(Rows):
 
     def columns(self, indices: Array) -> Self:
         """A copy of those columns, whose indices ascend."""
-        if isinstance(self.X, Columns):
-            X: Any = np.array([self.X.arrays[j] for j in indices], self.dtype).T
-        elif self.is_sparse:
-            places = np.full(self.n_features, -1, self.csr.columns.dtype)
-            places[indices] = np.arange(len(indices))
-            X = Csr(*pick_columns(*self.csr[:3], places), (self.n_samples, len(indices)))
-        else:
-            X = self.X[:, indices]
-        return self.with_columns(X, indices)
+        return self.with_columns(self.matrix.columns(indices), indices)
 
-    def with_columns(self, X: Any, indices: Array) -> Self:
+    def with_columns(self, X: Matrix, indices: Array) -> Self:
         """On X, which holds those of the columns."""
-        part = self._part(X)
+        part = self.replacing(X=X)
         part.source_columns = (
             indices if self.source_columns is None else self.source_columns[indices]
         )
@@ -200,9 +145,10 @@ class Samples(Rows):
         return self.taken(kept)
 
     def taken(self, rows: slice | Array) -> Self:
-        parts = {name: getattr(self, name) for name in ("y", "weight", "offset", "groups")}
-        given = {name: part[rows] for name, part in parts.items() if part is not None}
-        return self._part(take_rows(self.csr, rows) if self.is_sparse else self.X[rows], **given)
+        given = {name: a[rows] for name in BESIDE_X if (a := getattr(self, name)) is not None}
+        part = self.replacing(X=self.matrix.rows(rows), **given)
+        part.source_columns = self.source_columns
+        return part
 
     def where(self, is_kept: Callable[["Samples"], Array], row_cells: int) -> Array:
         """For each row, whether it has a weight and passes some tests, which are put to blocks."""
@@ -221,7 +167,7 @@ class Samples(Rows):
 
     def blocks(self, row_cells: int, fewest_rows: int = 1) -> Iterator[Self]:
         """The rows that have a weight, in blocks for work that takes `row_cells` for each."""
-        if isinstance(self.X, Columns | Csr) or not (self.weight is None or self.weight.all()):
+        if not (self.matrix.slices_are_views and (self.weight is None or self.weight.all())):
             row_cells = max(row_cells, self.n_values // self.n_samples)  # the blocks get copied
         n_rows = _block_rows(row_cells, fewest_rows)
         if self.n_samples <= n_rows and self.weight is None:
@@ -239,18 +185,6 @@ class Samples(Rows):
         fewest_rows: int = 1,
     ) -> Result:
         return functools.reduce(combine, map(function, self.blocks(row_cells, fewest_rows)))
-
-    def stored(self) -> tuple[Array, Array, Array]:
-        """X as the arrays of CSR, with float64 values and int64 positions: for blocks."""
-        if self.is_sparse:
-            values, columns, indptr, _ = self.csr
-            return np.asarray(values, np.float64), columns, np.asarray(indptr, np.int64)
-        columns = np.tile(np.arange(self.n_features), self.n_samples)
-        return self.dense().ravel(), columns, self.n_features * np.arange(self.n_samples + 1)
-
-    def dense(self) -> Array:
-        """All of X as float64: for blocks, and for X that is small or wide."""
-        return np.asarray(self.matrix.toarray() if self.is_sparse else self.matrix, np.float64)
 
 
 class Subsample(Rows):

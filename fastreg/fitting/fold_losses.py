@@ -22,7 +22,7 @@ def mean_losses(trace: Trace, training: Training, rows: Samples) -> Array:
     if training.n_present == 1:  # the only class has probability 1
         return np.zeros(n_penalties)
     coefs = trace.coefs.reshape(n_penalties * n_outputs, n_columns).T
-    if rows.is_sparse:  # SciPy would copy them for each block
+    if rows.storage.skips_zeros:  # SciPy would copy them for each block
         coefs = np.ascontiguousarray(coefs)
     of_block = partial(
         _summed_losses, trace.columns, coefs, trace.intercepts, training.classes is not None
@@ -36,7 +36,8 @@ def mean_losses(trace: Trace, training: Training, rows: Samples) -> Array:
 def _summed_losses(
     columns: Array, coefs: Array, intercepts: Array, has_classes: bool, block: Samples
 ) -> Array:
-    X = block.matrix if len(columns) == block.n_features else block.matrix[:, columns]
+    X = block.matrix.to_array()
+    X = X if len(columns) == block.n_features else X[:, columns]
     scores = (X @ coefs).reshape(block.n_samples, *intercepts.shape)
     scores += intercepts
     if block.offset is not None:

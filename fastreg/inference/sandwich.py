@@ -38,11 +38,10 @@ class RowGradients(NamedTuple):
         size = len(self.root) // len(self.free)
         if not self.is_sparse:
             design = np.ones((block.n_samples, size))
-            X = block.matrix.toarray() if block.is_sparse else block.matrix
-            np.subtract(X, self.shift, out=design[:, : block.n_features])
+            np.subtract(block.matrix.to_dense(), self.shift, out=design[:, : block.n_features])
             return design
         ones = scipy.sparse.csr_array(np.ones((block.n_samples, 1)))
-        shifted = block.matrix - ones @ scipy.sparse.csr_array(self.shift[None])
+        shifted = block.matrix.to_array() - ones @ scipy.sparse.csr_array(self.shift[None])
         return scipy.sparse.hstack((shifted, ones), "csr") if size > block.n_features else shifted
 
     def derivatives(self, block: Samples) -> tuple[Array, Any]:

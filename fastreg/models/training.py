@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data.matrix import matrix_of
 from ..data.samples import Samples
 from ..data.training import Training
-from ..inputs._compressed import Csr
 from ..inputs.axes import check_row_order, column_labels
 from ..inputs.coding import Reader
 from ..inputs.features import read_features
@@ -14,7 +14,6 @@ from ..inputs.libraries import any_dask, is_dask
 from ..inputs.numeric import Array
 from ..inputs.targets import require_y
 from ..inputs.weights import read_sample_weight
-from ..kernels._sparse import by_rows
 from .parameters import thread_count
 
 
@@ -48,7 +47,7 @@ def read_training(
         return read_training(model, X, *given, classes=classes, groups=groups)
 
     X, names, columns = read_features(X, model)
-    X, n_samples, labels = by_rows(X), X.shape[0], reader.read_y(y)
+    X, n_samples, labels = matrix_of(X), X.shape[0], reader.read_y(y)
     if len(labels.codes) != n_samples:
         raise ValueError(
             "Found input variables with inconsistent numbers of samples: "
@@ -56,7 +55,7 @@ def read_training(
         )
     sample_weight = read_sample_weight(sample_weight, n_samples)
     coding = reader.settle(labels.classes, reader.tally(labels, sample_weight), n_samples)
-    is_float32 = (X.values if type(X) is Csr else X).dtype == np.float32
+    is_float32 = X.values.dtype == np.float32
     rows = Samples(X, *coding.encode(labels, sample_weight, offset, is_float32), n_threads, groups)
     return Training(
         rows,

@@ -11,7 +11,6 @@ from fastreg.data.costs import (
     CELL_SECONDS,
     LARGEST_FACTOR,
     SERIAL_MULTIPLY_ADD_SECONDS,
-    copied_share,
     gram_seconds,
     pass_seconds,
 )
@@ -99,7 +98,7 @@ def _on_columns(
 ) -> tuple[Centred, Array]:
     """Where other columns count in the scores, the scores become the offset."""
     rows, own = data.samples, parameters[:, np.append(columns, -1)]
-    n_cells = int(share * rows.n_values) if share <= copied_share(rows) / 2 else None
+    n_cells = int(share * rows.n_values) if share <= rows.storage.copied_share / 2 else None
     if loss.is_quadratic or np.count_nonzero(own) == np.count_nonzero(parameters):
         return data.narrowed(columns, None), own
     scored = partial(_scored, uncentred(parameters, data.centre), columns)
@@ -128,7 +127,7 @@ def _softmax_block(
 ) -> tuple[Array]:
     proba, cells = block.predict(*model, "proba").T, np.ones((len(used) + 1, block.n_samples))
     if len(used):
-        cells[:-1] = (block.columns(used).dense() - centre).T
+        cells[:-1] = (block.matrix.columns(used).to_dense(float) - centre).T
     if block.weight is not None:
         cells *= np.sqrt(block.weight, dtype=float)
     scaled = cells[lines] * proba[classes]

@@ -10,7 +10,6 @@ import numpy as np
 from fastreg.data.caching import cached_property
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_sizes
-from fastreg.data.costs import copied_share
 from fastreg.data.derived import derive
 from fastreg.data.rows import Array
 from fastreg.data.samples import Samples
@@ -84,7 +83,7 @@ class Objective:
         used = np.flatnonzero(np.bincount(columns, minlength=self.shape[1])[:-1])
         used = used if len(used) else np.zeros(1, np.intp)  # a pass needs a column
         share = data.value_shares[used].sum() if may_copy else np.inf
-        if share <= copied_share(self.rows):
+        if share <= self.rows.storage.copied_share:
             n_values = int(share * self.rows.n_values)
             if self.rows.in_memory(n_values):
                 data = data.narrowed(used, n_values)

@@ -12,12 +12,10 @@ from fastreg.data.costs import (
     CALL_SECONDS,
     CELL_SECONDS,
     cholesky_seconds,
-    diagonal_steps,
     gram_seconds,
     largest_factor,
     pass_seconds,
 )
-from fastreg.data.structure import has_cheap_cross
 from fastreg.problem.hessians import hessian_costs
 from fastreg.problem.objective import Objective, Point
 
@@ -206,7 +204,7 @@ class Planner:
         return fixed + summed + cholesky_seconds(n_heavy) + of_the_rest
 
     def _block_within(self, budget: float) -> Plan | None:
-        for n_heavy in BLOCK_SIZES if has_cheap_cross(self.objective.rows) else ():
+        for n_heavy in BLOCK_SIZES if self.objective.rows.storage.has_cheap_cross else ():
             if n_heavy < self.size and (seconds := self._block_seconds(n_heavy)) <= budget:
                 return Plan(Block, seconds, 1.3 * self._smooth_step + CALL_SECONDS, 1, n_heavy)
         return None
@@ -236,7 +234,8 @@ class Planner:
             seconds = builds * dense.build_seconds + DENSE_MODEL_STEPS * step_seconds
         # With as many coefficients as rows, some directions are flat.
         crowding = min(self.size / objective.rows.n_samples, 1)
-        rough_steps = max(diagonal_steps(objective.rows) * (1 + 4 * crowding**2), self.rough_steps)
+        usual_steps = objective.rows.storage.diagonal_steps
+        rough_steps = max(usual_steps * (1 + 4 * crowding**2), self.rough_steps)
         if seconds > rough_steps * rough.step_seconds:
             return rough
         return self._dense_within(max(steps * step_seconds, self.spent / 2))

@@ -36,13 +36,7 @@ def roots_of(factor: Factor) -> tuple[Array, Array]:
 def projected(block: Samples, centre: Array, basis: Array) -> Array:
     """[X - centre, 1] @ basis, or without the 1."""
     coef, intercept = basis[: len(centre)], basis[len(centre) :].sum(axis=0)
-    if block.is_sparse:
-        product: Array = block.matrix @ coef
-        intercept = intercept - centre @ coef
-    else:
-        product = (block.matrix - centre) @ coef
-    product += intercept
-    return product
+    return block.matrix.centred_product(centre, coef, intercept)
 
 
 class Whitened:

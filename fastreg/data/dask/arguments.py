@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.inputs._compressed import Csr
 from fastreg.inputs.arrays import as_array
 from fastreg.inputs.axes import AxisLabels
 from fastreg.inputs.features import read_features
-from fastreg.inputs.frames import Columns
 from fastreg.inputs.libraries import is_dask
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.weights import read_sample_weight
 from fastreg.kernels._sparse import by_rows
 
+from ..matrix import bits, matrix_of
 from .assembly import Parts
 from .order import check_rows, is_frame, shuffles_behind
 from .pairing import Pairing, check_supported
@@ -76,18 +75,9 @@ def read_weights(parts: Parts, scalar: Array | None) -> Array | None:
 def fingerprint(X: Any, y: Array, parts: Parts) -> int:
     """Of two columns of X, row by row with y, the weights and the offset. The order of the rows
     does not change it."""
-
-    def bits(values: Any) -> Array:
-        return np.asarray(values, np.float64).view(np.uint64)
-
     beside = [as_array(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
     marks, *columns = (bits(each.reshape(len(y), -1)[:, 0]) for each in (y, *beside))
-    if isinstance(X, Csr):
-        totals = np.concatenate(([0], bits(X.values).cumsum()), dtype=np.uint64, casting="unsafe")
-        columns += [np.diff(totals.take(X.indptr, mode="clip"))]
-    else:
-        features = X.arrays if isinstance(X, Columns) else X.T
-        columns += [bits(features[0]), bits(features[-1])]
+    columns += matrix_of(X).row_marks()
     for column in columns:  # a sum of these would not notice labels that change places
         marks = (marks ^ (marks >> 32) ^ column) * np.uint64(0x9E3779B97F4A7C15)
     return int((marks ^ (marks >> 32)).sum())

@@ -15,7 +15,7 @@ from fastreg.inputs.numeric import NotNumericError
 from fastreg.kernels._sparse import as_matrix
 
 from ..blas import one_blas_thread
-from ..compressed import to_scipy
+from ..matrix import to_scipy
 from .order import UnpairedError, check_rows, is_frame
 
 ENCODED = "encoded"  # the name of the part that `Pairing.persist` makes

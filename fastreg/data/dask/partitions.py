@@ -7,12 +7,11 @@ from operator import methodcaller, or_
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from fastreg.inputs.diagnose import check_finite, check_matrix
 
 from ..rows import Array, Result, Row, Rows, Sums, add_each
-from ..samples import WEIGHT_RANGE, Samples
+from ..samples import BESIDE_X, WEIGHT_RANGE, Samples
 from .assembly import Parts
 from .pairing import SMALL_RESULT, Pairing
 
@@ -92,7 +91,8 @@ class Partitions(Rows):
     def _describe(self, sample: Samples) -> None:
         self._sample = sample
         self.n_features, self.n_targets = sample.n_features, sample.n_targets
-        self.dtype, self.is_sparse = sample.dtype, sample.is_sparse
+        self.dtype, self.is_float32, self.storage = sample.dtype, sample.is_float32, sample.storage
+        self.density = self.n_values / (self.n_samples * self.n_features or 1)
         self.has_offset, self.weight_unit = sample.has_offset, sample.weight_unit
 
     def _sample_of(self, n_rows: int) -> Samples:
@@ -129,7 +129,7 @@ class Partitions(Rows):
     def mapped(self, function: Change) -> "Partitions":
         rows, sample = copy(self), function(self._sample)
         rows._changes += (function,)
-        if sample.X is not self._sample.X:
+        if sample.matrix is not self._sample.matrix:
             rows.n_values = sample.n_values * self.n_samples // sample.n_samples
         rows._describe(sample)
         if sample.weight is not self._sample.weight:
@@ -143,7 +143,8 @@ class Partitions(Rows):
         return self._sample.row(from_middle)
 
     def merge_duplicates(self) -> bool:
-        may_have, self._may_have_duplicates = self._may_have_duplicates, False
+        may_have = self._may_have_duplicates and self.storage.skips_zeros
+        self._may_have_duplicates = False
         if not (may_have and self._round(methodcaller("merge_duplicates"), or_, SMALL_RESULT)):
             return False
         self._changes += (_merged,)
@@ -172,7 +173,7 @@ def _on_partition(
 
 
 def _check_cells(part: Samples) -> None:
-    check_matrix(part.X)
+    check_matrix(part.matrix.operand)
     check_finite(part.y, "y")
     check_finite(part.offset, "offset")
 
@@ -235,8 +236,6 @@ def _stacked(blocks: list[Samples], n_threads: int | None) -> Samples:
         arrays = [getattr(block, name) for block in blocks]
         return None if arrays[0] is None else np.concatenate(arrays)
 
-    matrices = [block.matrix for block in blocks]
-    is_sparse = blocks[0].is_sparse
-    X = scipy.sparse.vstack(matrices, format="csr") if is_sparse else np.concatenate(matrices)
-    y, weight, offset, groups = map(joined, ("y", "weight", "offset", "groups"))
+    X = blocks[0].storage.stacked([block.matrix.to_array() for block in blocks])
+    y, weight, offset, groups = map(joined, BESIDE_X)
     return Samples(X, y, weight, offset, n_threads, groups, blocks[0].weight_unit)

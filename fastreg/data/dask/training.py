@@ -1,6 +1,5 @@
 """Reads a fit's arguments by partitions: one round scans them, and one draws a sample."""
 
-import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,12 +9,13 @@ from scipy.sparse import csr_array
 from fastreg.inputs._compressed import Csr, is_sparse
 from fastreg.inputs.axes import AxisLabels
 from fastreg.inputs.coding import Coding, Reader, count_outputs
-from fastreg.inputs.diagnose import check_matrix, check_weights
+from fastreg.inputs.diagnose import check_weights
 from fastreg.inputs.features import read_features
 from fastreg.inputs.labels import Labels, as_vector, encode_labels
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.weights import class_totals
 
+from ..matrix import matrix_of
 from ..samples import Samples
 from ..training import Training
 from .arguments import fingerprint, pair, read_block, read_weights, row_of_zeros, scalar_weight
@@ -120,15 +120,15 @@ def _read_y(reading: Reading, y: Any) -> Labels:
 def _scan(reading: Reading, parts: Parts) -> Scan:
     X, labels = read_block(parts["X"], reading.columns), _read_y(reading, parts["y"])
     weight = read_weights(parts, reading.scalar_weight)
-    if is_csr := isinstance(X, Csr):
-        check_matrix(X)
+    matrix = matrix_of(X)
+    matrix.checked()
     y_shape = getattr(parts["y"], "shape", labels.codes.shape)
     metadata = Metadata(
         X.shape[0],
-        int(X.indptr[-1]) if is_csr else math.prod(X.shape),  # the stored values
+        matrix.n_values,
         (X.shape[1], y_shape[1:]),
-        (X.values if is_csr else X).dtype,
-        is_csr,
+        matrix.values.dtype,
+        matrix.skips_zeros,
         weight is None or bool(weight.any()),
         None if reading.is_persisted else fingerprint(X, labels.codes, parts),
     )

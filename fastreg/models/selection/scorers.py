@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from fastreg.data.compressed import to_scipy
+from fastreg.data.matrix import to_scipy
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
 from fastreg.inputs._compressed import Csr

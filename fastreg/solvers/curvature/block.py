@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from fastreg.data.rows import Array
-from fastreg.data.structure import cross, has_cheap_cross
+from fastreg.data.structure import cross
 from fastreg.problem.objective import Objective
 
 from ..factor import JITTER, Factor, cholesky, revealing
@@ -93,7 +93,7 @@ class Block:
             order = heaviest(objective, self.diagonal, is_wanted)
             self.heavy = np.sort(order[:n_heavy])
             self.hessian = objective.hessian(theta, self.heavy)
-            if objective.loss.n_outputs == 1 and has_cheap_cross(objective.rows):
+            if objective.loss.n_outputs == 1 and objective.rows.storage.has_cheap_cross:
                 n_light = int(CROSS_CELLS * objective.rows.n_values / n_heavy) + 1
                 self.cross = Cross(objective, self, np.sort(order[n_heavy:][:n_light]))
 

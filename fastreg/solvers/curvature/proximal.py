@@ -6,7 +6,6 @@ import math
 import numpy as np
 
 from fastreg.data.rows import Array
-from fastreg.data.structure import compressed_columns
 from fastreg.problem.objective import Objective, Point
 
 from ..factor import JITTER, RESOLVED_PIVOT
@@ -141,9 +140,9 @@ class Sweeps(Curvature):
     three low-rank steps, and needs no Python; but it is serial, and slow on correlated columns."""
 
     def __init__(self, objective: Objective) -> None:
-        found = compressed_columns(objective.rows)
-        assert found is not None
-        self.samples, columns = found
+        samples = objective.rows.in_memory(0)
+        assert samples is not None
+        self.samples, columns = samples, samples.matrix.by_columns()
         data, n_samples = objective.data, objective.rows.n_samples
         self.model = ColumnModel(*columns, n_samples, data.centre, data.fit_intercept)
         self.gained, self.has_given_up = math.inf, False

@@ -9,7 +9,6 @@ from fastreg.data.centred import Centred
 from fastreg.data.costs import (
     CALL_SECONDS,
     cholesky_seconds,
-    diagonal_steps,
     gram_seconds,
     largest_factor,
     pass_seconds,
@@ -40,7 +39,7 @@ def is_worth_a_factor(problem: Problem) -> bool:
     rows = problem.rows
     if rows.n_features >= largest_factor(rows):
         return False
-    n_passes = (diagonal_steps(rows) + OTHER_PASSES) * rows.n_targets
+    n_passes = (rows.storage.diagonal_steps + OTHER_PASSES) * rows.n_targets
     affordable = n_passes * (pass_seconds(rows, 1) + CALL_SECONDS)
     return (
         problem.has_free_columns
@@ -133,7 +132,7 @@ def _exact_sums(
     coef: Array, intercept: Array, centre: Array, block: Samples
 ) -> tuple[float, Array]:
     """The loss, and half the gradient as sums of two doubles."""
-    X, pairs, loss = block.stored(), np.zeros((len(coef), coef.shape[1] + 1, 2)), 0.0
+    X, pairs, loss = block.matrix.stored(), np.zeros((len(coef), coef.shape[1] + 1, 2)), 0.0
     y, weight, offset = (
         None if part is None else np.asarray(part, np.float64).reshape(block.n_samples, -1).T
         for part in (block.y, block.weight, block.offset)

@@ -9,7 +9,6 @@ import numpy as np
 
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
-from fastreg.data.structure import renumbered, stored_columns
 from fastreg.problem.settings import Fit, Model, Regularisation, Settings
 
 # With more stored values than this for each coefficient, the passes outweigh that work anyway.
@@ -45,8 +44,9 @@ def without_empty_columns(rows: Rows, n_outputs: int, settings: Settings) -> Nar
     """None unless they are at least half of all."""
     n_features, penalty = rows.n_features, settings.penalty
     is_wide = n_features > FEWEST_COLUMNS and rows.n_values < MOST_VALUES * n_features * n_outputs
-    if not is_wide or (is_used := stored_columns(rows)) is None:
+    if not (is_wide and rows.n_values and (samples := rows.in_memory(rows.n_values))):
         return None
+    is_used = samples.matrix.stored_columns()
     for bound, sign in (penalty.lower, 1), (penalty.upper, -1):
         if bound is not None:
             is_used |= np.atleast_2d(sign * bound > 0).any(axis=0)
@@ -54,7 +54,8 @@ def without_empty_columns(rows: Rows, n_outputs: int, settings: Settings) -> Nar
     if 2 * len(used) > n_features:
         return None
     settings = settings._replace(penalty=_on_columns(penalty, used))
-    return Narrowed(renumbered(rows, used), settings, used, n_features)
+    samples = samples.with_columns(samples.matrix.renumbered(used), used)
+    return Narrowed(samples, settings, used, n_features)
 
 
 def _on_columns(penalty: Regularisation, columns: Array) -> Regularisation:

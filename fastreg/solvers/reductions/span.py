@@ -84,7 +84,7 @@ def in_span(problem: Problem, data: Centred, n_solves: int, start: Model | None)
     scales: Array | float = 1.0
     if (l2 != strength).any():
         strength, scales = 1.0, l2**-0.5
-        samples = samples.replacing(X=samples.matrix * scales)
+        samples = samples.replacing(X=samples.matrix.to_array() * scales)
     if samples is not rows:
         data = problem._replace(rows=samples).centred()
     basis = _basis_of(samples, data)
@@ -99,7 +99,7 @@ def _basis_of(samples: Samples, data: Centred) -> Basis:
     rows = samples.weighted_rows()
     assert rows is not None
     constant = float(np.sqrt(data.variance.sum() / rows.n_samples)) * data.fit_intercept
-    X, centre, n_threads = rows.matrix, data.centre, rows.n_threads
+    X, centre, n_threads = rows.matrix.to_array(), data.centre, rows.n_threads
     rest = centre
     if centre @ centre > TOLERATED_SQUARED_MEAN * data.variance.sum():
         X, rest = X - centre, np.zeros(len(centre))
