@@ -131,3 +131,21 @@ def test_inputs_load_with_numpy_alone(run_python):
 )
 def test_every_form_of_import_is_seen(source, layer):
     assert set(map(layer_of, names_imported(source, "fastreg.data"))) == {layer}
+
+
+def test_solvers_name_no_storage_and_no_loss():
+    """So that a new one of either needs no edit there. Least squares has solvers of its own."""
+    imported = {
+        name
+        for module, names in imports_by_module().items()
+        if module.startswith("fastreg.solvers.")
+        for name in names
+    }
+    losses = {name.rpartition(".")[2] for name in imported if ".problem.losses" in name}
+    assert "Loss" in losses
+    assert losses <= {"Loss", "loss_for", "check_loss", "SQUARED"}
+    storages = ("data.matrix", "inputs._compressed", "inputs.frames", "kernels._sparse")
+    assert [name for name in imported if any(each in name for each in storages)] == []
+    asking = re.compile(r"\.(operand|skips_zeros)\b|\.storage (is|in|==|!=) ")
+    sources = [path for path in SOURCES if PACKAGE / "solvers" in path.parents]
+    assert [path for path in sources if asking.search(path.read_text(encoding="utf-8"))] == []
