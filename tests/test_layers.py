@@ -134,12 +134,14 @@ def test_every_form_of_import_is_seen(source, layer):
 
 
 def test_solvers_name_no_storage_and_no_loss():
-    """So that a new one of either needs no edit there. Least squares has solvers of its own."""
+    """So that a new one of either needs no edit there. Least squares has solvers of its own, and
+    Firth's penalty is that of the logistic loss."""
     imported = {
         name
         for module, names in imports_by_module().items()
         if module.startswith("fastreg.solvers.")
         for name in names
+        if not (module.startswith("fastreg.solvers.firth.") and name.endswith(".LOGISTIC"))
     }
     losses = {name.rpartition(".")[2] for name in imported if ".problem.losses" in name}
     assert "Loss" in losses
