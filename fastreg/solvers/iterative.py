@@ -30,7 +30,9 @@ def iterative_fits(
             watch = SeparationWatch(separation) if may_separate else None
             state = descents.solve(strength, goal.max_iter - n_iter, watch)
             n_iter += state.n_iter
-            if watch and not watch.direction and not (state.gap <= goal.tol and is_resolved(state)):
+            # At a start that saturates separated rows, their part in the proof is only rounding.
+            is_bounded = state.gap <= goal.tol and is_resolved(state) and start is None
+            if watch and not watch.direction and not is_bounded:
                 watch.look_at(state.objective, state.theta, state.guide.planner.spent)
             if not (watch and watch.direction):
                 model, gap = least_norm(rest, state), state.gap
@@ -42,7 +44,7 @@ def iterative_fits(
         is_converged = gap <= goal.tol and columns is None
         yield (
             Fit(np.ascontiguousarray(coef), intercept, n_iter, gap, is_converged, columns),
-            separation,
+            separation._replace(model=model),
         )
 
 

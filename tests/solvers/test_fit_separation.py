@@ -40,6 +40,27 @@ def named_columns(X, y, **keywords):
     return [int(number) for number in re.findall(r"\d+", listing[1])]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_warm_start_finds_the_separation_again(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((300, 2)), rng.integers(0, 2, 300)
+    bump = (np.arange(300) < 8) * (2 * y - 1) * 10 ** rng.uniform(-3, 1, 300)
+    X = np.column_stack((X, X[:, 0] + bump))
+    model = fastreg.LogisticRegression(C=np.inf, warm_start=True)
+    for _ in range(2):
+        with pytest.warns(fastreg.SeparationWarning):
+            model.fit(X, y)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_outlier_beside_a_separated_level_separates_nothing_more(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((300, 3)), rng.integers(0, 4, 300)
+    X[:, 2], X[4, 0] = (np.arange(300) % 9 == 0) & (y != 3), 1e13
+    with pytest.warns(fastreg.SeparationWarning, match=r"column 2\b"):
+        fastreg.LogisticRegression(C=np.inf).fit(X, y)
+
+
 def test_four_points():
     X, y = pd.DataFrame({"dose": [-2, -1, 1, 2]}), [0, 0, 1, 1]
     model, message = separated_fit(X, y)

@@ -40,6 +40,9 @@ MAX_PROJECTIONS, MAX_PRODUCTS = 8, 2000
 # A projection ends when its residual has shrunk by this much. What it leaves of a coefficient is
 # rounding if it changes a typical score by less than the second.
 PROJECTED, ROUNDED_SCORE = 1e-24, 1e-8
+# An outlier can spoil a projection. A margin then falls by more than this, or by more than this
+# share of the terms of a typical score.
+TOLERATED_FALL = 1e-4
 # Columns are named if their part in a direction is at least this share of the largest.
 NAMED_SHARE = 1e-3
 # Most columns show every sign in every class within this many cells, which spares them a pass.
@@ -58,6 +61,7 @@ class Separation(NamedTuple):
     rest: Rows
     directions: tuple[Direction, ...] = ()
     is_dead: Array | None = None  # parameters that no row of the rest feels
+    model: Model | None = None  # of the rest, once it is fitted
 
     def with_direction(self, direction: Direction) -> "Separation":
         directions = (*self.directions, direction)
@@ -214,7 +218,10 @@ def _of_saturated_rows(
         rest = rows.mapped(partial(_without, loss, known, (), False))
         direction = _felt_part(objective, rest, may_move, direction, spent)
         if not (is_blocked := _blocked(objective, direction)).any():
-            return Direction(objective.model(direction), 0.5)
+            model = objective.model(direction)
+            least = rows.reduce(partial(_rises, loss, known, (), model), min, score_cells(model))
+            size = float((np.abs(model[0]) @ column_scales(rows)).max())
+            return Direction(model, 0.5) if least >= -TOLERATED_FALL * min(size, 1) else None
         may_move &= ~is_blocked
     return None
 
