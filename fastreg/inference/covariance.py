@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.rows import Array
-from ..problem.layout import centred, uncentred_basis
-from ..problem.losses import loss_for
-from ..solvers.factor import pivoted
+from ..problem.layout import uncentred_basis
+from ..solvers.factor import RESOLVED_PIVOT, pivoted
 from .information import slope_directions
 from .optimum import Optimum, against_reference
 from .sandwich import cluster_meat, row_gradients, row_meat
@@ -17,7 +16,6 @@ LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 # A parameter rests on what is fitted exactly if rows of leverage 1 give over this share of its
 # plain variance, or if its robust variance is less than this share of that.
 RESTING_SHARE = 1e-12
-SINGULAR_PIVOT = 1e-11
 
 
 class Covariance(NamedTuple):
@@ -59,7 +57,7 @@ def covariance_of(
         root *= np.sqrt(scale)
         return Covariance(root @ root.T, rests, np.inf)
 
-    gradients = row_gradients(information, optimum.model, loss_for(n_classes).name, free)
+    gradients = row_gradients(information, optimum.model, free)
     least = RESTING_SHARE * (root * root).sum(axis=1)
     if cov_type == "cluster":
         meat = cluster_meat(information, gradients, n_clusters)
@@ -90,13 +88,14 @@ def _small_sample_factor(
 
 def _wald_statistic(optimum: Optimum, free: Array, constant: Array | None, meat: Array) -> float:
     """That only the constant moves the scores; NaN for a singular meat, as of few clusters."""
-    data, coordinates = optimum.information.data, optimum.information.coordinates
-    parameters = against_reference(centred(optimum.model, data), free)
+    objective, coordinates = optimum.information.objective, optimum.information.coordinates
+    parameters = objective.theta(optimum.model).reshape(objective.loss.n_outputs, -1)
+    parameters = against_reference(parameters, free)
     slopes = slope_directions(coordinates, len(free), constant)
     variance, effects = slopes @ meat @ slopes.T, slopes @ (coordinates @ parameters.ravel())
     if not (size := variance.diagonal().max(initial=0)) > 0:
         return np.nan
-    factor = pivoted(variance, SINGULAR_PIVOT, np.sqrt(size))
+    factor = pivoted(variance, RESOLVED_PIVOT[np.float64], np.sqrt(size))
     if factor.rank < len(effects):
         return np.nan
     return float(factor.solve(effects[None])[0] @ effects)

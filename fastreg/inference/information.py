@@ -6,18 +6,77 @@ import numpy as np
 
 from ..data.centred import Centred
 from ..data.rows import Array
-from ..solvers.factor import MEAN_SHARE, Factor
-from ..solvers.whitened import Whitened, roots_of
+from ..problem.layout import uncentred_basis
+from ..problem.objective import Objective, Point
+from ..solvers.factor import COLLINEAR, GRAM_ERROR, JITTER, MEAN_SHARE, Factor, pivoted
+from ..solvers.whitened import TOLERATED_ERROR, Whitened, roots_of
 
 
 class Information(NamedTuple):
     """The loss's Hessian, over the centred parameters of each output but the reference class."""
 
-    data: Centred  # the rows that it is summed over
+    objective: Objective  # on the rows that it is summed over
     root: Array  # root @ root.T is a generalised inverse
     coordinates: Array  # the left inverse of `root`
     error: float  # relative
     is_delicate: bool  # sums of the rows' outer products would lose too many digits
+
+    @property
+    def data(self) -> Centred:
+        return self.objective.data
+
+    def newton_step(self, point: Point, free: Array) -> tuple[Array, float]:
+        """With a row for each output, and the decrease that it promises."""
+        gradient = point.gradient.reshape(self.objective.loss.n_outputs, -1)
+        slope, step = gradient[free].ravel() @ self.root, np.zeros(gradient.shape)
+        step[free] = -(self.root @ slope).reshape(len(free), -1)
+        return step, float(slope @ slope) / 2
+
+
+def _of_free(hessian: Array, free: Array) -> Array:
+    if len(free) == 1:
+        return hessian
+    kept = np.arange(len(hessian)).reshape(len(free) + 1, -1)[free].ravel()
+    return np.asarray(hessian[np.ix_(kept, kept)])
+
+
+def plain_information(objective: Objective, point: Point, free: Array) -> Information | None:
+    """From one pass for the Hessian; None unless that leaves enough digits."""
+    if point.loss == np.inf:
+        return None
+    data, least_pivot = objective.data, GRAM_ERROR[np.float64] / TOLERATED_ERROR
+    hessian = _of_free(objective.hessian(point.theta), free)
+    squares = hessian.diagonal().reshape(len(free), -1).copy()
+    if data.fit_intercept:  # a column that is nearly all mean may be a constant, rounded
+        squares[:, :-1] += squares[:, -1:] * (COLLINEAR * data.centre) ** 2 / least_pivot
+    if not squares.min() > 1e-290:
+        return None
+    factor = pivoted(hessian, least_pivot, np.sqrt(squares).ravel())
+    if factor.rank < len(hessian):
+        return None
+    coordinates, root = roots_of(factor)
+    return Information(objective, root, coordinates, factor.error, False)
+
+
+def _least_curvature(whitened: Whitened) -> float:
+    """What the rounding of a whitened Hessian can give a direction that has none."""
+    return min(max(whitened.error, JITTER[np.float64]), TOLERATED_ERROR)
+
+
+def whitened_factor(whitened: Whitened, theta: Array, free: Array) -> Factor:
+    """Of the whitened Hessian, less the directions that have no curvature."""
+    return pivoted(_of_free(whitened.hessian(theta), free), _least_curvature(whitened))
+
+
+def flat_parameters(whitened: Whitened, factor: Factor, n_free: int) -> Array:
+    """Which uncentred parameters take part in a direction that `whitened_factor` left out."""
+    size, width = whitened.basis.shape
+    if factor.rank == n_free * width:
+        return np.zeros((n_free, size), bool)
+    null = np.linalg.qr(factor.null_space().T)[0].reshape(n_free, width, -1)
+    basis = uncentred_basis(whitened.basis, whitened.data.centre)
+    parts, lengths = np.linalg.norm(basis @ null, axis=2), np.linalg.norm(basis, axis=1)
+    return np.asarray(parts > np.sqrt(_least_curvature(whitened)) * lengths)
 
 
 def information_from(whitened: Whitened, factor: Factor, n_free: int = 1) -> Information:
@@ -28,7 +87,7 @@ def information_from(whitened: Whitened, factor: Factor, n_free: int = 1) -> Inf
     coordinates = coordinates.reshape(factor.rank, n_free, width) @ whitened.coordinates
     shape = n_free * size, factor.rank
     root, coordinates = root.reshape(shape), coordinates.reshape(shape[::-1])
-    return Information(whitened.data, root, coordinates, whitened.error, whitened.is_delicate)
+    return Information(whitened.objective, root, coordinates, whitened.error, whitened.is_delicate)
 
 
 def collinear_parameters(whitened: Whitened) -> Array:
@@ -36,8 +95,8 @@ def collinear_parameters(whitened: Whitened) -> Array:
     factor, data = whitened.factor, whitened.data
     if factor.rank == len(factor.order):
         return np.zeros(len(factor.order), bool)
-    n_features, length_of_ones = len(data.centre), np.sqrt(2 * data.samples.total_weight)
     lengths = np.linalg.norm(whitened.coordinates, axis=0)
+    n_features, length_of_ones = len(data.centre), lengths[-1]  # without ones, the centre is 0
     lengths[:n_features] += MEAN_SHARE * np.abs(data.centre) * length_of_ones
     null = factor.null_space()
     parts = np.abs(null) * np.where(lengths, lengths, 1)

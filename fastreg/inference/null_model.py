@@ -8,8 +8,8 @@ from ..data.rows import Array, Rows
 from ..data.samples import Samples
 from ..problem.losses import loss_for
 from ..problem.settings import POLISHED_GAP, Regularisation, Settings
+from ..solvers.factor import factorise
 from ..solvers.fit import fit_model
-from ..solvers.whitened import Whitened
 
 
 def without_features(rows: Rows) -> Rows:
@@ -32,7 +32,7 @@ def constant_direction(rows: Rows, fit_intercept: bool, rank: int) -> Array | No
     if fit_intercept:
         return np.append(np.zeros(rows.n_features), 1.0)
     data = Centred(rows, fit_intercept=True, rows_saturate=True)
-    factor = Whitened(data).factor
+    factor = factorise(data.in_float64())
     if factor.rank > rank:
         return None
     null = factor.null_space()

@@ -6,16 +6,21 @@ import numpy as np
 
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
-from ..problem.layout import centred, loss_and_gradient, moved, split, uncentred_basis
-from ..problem.settings import Model
+from ..problem.layout import split, uncentred_basis
+from ..problem.losses import SQUARED, Loss
+from ..problem.objective import Objective
+from ..problem.penalty import unit_penalty
+from ..problem.settings import POLISHED_GAP, Goal, Model, Regularisation
+from ..solvers.descents import Problem
 from ..solvers.factor import pivoted
 from ..solvers.firth.fit import Minimum, minimise
 from ..solvers.firth.loss import PenalisedLoss, Point
-from ..solvers.whitened import Whitened
+from ..solvers.least_squares.direct import solve_directly
+from ..solvers.whitened import Whitened, unpenalised
 from .information import Information, collinear_parameters, information_from
 
 EPSILON = float(np.finfo(np.float64).eps)
-MAX_REFINEMENTS = 4
+EXACT_GOAL = Goal(POLISHED_GAP, 1e-8, 10_000)
 # As shares of the loss: a decrement that is worth no step, and one after which a step is exact.
 IDLE_DECREMENT, LAST_DECREMENT = 1e-26, 1e-8
 # Residuals below this share of the bound on the scores' rounding are nothing but that rounding.
@@ -33,6 +38,18 @@ class Optimum(NamedTuple):
     rank: int  # the number of parameters that the design identifies
     is_collinear: Array
     is_separated: Array
+    saturating_coef: Array | None = None  # also fits separated rows, which `model` leaves out
+
+
+def unpenalised_problem(rows: Rows, loss: Loss, fit_intercept: bool) -> Problem:
+    penalty = unit_penalty(rows, loss.n_outputs, Regularisation(0.0)).times(0.0)
+    return Problem(rows, loss, penalty, fit_intercept, EXACT_GOAL)
+
+
+def moved(model: Model, objective: Objective, step: Array) -> Model:
+    """Centring the model itself would round its intercept."""
+    coef, intercept = objective.model(step.ravel())
+    return model[0] + coef, model[1] + intercept
 
 
 def against_reference(parameters: Array, free: Array) -> Array:
@@ -50,44 +67,43 @@ def score_rounding(model: Model, mean_squares: Array) -> float:
 
 def is_rounding(loss: float, model: Model, data: Centred) -> bool:
     """Whether a squared loss is nothing but the rounding of the model's scores."""
-    error = EXACT_SHARE * score_rounding(model, data.mean_square)
-    return loss <= data.samples.total_weight * error**2
+    return loss <= EXACT_SHARE**2 * _summed_rounding(model, data)
 
 
 def least_squares_optimum(rows: Rows, fit_intercept: bool, model: Model) -> Optimum:
-    data = Centred(rows, fit_intercept).in_float64()
-    whitened = Whitened(data)
-    rank = whitened.factor.rank
-    hessian = np.eye(rank)
-    if whitened.is_delicate:
-        hessian = whitened.grams("squared", centred(model, data))[0]
+    problem, free = unpenalised_problem(rows, SQUARED, fit_intercept), np.arange(1)
+    objective = unpenalised(problem.centred(), SQUARED)
+    data, whitened, theta = objective.data, Whitened(objective), objective.theta(model)
+    rank, is_collinear = whitened.factor.rank, collinear_parameters(whitened)[None]
+    hessian = whitened.hessian(theta) if whitened.is_delicate else np.eye(rank)
     information = information_from(whitened, pivoted(hessian))
-    excess = 0.0
-    for _ in range(MAX_REFINEMENTS):
-        loss, (gradient,) = loss_and_gradient(data, "squared", centred(model, data))
-        slope = gradient @ information.root
-        decrement = float(slope @ slope) / 2
-        # The solver's coefficients are often finer than a float64 gradient can tell.
-        rounding = rows.total_weight * score_rounding(model, data.mean_square) ** 2
-        if not decrement > rounding + IDLE_DECREMENT * loss:
-            break
-        excess = max(excess, decrement)
-        step = whitened.factor.with_least_norm(-(information.root @ slope)[None], rows.n_features)
-        model = moved(model, step, data.centre)
-        if decrement < LAST_DECREMENT * loss:
-            break
-    is_collinear = collinear_parameters(whitened)[None]
-    loss = max(loss - decrement, 0.0)
+    point = objective.at(theta)
+    step, excess = information.newton_step(point, free)
+    loss = max(point.loss - excess, 0.0)
+    # The solver's coefficients are often finer than a float64 gradient can tell.
+    if not excess > _summed_rounding(model, data) + IDLE_DECREMENT * loss:
+        excess = 0.0
+    elif excess < LAST_DECREMENT * loss:
+        model = moved(model, objective, whitened.factor.with_least_norm(step, rows.n_features))
+    else:
+        (fit,) = solve_directly(problem, data, [0.0])
+        model = fit.coef, fit.intercept
+        loss = objective.at(objective.theta(model)).loss
     if is_rounding(loss, model, data):
-        model, loss = _without_rounding(model, information, rounding), 0.0
+        model, loss = _without_rounding(model, information), 0.0
     return Optimum(
         model, loss, excess, information, rank, is_collinear, np.zeros_like(is_collinear)
     )
 
 
-def _without_rounding(model: Model, information: Information, rounding: float) -> Model:
-    """Of an exact fit. A parameter that errors in y, whose squares sum to `rounding`, could have
-    made is 0; beside a standard error of 0 it would look certain."""
+def _summed_rounding(model: Model, data: Centred) -> float:
+    return data.samples.total_weight * score_rounding(model, data.mean_square) ** 2
+
+
+def _without_rounding(model: Model, information: Information) -> Model:
+    """Of an exact fit. A parameter that rounding errors in y could have made is 0; beside a
+    standard error of 0 it would look certain."""
+    rounding = _summed_rounding(model, information.data)
     root = uncentred_basis(information.root, information.data.centre)
     parameters = np.column_stack(model)[:, : len(root)]
     parameters[parameters**2 <= 2 * rounding * (root * root).sum(axis=1)] = 0

@@ -142,7 +142,8 @@ def check_bounds(
     lower = -np.inf if penalty.lower is None else penalty.lower
     upper = np.inf if penalty.upper is None else penalty.upper
     # For softmax a column's coefficients may all shift alike.
-    rise, room = (lower - optimum.model[0]).max(axis=0), (upper - optimum.model[0]).min(axis=0)
+    unbounded = optimum.model[0] if optimum.saturating_coef is None else optimum.saturating_coef
+    rise, room = (lower - unbounded).max(axis=0), (upper - unbounded).min(axis=0)
     is_active: Array = rise > room if len(coef) > 1 else (rise > 0) | (room < 0)
     if is_optimal:  # collinear columns have many optima, and the fit is one within the bounds
         is_active &= ~optimum.is_collinear[0, : len(rise)]

@@ -72,7 +72,7 @@ class RowGradients(NamedTuple):
         return total if self.is_delicate else self.root.T @ total @ self.root
 
 
-def row_gradients(information: Information, model: Model, loss: str, free: Array) -> RowGradients:
+def row_gradients(information: Information, model: Model, free: Array) -> RowGradients:
     data, shift, root = information.data, information.data.centre, information.root
     is_sparse = data.samples.n_values < DENSE_SHARE * data.samples.n_samples * len(shift)
     if is_sparse and data.fit_intercept:
@@ -80,6 +80,7 @@ def row_gradients(information: Information, model: Model, loss: str, free: Array
         by_output = root.reshape(len(free), len(shift) + 1, root.shape[1]).copy()
         by_output[:, -1] -= (data.centre - shift) @ by_output[:, :-1]
         root = by_output.reshape(root.shape)
+    loss = information.objective.loss.name
     return RowGradients(model, loss, free, shift, root, information.is_delicate, is_sparse)
 
 

@@ -22,7 +22,7 @@ from . import refusals, same_data
 from .clusters import numbered, read_groups
 from .covariance import Covariance, covariance_of
 from .display import COLLINEAR, FITTED_EXACTLY, SEPARATED, labels_of
-from .likelihood import Likelihood
+from .likelihood import likelihood_optimum
 from .null_model import class_weights, constant_direction, null_loss
 from .optimum import Optimum, against_reference, firth_optimum, is_rounding, least_squares_optimum
 from .pipelines import blaming_transformers, last_step
@@ -215,7 +215,7 @@ def _optimum(model: Any, rows: Rows, fitted: Model, free: Array) -> tuple[Optimu
     if not model._is_classifier:
         return least_squares_optimum(rows, fit_intercept, fitted), None
     if not model.firth:
-        return Likelihood(rows, fit_intercept, free).maximise(fitted), None
+        return likelihood_optimum(rows, fit_intercept, free, fitted, model.converged_), None
     model._check_firth(len(free) + 1)
     if same_data.is_loose(model):  # it may be nearest to a lower maximum
         fitted = fit_firth(rows, Settings(Regularisation(0.0), fit_intercept))[:2]

@@ -10,7 +10,10 @@ import scipy.linalg
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
-from fastreg.problem.layout import curved_grams, uncentred
+from fastreg.problem.hessians import softmax_hessian
+from fastreg.problem.losses import Loss
+from fastreg.problem.objective import Objective, objective_for
+from fastreg.problem.penalty import Penalty
 
 from .factor import GRAM_ERROR, Factor, factorise
 
@@ -22,6 +25,11 @@ CHEAP_ERROR, TOLERATED_ERROR = 1e-12, 1e-8
 
 def is_cheap(rows: Rows, n_grams: int = 1) -> bool:
     return n_grams * rows.n_samples * (rows.n_features + 1) ** 2 <= CHEAP_PRODUCTS
+
+
+def unpenalised(data: Centred, loss: Loss) -> Objective:
+    zeros = np.zeros(loss.n_outputs * (len(data.centre) + 1))
+    return objective_for(data.in_float64(), loss, Penalty(zeros, zeros))
 
 
 def roots_of(factor: Factor) -> tuple[Array, Array]:
@@ -41,39 +49,36 @@ def projected(block: Samples, centre: Array, basis: Array) -> Array:
 
 class Whitened:
     """`basis` takes whitened coordinates to centred ones, and `coordinates` back. In them the
-    Hessian of the squared loss is the identity."""
+    Hessian of the squared loss is the identity, on the objective's rows or on `reweighted`."""
 
-    def __init__(self, data: Centred) -> None:
-        data = data.in_float64()
-        self.data, self.factor = data, factorise(data, 0.0)
+    def __init__(self, objective: Objective, reweighted: Rows | None = None) -> None:
+        self.objective, self.data = objective, objective.data
+        self.factor = factorise(self.data.on(reweighted or objective.rows))
         self.coordinates, self.basis = roots_of(self.factor)
         pivots = np.abs(self.factor.triangle.diagonal())
         # Half of what whitening takes from the logarithm of a Hessian's determinant.
         self.log_volume = np.log(pivots * self.factor.scales[: len(pivots)]).sum()
         pivot = pivots.min(initial=1)
         error = GRAM_ERROR[np.float64] / pivot**2
-        self.is_delicate = error > (CHEAP_ERROR if is_cheap(data.samples) else TOLERATED_ERROR)
-        self.error: float = error * pivot if self.is_delicate else error  # of `grams`
+        self.is_delicate = error > (CHEAP_ERROR if is_cheap(objective.rows) else TOLERATED_ERROR)
+        self.error: float = error * pivot if self.is_delicate else error  # of `hessian`
 
-    def grams(self, loss: str, parameters: Array, rows: Rows | None = None) -> Array:
-        """`curved_grams`, in whitened coordinates. Other `rows` must have the same X."""
-        data = self.data.on(rows or self.data.samples)
-        centre, basis = data.centre, self.basis
+    def hessian(self, theta: Array) -> Array:
+        """The objective's, in whitened coordinates for each output."""
+        objective, centre, basis = self.objective, self.data.centre, self.basis
+        (size, rank), n_outputs, loss = basis.shape, objective.loss.n_outputs, objective.loss.name
         if not self.is_delicate:
-            return np.asarray(basis.T @ curved_grams(data, loss, parameters) @ basis)
+            blocks = objective.hessian(theta).reshape(n_outputs, size, n_outputs, size)
+            blocks = (basis.T @ blocks.swapaxes(1, 2) @ basis).swapaxes(1, 2)
+            return np.asarray(blocks.reshape(n_outputs * rank, n_outputs * rank))
+        model, no_model = objective.model(theta), (np.zeros((n_outputs, rank)), np.zeros(n_outputs))
 
         def of_block(block: Samples) -> Array:
-            return whitened_grams(block, loss, parameters, centre, basis)
+            """From a whitened copy, which squares no condition number."""
+            scores = block.predict(*model, "scores")
+            copy = block.replacing(X=projected(block, centre, basis), offset=scores)
+            sums = copy.sum("pair_grams" if n_outputs > 1 else "gram", loss, *no_model)
+            return sums.for_coef[:, :-1, :-1]
 
-        return data.samples.reduce(of_block, np.add, len(basis) + len(parameters), len(basis))
-
-
-def whitened_grams(
-    block: Samples, loss: str, parameters: Array, centre: Array, basis: Array
-) -> Array:
-    """From a whitened copy of the block, which squares no condition number."""
-    scores, n_outputs = block.predict(*uncentred(parameters, centre), "scores"), len(parameters)
-    copy = block.replacing(X=projected(block, centre, basis), offset=scores)
-    no_model = np.zeros((n_outputs, copy.n_features)), np.zeros(n_outputs)
-    sums = copy.sum("pair_grams" if n_outputs > 1 else "gram", loss, *no_model)
-    return sums.for_coef[:, :-1, :-1]
+        grams: Array = objective.rows.reduce(of_block, np.add, size + n_outputs, size)
+        return softmax_hessian(grams, n_outputs) if n_outputs > 1 else grams[0]

@@ -25,6 +25,7 @@ from sklearn.datasets import load_iris
 
 import fastreg
 from fastreg.inference import sandwich
+from tests.probe import observe
 
 each_estimate = pytest.mark.parametrize("family", ["linear", "logistic", "softmax", "firth"])
 
@@ -345,11 +346,23 @@ def test_x_is_not_copied(family, cov_type):
         tracemalloc.stop()
 
 
-def test_separated_rows_cost_no_second_fit_and_no_copy(monkeypatch):
+@pytest.mark.parametrize("family", ["logistic", "softmax"])
+def test_a_converged_fit_needs_no_solver(family, monkeypatch):
+    X, y = problem(family, 100_000, 40)
+    model = unpenalised(family).fit(X, y)
+    monkeypatch.delattr("fastreg.inference.likelihood.iterative_fits")
+    with observe(routes=()) as observed:
+        fastreg.summary(model, X, y)
+    assert observed.passes(X)["gram"] <= 2
+
+
+def test_separated_rows_cost_few_passes_and_no_copy():
     X, y = problem("logistic", 100_000, 40)
     X[:, -1], y[:5] = np.arange(len(y)) < 5, 1
     model = fit_quietly(unpenalised("logistic"), X, y)
-    monkeypatch.delattr("fastreg.inference.likelihood.fit_model")
+    with observe(routes=()) as observed:
+        fastreg.summary(model, X, y)
+    assert observed.passes(X)["gram"] <= 6
     tracemalloc.start()
     try:
         assert fastreg.summary(model, X, y).notes[-1] == "separated"

@@ -14,7 +14,6 @@ from fastreg.data.blas import one_blas_thread
 from fastreg.data.costs import LARGEST_FACTOR
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
-from fastreg.problem.layout import uncentred
 from fastreg.problem.losses import LOGISTIC
 from fastreg.problem.settings import Fit, Model, Regularisation, Settings, goal_for, score_cells
 
@@ -67,7 +66,7 @@ def minimise(
             return minimum
         if not is_feasible and n_iter == MAX_APPROACH_STEPS:
             return minimum._replace(decrement=np.inf)
-        length = 1.0 if is_fine else _reach(objective, point.theta, step)
+        length = 1.0 if is_fine else _longest_step(objective, point.theta, step)
         highest = point.value if is_feasible and not is_fine else np.inf
         for _ in range(MAX_HALVINGS):
             trial = objective.at(point.theta + length * step, anchor)
@@ -82,7 +81,7 @@ def minimise(
             )
         last_decrement = decrement if is_feasible else np.inf
         is_feasible |= length == 1
-        point, n_iter = trial._replace(correction=_learned(point, trial)), n_iter + 1
+        point, n_iter = trial._replace(correction=_rank_one_update(point, trial)), n_iter + 1
 
 
 def may_have_other_minima(point: Point) -> bool:
@@ -114,12 +113,12 @@ def lowest(
     return minimum
 
 
-def _reach(objective: PenalisedLoss, theta: Array, step: Array) -> float:
+def _longest_step(objective: PenalisedLoss, theta: Array, step: Array) -> float:
     """The share of the step that keeps every score within reach."""
-    rows, centre = objective.data.samples, objective.data.centre
+    rows, basis = objective.data.samples, objective.whitened.basis
     if step @ step < SCORE_REACH**2 * rows.total_weight / rows.n_samples:
         return 1.0  # whitened rows are no longer than 1 / sqrt(weight)
-    model, change = (uncentred(objective.parameters(each), centre) for each in (theta, step))
+    model, change = (objective.likelihood.model(basis @ each) for each in (theta, step))
 
     def largest(block: Samples) -> float:
         allowed = SCORE_REACH + np.abs(block.predict(*model, "scores"))
@@ -137,17 +136,17 @@ def _newton_step(point: Point, constraints: Constraints | None) -> tuple[Array, 
         factor = cho_factor(hessian + point.correction)
     except LinAlgError:  # the objective is not convex everywhere
         factor = cho_factor(hessian)
-    step, multipliers, pull = -cho_solve(factor, gradient), np.zeros(0), 0.0
+    step, multipliers, infeasibility = -cho_solve(factor, gradient), np.zeros(0), 0.0
     if constraints is not None:
         matrix, targets = constraints
-        responses, lacking = cho_solve(factor, matrix.T), targets - matrix @ point.theta
-        multipliers = np.linalg.solve(matrix @ responses, lacking - matrix @ step)
+        responses, violation = cho_solve(factor, matrix.T), targets - matrix @ point.theta
+        multipliers = np.linalg.solve(matrix @ responses, violation - matrix @ step)
         step += responses @ multipliers
-        pull = multipliers @ lacking
-    return step, multipliers, -float(gradient @ step + pull) / 2
+        infeasibility = multipliers @ violation
+    return step, multipliers, -float(gradient @ step + infeasibility) / 2
 
 
-def _learned(old: Point, new: Point) -> Array:
+def _rank_one_update(old: Point, new: Point) -> Array:
     """The correction that also explains the last change of the penalty's gradient."""
     step = new.theta - old.theta
     miss = new.penalty_gradient - old.penalty_gradient

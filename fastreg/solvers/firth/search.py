@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from fastreg.data.rows import Array
 from fastreg.data.samples import Samples
-from fastreg.problem.layout import uncentred
 
+from ..factor import RESOLVED_PIVOT
 from ..whitened import projected
 from .loss import SCORE_REACH, PenalisedLoss, Point
 
@@ -78,7 +78,7 @@ class _Nearby:
 
     def __init__(self, objective: PenalisedLoss, point: Point, root: Array, free: Array) -> None:
         centre, basis = objective.data.centre, objective.whitened.basis @ root
-        model, size = uncentred(objective.parameters(point.theta), centre), len(root)
+        model, size = objective.likelihood.model(objective.whitened.basis @ point.theta), len(root)
 
         def highest(*tables: Array) -> Array:
             table = np.vstack(tables)
@@ -115,7 +115,7 @@ class _Nearby:
         variance = proba * expit(-scores)
         grams = (design.T * (weight * variance)[:, None]) @ design
         sizes, axes = np.linalg.eigh(grams + self.information)
-        is_singular = ~(sizes[:, 0] > 1e-12 * np.maximum(sizes[:, -1], 1))
+        is_singular = ~(sizes[:, 0] > RESOLVED_PIVOT[np.float64] * np.maximum(sizes[:, -1], 1))
         sizes[is_singular] = 1
         values = np.logaddexp(0, scores * (1 - 2 * self.y)) @ weight - np.log(sizes).sum(axis=1) / 2
         values += np.vecdot(self.slope + others / 2, moves)
