@@ -33,8 +33,8 @@ MAY_IMPORT |= dict.fromkeys(BASE, ())
 MAY_IMPORT["reference"] = [*BASE, "inputs", "reference"]  # so it cannot share a kernel's bug
 MAY_IMPORT["descent"] = [*BASE, "inputs", "kernels", "descent"]
 
-# Each annotates its functions with a class whose module imports it.
-MAY_ANNOTATE_BACKWARDS = ("fastreg.data.rows", "fastreg.inference.display")
+# It annotates its functions with a class whose module imports it.
+MAY_ANNOTATE_BACKWARDS = ("fastreg.data.rows",)
 
 FOR_ANNOTATIONS = re.compile(r"^if TYPE_CHECKING:\n(    .*\n)+", re.MULTILINE)
 FROM_IMPORT = re.compile(r"^ *from ([\w.]+) c?import (\([^)]*|.*)", re.MULTILINE)

@@ -21,14 +21,14 @@ from ..solvers.firth.loss import PenalisedLoss
 from . import refusals, same_data
 from .clusters import numbered, read_groups
 from .covariance import Covariance, covariance_of
-from .display import COLLINEAR, FITTED_EXACTLY, SEPARATED, labels_of
+from .display import labels_of
 from .likelihood import likelihood_optimum
 from .null_model import class_weights, constant_direction, null_loss
 from .optimum import Optimum, against_reference, firth_optimum, is_rounding, least_squares_optimum
 from .pipelines import blaming_transformers, last_step
 from .profile import Profile
 from .profile_cache import ProfileCache, private_if_small, while_unchanged
-from .table import NullTest, Summary
+from .table import COLLINEAR, FITTED_EXACTLY, SEPARATED, NullTest, Summary
 from .weighting import check_weight_type, weighting_of
 
 
