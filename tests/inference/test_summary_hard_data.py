@@ -258,6 +258,33 @@ def test_random_separation_against_linear_programming(seed):
     assert (np.isnan(table.std_err).ravel() == unbounded_by_linear_programming(X, y)).all()
 
 
+@pytest.mark.parametrize("seed", [42, 65, 124, 174, 378])
+def test_few_rows_for_each_level_and_class_against_linear_programming(seed):
+    rng, n_classes = np.random.default_rng(seed), 2 + seed % 4
+    n_samples = rng.choice([20, 40, 80])
+    levels = np.eye(5)[rng.integers(0, 5, n_samples), int(seed % 3 > 0) :]
+    X = np.column_stack((rng.standard_normal((n_samples, 3)), levels))
+    scores = X @ rng.standard_normal((X.shape[1], n_classes)) * rng.choice([1, 3])
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    y[:n_classes] = np.arange(n_classes)
+    model = fit_quietly(unpenalised("logistic"), X, y)
+    assert model.gap_ < 1e-8
+    is_flagged = np.isnan(fastreg.summary(model, X, y).std_err).ravel()
+    assert (is_flagged == unbounded_by_linear_programming(X, y)).all()
+
+
+def test_robust_standard_errors_beside_many_huge_values():
+    X, y = problem("logistic", 3000)
+    X[:, 0] *= -1
+    X[(y == 1) & (np.arange(len(y)) % 5 == 0), 0] = 1e9
+    table = table_of("logistic", X, y, cov_type="HC0")
+    design = np.column_stack((np.ones(len(y)), X))
+    signs = 1 - 2 * y
+    miss = scipy.special.expit(signs * (design @ table.coef))
+    influence = np.linalg.solve((design.T * miss * (1 - miss)) @ design, design.T * miss)
+    assert_close(table.std_err, np.linalg.norm(influence, axis=1), 1e-5)
+
+
 @pytest.mark.parametrize("outlier", [1e4, 1e9, -1e9])
 def test_saturated_rows_are_not_separation(outlier):
     X, y = problem("logistic")

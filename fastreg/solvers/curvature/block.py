@@ -154,13 +154,18 @@ class BlockFactor:
             self.exact = members[self.raised == 0]
             return
 
+        columns = objective.columns[members]
+
         def on_members(rows: Array) -> Array:
             vectors = np.zeros((len(rows), objective.size))
             vectors[:, members] = rows
             products = product(vectors)[:, members] + l2 * rows
-            return np.asarray(products if shifts is None else products + rows @ shifts)
+            if shifts is not None:  # a column's classes must get one rounding, which then cancels
+                _, firsts, places = np.unique(columns, return_index=True, return_inverse=True)
+                products += (rows @ shifts[:, firsts])[:, places]
+            return np.asarray(products)
 
-        self.factor = factor = revealing(objective, objective.columns[members], hessian, on_members)
+        self.factor = factor = revealing(objective, columns, hessian, on_members)
         self.solve_heavy, self.exact = factor.solve, members[factor.order[: factor.rank]]
 
     def eliminate(self, slopes: Array) -> tuple[Array, Array]:
