@@ -45,6 +45,10 @@ class Penalty:
             return self.is_unpenalised
         return np.asarray(self.is_unpenalised & np.isinf(self.bounds).all(axis=0))
 
+    @cached_property
+    def is_pure_l1(self) -> bool:
+        return not (self.is_smooth or self.l2.any())
+
     def clip(self, theta: Array) -> Array:
         return theta.clip(*self.bounds) if self.bounds else theta
 

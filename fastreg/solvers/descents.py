@@ -13,7 +13,8 @@ from fastreg.problem.objective import Objective
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.settings import VALUE_FLOOR, Goal, Model
 
-from .driver import State, Status, Watch, first_guide, minimise
+from .driver import State, Status, Watch, minimise
+from .guide import Guide
 from .planning import Planner
 from .reductions.working_sets import WorkingSets
 from .start import starting_point
@@ -78,7 +79,7 @@ class Descents:
             if not objective.penalty.is_smooth:
                 self.sets = WorkingSets(objective, point, self.n_solves)
             else:
-                guide = found or first_guide(Planner(objective, self.n_solves), objective, point)
+                guide = found or Guide(Planner(objective, self.n_solves), objective, point)
 
         def report(status: Status) -> bool:
             if problem.on_step:
@@ -103,6 +104,6 @@ def is_resolved(state: State) -> bool:
     neither collinear nor separating."""
     penalty = state.objective.penalty
     is_open = penalty.is_unpenalised & penalty.is_active(state.theta)
-    if state.correction:
-        is_open[state.correction.exact] = False
-    return (state.theta is not state.point.theta and not state.correction) or not is_open.any()
+    if correction := state.prover.correction:
+        is_open[correction.exact] = False
+    return (state.theta is not state.point.theta and not correction) or not is_open.any()

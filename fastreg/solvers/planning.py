@@ -38,6 +38,10 @@ FORECAST_SHARE, MOST_FORECAST_STEPS = 0.25, 25
 BLOCK_SIZES, SMALLEST_NEWTON_BLOCK = (512, 128, 32), 32
 # Conjugate gradients are expected to take this many products, and may always take these.
 USUAL_PRODUCTS, FEWEST_PRODUCTS = 20, 150
+# Newton's step on the active columns, with no block, costs this many passes besides its products.
+EASY_NEWTON_PASSES = 5
+# A witness's subsample loosens its bound by as much as it saves, and needs a few runs of rows.
+FEWEST_WITNESS_SUBSAMPLING, MOST_WITNESS_SUBSAMPLING, FEWEST_WITNESS_ROWS = 3, 32, 1024
 # L-BFGS may keep this much, or a twelfth of X if that is more.
 HISTORY_BYTES = 1 << 22
 # For L1, a Hessian is subsampled until it costs this many steps; a constant one is needed once.
@@ -123,7 +127,8 @@ class Planner:
         if age < current.build_seconds or current.kind is Sweeps:
             return None
         plan = current if self.is_exact(current) else self.best(steps_to_go)
-        to_go = (steps_to_go - 2) * current.step_seconds
+        # On a path, the next penalties gain too.
+        to_go = (steps_to_go * min(self.n_solves, 2) - 2) * current.step_seconds
         is_stale = gained > STALE_GAIN and not self.objective.loss.is_quadratic
         if self.is_whole(plan):
             is_new = plan.subsampling < current.subsampling or not self.is_whole(current)
@@ -139,14 +144,46 @@ class Planner:
         saving = BLOCK_SAVING if is_stronger else ROUGH_SAVING * is_stale
         return plan if saving * to_go > plan.build_seconds else None
 
-    def newton(self, n_active: int) -> tuple[int, float, int]:
+    def witness(self, current: Plan, slack: float, may_subsample: bool) -> Plan | None:
+        """Curvature for a proof that may cost `slack` decrements."""
+        n_heavy = current.n_heavy or self.size
+        if n_heavy > self.largest or cholesky_seconds(n_heavy) > 4 * self.spent + self.pass_seconds:
+            return None
+        fixed, summed = self._hessian_costs(n_heavy)
+        most = self.objective.rows.n_samples // max(
+            ROWS_PER_PARAMETER * n_heavy, FEWEST_WITNESS_ROWS
+        )
+        wanted = max(slack / 2, summed / self.pass_seconds, FEWEST_WITNESS_SUBSAMPLING)
+        subsampling = int(min(wanted, most, MOST_WITNESS_SUBSAMPLING))
+        if not (may_subsample and subsampling >= FEWEST_WITNESS_SUBSAMPLING):
+            subsampling = 1
+        plan = self._whole(1) if n_heavy == self.size else current
+        fixed += cholesky_seconds(n_heavy) + 3 * CALL_SECONDS
+        seconds = fixed + max(plan.build_seconds - fixed, summed) / subsampling
+        return plan._replace(subsampling=subsampling, build_seconds=seconds)
+
+    def newton(self, point: Point | None, is_easy: bool = False) -> tuple[int, float, int]:
         """The size of the block for Newton's step, its seconds, and the products it may take."""
+        n_products = max(FEWEST_PRODUCTS, int(2 * self.spent / self.pass_seconds))
+        if is_easy:
+            return 0, EASY_NEWTON_PASSES * self.pass_seconds + 20 * CALL_SECONDS, FEWEST_PRODUCTS
+        n_active = self.size
+        if point and not self.objective.penalty.is_smooth:
+            n_active = int(np.count_nonzero(point.theta))
         budget = max(self.spent / 2, USUAL_PRODUCTS * self.pass_seconds)
         most = n_heavy = min(n_active + SMALLEST_NEWTON_BLOCK, self.size, self.largest)
         while n_heavy >= 2 * SMALLEST_NEWTON_BLOCK and self._block_seconds(n_heavy) > budget:
             n_heavy //= 2
-        n_products = max(FEWEST_PRODUCTS, int(2 * self.spent / self.pass_seconds))
         return n_heavy, self._block_seconds(n_heavy), n_products + (n_heavy == most) * n_active
+
+    def newton_seconds(self, point: Point, current: Plan, steps_to_go: float) -> float:
+        """To a proof, where the current curvature has that many steps to go."""
+        if not (self.objective.penalty.is_smooth or current.n_heavy):
+            n_products = min(max(steps_to_go, USUAL_PRODUCTS / 4), FEWEST_PRODUCTS)
+            return self.newton(point, True)[1] + n_products * self.pass_seconds
+        n_heavy, seconds, _ = self.newton(point)
+        n_products = 4 if n_heavy == self.size else USUAL_PRODUCTS + min(steps_to_go, 10_000)
+        return seconds + 20 * CALL_SECONDS + 2 * n_products * self.pass_seconds
 
     @property
     def _smooth_step(self) -> float:

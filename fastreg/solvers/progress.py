@@ -4,7 +4,8 @@ import math
 
 # After a decrement that shrinks to this share of the last, better curvature would not pay.
 FAST = 0.04
-STALLED_STEPS = 8
+# Without a record, a step is taken to shrink the decrement by this factor.
+USUAL_SHRINKING = 10
 
 
 class Progress:
@@ -23,9 +24,15 @@ class Progress:
         is_whole = abs(self.last_length - 1) < 0.05
         return bool(self.decrements) and is_whole and decrement <= FAST * self.decrements[-1]
 
-    def steps_to_gain(self, factor: float, decrement: float) -> float:
-        """At the recent rate."""
-        recent = self.decrements[-2:]
+    def steps_to_gain(self, decrement: float, factor: float, n_recent: int = 2) -> float:
+        """At the rate of the recent steps."""
+        recent = self.decrements[-n_recent:]
         if not recent or not 0 < decrement < recent[0]:
             return math.inf
-        return len(recent) * math.log(max(factor, 1)) / math.log(recent[0] / decrement)
+        return len(recent) * math.log(factor) / math.log(recent[0] / decrement)
+
+    def steps_to_prove(self, decrement: float, factor: float) -> float:
+        """The same, for a choice that a few bad steps should not upset."""
+        if not self.decrements:
+            return math.log(factor, USUAL_SHRINKING)
+        return min(self.steps_to_gain(decrement, factor, n_recent) for n_recent in (4, 16)) + 0.5

@@ -12,7 +12,8 @@ from fastreg.problem.objective import Objective, Point, objective_for
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.settings import Goal, Model
 
-from .driver import Guide, State, first_guide, minimise
+from .driver import State, minimise
+from .guide import Guide
 from .planning import Planner
 
 # A first fit takes this many rows for each parameter, if they are a small part of all.
@@ -23,7 +24,7 @@ FIRST_FIT_GOAL, OFFSET_GOAL = Goal(2e-4, math.inf, 12), Goal(1e-10, math.inf, 50
 
 
 def roughly(objective: Objective, start: Point, goal: Goal) -> State:
-    return minimise(objective, start, goal, first_guide(Planner(objective), objective, start))
+    return minimise(objective, start, goal, Guide(Planner(objective), objective, start))
 
 
 def null_point(objective: Objective) -> tuple[Objective, Point]:
@@ -84,12 +85,14 @@ def _fit_some_rows(objective: Objective, worst_start: float) -> tuple[Array | No
     # The main descent inherits curvature taken here, and from more rows: it is worth a pass or two.
     subsampling = max(subsampling // CURVATURE_ROWS_FACTOR, 2)
     larger = objective.subsampled(subsampling)
-    planner, (_, plan, curvature, _) = (
-        Planner(objective),
-        first_guide(Planner(larger), larger, fit.point),
+    guide = Guide(Planner(larger), larger, fit.point)
+    guide.planner, guide.built_at = Planner(objective), np.empty(0)
+    step_seconds = guide.planner.best().step_seconds
+    guide.plan = guide.plan._replace(subsampling=larger.subsampling, step_seconds=step_seconds)
+    guide.witness = guide.witness and guide.witness._replace(
+        subsampling=larger.subsampling, theta=guide.built_at
     )
-    plan = plan._replace(subsampling=larger.subsampling, step_seconds=planner.best().step_seconds)
-    return fit.theta, Guide(planner, plan, curvature)
+    return fit.theta, guide
 
 
 def _cancelling_offset(objective: Objective) -> Model:

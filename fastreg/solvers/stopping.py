@@ -59,14 +59,20 @@ def plain_gap(objective: Objective, point: Point, decrement: float) -> float:
     return 2 * decrement + objective.penalty.gap(point.theta, slopes, point.loss)
 
 
-def plain_correction(objective: Objective, point: Point, slack: float) -> Correction:
-    """On the free coordinates alone, and as few rows as a cost of `slack` decrements allows."""
+def plain_subsampling(objective: Objective, slack: float) -> int:
+    """The most that a cost of `slack` decrements allows, if only intercepts are free."""
+    if np.count_nonzero(objective.penalty.is_free) > np.count_nonzero(objective.is_intercept):
+        return 1
+    most = objective.rows.subsampling_for(ROWS_PER_CLASS * objective.loss.n_outputs)
+    return int(min(max(SUBSAMPLE_SHARE * slack, 1), most))
+
+
+def plain_correction(objective: Objective, point: Point, subsampling: int) -> Correction:
+    """On the free coordinates alone."""
     free, step = np.flatnonzero(objective.penalty.is_free), np.zeros(objective.size)
     if not len(free):
         return Correction(step, point.theta, free, objective)
-    most = objective.rows.subsampling_for(ROWS_PER_CLASS * objective.loss.n_outputs)
-    subsampling = int(min(max(SUBSAMPLE_SHARE * slack, 1), most))
-    sample = objective.subsampled(subsampling if objective.is_intercept[free].all() else 1)
+    sample = objective.subsampled(subsampling)
     hessian: Array = sample.hessian(point.theta, free)
     if (shifts := fix_shifts(objective, free, hessian)) is not None:
         hessian += shifts

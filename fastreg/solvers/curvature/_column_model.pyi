@@ -2,6 +2,7 @@ from fastreg.data.rows import Array
 
 class ColumnModel:
     left: float
+    rate: float
     def __init__(
         self,
         values: Array,

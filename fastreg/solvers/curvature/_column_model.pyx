@@ -40,6 +40,7 @@ cdef struct Column:
 @cython.final
 cdef class ColumnModel:
     cdef readonly double left  # what the last search left to gain, by its rate of convergence
+    cdef readonly double rate  # the gain of a sweep, as a share of the last one's
     cdef double inverse_total  # of the curvatures; 0 without an intercept
     cdef Py_ssize_t n_samples, n_features, n_swept
     cdef bint has_intercept
@@ -127,6 +128,7 @@ cdef class ColumnModel:
             if k:
                 span = min(max(k - 1, 1), RATE_SWEEPS)  # the first sweep's gain is not typical
                 rate = min(max(pow(gains[k] / gains[k - span], 1.0 / span), 0.1), 0.99)
+                self.rate = rate
             self.left = gains[k] * rate / (1 - rate) ** 2  # slow rates tend to grow slower
             if not self.left > max(negligible, total * min(roughness, sqrt(total / value))):
                 return total

@@ -89,6 +89,8 @@ class Block:
         self.diagonal = objective.gather(objective.diagonals(theta))
         if self.is_whole:
             self.raised = cover_missed_rows(self.hessian.diagonal(), self.diagonal)
+        elif n_heavy == 1 and objective.is_intercept[-1] and objective.loss.n_outputs == 1:
+            self.heavy[0], self.hessian = objective.size - 1, self.diagonal[-1:, None].copy()
         elif n_heavy:
             order = heaviest(objective, self.diagonal, is_wanted)
             self.heavy = np.sort(order[:n_heavy])

@@ -28,6 +28,8 @@ CHECKED_SHRINKING = 1e-3
 TRACKED_SHRINKING = 1e-26
 # A coordinate enters once its squared slope is this many times what the residual could explain.
 CERTAIN_SLOPE = 10
+# A first try includes the coordinates whose slope is within this share of making them move.
+NEARLY_ACTIVE = 0.02
 # A sum that cancels to this share of its terms is 0.
 ROUNDED_SLOPE = 1e-9
 MAX_ACTIVE_SETS, MAX_PROJECTIONS = 60, 4
@@ -43,8 +45,26 @@ class NewtonStep(NamedTuple):
 def newton_step(
     objective: Objective, point: Point, n_heavy: int, allowed: float, most_products: int
 ) -> NewtonStep:
-    """`allowed` is what the step may leave to gain."""
-    return _ActiveSet(objective, point, n_heavy, allowed, most_products).run()
+    """`allowed` is what the step may leave to gain. Without a block, it is a first try on the
+    coordinates that are active or nearly so, whose proof rests on their penalty alone."""
+    if n_heavy:
+        return _ActiveSet(objective, point, n_heavy, allowed, most_products).run()
+    penalty = objective.penalty
+    is_near = np.abs(point.gradient) > (1 - NEARLY_ACTIVE) * penalty.l1
+    indices = np.flatnonzero(
+        (point.theta != 0) | (point.slopes != 0) | penalty.is_free | (is_near & (penalty.l1 > 0))
+    )
+    inner = objective.restricted(indices)
+    start = inner.point(point.theta[indices], point.loss, inner.expand(point.gradient[indices]))
+    found = _ActiveSet(inner, start, 0, allowed, most_products).run()
+    step, target = np.zeros((2, objective.size))
+    step[indices], target[indices] = found.proposal[:2]
+    correction = found.correction and Correction(
+        step, target, indices[found.correction.exact], objective
+    )
+    return found._replace(
+        proposal=Proposal(step, target, found.proposal.decrement), correction=correction
+    )
 
 
 class _ActiveSet:
@@ -61,9 +81,10 @@ class _ActiveSet:
         self.gradient, self.gain = point.gradient, 0.0
         self._admit(point.slopes)
         is_wanted = None if self.penalty.is_smooth else self.is_active
-        self.block = Block(objective, point.theta, n_heavy, 1, is_wanted)
+        n_intercepts = int(np.count_nonzero(objective.is_intercept))
+        self.block = Block(objective, point.theta, n_heavy or n_intercepts, 1, is_wanted)
         self.diagonal = self.block.diagonal
-        self.floor = LEAST_CURVATURE * self.diagonal
+        self.floor = LEAST_CURVATURE * self.diagonal if n_heavy else None
 
     def _admit(self, slopes: Array) -> None:
         self.slopes, self.is_active = slopes, self.penalty.is_active(self.target) | (slopes != 0)

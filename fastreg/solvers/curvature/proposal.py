@@ -30,6 +30,7 @@ class Curvature(ABC):
     """It serves one set of coordinates, under any penalty that is as smooth as the first."""
 
     smallest_pivot = 1.0  # of its factors, as a share of the diagonal
+    can_prove = False
 
     @abstractmethod
     def propose(self, objective: Objective, point: Point, negligible: float) -> Proposal:
@@ -39,9 +40,13 @@ class Curvature(ABC):
     def learn(self, start: Point, end: Point, step: Array) -> None:
         """From the change of gradient over a step."""
 
-    def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
+    def expected_gap(
+        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
+    ) -> float:
         """What `correction` would prove, were the curvature still right."""
         return math.inf
 
-    def correction(self, objective: Objective, point: Point, proposal: Proposal) -> Correction:
+    def correction(
+        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
+    ) -> Correction:
         raise NotImplementedError

@@ -28,6 +28,8 @@ NOISY_DECREMENT = {np.float32: 1e-11, np.float64: 1e-15}
 ROUGHNESS = {True: 1e-4, False: 0.02}
 # Sweeps weigh the rows anew once the objective has fallen by this share.
 STALE_GAIN = 1e-4
+# Sweeps that gain more than this share of the last are slower to a proof than conjugate gradients.
+PROVING_RATE = 0.6
 
 
 def _least_curvature(objective: Objective) -> Array:
@@ -45,6 +47,8 @@ def _is_noise(dtype: type[np.floating], start: Point, step: Array) -> bool:
 
 class Dense(Curvature):
     """The Hessian, from all rows or some, with BFGS updates. Proofs take it without them."""
+
+    can_prove = True
 
     def __init__(self, objective: Objective, point: Point, subsampling: int) -> None:
         self.anchor, self.sample = point.theta, objective.subsampled(subsampling)
@@ -89,11 +93,15 @@ class Dense(Curvature):
     def _is_resolved(self, model: DenseModel) -> bool:
         return model.smallest_pivot > RESOLVED_PIVOT[self.dtype]
 
-    def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
+    def expected_gap(
+        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
+    ) -> float:
         cost = (self.sample.data.scale + 1) * abs(proposal.decrement)
         return cost + objective.penalty.gap(point.theta, self.raised * proposal.step, point.loss)
 
-    def correction(self, objective: Objective, point: Point, proposal: Proposal) -> Correction:
+    def correction(
+        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
+    ) -> Correction:
         given = objective.penalty.table, point.theta, point.gradient
         target, _ = self.plain.minimise(*given, proposal.target, 0, True)
         exact = self.raised == 0 if self._is_resolved(self.plain) else objective.is_intercept
@@ -139,6 +147,8 @@ class Sweeps(Curvature):
     """Coordinate descent on sparse columns, for one output. A sweep gains about as much as two or
     three low-rank steps, and needs no Python; but it is serial, and slow on correlated columns."""
 
+    can_prove = True
+
     def __init__(self, objective: Objective) -> None:
         samples = objective.rows.in_memory(0)
         assert samples is not None
@@ -156,10 +166,27 @@ class Sweeps(Curvature):
             model = objective.model(point.theta)
             curvatures, sums = self.samples.row_curvatures(objective.loss.name, *model)
             self.model.reweigh(curvatures, sums.for_coef[0], sums.for_intercept[0])
-            self.gained = 0.0
+            self.gained, self.anchor = 0.0, point.theta
         given = objective.penalty.table, point.theta, point.gradient
         target, decrement = self.model.minimise(
             *given, negligible / 4, point.value, ROUGHNESS[is_quadratic]
         )
         self.has_given_up = not self.model.left < math.inf
         return _to(target, point, decrement)
+
+    def expected_gap(
+        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
+    ) -> float:
+        return 3 * abs(proposal.decrement) if self.model.rate < PROVING_RATE else math.inf
+
+    def correction(
+        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
+    ) -> Correction:
+        """The gap that the slopes leave goes with the root of what the sweeps do."""
+        penalty = objective.penalty
+        gap = penalty.gap(point.theta, point.slopes * ~objective.is_intercept, point.loss)
+        negligible = abs(proposal.decrement) * (allowed / (gap + allowed) / 2) ** 2
+        given = penalty.table, point.theta, point.gradient
+        target, _ = self.model.minimise(*given, negligible, point.value, 0)
+        exact = objective.is_intercept
+        return Correction(target - point.theta, target, exact, objective, self.anchor)

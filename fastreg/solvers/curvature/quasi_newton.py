@@ -30,6 +30,7 @@ class QuasiNewton(Curvature):
         self.preconditioner = model.factorised(objective)
         self.smallest_pivot = self.preconditioner.smallest_pivot
         self.is_whole = model.is_whole
+        self.can_prove = isinstance(model, Block) and len(model.heavy) > 0
         self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=n_pairs)
         if isinstance(earlier, QuasiNewton) and not self.is_whole:
             self.pairs += earlier.pairs
@@ -42,7 +43,9 @@ class QuasiNewton(Curvature):
             self.pairs.append((step, change, curvature))
 
     def _follow(self, objective: Objective) -> None:
-        """To another penalty."""
+        """To another penalty, if it has one."""
+        if objective.penalty is self.penalty:
+            return
         pairs, increase = list(self.pairs), objective.penalty.l2 - self.penalty.l2
         self.pairs.clear()
         for step, change, _ in pairs:
@@ -52,8 +55,7 @@ class QuasiNewton(Curvature):
         self.smallest_pivot = self.preconditioner.smallest_pivot
 
     def propose(self, objective: Objective, point: Point, negligible: float) -> Proposal:
-        if objective.penalty is not self.penalty:
-            self._follow(objective)
+        self._follow(objective)
         rest, shares, solve = -point.slopes, [], self.preconditioner.solve
         for step, change, curvature in reversed(self.pairs):
             shares.append(ddot(step, rest) / curvature)
@@ -70,10 +72,12 @@ class QuasiNewton(Curvature):
             daxpy(step, direction, a=shares.pop() - ddot(change, direction) / curvature)
         return Proposal(direction, point.theta + direction, -ddot(point.slopes, direction) / 2)
 
-    def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
+    def expected_gap(
+        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
+    ) -> float:
+        self._follow(objective)
         factor = self.preconditioner
-        if not isinstance(factor, BlockFactor) or not len(factor.exact):
-            return math.inf
+        assert isinstance(factor, BlockFactor)
         data = factor.block.sample.data
         if factor.smallest_pivot < RESOLVED_PIVOT[data.dtype]:
             return math.inf
@@ -81,7 +85,9 @@ class QuasiNewton(Curvature):
         cost = (data.scale + 1) * ddot(step, point.slopes) / 2
         return float(cost + objective.penalty.gap(point.theta, left, point.loss))
 
-    def correction(self, objective: Objective, point: Point, proposal: Proposal) -> Correction:
+    def correction(
+        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
+    ) -> Correction:
         factor = self.preconditioner
         assert isinstance(factor, BlockFactor)
         step, block = -factor.eliminate(point.slopes)[0], factor.block

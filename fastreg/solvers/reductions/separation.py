@@ -239,7 +239,7 @@ def _felt_part(
     planner.spent = spent
     product, block = (
         probe.hessian_product(origin),
-        Block(probe, origin, planner.newton(probe.size)[0]),
+        Block(probe, origin, planner.newton(None)[0]),
     )
     solve, first = BlockFactor(block, probe, None, product).solve, 0.0
     slopes = -product(given[None, indices])[0]

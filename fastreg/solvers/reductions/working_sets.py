@@ -14,7 +14,8 @@ from fastreg.problem.settings import Goal
 
 from ..curvature.proposal import Correction
 from ..curvature.proximal import LowRank, Sweeps
-from ..driver import Guide, State, Status, Watch, first_guide, minimise
+from ..driver import State, Status, Watch, minimise
+from ..guide import Guide
 from ..planning import Planner
 from ..stopping import prove
 from .screening import choose, outside_gain, pulls
@@ -151,7 +152,7 @@ class WorkingSets:
                 earlier.guide.planner.rough_steps,
             )
         plan = planner.rough(Sweeps) if is_swept else None
-        guide = first_guide(planner, objective, self._inside(objective), plan)
+        guide = Guide(planner, objective, self._inside(objective), plan)
         new, old = guide.curvature, earlier and earlier.guide.curvature
         if isinstance(new, LowRank) and isinstance(old, LowRank):
             places = np.arange(whole.size, dtype=np.int32)
@@ -199,7 +200,8 @@ class WorkingSets:
         """Whether to halt, for the caller or for a new set."""
         if self.watch and self.watch(status._replace(spread=self._spread, whole=self.whole)):
             return True
-        (planner, plan, curvature, _), n_steps = status.guide, status.n_iter - self.first_iter
+        guide, n_steps = status.guide, status.n_iter - self.first_iter
+        planner, plan, curvature = guide.planner, guide.plan, guide.curvature
         is_whole, decrement = planner.is_whole(plan), status.proposal.decrement
         if isinstance(curvature, Sweeps):
             has_given_up = curvature.has_given_up and n_steps > 0
@@ -234,16 +236,16 @@ class WorkingSets:
             return state.gap, None
         if gain := outside_gain(whole, point, indices):
             return max(state.gap, gain / reference, 2 * goal.tol), indices[:0]
-        if state.gap > goal.tol or not state.correction:
+        if state.gap > goal.tol or not state.prover.correction:
             return state.gap, None
         # The proof moved the residuals, and so the slopes, by no more than their lengths allow.
         curvature = whole.loss.curvatures(np.zeros(whole.shape[0])).max() * whole.data.total_weight
-        reach = whole.spreads * math.sqrt(2 * curvature * state.cost)
+        reach = whole.spreads * math.sqrt(2 * curvature * state.prover.cost)
         is_doubtful = pulls(whole, point) + reach > whole.penalty.l1
         is_doubtful[indices] = False
         if not is_doubtful.any():
             return state.gap, None
-        proof = prove(whole, point, self._extended(state, state.correction))
+        proof = prove(whole, point, self._extended(state, state.prover.correction))
         if proof.gap <= goal.tol * reference:
             return max(state.gap, proof.gap / reference), None
         return max(min(proof.gap / reference, 1), 2 * goal.tol), np.flatnonzero(is_doubtful)
@@ -271,10 +273,8 @@ class WorkingSets:
         if zeroed is not theta:  # the spreads may have missed an outlier
             before, after = (objective.at(each).value for each in (theta, zeroed))
             theta = zeroed if after <= before + max(allowed / 10, 1e-14 * before) else theta
-        correction = state.correction
+        correction = state.prover.correction
         if correction and self.indices is not None:
-            correction = correction._replace(exact=self.indices[correction.exact])
+            state.prover.correction = correction._replace(exact=self.indices[correction.exact])
         theta = self._spread(theta)
-        return state._replace(
-            objective=self.whole, point=self.point, theta=theta, gap=gap, correction=correction
-        )
+        return state._replace(objective=self.whole, point=self.point, theta=theta, gap=gap)
