@@ -19,6 +19,8 @@ from .rows import Array, Rows, Sums
 TOLERATED_MEANS = {np.float32: 4.0, np.float64: 1000.0}
 # Smaller problems cost too little for float32, or for centring afterwards, to save anything.
 SMALL_VALUES = 1 << 16
+# A squared mean below this share of the variance hardly changes the Hessian's diagonal.
+NEGLIGIBLE_MEAN = 0.2
 TYPICAL_ROWS, COUNTED_ROWS = 64, 512
 FIRST_ORDER = ("gradient", "dual_step", "anchored_dual_step")
 
@@ -164,7 +166,11 @@ class Centred:
         """For coef, and for the intercepts."""
         (_, _, squares, totals), rest = self._sum("curved_squares", loss, coef, intercept)
         if rest is not None:
-            firsts = self._sum("curved_X", loss, coef, intercept)[0].for_coef
+            firsts = totals[:, None] * rest
+            if (rest * rest > NEGLIGIBLE_MEAN * self.variance).any():  # or it is worth no pass
+                firsts = self._sum("curved_X", loss, coef, intercept)[0].for_coef
+            else:
+                squares = np.maximum(squares, 2 * firsts * rest, out=squares)
             squares += rest * (totals[:, None] * rest - 2 * firsts)
         return np.maximum(squares, 0, out=squares), totals
 

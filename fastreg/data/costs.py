@@ -3,6 +3,7 @@
 from .rows import Rows
 
 CALL_SECONDS = 3e-5  # the Python around a pass
+PARAMETER_SECONDS = 8e-9  # of the copies and transposes around a pass
 CELL_SECONDS = 2e-9  # in NumPy
 SERIAL_MULTIPLY_ADD_SECONDS = 4e-11  # in LAPACK
 EXP_SECONDS = 4e-10

@@ -10,14 +10,26 @@ cdef inline cnp.ndarray vector(cnp.npy_intp size):
     return cnp.PyArray_SimpleNew(1, &size, cnp.NPY_DOUBLE)
 
 
-def penalty_value(cnp.ndarray terms, cnp.ndarray point):
+def value_and_slopes(cnp.ndarray l1s, cnp.ndarray l2s, bounds, cnp.ndarray point, cnp.ndarray gradient):
+    """The slopes are the objective's shortest subgradient."""
     cdef Py_ssize_t j, n = point.shape[0]
-    cdef const Term *t = terms_in(terms, n)
+    cdef const double *l1 = doubles(l1s, n)
+    cdef const double *l2 = doubles(l2s, n)
+    cdef const double *lower = doubles(bounds[0], n) if bounds else NULL
+    cdef const double *upper = doubles(bounds[1], n) if bounds else NULL
     cdef const double *x = doubles(point, n)
-    cdef double total = 0
+    cdef const double *slope = doubles(gradient, n)
+    slopes = vector(n)
+    cdef double *out = doubles(slopes, n)
+    cdef double value = 0
+    cdef Term t
     for j in range(n):
-        total += (t[j].l1 + t[j].l2 / 2 * fabs(x[j])) * fabs(x[j])
-    return total
+        out[j] = 0
+        if x[j] or not fabs(slope[j]) <= l1[j]:  # which spares most of a wide problem
+            t = Term(l1[j], l2[j], lower[j] if lower else -INFINITY, upper[j] if upper else INFINITY)
+            value += (t.l1 + t.l2 / 2 * fabs(x[j])) * fabs(x[j])
+            out[j] = least_slope(&t, x[j], slope[j])
+    return value, slopes
 
 
 def linear_rise(cnp.ndarray terms, cnp.ndarray start, cnp.ndarray end, cnp.ndarray gradient):
@@ -45,19 +57,6 @@ def arriving_slope(cnp.ndarray terms, cnp.ndarray point, cnp.ndarray gradient, c
         total += (slope[j] + t[j].l2 * x[j]) * s[j]
         total += t[j].l1 * fabs(s[j]) * (1 if x[j] * s[j] > 0 else -1)
     return total
-
-
-def violations(cnp.ndarray terms, cnp.ndarray point, cnp.ndarray gradient):
-    """Of the optimality conditions: the objective's shortest subgradient."""
-    cdef Py_ssize_t j, n = point.shape[0]
-    cdef const Term *t = terms_in(terms, n)
-    cdef const double *x = doubles(point, n)
-    cdef const double *slope = doubles(gradient, n)
-    result = vector(n)
-    cdef double *out = doubles(result, n)
-    for j in range(n):
-        out[j] = least_slope(&t[j], x[j], slope[j])
-    return result
 
 
 def penalty_gap(

@@ -1,7 +1,6 @@
 """The function that a solver minimises: the summed loss plus the penalty, on centred columns."""
 
 from collections.abc import Callable
-from copy import copy
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -10,6 +9,7 @@ import numpy as np
 from fastreg.data.caching import cached_property
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_sizes
+from fastreg.data.costs import PARAMETER_SECONDS, pass_seconds
 from fastreg.data.derived import derive
 from fastreg.data.rows import Array
 from fastreg.data.samples import Samples
@@ -57,7 +57,8 @@ class Objective:
         self.shape = loss.n_outputs, len(data.centre) + 1
 
     def _variant(self, data: Centred, penalty: Penalty) -> Self:
-        twin = copy(self)
+        twin = object.__new__(type(self))  # several times as fast as a copy
+        vars(twin).update(vars(self))
         twin.data, twin.rows, twin.penalty = data, data.samples, penalty
         return twin
 
@@ -83,7 +84,10 @@ class Objective:
         used = np.flatnonzero(np.bincount(columns, minlength=self.shape[1])[:-1])
         used = used if len(used) else np.zeros(1, np.intp)  # a pass needs a column
         share = data.value_shares[used].sum() if may_copy else np.inf
-        if share <= self.rows.storage.copied_share:
+        # Where most columns are nearly empty, their coefficients cost more than their values.
+        per_column = PARAMETER_SECONDS * self.shape[0] / pass_seconds(self.rows, self.shape[0])
+        cost = (share + per_column * len(used)) / (1 + per_column * self.shape[1])
+        if min(share, cost) <= self.rows.storage.copied_share:
             n_values = int(share * self.rows.n_values)
             if self.rows.in_memory(n_values):
                 data = data.narrowed(used, n_values)

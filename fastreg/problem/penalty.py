@@ -1,5 +1,7 @@
 """sum_j l1_j |theta_j| + l2_j theta_j^2 / 2, for theta within bounds."""
 
+from copy import copy
+
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
@@ -7,7 +9,7 @@ from fastreg.data.caching import cached_property
 from fastreg.data.columns import deviations
 from fastreg.data.rows import Array, Rows
 
-from ._separable import linear_rise, penalty_gap, penalty_value, violations
+from ._separable import linear_rise, penalty_gap, value_and_slopes
 from .settings import Regularisation
 
 
@@ -19,8 +21,15 @@ class Penalty:
         self.is_smooth = bounds is None and not l1.any()
 
     def times(self, strength: float) -> "Penalty":
-        l1 = self.l1 if self.is_smooth else strength * self.l1
-        return Penalty(l1, strength * self.l2, self.bounds)
+        if not strength:
+            return Penalty(0 * self.l1, 0 * self.l2, self.bounds)
+        # What is known of the zeros stays true.
+        twin = copy(self)
+        vars(twin).pop("table", None)
+        twin.l1 = self.l1 if self.is_smooth else strength * self.l1
+        twin.l2 = self.l2 if self.is_pure_l1 else strength * self.l2
+        twin.is_free = self.is_free
+        return twin
 
     def on(self, indices: Array) -> "Penalty":
         bounds = self.bounds and (self.bounds[0][indices], self.bounds[1][indices])
@@ -37,6 +46,10 @@ class Penalty:
     @cached_property
     def is_unpenalised(self) -> Array:
         return np.asarray((self.l2 if self.is_smooth else self.l1 + self.l2) == 0)
+
+    @cached_property
+    def n_unpenalised(self) -> int:
+        return int(np.count_nonzero(self.is_unpenalised))
 
     @cached_property
     def is_free(self) -> Array:
@@ -57,7 +70,7 @@ class Penalty:
         if self.is_smooth:
             slopes = self.l2 * theta
             return ddot(slopes, theta) / 2, daxpy(gradient, slopes)
-        return penalty_value(self.table, theta), violations(self.table, theta, gradient)
+        return value_and_slopes(self.l1, self.l2, self.bounds, theta, gradient)
 
     def rise(self, start: Array, end: Array, gradient: Array) -> float:
         """From start to end, of the penalty plus a loss that has this gradient all the way."""

@@ -39,7 +39,7 @@ class Problem(NamedTuple):
 
     @property
     def has_free_columns(self) -> bool:
-        return bool(self.of_columns(self.unit.is_unpenalised).any())
+        return self.unit.n_unpenalised > len(self.unit.l2) // (self.rows.n_features + 1)
 
 
 class Descents:

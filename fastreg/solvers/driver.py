@@ -19,7 +19,7 @@ from .curvature.newton import PROVING_GAIN, newton_step
 from .curvature.proposal import Proposal
 from .factor import RESOLVED_PIVOT
 from .guide import Guide
-from .line_search import FLAT_ENOUGH, search
+from .line_search import FLAT_ENOUGH, search, through_tail
 from .planning import Plan
 from .progress import Progress
 from .prover import Prover
@@ -30,8 +30,8 @@ NEWTON_STEEPEST_END = 0.2
 # An aim beyond the tolerance goes by the decrement, times this where steps are slow. A polished
 # objective still leaves its square root in the coefficients, so steps go much further then.
 SLOW_SHORTFALL, POLISHING = 8, 1e5
-# After this many slow steps, a Hessian whose factor is unresolved is the likely cause.
-UNRESOLVED_STEPS = 8
+# Under the exact Hessian, so many slow steps mean that its factor is unresolved, or else a tail.
+CRAWLING_STEPS = 8
 STALLED_STEPS, STALLED_NEWTON_STEPS, MAX_RESTARTS = 8, 3, 2
 
 
@@ -89,7 +89,7 @@ class _Descent:
         self.guide, self.planner, self.prover = guide, guide.planner, Prover(guide)
         self.progress, self.reference = Progress(), max(point.value, goal.floor)
         self.is_newton = self.is_in_tail = self.is_struggling = self.has_stalled = False
-        self.n_restarts = self.n_unresolved = self.newton_effort = 0
+        self.n_restarts = self.n_crawling = self.newton_effort = 0
         self.wanted = math.inf  # the decrement at which a proof is expected
 
     def run(self, watch: Watch | None) -> State:
@@ -160,8 +160,10 @@ class _Descent:
             return proposal
         if (miss := decrement / (min(self._aimed(decrement), self.wanted) + 1e-300)) <= 1:
             return proposal
-        self.n_unresolved += is_unresolved and self.planner.is_exact(guide.plan)
-        if self.n_unresolved > UNRESOLVED_STEPS and goal.tol < math.inf:
+        is_suspect = is_unresolved or decrement < goal.tol * self.reference
+        is_recent = is_unresolved or guide.age < 3 * guide.plan.build_seconds
+        self.n_crawling += is_suspect and is_recent and self.planner.is_exact(guide.plan)
+        if self.n_crawling > CRAWLING_STEPS and goal.tol < math.inf:
             self._escalate()
             return self._newton_step()
         if plan := guide.renewal(self.progress.steps_to_gain(decrement, miss)):
@@ -176,6 +178,8 @@ class _Descent:
         if self.is_newton or (is_fresh and is_costly):
             steepest_end = 0 if self.is_in_tail else NEWTON_STEEPEST_END
         step = search(self.objective, self.point, proposal, steepest_end)
+        if self.is_in_tail and (step.point is None or (step.is_noise and step.length < 1)):
+            step = through_tail(self.objective, self.point, proposal)
         guide.spend(step.n_passes)
         if step.point is None:
             self.has_stalled = True
@@ -217,7 +221,7 @@ class _Descent:
 
     def _restart(self, plan: Plan) -> None:
         self.guide.rebuild(plan, self.objective, self.point)
-        self.progress, self.n_unresolved = Progress(), 0
+        self.progress, self.n_crawling = Progress(), 0
         self.is_newton = self.is_struggling = self.is_in_tail = self.has_stalled = False
 
     def _escalate(self) -> bool:

@@ -18,7 +18,7 @@ VALUE_NOISE = {np.float32: 2e-6, np.float64: 1e-12}
 SCORE_NOISE = 1e-15
 # A step is far enough, and not too far, once the slope is within this share of the first.
 FLAT_ENOUGH = 0.8
-MAX_TRIALS, LONGEST = 40, 1000
+MAX_TRIALS, LONGEST, TAIL_LENGTH = 40, 1000, 100
 
 
 class Step(NamedTuple):
@@ -39,12 +39,13 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
     if not -math.inf < slope < 0:
         return Step(None, 0, 0, 0)
     low, low_slope, high, high_slope = 0.0, slope, math.inf, math.inf
-    length, longest, best = 1.0, math.nan, Step(None, 0, 0, 0)
+    # No objective is below 0, so a step that promises far more has met no curvature.
+    length, longest, best = min(10 * start.value / -slope, 1), math.nan, Step(None, 0, 0, 0)
     noise = VALUE_NOISE[objective.data.dtype] * start.value
     for n_passes in range(1, MAX_TRIALS + 1):
         point = objective.at(target if length == 1 else penalty.clip(start.theta + length * step))
         end_slope = _arriving_slope(objective, point, step)
-        is_parabola = objective.loss.is_quadratic and penalty.is_smooth and n_passes == 1
+        is_parabola = objective.loss.is_quadratic and penalty.is_smooth and n_passes == length == 1
         # Far beyond the trial, or near an exact fit, the inferred point would be mostly rounding.
         if is_parabola and -3 < end_slope / slope < 0.6 and -slope < point.value:
             return _along_parabola(objective, start, point, step, slope / (slope - end_slope))
@@ -76,6 +77,15 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
             limit = 0.9 if n_passes == 1 else 0.5 if low else 0.5 ** (n_passes - 1)
             length = low + (high - low) * min(max(share, 0.1 * limit), limit)
     return best._replace(n_passes=n_passes)
+
+
+def through_tail(objective: Objective, start: Point, proposal: Proposal) -> Step:
+    """A huge outlier hides a gain until its own loss is far below the others' rounding, where no
+    slope shows the way. Go on all the same, as long as that costs nothing."""
+    length = min(TAIL_LENGTH, _longest(objective, proposal))
+    point = objective.at(objective.penalty.clip(start.theta + length * proposal.step))
+    is_free = point.value <= start.value * (1 + SCORE_NOISE)
+    return Step(point if is_free else None, length, 0.0, 1, True)
 
 
 def _arriving_slope(objective: Objective, point: Point, step: Array) -> float:

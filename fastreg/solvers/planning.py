@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.data.caching import cached_property
 from fastreg.data.costs import (
     CALL_SECONDS,
     CELL_SECONDS,
+    PARAMETER_SECONDS,
+    SERIAL_MULTIPLY_ADD_SECONDS,
     cholesky_seconds,
     gram_seconds,
     largest_factor,
@@ -24,6 +27,7 @@ from .curvature.kronecker import Kronecker
 from .curvature.proposal import Curvature
 from .curvature.proximal import Dense, LowRank, Sweeps
 from .curvature.quasi_newton import QuasiNewton
+from .factor import JITTER, cholesky
 
 FIRST_BUDGET_STEPS = 8
 # A Hessian from fewer rows than this for each parameter is too noisy to help.
@@ -34,8 +38,10 @@ SETTLING_STEPS = 6
 ROUGH_SAVING, BLOCK_SAVING = 0.15, 0.6
 # A block may cost this share of the steps that are forecast, but no more steps than these.
 FORECAST_SHARE, MOST_FORECAST_STEPS = 0.25, 25
+# The heaviest columns count as correlated if they have a smaller pivot.
+CORRELATED_PIVOT = 0.25
 # The sizes of a block that is not the whole Hessian, when it steers and in Newton's step.
-BLOCK_SIZES, SMALLEST_NEWTON_BLOCK = (512, 128, 32), 32
+BLOCK_SIZES, SMALLEST_NEWTON_BLOCK = (1024, 512, 128, 32), 32
 # Conjugate gradients are expected to take this many products, and may always take these.
 USUAL_PRODUCTS, FEWEST_PRODUCTS = 20, 150
 # Newton's step on the active columns, with no block, costs this many passes besides its products.
@@ -69,7 +75,7 @@ class Planner:
         self.item_size = np.dtype(objective.data.dtype).itemsize
         one_pass = pass_seconds(objective.rows, objective.loss.n_outputs, self.item_size)
         n_parameters = objective.shape[0] * objective.shape[1]
-        self.pass_seconds = CALL_SECONDS + one_pass + 2 * n_parameters * CELL_SECONDS
+        self.pass_seconds = CALL_SECONDS + one_pass + n_parameters * PARAMETER_SECONDS / 2
         self.largest = largest_factor(objective.rows)
         self._costs: dict[int, tuple[float, float]] = {}
 
@@ -113,7 +119,7 @@ class Planner:
         return (
             self._whole_within(budget)
             or self._kronecker_within(budget)
-            or (steps_to_go and self._block_within(max(budget, forecast)))
+            or self._block_within(max(budget, forecast), steps_to_go)
             or Plan(Block, 2 * self.pass_seconds, step)
         )
 
@@ -135,11 +141,10 @@ class Planner:
             wait = max(plan.build_seconds / 2, self.spent / 3 * (plan.subsampling > 1))
             is_useful = is_new or not self.objective.loss.is_quadratic
             return plan if is_useful and age >= wait and to_go > plan.build_seconds else None
-        if self.is_whole(current) or age < max(
-            SETTLING_STEPS * current.step_seconds, self.spent / 3
-        ):
-            return None
         is_stronger = plan.n_heavy > current.n_heavy or plan.kind is not current.kind
+        settling = SETTLING_STEPS // 2 if plan.n_heavy > current.n_heavy else SETTLING_STEPS
+        if self.is_whole(current) or age < max(settling * current.step_seconds, self.spent / 3):
+            return None
         is_stronger |= plan.subsampling < current.subsampling
         saving = BLOCK_SAVING if is_stronger else ROUGH_SAVING * is_stale
         return plan if saving * to_go > plan.build_seconds else None
@@ -178,12 +183,13 @@ class Planner:
 
     def newton_seconds(self, point: Point, current: Plan, steps_to_go: float) -> float:
         """To a proof, where the current curvature has that many steps to go."""
+        product = self.pass_seconds * (1 if self.objective.loss.n_outputs == 1 else 2)
         if not (self.objective.penalty.is_smooth or current.n_heavy):
             n_products = min(max(steps_to_go, USUAL_PRODUCTS / 4), FEWEST_PRODUCTS)
-            return self.newton(point, True)[1] + n_products * self.pass_seconds
+            return self.newton(point, True)[1] + n_products * product
         n_heavy, seconds, _ = self.newton(point)
         n_products = 4 if n_heavy == self.size else USUAL_PRODUCTS + min(steps_to_go, 10_000)
-        return seconds + 20 * CALL_SECONDS + 2 * n_products * self.pass_seconds
+        return seconds + 20 * CALL_SECONDS + 2 * n_products * product
 
     @property
     def _smooth_step(self) -> float:
@@ -240,11 +246,31 @@ class Planner:
         of_the_rest = (n_heavy < self.size) * (summed + 10 * CALL_SECONDS + 2 * self.pass_seconds)
         return fixed + summed + cholesky_seconds(n_heavy) + of_the_rest
 
-    def _block_within(self, budget: float) -> Plan | None:
-        for n_heavy in BLOCK_SIZES if self.objective.rows.storage.has_cheap_cross else ():
+    def _block_within(self, budget: float, steps_to_go: float) -> Plan | None:
+        """It pays only if the heaviest columns are correlated, as a factor's levels are."""
+        if not (self.objective.rows.storage.has_cheap_cross and steps_to_go > 2 * SETTLING_STEPS):
+            return None
+        if not self._has_correlated_heavy_columns:
+            return None
+        for n_heavy in BLOCK_SIZES:
             if n_heavy < self.size and (seconds := self._block_seconds(n_heavy)) <= budget:
                 return Plan(Block, seconds, 1.3 * self._smooth_step + CALL_SECONDS, 1, n_heavy)
         return None
+
+    @cached_property
+    def _has_correlated_heavy_columns(self) -> bool:
+        objective = self.objective
+        weights = objective.data.squares / (objective.expand(objective.penalty.l2)[0, :-1] + 1e-100)
+        affordable = (self._smooth_step / (ROWS_PER_PARAMETER * SERIAL_MULTIPLY_ADD_SECONDS)) ** (
+            1 / 3
+        )
+        count = int(min(max(affordable, BLOCK_SIZES[-1]), BLOCK_SIZES[0], len(weights) - 1))
+        heavy = np.sort(np.argpartition(-weights, count)[:count])
+        some = objective.rows.spread_rows(max(ROWS_PER_PARAMETER * count, FEWEST_WITNESS_ROWS))
+        X = some.matrix.columns(heavy).to_dense(float)
+        X -= X.mean(axis=0) * objective.data.fit_intercept
+        X = X[:, X.any(axis=0)] / np.abs(X).max(axis=0)[X.any(axis=0)]
+        return bool(X.size) and cholesky(X.T @ X, JITTER[np.float64])[1] < CORRELATED_PIVOT
 
     def _dense_within(self, seconds: float) -> Plan:
         """The least subsampled Hessian that costs no more, or else the most subsampled."""

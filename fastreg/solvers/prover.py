@@ -18,6 +18,7 @@ from .stopping import Proof, plain_correction, plain_gap, plain_subsampling, pro
 
 # A dual step costs this many passes.
 DUAL_PASSES = 1.7
+PLAIN_SECONDS = 6 * CALL_SECONDS
 # The chance that a witness is too stale grows with the share of the objective gained since; by
 # this share, it fails every other time.
 STALE_GAIN, LEAST_CHANCE = 5e-3, 0.25
@@ -53,17 +54,32 @@ class Prover:
         guide, planner, decrement = self.guide, self.guide.planner, abs(proposal.decrement)
         slack = allowed / (decrement + 1e-300)
         while self.gap > allowed and self.n_attempts < MAX_ATTEMPTS:
-            subsampling = plain_subsampling(objective, slack) if self.surprises["plain"] == 1 else 1
-            ways = [
-                (6 * CALL_SECONDS + (DUAL_PASSES + 1) * planner.pass_seconds / subsampling, "plain")
-            ]
-            if witness := guide.witness:
+            ways, plan, witness = [], None, guide.witness
+            if witness:
                 gained = 0 if objective.loss.is_quadratic else guide.gained - witness.gained
                 chance = max(STALE_GAIN / (STALE_GAIN + gained), LEAST_CHANCE)
                 seconds = DUAL_PASSES * planner.pass_seconds / witness.subsampling + CALL_SECONDS
                 ways.append((seconds / chance, "witness"))
-            if plan := planner.witness(guide.plan, slack, guide.subsamples_prove):
-                ways.append((plan.build_seconds + planner.pass_seconds / plan.subsampling, "fresh"))
+            is_obvious = ways and ways[0][0] < PLAIN_SECONDS and slack > 4 and not self.n_attempts
+            if not (
+                is_obvious
+                and witness
+                and witness.subsampling == 1
+                and guide.plan.n_heavy == objective.size
+            ):
+                subsampling = (
+                    plain_subsampling(objective, slack) if self.surprises["plain"] == 1 else 1
+                )
+                ways.append(
+                    (
+                        PLAIN_SECONDS + (DUAL_PASSES + 1) * planner.pass_seconds / subsampling,
+                        "plain",
+                    )
+                )
+                if plan := planner.witness(guide.plan, slack, guide.subsamples_prove):
+                    ways.append(
+                        (plan.build_seconds + planner.pass_seconds / plan.subsampling, "fresh")
+                    )
             best, chosen, factor = math.inf, "", math.inf
             for seconds, way in sorted(ways):
                 if seconds >= best:

@@ -81,10 +81,12 @@ def _fit_some_rows(objective: Objective, worst_start: float) -> tuple[Array | No
         or not 0 < (null := sample.at(np.zeros(sample.size))).value < worst_start
     ):
         return None, None
+    if objective.penalty.n_unpenalised > objective.loss.n_outputs:
+        sample = sample.under(_steadied(sample))
     fit = roughly(sample, null, FIRST_FIT_GOAL)
     # The main descent inherits curvature taken here, and from more rows: it is worth a pass or two.
     subsampling = max(subsampling // CURVATURE_ROWS_FACTOR, 2)
-    larger = objective.subsampled(subsampling)
+    larger = objective.subsampled(subsampling).under(sample.penalty)
     guide = Guide(Planner(larger), larger, fit.point)
     guide.planner, guide.built_at = Planner(objective), np.empty(0)
     step_seconds = guide.planner.best().step_seconds
@@ -93,6 +95,17 @@ def _fit_some_rows(objective: Objective, worst_start: float) -> tuple[Array | No
         subsampling=larger.subsampling, theta=guide.built_at
     )
     return fit.theta, guide
+
+
+def _steadied(sample: Objective) -> Penalty:
+    """A rare column may separate a subsample, and leave its other rows saturated on the wrong
+    side. So it gets the penalty of about one row's curvature."""
+    data = sample.data
+    sizes = data.mean_square / (np.sqrt(data.mean_square - data.variance) + 1e-300)
+    is_rare = (data.typical_scales == 0) & (sizes < 1e100)
+    row = data.total_weight / sample.rows.n_samples / 4
+    of_rare = sample.by_coordinate(np.where(is_rare, row * sizes**2, 0), 0)
+    return Penalty(sample.penalty.l1, np.maximum(sample.penalty.l2, of_rare))
 
 
 def _cancelling_offset(objective: Objective) -> Model:

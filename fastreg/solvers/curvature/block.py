@@ -17,7 +17,7 @@ from fastreg.problem.objective import Objective
 from ..factor import JITTER, Factor, cholesky, revealing
 
 # H_RS covers the heaviest of R, in this many cells for each value of X. The others are centred.
-CROSS_CELLS = 1.0
+CROSS_CELLS = 0.2
 # With less of its cells in use, H_RS is quicker as a sparse matrix.
 SPARSE_SHARE = 0.3
 NO_CURVATURE = 1e-300

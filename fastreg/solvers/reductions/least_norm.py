@@ -24,10 +24,11 @@ STEPS_PER_ROOT = 3
 def least_norm(problem: Problem, state: State) -> Model:
     """Collinear free columns share their effect."""
     objective = state.objective
+    if not problem.has_free_columns or is_resolved(state):
+        return objective.model(state.theta)
     data, parameters = objective.data, objective.expand(state.theta).copy()
-    columns = np.flatnonzero(problem.of_columns(problem.unit.is_free).all(axis=0))
-    if not len(columns) or is_resolved(state):
-        return uncentred(parameters, data.centre)
+    if not len(columns := np.flatnonzero(problem.of_columns(problem.unit.is_free).all(axis=0))):
+        return objective.model(state.theta)
     if len(columns) >= largest_factor(objective.rows):
         is_plain = objective.loss.is_quadratic and objective.penalty.is_free.all()
         return (is_plain and _by_plain_steps(state, problem.goal)) or objective.model(state.theta)
@@ -67,16 +68,12 @@ def with_settled_shifts(problem: Problem, model: Model) -> Model:
     (coef, intercept), unit = model, problem.unit
     if not problem.loss.has_free_shift:
         return model
-    is_loose = problem.of_columns(unit.l2)[0] == 0
+    is_loose = (np.count_nonzero(coef, axis=0) >= len(coef) - 1) & (unit.l2[: coef.shape[1]] == 0)
     for bound in unit.bounds or ():
         is_loose &= np.isinf(problem.of_columns(bound)).all(axis=0)
-    columns = np.flatnonzero(is_loose)
-    has_l1 = problem.of_columns(unit.l1)[0, columns] > 0
-    is_shifted = ~has_l1 | (np.count_nonzero(coef[:, columns], axis=0) >= len(coef) - 1)
-    columns, has_l1 = columns[is_shifted], has_l1[is_shifted]
-    # Under L1 any median is optimal, and an even number of classes has many.
-    own, coef = coef[:, columns], coef.copy()
-    coef[:, columns] -= np.where(
-        has_l1, np.sort(own, axis=0)[(len(coef) - 1) // 2], own.mean(axis=0)
-    )
+    if len(columns := np.flatnonzero(is_loose | problem.of_columns(unit.is_free).all(axis=0))):
+        # Under L1 any median is optimal, and an even number of classes has many.
+        own, coef = coef[:, columns], coef.copy()
+        medians = np.sort(own, axis=0)[(len(coef) - 1) // 2]
+        coef[:, columns] -= np.where(unit.l1[columns], medians, own.mean(axis=0))
     return coef, intercept - intercept.mean()

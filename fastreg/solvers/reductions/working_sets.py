@@ -49,6 +49,7 @@ class WorkingSets:
         self.indices: Array | None = None  # None stands for all
         self.state: State | None = None
         self.starts: list[Point] = []
+        self.cleared: Point | None = None  # where no coordinate outside the set should move
         plan = planner.best()
         n_steps = n_solves * (1 if whole.loss.is_quadratic else 4)
         seconds = plan.build_seconds + n_steps * (plan.step_seconds - planner.pass_seconds)
@@ -219,6 +220,7 @@ class WorkingSets:
             return self.needs_new_set
         self._take_point(status.objective, status.point, status.point.theta)
         gain = outside_gain(self.whole, self.point, self.indices)
+        self.cleared = None if gain else self.point
         may_grow = (gain or not n_steps) and self.n_solves == 1
         self.enough = decrement / 100
         self.patience = planner.spent + 2 * self.everything.pass_seconds if may_grow else math.inf
@@ -234,7 +236,7 @@ class WorkingSets:
         reference = max(point.value, goal.floor)
         if point.value <= goal.tol * reference:
             return state.gap, None
-        if gain := outside_gain(whole, point, indices):
+        if point is not self.cleared and (gain := outside_gain(whole, point, indices)):
             return max(state.gap, gain / reference, 2 * goal.tol), indices[:0]
         if state.gap > goal.tol or not state.prover.correction:
             return state.gap, None
