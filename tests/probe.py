@@ -59,7 +59,7 @@ def _is_diagonal(result, block, objective, theta, n_heavy, *_):
 ROUTES = {
     "tiny Newton": ("solvers.tiny.fit:fit_if_tiny", _succeeds),
     "full curvature": ("solvers.curvature.block:Block.__init__", _is_whole),
-    "block curvature": ("solvers.curvature.block:Cross.__init__", _always),
+    "block curvature": ("data.heavy_gram:HeavyGram.__init__", _always),
     "diagonal curvature": ("solvers.curvature.block:Block.__init__", _is_diagonal),
     "Kronecker curvature": ("solvers.curvature.kronecker:Kronecker.__init__", _always),
     "Newton by conjugate gradients": ("solvers.curvature.newton:newton_step", _always),

@@ -101,6 +101,11 @@ class Centred:
         return self.variance if self.fit_intercept else self.mean_square
 
     @property
+    def shifts(self) -> Array:
+        """What second derivatives subtract from stored values as they read them."""
+        return np.zeros(len(self.centre)) if self._read_curved is None else self._read_curved
+
+    @property
     def saw_all_rows(self) -> bool:
         return self.samples.storage.skips_zeros
 
@@ -180,20 +185,20 @@ class Centred:
         """Gram matrices weighted by curvature, and each output's total curvature."""
         summand = "pair_grams" if by_pairs else "gram"
         (_, _, grams, totals), rest = self._sum(summand, loss, coef, intercept)
-        _centre_grams(grams, rest)
+        centre_grams(grams, rest)
         return grams, totals
 
     def gradient_and_gram(self, loss: str, coef: Array, intercept: Array) -> tuple[Sums, Array]:
         """In one pass, for one output and in float64."""
         sums, rest = self._sum("gram_and_gradient", loss, coef, intercept)
         grams, for_coef = sums.for_coef[:, :-1], sums.for_coef[:, -1, :-1]
-        _centre_grams(grams, rest)
+        centre_grams(grams, rest)
         if rest is not None:
             for_coef -= sums.for_intercept * rest
         return sums._replace(for_coef=for_coef), grams[0]
 
 
-def _centre_grams(grams: Array, rest: Array | None) -> None:
+def centre_grams(grams: Array, rest: Array | None) -> None:
     if rest is not None:
         grams[:, :-1] -= rest[:, None] * grams[:, -1:]
         grams[:, :, :-1] -= grams[:, :, -1:] * rest

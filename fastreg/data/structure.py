@@ -5,15 +5,13 @@ from operator import or_
 
 import numpy as np
 
-from fastreg.kernels._tallies import cross_products, signs_by_class
+from fastreg.kernels._tallies import signs_by_class
 
 from .derived import picked
-from .rows import Array, Rows, add_each
+from .rows import Array, Rows
 from .samples import Samples
 
 POSITIVE, NEGATIVE = 1, 2
-# A block's sums are large, so it is worth this many rows.
-CROSS_ROWS = 1 << 19
 
 
 def class_signs(rows: Rows, n_classes: int, columns: Array) -> Array:
@@ -29,24 +27,6 @@ def class_signs(rows: Rows, n_classes: int, columns: Array) -> Array:
 def _class_signs(n_classes: int, block: Samples) -> Array:
     classes = block.y.astype(np.intp)
     return signs_by_class(*block.matrix.stored(), classes, n_classes, block.n_features)
-
-
-def cross(
-    rows: Rows, loss: str, model: tuple[Array, Array], heavy: Array, light: Array
-) -> tuple[Array, Array]:
-    """For one output, the light columns' products with the heavy ones and with 1, uncentred and
-    weighted by curvature."""
-    places = np.full(rows.n_features, -1, np.int32)
-    places[np.concatenate((heavy, light))] = np.arange(len(heavy) + len(light))
-
-    def of_block(block: Samples) -> tuple[Array, Array]:
-        curvatures, sums = block.row_curvatures(loss, *model)
-        X = block.matrix.stored()
-        products = cross_products(*X, curvatures, places, len(heavy), len(light))
-        return products, sums.for_coef[0, light]
-
-    products, totals = rows.reduce(of_block, add_each, 0, CROSS_ROWS)
-    return products, totals
 
 
 def as_dense(rows: Rows, most_new_cells: int) -> Samples | None:

@@ -2,11 +2,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def cross_products(
+def gram_columns(
     values: NDArray[Any],
     columns: NDArray[Any],
     indptr: NDArray[Any],
     curvatures: NDArray[Any],
+    shifts: NDArray[Any],
     places: NDArray[Any],
     n_heavy: int,
     n_light: int,

@@ -12,29 +12,46 @@ ctypedef fused index:
     int64_t
 
 
-def cross_products(
+def gram_columns(
     const unaligned_double[:] values, const index[::1] columns, const int64_t[::1] indptr,
-    const double[::1] curvatures, const int32_t[::1] places, Py_ssize_t n_heavy, Py_ssize_t n_light,
+    const double[::1] curvatures, const double[::1] shifts, const int32_t[::1] places,
+    Py_ssize_t n_heavy, Py_ssize_t n_light,
 ):
-    """X_light^T diag(curvatures) X_heavy. `places` numbers the heavy columns from 0, the light
-    ones from `n_heavy`, and the others -1."""
-    cdef double[:, ::1] products = np.zeros((n_light, n_heavy))
-    cdef Py_ssize_t longest = np.diff(indptr).max() + 1, row, p, k, count
-    cdef double[::1] scaled = np.empty(longest)
-    cdef int32_t[::1] heavy = np.empty(longest, np.int32)
+    """[X_heavy 1 X_light]^T diag(curvatures) [X_heavy 1], where `shifts` come off stored values.
+
+    `places` numbers the columns in that order, and gives the others -1.
+    """
+    cdef Py_ssize_t width = n_heavy + 1, longest = np.diff(indptr).max() + 1
+    cdef double[:, ::1] gram = np.zeros((width + n_light, width))
+    # A row's heavy cells come first, after the 1, and its light ones start at `longest`.
+    cdef double[::1] cells = np.ones(2 * longest + 1)
+    cdef int32_t[::1] lines = np.full(2 * longest + 1, n_heavy, np.int32)
+    cdef double *x = &cells[0]
+    cdef int32_t *at = &lines[0]
+    cdef Py_ssize_t row, p, k, heavy_end, light_end
+    cdef int32_t place
     cdef double *line
+    cdef double scaled
     with nogil:
         for row in range(indptr.shape[0] - 1):
-            count = 0
-            for p in range(indptr[row], indptr[row + 1]):
-                heavy[count], scaled[count] = places[columns[p]], curvatures[row] * values[p]
-                count += <size_t>heavy[count] < <size_t>n_heavy
-            for p in range(indptr[row], indptr[row + 1]):
-                if places[columns[p]] >= n_heavy:
-                    line = &products[places[columns[p]] - n_heavy, 0]
-                    for k in range(count):
-                        line[heavy[k]] += values[p] * scaled[k]
-    return np.asarray(products)
+            heavy_end, light_end = 1, longest + 1
+            for p in range(indptr[row], indptr[row + 1]):  # with no branch to miss
+                at[heavy_end] = at[light_end] = place = places[columns[p]]
+                x[heavy_end] = x[light_end] = values[p] - shifts[max(place, 0)]
+                heavy_end += <size_t>place < <size_t>n_heavy
+                light_end += place > n_heavy
+            for p in range(heavy_end):  # half of the square part, to which its transpose is added
+                scaled, line = curvatures[row] * x[p], &gram[at[p], 0]
+                for k in range(p):
+                    line[at[k]] += scaled * x[k]
+                line[at[p]] += scaled * x[p] / 2
+            for p in range(longest + 1, light_end):
+                scaled, line = curvatures[row] * x[p], &gram[at[p], 0]
+                for k in range(heavy_end):
+                    line[at[k]] += scaled * x[k]
+    square = np.asarray(gram)[:width]
+    square += square.T.copy()
+    return np.asarray(gram)
 
 
 def signs_by_class(

@@ -23,7 +23,7 @@ from .line_search import FLAT_ENOUGH, search, through_tail
 from .planning import Plan
 from .progress import Progress
 from .prover import Prover
-from .stopping import plain_gap
+from .stopping import has_plain_proof, plain_gap
 
 # Newton's step into an exponential tail leaves 1 / e of the slope, and longer ones save Hessians.
 NEWTON_STEEPEST_END = 0.2
@@ -93,7 +93,11 @@ class _Descent:
         self.wanted = math.inf  # the decrement at which a proof is expected
 
     def run(self, watch: Watch | None) -> State:
-        goal = self.goal
+        goal, objective = self.goal, self.objective
+        # Only Newton's step can prove least squares on many free columns, and one step will do.
+        is_linear = objective.loss.is_quadratic and objective.penalty.is_smooth
+        if is_linear and goal.tol < math.inf and not has_plain_proof(objective):
+            self._escalate()
         while True:
             proposal = self._newton_step() if self.is_newton else self._propose()
             decrement, reference = abs(proposal.decrement), self.reference
@@ -118,7 +122,8 @@ class _Descent:
                     continue
                 self.wanted = decrement / miss
             self._step(proposal)
-            if self.is_newton and self._is_proved() and decrement**2 <= goal.aim * reference**2:
+            is_exact = self.objective.loss.is_quadratic or decrement**2 <= goal.aim * reference**2
+            if self.is_newton and is_exact and self._is_proved():
                 return self._state(self.prover.gap / self.reference)
             if self.is_struggling:
                 self._try_exact_steps()

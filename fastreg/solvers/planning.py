@@ -43,7 +43,7 @@ CORRELATED_PIVOT = 0.25
 # The sizes of a block that is not the whole Hessian, when it steers and in Newton's step.
 BLOCK_SIZES, SMALLEST_NEWTON_BLOCK = (1024, 512, 128, 32), 32
 # Conjugate gradients are expected to take this many products, and may always take these.
-USUAL_PRODUCTS, FEWEST_PRODUCTS = 20, 150
+USUAL_PRODUCTS, FEWEST_PRODUCTS = 25, 150
 # Newton's step on the active columns, with no block, costs this many passes besides its products.
 EASY_NEWTON_PASSES = 5
 # A witness's subsample loosens its bound by as much as it saves, and needs a few runs of rows.
@@ -170,6 +170,7 @@ class Planner:
     def newton(self, point: Point | None, is_easy: bool = False) -> tuple[int, float, int]:
         """The size of the block for Newton's step, its seconds, and the products it may take."""
         n_products = max(FEWEST_PRODUCTS, int(2 * self.spent / self.pass_seconds))
+        n_products *= 1 + 2 * self.objective.penalty.is_smooth  # a restart loses the most there
         if is_easy:
             return 0, EASY_NEWTON_PASSES * self.pass_seconds + 20 * CALL_SECONDS, FEWEST_PRODUCTS
         n_active = self.size
@@ -243,7 +244,9 @@ class Planner:
 
     def _block_seconds(self, n_heavy: int) -> float:
         fixed, summed = self._hessian_costs(n_heavy)
-        of_the_rest = (n_heavy < self.size) * (summed + 10 * CALL_SECONDS + 2 * self.pass_seconds)
+        of_the_rest = (n_heavy < self.size) * (
+            summed + 10 * CALL_SECONDS + 2 * self.pass_seconds
+        )
         return fixed + summed + cholesky_seconds(n_heavy) + of_the_rest
 
     def _block_within(self, budget: float, steps_to_go: float) -> Plan | None:

@@ -90,6 +90,11 @@ class Prover:
                     expected = witness.curvature.expected_gap(objective, point, proposal, allowed)
                 elif plan:
                     expected = (plan.subsampling + 1) * decrement
+                    if guide.plan.subsampling == 1 and guide.plan.n_heavy:  # as in the steering one
+                        expected += guide.curvature.expected_gap(
+                            objective, point, proposal, allowed
+                        )
+                        expected -= 2 * decrement
                 miss = expected * self.surprises[way] / allowed
                 # Where L1 alone bounds the slopes, the gap goes with the root of the decrement.
                 miss *= miss if way == "plain" and objective.penalty.is_pure_l1 else 1

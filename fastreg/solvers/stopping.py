@@ -48,13 +48,16 @@ def prove(objective: Objective, point: Point, correction: Correction) -> Proof:
     return Proof(max(gap, 0.0) if gap < math.inf else math.inf, True, cost)
 
 
+def has_plain_proof(objective: Objective) -> bool:
+    n_free = int(np.count_nonzero(objective.penalty.is_free))
+    return n_free <= MOST_FREE_COLUMNS * objective.loss.n_outputs and n_free < objective.size
+
+
 def plain_gap(objective: Objective, point: Point, decrement: float) -> float:
     """What `plain_correction` is expected to prove."""
+    if not has_plain_proof(objective):
+        return math.inf
     is_free = objective.penalty.is_free
-    if np.count_nonzero(is_free) > MOST_FREE_COLUMNS * objective.loss.n_outputs:
-        return math.inf
-    if np.count_nonzero(is_free & ~objective.is_intercept) and is_free.all():
-        return math.inf
     slopes = np.where(is_free, 0, point.slopes)
     return 2 * decrement + objective.penalty.gap(point.theta, slopes, point.loss)
 

@@ -7,12 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from fastreg.data import structure
+from fastreg.data.centred import Centred
 from fastreg.data.derived import picked
+from fastreg.data.heavy_gram import HeavyGram
 from fastreg.data.matrix import matrix_of
 from fastreg.data.samples import Samples
 from fastreg.inputs._compressed import Csr
 from fastreg.inputs.frames import Columns
-from fastreg.kernels._tallies import cross_products, signs_by_class
+from fastreg.kernels._tallies import gram_columns, signs_by_class
 
 N_ROWS, N_COLUMNS, EMPTY = 300, 9, 4
 
@@ -109,9 +111,10 @@ def test_tallies(X, index, heavy, light):
     values, columns, indptr, _ = in_halves(X)
     stored = values, columns.astype(index), indptr
     curvatures, places = np.arange(N_ROWS) % 5.0, np.full(N_COLUMNS, -1, np.int32)
-    places[heavy + light] = np.arange(len(heavy + light))
-    products = cross_products(*stored, curvatures, places, len(heavy), len(light))
-    assert_array_equal(products, X[:, light].T * curvatures @ X[:, heavy])
+    places[heavy], places[light] = np.arange(len(heavy)), len(heavy) + 1 + np.arange(len(light))
+    shifts, with_ones = np.zeros(len(heavy + light) + 1), np.c_[X[:, heavy], np.ones(N_ROWS)]
+    gram = gram_columns(*stored, curvatures, shifts, places, len(heavy), len(light))
+    assert_array_equal(gram, np.c_[with_ones, X[:, light]].T * curvatures @ with_ones)
     y = np.arange(N_ROWS) % 100
     assert_array_equal(signs_by_class(*stored, y, 101, N_COLUMNS), signs_of(X, y, 101))
 
@@ -123,18 +126,23 @@ def test_class_signs_pass_over_rows_without_weight(X, form, monkeypatch):
     assert_array_equal(signs, signs_of(X[weight > 0][:, columns], y[weight > 0], 40))
 
 
-def test_cross_is_part_of_the_hessian(X, form, monkeypatch):
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("mean", [0, 1e4])
+def test_a_heavy_gram_is_part_of_the_hessian(X, form, fit_intercept, mean, monkeypatch):
     monkeypatch.setattr("fastreg.data.samples.BLOCK_CELLS", 64)
-    monkeypatch.setattr(structure, "CROSS_ROWS", 64)
-    rng = np.random.default_rng(2)
-    coef, offset = rng.normal(size=(1, N_COLUMNS)) / 9, rng.normal(size=N_ROWS)
+    monkeypatch.setattr("fastreg.data.heavy_gram.BLOCK_ROWS", 64)
+    rng, X = np.random.default_rng(2), X + mean * (np.arange(N_COLUMNS) == 5)
+    coef, offset = rng.normal(size=(1, N_COLUMNS)) / (9 + mean), rng.normal(size=N_ROWS)
     weight, heavy, light = np.arange(N_ROWS) % 3.0, np.array([0, 5]), np.array([1, 4, 8])
-    rows = samples_of(form(X), weight=weight, offset=offset)
-    products, totals = structure.cross(rows, "logistic", (coef, np.array([0.5])), heavy, light)
-    proba = expit(X @ coef[0] + 0.5 + offset)
-    curved = X[:, light].T * weight * proba * (1 - proba)
-    assert_allclose(products, curved @ X[:, heavy], rtol=0, atol=1e-11)
-    assert_allclose(totals, curved.sum(axis=1), rtol=0, atol=1e-11)
+    data = Centred(samples_of(form(X), weight=weight, offset=offset), fit_intercept)
+    gram = HeavyGram(data, "logistic", (coef, np.array([0.5])), heavy, light)
+    proba, X = expit(X @ coef[0] + 0.5 + offset), X - data.centre
+    block = np.c_[X[:, heavy], np.ones((N_ROWS, int(fit_intercept)))]
+    curved = block.T * weight * proba * (1 - proba)
+    of_heavy, of_light = rng.normal(size=len(curved)), rng.normal(size=3)
+    assert_allclose(gram.square, curved @ block, rtol=1e-11)
+    assert_allclose(gram.light_times(of_heavy), of_heavy @ curved @ X[:, light], 1e-10, 1e-10)
+    assert_allclose(gram.heavy_times(of_light), curved @ X[:, light] @ of_light, 1e-10, 1e-10)
 
 
 def test_as_dense_makes_no_more_cells_than_allowed(X, form):

@@ -8,18 +8,15 @@ With S empty it is the diagonal, and with R empty the whole Hessian.
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse
 
+from fastreg.data.heavy_gram import HeavyGram
 from fastreg.data.rows import Array
-from fastreg.data.structure import cross
 from fastreg.problem.objective import Objective
 
 from ..factor import JITTER, Factor, cholesky, revealing
 
 # H_RS covers the heaviest of R, in this many cells for each value of X. The others are centred.
-CROSS_CELLS = 0.2
-# With less of its cells in use, H_RS is quicker as a sparse matrix.
-SPARSE_SHARE = 0.3
+CROSS_CELLS = 0.1
 NO_CURVATURE = 1e-300
 
 
@@ -65,7 +62,7 @@ def heaviest(objective: Objective, diagonal: Array, is_wanted: Array | None = No
 class Block:
     """From the Hessian of `sample` at `anchor`. `raised` is what was added to its diagonal."""
 
-    cross: "Cross | None" = None
+    cross: HeavyGram | None = None
 
     def __init__(
         self,
@@ -94,10 +91,15 @@ class Block:
         elif n_heavy:
             order = heaviest(objective, self.diagonal, is_wanted)
             self.heavy = np.sort(order[:n_heavy])
-            self.hessian = objective.hessian(theta, self.heavy)
-            if objective.loss.n_outputs == 1 and objective.rows.storage.has_cheap_cross:
-                n_light = int(CROSS_CELLS * objective.rows.n_values / n_heavy) + 1
-                self.cross = Cross(objective, self, np.sort(order[n_heavy:][:n_light]))
+            if objective.loss.n_outputs > 1 or not objective.rows.storage.has_cheap_cross:
+                self.hessian = objective.hessian(theta, self.heavy)
+                return
+            n_light = int(CROSS_CELLS * objective.rows.n_values / n_heavy) + 1
+            self.light = np.sort(order[n_heavy:][:n_light])
+            columns = objective.columns[self.heavy[~objective.is_intercept[self.heavy]]]
+            given = objective.data, objective.loss.name, objective.model(theta)
+            self.cross = HeavyGram(*given, columns, objective.columns[self.light])
+            self.hessian = self.cross.square
 
     def factorised(self, objective: Objective) -> "BlockFactor":
         return BlockFactor(self, objective)
@@ -176,7 +178,7 @@ class BlockFactor:
         if len(self.members):
             step[self.members] = self.solve_heavy(slopes[None, self.members])[0]
             if self.cross:
-                left[self.cross.light] -= self.cross.times(step[self.block.heavy])
+                left[self.block.light] -= self.cross.light_times(step[self.block.heavy])
             left[self.members] = self.raised * step[self.members]
         return step, left
 
@@ -190,39 +192,10 @@ class BlockFactor:
             if self.inverse is not None:
                 step += self.inverse * left
             if self.cross:
-                coupled = self.cross.transposed_times(step[self.cross.light])[self.kept]
+                coupled = self.cross.heavy_times(step[self.block.light])[self.kept]
                 step[self.members] -= self.solve_heavy(coupled[None])[0]
         if self.mean_shares is None:
             return np.asarray(step)
         parameters = self.objective.expand(step)
         parameters -= parameters.sum(axis=0) * self.mean_shares
         return self.objective.gather(parameters)
-
-
-class Cross:
-    """H_RS for one output, as X's own products and the centring that they lack."""
-
-    def __init__(self, objective: Objective, block: Block, light: Array) -> None:
-        centre, columns = np.append(objective.data.centre, 0), objective.columns[block.heavy]
-        self.light, has_intercept = light, objective.data.fit_intercept
-        self.n_columns = len(columns) - has_intercept
-        model = objective.model(block.anchor)
-        light_columns, columns = objective.columns[light], columns[: self.n_columns]
-        products, self.totals = cross(
-            objective.rows, objective.loss.name, model, columns, light_columns
-        )
-        is_sparse = np.count_nonzero(products[::16]) < SPARSE_SHARE * products[::16].size
-        self.products = scipy.sparse.csr_array(products) if is_sparse else products
-        self.transposed = self.products.T
-        self.light_centre = centre[light_columns]
-        self.ones = np.append(-centre[columns], [1.0] * has_intercept)
-        self.with_ones = block.hessian[-1] * has_intercept
-
-    def times(self, heavy: Array) -> Array:
-        product = self.products @ heavy[: self.n_columns] + self.totals * (self.ones @ heavy)
-        return np.asarray(product - self.light_centre * (self.with_ones @ heavy))
-
-    def transposed_times(self, light: Array) -> Array:
-        product = self.ones * (self.totals @ light) - self.with_ones * (self.light_centre @ light)
-        product[: self.n_columns] += self.transposed @ light
-        return np.asarray(product)

@@ -1,0 +1,60 @@
+"""The Gram matrix of a few heavy columns, with their products with many light ones."""
+
+import numpy as np
+import scipy.sparse
+
+from fastreg.kernels._tallies import gram_columns
+
+from .centred import Centred, centre_grams
+from .rows import Array
+from .samples import Samples
+
+# A block's sums are large, so it is worth this many rows.
+BLOCK_ROWS = 1 << 19
+# With less of its cells in use, the light columns' part is quicker as a sparse matrix.
+SPARSE_SHARE = 0.2
+
+
+class HeavyGram:
+    """For one output, weighted by curvature. `square` is on [X_heavy - centre, 1], or without the
+    1. The light columns' part is centred as it is applied, which keeps it sparse."""
+
+    def __init__(
+        self, data: Centred, loss: str, model: tuple[Array, Array], heavy: Array, light: Array
+    ) -> None:
+        """`model` gives the scores on X itself."""
+        n_heavy, size = len(heavy), len(heavy) + data.fit_intercept
+        order = np.concatenate((heavy, [len(data.centre)], light))
+        places = np.full(len(data.centre) + 1, -1, np.int32)
+        places[order] = np.arange(len(order))
+        shifts = np.append(data.shifts, 0)[order]
+        rest = np.append(data.centre, 0)[order] - shifts
+
+        def of_block(block: Samples) -> Array:
+            weighted = *block.matrix.stored(), block.row_curvatures(loss, *model)[0]
+            return gram_columns(*weighted, shifts, places, n_heavy, len(light))
+
+        gram = data.samples.reduce(of_block, np.add, 0, BLOCK_ROWS)
+        gram *= data.scale
+        square, self._light = gram[None, : n_heavy + 1].copy(), gram[n_heavy + 1 :, :size]
+        centre_grams(square, rest[:n_heavy])
+        self.square = np.ascontiguousarray(square[0, :size, :size])
+        self._heavy_rest, self._light_rest = rest[:size], rest[n_heavy + 1 :]
+        self._with_ones = square[0, -1, :size]
+        if np.count_nonzero(self._light[::16]) < SPARSE_SHARE * self._light[::16].size:
+            cells = np.flatnonzero(self._light != 0)
+            rows, columns = np.divmod(cells, size)
+            starts = np.searchsorted(rows, np.arange(len(light) + 1))
+            arrays = self._light[rows, columns], columns.astype(np.int32), starts.astype(np.int32)
+            self._light = scipy.sparse.csr_array(arrays, self._light.shape)
+        self._transposed = self._light.T
+
+    def light_times(self, of_heavy: Array) -> Array:
+        uncentred = of_heavy.copy()
+        uncentred[-1] -= self._heavy_rest @ of_heavy
+        return np.asarray(self._light @ uncentred - self._light_rest * (self._with_ones @ of_heavy))
+
+    def heavy_times(self, of_light: Array) -> Array:
+        product = self._transposed @ of_light
+        product -= self._heavy_rest * product[-1] + self._with_ones * (self._light_rest @ of_light)
+        return np.asarray(product)
