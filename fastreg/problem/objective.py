@@ -87,7 +87,7 @@ class Objective:
         # Where most columns are nearly empty, their coefficients cost more than their values.
         per_column = PARAMETER_SECONDS * self.shape[0] / pass_seconds(self.rows, self.shape[0])
         cost = (share + per_column * len(used)) / (1 + per_column * self.shape[1])
-        if min(share, cost) <= self.rows.storage.copied_share:
+        if min(share, 1.25 * cost) <= self.rows.storage.copied_share:
             n_values = int(share * self.rows.n_values)
             if self.rows.in_memory(n_values):
                 data = data.narrowed(used, n_values)
@@ -120,7 +120,9 @@ class Objective:
     @cached_property
     def columns(self) -> Array:
         """Of each coordinate. That of an intercept comes after X's."""
-        return self.places_of(np.arange(self.size)) % self.shape[1]
+        if self.places is None:
+            return np.tile(np.arange(self.shape[1], dtype=np.int32), self.shape[0])
+        return self.places % self.shape[1]
 
     @cached_property
     def is_intercept(self) -> Array:

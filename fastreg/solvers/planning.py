@@ -38,6 +38,8 @@ SETTLING_STEPS = 6
 ROUGH_SAVING, BLOCK_SAVING = 0.15, 0.6
 # A block may cost this share of the steps that are forecast, but no more steps than these.
 FORECAST_SHARE, MOST_FORECAST_STEPS = 0.25, 25
+# A shorter descent is not worth the look at whether a block would pay.
+BLOCK_STEPS, BLOCK_SECONDS = 20, 0.015
 # The heaviest columns count as correlated if they have a smaller pivot.
 CORRELATED_PIVOT = 0.25
 # The sizes of a block that is not the whole Hessian, when it steers and in Newton's step.
@@ -145,7 +147,6 @@ class Planner:
         settling = SETTLING_STEPS // 2 if plan.n_heavy > current.n_heavy else SETTLING_STEPS
         if self.is_whole(current) or age < max(settling * current.step_seconds, self.spent / 3):
             return None
-        is_stronger |= plan.subsampling < current.subsampling
         saving = BLOCK_SAVING if is_stronger else ROUGH_SAVING * is_stale
         return plan if saving * to_go > plan.build_seconds else None
 
@@ -244,14 +245,13 @@ class Planner:
 
     def _block_seconds(self, n_heavy: int) -> float:
         fixed, summed = self._hessian_costs(n_heavy)
-        of_the_rest = (n_heavy < self.size) * (
-            summed + 10 * CALL_SECONDS + 2 * self.pass_seconds
-        )
+        of_the_rest = (n_heavy < self.size) * (summed + 10 * CALL_SECONDS + 2 * self.pass_seconds)
         return fixed + summed + cholesky_seconds(n_heavy) + of_the_rest
 
     def _block_within(self, budget: float, steps_to_go: float) -> Plan | None:
         """It pays only if the heaviest columns are correlated, as a factor's levels are."""
-        if not (self.objective.rows.storage.has_cheap_cross and steps_to_go > 2 * SETTLING_STEPS):
+        is_long = steps_to_go > BLOCK_STEPS and steps_to_go * self._smooth_step > BLOCK_SECONDS
+        if not (is_long and self.objective.rows.storage.has_cheap_cross):
             return None
         if not self._has_correlated_heavy_columns:
             return None

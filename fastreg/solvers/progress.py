@@ -25,7 +25,7 @@ class Progress:
         return bool(self.decrements) and is_whole and decrement <= FAST * self.decrements[-1]
 
     def steps_to_gain(self, decrement: float, factor: float, n_recent: int = 2) -> float:
-        """At the rate of the recent steps."""
+        """At the rate of the recent steps, or with 0 of all."""
         recent = self.decrements[-n_recent:]
         if not recent or not 0 < decrement < recent[0]:
             return math.inf
@@ -35,4 +35,4 @@ class Progress:
         """The same, for a choice that a few bad steps should not upset."""
         if not self.decrements:
             return math.log(factor, USUAL_SHRINKING)
-        return min(self.steps_to_gain(decrement, factor, n_recent) for n_recent in (4, 16)) + 0.5
+        return min(self.steps_to_gain(decrement, factor, n_recent) for n_recent in (4, 16, 0)) + 0.5

@@ -33,7 +33,7 @@ class Proof(NamedTuple):
 
 
 def prove(objective: Objective, point: Point, correction: Correction) -> Proof:
-    step, target, exact, sample, anchor, floor = correction
+    step, target, exact, sample, anchor, floor, known_cost = correction
     penalty, gradient, cost = objective.penalty, point.gradient, 0.0
     if step.any():
         anchor = None if anchor is point.theta or objective.loss.is_quadratic else anchor
@@ -43,7 +43,11 @@ def prove(objective: Objective, point: Point, correction: Correction) -> Proof:
         gradient = gradient + change
     left = penalty.value_and_slopes(target, gradient)[1]
     left[exact] = 0
-    gap = cost - penalty.rise(point.theta, target, gradient)
+    gap = (
+        known_cost
+        + cost
+        - (target is not point.theta and penalty.rise(point.theta, target, gradient))
+    )
     gap += penalty.gap(target, left, point.loss, floor)
     return Proof(max(gap, 0.0) if gap < math.inf else math.inf, True, cost)
 
@@ -75,6 +79,11 @@ def plain_correction(objective: Objective, point: Point, subsampling: int) -> Co
     free, step = np.flatnonzero(objective.penalty.is_free), np.zeros(objective.size)
     if not len(free):
         return Correction(step, point.theta, free, objective)
+    data = objective.data
+    if objective.loss.is_quadratic and data.saw_all_rows and objective.is_intercept[free].all():
+        # Columns that are centred on their very means do not feel the intercept.
+        cost = float(point.slopes[free] @ point.slopes[free]) / (4 * data.total_weight)
+        return Correction(step, point.theta, free, objective, cost=cost)
     sample = objective.subsampled(subsampling)
     hessian: Array = sample.hessian(point.theta, free)
     if (shifts := fix_shifts(objective, free, hessian)) is not None:

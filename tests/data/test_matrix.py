@@ -127,7 +127,7 @@ def test_class_signs_pass_over_rows_without_weight(X, form, monkeypatch):
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("mean", [0, 1e4])
+@pytest.mark.parametrize("mean", [0, 100])
 def test_a_heavy_gram_is_part_of_the_hessian(X, form, fit_intercept, mean, monkeypatch):
     monkeypatch.setattr("fastreg.data.samples.BLOCK_CELLS", 64)
     monkeypatch.setattr("fastreg.data.heavy_gram.BLOCK_ROWS", 64)

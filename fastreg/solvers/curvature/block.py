@@ -137,6 +137,7 @@ class BlockFactor:
         # With L2, steps must keep each column's coefficients summing to 0, as the optimum's do.
         self.mean_shares = None
         if objective.loss.has_free_shift and objective.penalty.is_smooth:
+            self.ones = np.ones(objective.shape[0])
             self.mean_shares = (objective.expand(l2)[0] > 0) / objective.shape[0]
         if len(self.members):
             self._factorise(product)
@@ -197,5 +198,5 @@ class BlockFactor:
         if self.mean_shares is None:
             return np.asarray(step)
         parameters = self.objective.expand(step)
-        parameters -= parameters.sum(axis=0) * self.mean_shares
+        parameters -= self.ones @ parameters * self.mean_shares
         return self.objective.gather(parameters)

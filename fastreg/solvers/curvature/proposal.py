@@ -24,6 +24,7 @@ class Correction(NamedTuple):
     sample: Objective  # the rows that move
     anchor: Array | None = None  # where their curvature was taken, if not at the point itself
     floor: Array | None = None  # see `Penalty.gap`
+    cost: float = 0.0  # of a further step that is known to move no other slope
 
 
 class Curvature(ABC):

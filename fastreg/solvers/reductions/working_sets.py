@@ -75,7 +75,7 @@ class WorkingSets:
         while True:
             start, self.needs_new_set = self._inside(objective), False
             self.looked_at, self.first_iter, self.is_bloated = start, n_iter, False
-            self.enough, self.patience = math.inf, guide.planner.spent
+            self.enough, self.patience, self.was_near = math.inf, guide.planner.spent, False
             is_large = objective.size > POLISHED_SIZE
             aim = max(goal.aim, min(goal.tol, LARGE_SET_AIM)) if is_large else goal.aim
             self.state = state = minimise(
@@ -214,9 +214,10 @@ class WorkingSets:
                 n_used < BLOATED_SHARE * planner.size and self.n_sets < 3 * FREE_SETS
             )
         is_due = decrement < self.enough and planner.spent >= self.patience
-        if self.indices is None or not (
-            is_due or status.is_near or self._has_whole_passes(status.objective)
-        ):
+        # Steps that only seek a proof barely move the slopes.
+        is_due |= status.is_near or self._has_whole_passes(status.objective)
+        is_due, self.was_near = is_due and not self.was_near, self.was_near or status.is_near
+        if self.indices is None or not is_due:
             return self.needs_new_set
         self._take_point(status.objective, status.point, status.point.theta)
         gain = outside_gain(self.whole, self.point, self.indices)
@@ -253,7 +254,7 @@ class WorkingSets:
         return max(min(proof.gap / reference, 1), 2 * goal.tol), np.flatnonzero(is_doubtful)
 
     def _extended(self, state: State, correction: Correction) -> Correction:
-        step, target, exact, sample, anchor, floor = correction
+        step, target, exact, sample, anchor, floor, cost = correction
         whole, origin = self.whole, self._spread(target - step)
         assert self.indices is not None
         if self._has_whole_passes(sample):
@@ -263,7 +264,13 @@ class WorkingSets:
         anchor = origin if anchor is None else self._spread(anchor)
         floor = None if floor is None else self._spread(floor)
         return Correction(
-            self._spread(step), self._spread(target), self.indices[exact], sample, anchor, floor
+            self._spread(step),
+            self._spread(target),
+            self.indices[exact],
+            sample,
+            anchor,
+            floor,
+            cost,
         )
 
     def _result(self, state: State, gap: float, aim: float, goal: Goal) -> State:
