@@ -104,6 +104,5 @@ def is_resolved(state: State) -> bool:
     neither collinear nor separating."""
     penalty = state.objective.penalty
     is_open = penalty.is_unpenalised & penalty.is_active(state.theta)
-    if correction := state.prover.correction:
-        is_open[correction.exact] = False
-    return (state.theta is not state.point.theta and not correction) or not is_open.any()
+    is_open[state.exact] = False
+    return not is_open.any()

@@ -62,6 +62,7 @@ class State(NamedTuple):
     n_iter: int
     gap: float
     prover: Prover
+    exact: Array | slice  # the coordinates that the proof's factor resolved
     is_halted: bool = False
 
 
@@ -103,7 +104,9 @@ class _Descent:
             decrement, reference = abs(proposal.decrement), self.reference
             if proposal.left <= goal.aim * (lower := max(self.point.value - decrement, goal.floor)):
                 self.n_iter += 1
-                return self._state(proposal.left / lower)._replace(theta=proposal.target)
+                return self._state(proposal.left / lower)._replace(
+                    theta=proposal.target, exact=slice(None)
+                )
             # A partial step leaves no exact zeros.
             is_ragged = self.progress.last_length < 1 and not self.objective.penalty.is_smooth
             is_near = self.has_stalled or (decrement <= self._aimed(decrement) and not is_ragged)
@@ -141,8 +144,11 @@ class _Descent:
         return self.prover.gap <= self.goal.tol * self.reference
 
     def _state(self, gap: float) -> State:
-        point = self.point
-        return State(self.objective, point, point.theta, self.guide, self.n_iter, gap, self.prover)
+        point, correction = self.point, self.prover.correction
+        exact = correction.exact if correction else slice(0)
+        return State(
+            self.objective, point, point.theta, self.guide, self.n_iter, gap, self.prover, exact
+        )
 
     def _estimate(self, decrement: float) -> float:
         """For a point without proof."""

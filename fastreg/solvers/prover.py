@@ -28,17 +28,20 @@ MAX_ATTEMPTS = 8
 
 
 class Prover:
-    """`gap` bounds that of the descent's point, and `correction` gave it at a `cost`."""
+    """`gap` bounds that of the descent's point. It began as the `proof` of an earlier `point`."""
+
+    point: Point
+    proof: Proof
 
     def __init__(self, guide: Guide) -> None:
-        self.guide, self.gap, self.cost, self.n_attempts = guide, math.inf, 0.0, 0
+        self.guide, self.gap, self.n_attempts = guide, math.inf, 0
         self.correction: Correction | None = None
         self.surprises = {"plain": 1.0, "witness": 1.0, "fresh": 1.0}
 
     def check(self, objective: Objective, point: Point, correction: Correction) -> Proof:
         proof = prove(objective, point, correction)
         if proof.gap < self.gap:
-            self.gap, self.correction, self.cost = proof.gap, correction, proof.cost
+            self.gap, self.correction, self.proof, self.point = proof.gap, correction, proof, point
         return proof
 
     def seek(

@@ -29,7 +29,7 @@ TRACKED_SHRINKING = 1e-26
 # A coordinate enters once its squared slope is this many times what the residual could explain.
 CERTAIN_SLOPE = 10
 # A first try includes the coordinates whose slope is within this share of making them move.
-NEARLY_ACTIVE = 0.02
+NEARLY_ACTIVE = 0.005
 # A sum that cancels to this share of its terms is 0.
 ROUNDED_SLOPE = 1e-9
 MAX_ACTIVE_SETS, MAX_PROJECTIONS = 60, 4

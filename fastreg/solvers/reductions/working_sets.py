@@ -8,17 +8,15 @@ import numpy as np
 from fastreg.data.costs import CALL_SECONDS
 from fastreg.data.rows import Array
 from fastreg.data.samples import Samples
-from fastreg.problem._separable import tiny_to_zero
 from fastreg.problem.objective import Objective, Point
 from fastreg.problem.settings import Goal
 
-from ..curvature.proposal import Correction
 from ..curvature.proximal import LowRank, Sweeps
 from ..driver import State, Status, Watch, minimise
 from ..guide import Guide
 from ..planning import Planner
-from ..stopping import prove
-from .screening import choose, outside_gain, pulls
+from .screening import choose, outside_gain
+from .working_set import WorkingSet, without_idle
 
 # After this many working sets in one solve they only grow, so that they cannot cycle.
 FREE_SETS = 10
@@ -36,254 +34,188 @@ POLISHED_SIZE, LARGE_SET_AIM = 256, 1e-11
 # Sweeps serve X of up to this many values, beyond which threads and the cache favour passes. They
 # look at every column, so most must hold values; and they give up after this many steps.
 SWEPT_VALUES, FEWEST_COLUMN_VALUES, MOST_SWEPT_STEPS = 400_000, 2, 25
-# Coefficients that change the objective by less than this share of the aim are exactly 0.
-IDLE_SHARE = 1e-4
 
 
 class WorkingSets:
     """Each solve starts where the last one ended, with its set and its curvature."""
 
+    objective: Objective  # on the set
+    guide: Guide | None = None
+
     def __init__(self, whole: Objective, point: Point, n_solves: int) -> None:
         self.whole, self.point, self.n_solves = whole, point, n_solves
-        self.everything = planner = Planner(whole, n_solves)
-        self.indices: Array | None = None  # None stands for all
-        self.state: State | None = None
-        self.starts: list[Point] = []
-        self.cleared: Point | None = None  # where no coordinate outside the set should move
-        plan = planner.best()
+        self.set, self.planner = WorkingSet(whole.size, None), Planner(whole, n_solves)
+        self.last_start: Point | None = None
+        plan, one_pass = self.planner.best(), self.planner.pass_seconds
         n_steps = n_solves * (1 if whole.loss.is_quadratic else 4)
-        seconds = plan.build_seconds + n_steps * (plan.step_seconds - planner.pass_seconds)
-        budget = (EVERYTHING_PASSES + 2 * n_solves) * (planner.pass_seconds + 3 * CALL_SECONDS)
-        self.has_cheap_hessian = planner.is_whole(plan) and seconds <= budget
-        rows = whole.rows
-        self.may_sweep = (
-            not self.has_cheap_hessian
-            and isinstance(rows, Samples)
-            and rows.density < 1
-            and whole.loss.n_outputs == 1
-            and max(FEWEST_COLUMN_VALUES * rows.n_features, rows.n_samples) <= rows.n_values
-            and rows.n_values <= SWEPT_VALUES
-            and bool((whole.penalty.l1 > 0)[~whole.is_intercept].all())
-        )
+        seconds = plan.build_seconds + n_steps * (plan.step_seconds - one_pass)
+        budget = (EVERYTHING_PASSES + 2 * n_solves) * (one_pass + 3 * CALL_SECONDS)
+        self.has_cheap_hessian = self.planner.is_whole(plan) and seconds <= budget
+        self.may_sweep = not self.has_cheap_hessian and _suits_sweeps(whole)
 
     def solve(self, whole: Objective, goal: Goal, watch: Watch | None) -> State:
         """For `whole`, which differs from the last in its penalty alone."""
-        self.whole = whole = self.whole.under(whole.penalty)
-        self.point = whole.point(self.point.theta, self.point.loss, self.point.gradients)
-        self.watch, self.n_sets, n_iter = watch, 0, 0
-        objective, guide = self._resume(goal)
+        self.whole, point = self.whole.under(whole.penalty), self.point
+        self.point = self.whole.point(point.theta, point.loss, point.gradients)
+        n_sets = n_iter = 0
+        if not self.guide or (self.guide.plan.kind is LowRank and self._is_for_sweeps(goal)):
+            n_sets = 1
+            self._replace_set([], self._is_for_sweeps(goal))
+        else:
+            self._resume(self.guide)
         while True:
-            start, self.needs_new_set = self._inside(objective), False
-            self.looked_at, self.first_iter, self.is_bloated = start, n_iter, False
-            self.enough, self.patience, self.was_near = math.inf, guide.planner.spent, False
-            is_large = objective.size > POLISHED_SIZE
+            assert self.guide is not None
+            is_large = self.objective.size > POLISHED_SIZE
             aim = max(goal.aim, min(goal.tol, LARGE_SET_AIM)) if is_large else goal.aim
-            self.state = state = minimise(
-                objective, start, goal._replace(aim=aim), guide, self._look, n_iter
+            look = _Lookout(self, watch, n_iter, n_sets)
+            state = minimise(
+                self.objective, look.start, goal._replace(aim=aim), self.guide, look, n_iter
             )
-            self._take_point(state.objective, state.point, state.theta)
-            n_iter, gap, doubtful = state.n_iter, state.gap, None
-            if self.indices is not None and not state.is_halted:
-                gap, doubtful = self._gap_of_all(state, goal)
-            if not (self.needs_new_set or (doubtful is not None and n_iter < goal.max_iter)):
-                return self._result(state, gap, aim, goal)
-            objective, guide = self._new_set(goal, doubtful)
+            self.objective, n_iter, n_sets = state.objective, state.n_iter, n_sets + 1
+            gap, missing = look.gap_of_all(state, goal)
+            if not (look.wants_new_set or (missing is not None and n_iter < goal.max_iter)):
+                break
+            is_kept = (n_sets > FREE_SETS or missing is not None) and not look.is_bloated
+            kept = [each for each in (self.set.indices, missing) if each is not None]
+            self._replace_set(kept if is_kept else [], may_sweep=False)
+        allowed = min(aim, 1e-8) * max(state.point.value, goal.floor)
+        theta = self.set.spread(without_idle(state.objective, state.theta, allowed))
+        exact = state.exact if self.set.indices is None else self.set.indices[state.exact]
+        return state._replace(
+            objective=self.whole, point=self.point, theta=theta, gap=gap, exact=exact
+        )
 
-    def _resume(self, goal: Goal) -> tuple[Objective, Guide]:
-        if self.state is None or (
-            self._suits_sweeps(goal) and self.state.guide.plan.kind is LowRank
-        ):
-            return self._new_set(goal, None)
-        objective, guide = self.state.objective, self.state.guide
-        penalty = self.whole.penalty
-        objective = objective.under(penalty if self.indices is None else penalty.on(self.indices))
-        guide.planner.spent /= 2
-        self.starts = [*self.starts[-1:], self._inside(objective)]
-        if len(self.starts) == 2:  # the path goes on much as it came
-            earlier, last = self.starts
-            if guide.plan.kind is Sweeps:
-                self._extrapolate(earlier.theta, last.theta)
-                guide.curvature.learn(last, self.point, last.theta)
-            else:
-                guide.curvature.learn(earlier, last, last.theta - earlier.theta)
-        return objective, guide
-
-    def _extrapolate(self, earlier: Array, last: Array) -> None:
-        guess = 2 * last - earlier
-        guess *= (guess * last > 0) | self.whole.is_intercept
-        ahead = self.whole.at(self.whole.penalty.clip(guess))
-        self.point = min(self.point, ahead, key=lambda point: point.value)
-
-    def _suits_sweeps(self, goal: Goal) -> bool:
+    def _is_for_sweeps(self, goal: Goal) -> bool:
         """They stand in for the low-rank model, until they first give up."""
         if not (self.may_sweep and goal.aim >= LARGE_SET_AIM):
             return False
         would_move = (self.point.slopes != 0) | (self.point.theta != 0)
-        return self.state is not None or bool(np.count_nonzero(would_move) > 2 * POLISHED_SIZE)
+        return self.guide is not None or bool(np.count_nonzero(would_move) > 2 * POLISHED_SIZE)
 
-    def _new_set(self, goal: Goal, added: Array | None) -> tuple[Objective, Guide]:
-        whole, earlier, earlier_indices = self.whole, self.state, self.indices
-        self.n_sets, self.indices, self.starts = self.n_sets + 1, None, []
-        is_swept = self.n_sets == 1 and self._suits_sweeps(goal)
-        if not (is_swept or self.has_cheap_hessian):
-            is_kept = (
-                earlier and (self.n_sets > FREE_SETS or added is not None) and not self.is_bloated
-            )
-            kept = [
-                each
-                for each in (is_kept and earlier_indices, added)
-                if isinstance(each, np.ndarray)
-            ]
-            self.indices = choose(whole, self.point, kept)
-            # Each set takes a Hessian of its own, and a few of them cost as much as that of all.
-            share = NEARLY_EVERYTHING[whole.loss.is_quadratic]
-            is_small = whole.size <= min(self.everything.largest, whole.rows.n_samples)
-            is_most = (
-                is_small and whole.rows.density >= 1 and len(self.indices) > share * whole.size
-            )
-            self.indices = None if is_most or len(self.indices) == whole.size else self.indices
-        if is_swept and whole.in_float64() is not whole:
+    def _resume(self, guide: Guide) -> None:
+        """The path goes on much as it came."""
+        self.objective = self.set.repriced(self.objective, self.whole)
+        guide.planner.spent /= 2
+        earlier, last = self.last_start, self.set.inside(self.objective, self.point)
+        self.last_start = last
+        if earlier and guide.plan.kind is Sweeps:
+            guess = 2 * last.theta - earlier.theta
+            guess *= (guess * last.theta > 0) | self.whole.is_intercept
+            ahead = self.whole.at(self.whole.penalty.clip(guess))
+            self.point = min(last, ahead, key=lambda point: point.value)
+            guide.curvature.learn(last, self.point, self.point.theta - last.theta)
+        elif earlier:
+            guide.curvature.learn(earlier, last, last.theta - earlier.theta)
+
+    def _replace_set(self, kept: list[Array], may_sweep: bool) -> None:
+        whole, earlier, earlier_set, indices = self.whole, self.guide, self.set, None
+        if may_sweep and whole.in_float64() is not whole:
             self.whole = whole = whole.in_float64()
             self.point = whole.at(self.point.theta)
-        objective = whole if self.indices is None else whole.restricted(self.indices)
-        planner = Planner(objective, self.n_solves, is_lasting=self.indices is None)
+        if not (may_sweep or self.has_cheap_hessian):
+            indices = choose(whole, self.point, kept)
+            # Each set takes a Hessian of its own, and a few of them cost as much as that of all.
+            is_small = whole.size <= min(self.planner.largest, whole.rows.n_samples)
+            is_most = len(indices) > NEARLY_EVERYTHING[whole.loss.is_quadratic] * whole.size
+            if len(indices) == whole.size or (is_most and is_small and whole.rows.density >= 1):
+                indices = None
+        self.set, self.last_start = WorkingSet(whole.size, indices), None
+        self.objective = objective = self.set.objective(whole)
+        planner = Planner(objective, self.n_solves, is_lasting=indices is None)
         if earlier:
-            planner.spent, planner.rough_steps = (
-                earlier.guide.planner.spent,
-                earlier.guide.planner.rough_steps,
-            )
-        plan = planner.rough(Sweeps) if is_swept else None
-        guide = Guide(planner, objective, self._inside(objective), plan)
-        new, old = guide.curvature, earlier and earlier.guide.curvature
+            planner.spent, planner.rough_steps = earlier.planner.spent, earlier.planner.rough_steps
+        plan = planner.rough(Sweeps) if may_sweep else None
+        self.guide = Guide(planner, objective, self.set.inside(objective, self.point), plan)
+        new, old = self.guide.curvature, earlier and earlier.curvature
         if isinstance(new, LowRank) and isinstance(old, LowRank):
-            places = np.arange(whole.size, dtype=np.int32)
-            if earlier_indices is not None:
-                places[:] = -1
-                places[earlier_indices] = np.arange(len(earlier_indices))
-            new.model.inherit(old.model, places if self.indices is None else places[self.indices])
-        return objective, guide
+            new.model.inherit(old.model, self.set.places_in(earlier_set))
 
-    def _inside(self, objective: Objective) -> Point:
-        """The point as the set's objective has it."""
-        point = self.point
-        if self.indices is None:
-            return point
-        gradients = point.gradients
-        if not self._has_whole_passes(objective):
-            gradients = objective.expand(point.gradient[self.indices])
-        return objective.point(point.theta[self.indices], point.loss, gradients)
 
-    def _has_whole_passes(self, objective: Objective) -> bool:
-        return objective.shape == self.whole.shape
+def _suits_sweeps(whole: Objective) -> bool:
+    rows = whole.rows
+    fewest_values = max(FEWEST_COLUMN_VALUES * rows.n_features, rows.n_samples)
+    return (
+        isinstance(rows, Samples)
+        and rows.density < 1
+        and whole.loss.n_outputs == 1
+        and fewest_values <= rows.n_values <= SWEPT_VALUES
+        and bool((whole.penalty.l1 > 0)[~whole.is_intercept].all())
+    )
 
-    def _spread(self, theta: Array) -> Array:
-        if self.indices is None:
-            return theta
-        spread = np.zeros(self.whole.size)
-        spread[self.indices] = theta
-        return spread
 
-    def _take_point(self, objective: Objective, point: Point, theta: Array) -> None:
-        """With the slopes of all coefficients, which takes a pass if the set's own was narrow."""
-        if objective.data.dtype is np.float64:
-            self.whole = self.whole.in_float64()
-        if self.indices is None:
-            self.point = point
-        elif theta is not point.theta or not (
-            point is self.looked_at or self._has_whole_passes(objective)
-        ):
-            self.point = self.whole.at(self._spread(theta))
-        elif point is not self.looked_at:
-            self.point = self.whole.point(self._spread(theta), point.loss, point.gradients)
-        self.looked_at = point
+class _Lookout:
+    """Watches the descent on one set, and keeps the point of the whole up to date as it looks."""
 
-    def _look(self, status: Status) -> bool:
+    def __init__(self, sets: WorkingSets, watch: Watch | None, n_iter: int, n_sets: int) -> None:
+        assert sets.guide is not None
+        self.sets, self.watch, self.first_iter, self.n_sets = sets, watch, n_iter, n_sets
+        self.start = self.seen = sets.set.inside(sets.objective, sets.point)
+        self.gain: float | None = None  # of the coordinates outside, at the point seen
+        self.wants_new_set = self.is_bloated = self.was_near = False
+        self.enough, self.patience = math.inf, sets.guide.planner.spent
+
+    def __call__(self, status: Status) -> bool:
         """Whether to halt, for the caller or for a new set."""
-        if self.watch and self.watch(status._replace(spread=self._spread, whole=self.whole)):
+        sets, guide, n_steps = self.sets, status.guide, status.n_iter - self.first_iter
+        if self.watch and self.watch(status._replace(spread=sets.set.spread, whole=sets.whole)):
             return True
-        guide, n_steps = status.guide, status.n_iter - self.first_iter
-        planner, plan, curvature = guide.planner, guide.plan, guide.curvature
-        is_whole, decrement = planner.is_whole(plan), status.proposal.decrement
-        if isinstance(curvature, Sweeps):
-            has_given_up = curvature.has_given_up and n_steps > 0
-            self.needs_new_set = has_given_up or status.is_struggling or n_steps > MOST_SWEPT_STEPS
-            self.may_sweep = not self.needs_new_set
-        elif not is_whole and n_steps >= SLOW_STEPS:
+        is_whole, decrement = guide.planner.is_whole(guide.plan), status.proposal.decrement
+        if isinstance(guide.curvature, Sweeps):
+            has_given_up = guide.curvature.has_given_up and n_steps > 0
+            self.wants_new_set = has_given_up or status.is_struggling or n_steps > MOST_SWEPT_STEPS
+            sets.may_sweep = not self.wants_new_set
+        elif (
+            not is_whole
+            and n_steps >= SLOW_STEPS
+            and self.n_sets < 3 * FREE_SETS
+            and not self.was_near
+        ):
             n_used = int(np.count_nonzero(status.point.theta))
-            self.needs_new_set = self.is_bloated = (
-                n_used < BLOATED_SHARE * planner.size and self.n_sets < 3 * FREE_SETS
-            )
-        is_due = decrement < self.enough and planner.spent >= self.patience
+            self.wants_new_set = self.is_bloated = n_used < BLOATED_SHARE * status.objective.size
+        is_due = status.is_near or status.objective.shape == sets.whole.shape  # then it is free
+        is_due |= decrement < self.enough and guide.planner.spent >= self.patience
         # Steps that only seek a proof barely move the slopes.
-        is_due |= status.is_near or self._has_whole_passes(status.objective)
         is_due, self.was_near = is_due and not self.was_near, self.was_near or status.is_near
-        if self.indices is None or not is_due:
-            return self.needs_new_set
-        self._take_point(status.objective, status.point, status.point.theta)
-        gain = outside_gain(self.whole, self.point, self.indices)
-        self.cleared = None if gain else self.point
-        may_grow = (gain or not n_steps) and self.n_solves == 1
-        self.enough = decrement / 100
-        self.patience = planner.spent + 2 * self.everything.pass_seconds if may_grow else math.inf
-        is_new = not n_steps and self.n_sets > 0  # the set was chosen at this very point
-        is_outgrown = status.is_near or (OUTGROWN[is_whole] * gain > decrement and not is_new)
-        self.needs_new_set |= bool(gain and is_outgrown)
-        return self.needs_new_set
+        if sets.set.indices is not None and is_due:
+            gain = self._see(status.objective, status.point)
+            may_grow = (gain or not n_steps) and sets.n_solves == 1
+            self.enough = decrement / 100
+            self.patience = (
+                guide.planner.spent + 2 * sets.planner.pass_seconds if may_grow else math.inf
+            )
+            is_new = not n_steps and self.n_sets > 0  # the set was chosen at this very point
+            is_outgrown = status.is_near or (OUTGROWN[is_whole] * gain > decrement and not is_new)
+            self.wants_new_set |= bool(gain and is_outgrown)
+        return self.wants_new_set
 
-    def _gap_of_all(self, state: State, goal: Goal) -> tuple[float, Array | None]:
-        """The set's gap, extended to all; and if that fails, the coordinates that are to blame."""
-        whole, point, indices = self.whole, self.point, self.indices
-        assert indices is not None
-        reference = max(point.value, goal.floor)
-        if point.value <= goal.tol * reference:
-            return state.gap, None
-        if point is not self.cleared and (gain := outside_gain(whole, point, indices)):
-            return max(state.gap, gain / reference, 2 * goal.tol), indices[:0]
-        if state.gap > goal.tol or not state.prover.correction:
-            return state.gap, None
-        # The proof moved the residuals, and so the slopes, by no more than their lengths allow.
-        curvature = whole.loss.curvatures(np.zeros(whole.shape[0])).max() * whole.data.total_weight
-        reach = whole.spreads * math.sqrt(2 * curvature * state.prover.cost)
-        is_doubtful = pulls(whole, point) + reach > whole.penalty.l1
-        is_doubtful[indices] = False
-        if not is_doubtful.any():
-            return state.gap, None
-        proof = prove(whole, point, self._extended(state, state.prover.correction))
-        if proof.gap <= goal.tol * reference:
-            return max(state.gap, proof.gap / reference), None
-        return max(min(proof.gap / reference, 1), 2 * goal.tol), np.flatnonzero(is_doubtful)
+    def _see(self, objective: Objective, point: Point) -> float:
+        """Return what the coordinates outside have to gain."""
+        sets = self.sets
+        if objective.data.dtype is np.float64:
+            sets.whole = sets.whole.in_float64()
+        if point is not self.seen:
+            sets.point, self.seen, self.gain = sets.set.outside(sets.whole, point), point, None
+        if self.gain is None:
+            indices = sets.set.indices
+            self.gain = 0.0 if indices is None else outside_gain(sets.whole, sets.point, indices)
+        return self.gain
 
-    def _extended(self, state: State, correction: Correction) -> Correction:
-        step, target, exact, sample, anchor, floor, cost = correction
-        whole, origin = self.whole, self._spread(target - step)
-        assert self.indices is not None
-        if self._has_whole_passes(sample):
-            sample = Objective(sample.data, whole.loss, whole.penalty, whole.places)
-        else:
-            sample = whole.subsampled(sample.subsampling)
-        anchor = origin if anchor is None else self._spread(anchor)
-        floor = None if floor is None else self._spread(floor)
-        return Correction(
-            self._spread(step),
-            self._spread(target),
-            self.indices[exact],
-            sample,
-            anchor,
-            floor,
-            cost,
-        )
-
-    def _result(self, state: State, gap: float, aim: float, goal: Goal) -> State:
-        """Rounding decides whether a coefficient at the very penalty where it enters is 0."""
-        objective, theta = state.objective, state.theta
-        allowed = min(aim, 1e-8) * max(state.point.value, goal.floor)
-        tiny = math.sqrt(IDLE_SHARE * allowed / objective.data.total_weight)
-        zeroed = tiny_to_zero(objective.penalty.table, theta, objective.spreads, tiny)
-        if zeroed is not theta:  # the spreads may have missed an outlier
-            before, after = (objective.at(each).value for each in (theta, zeroed))
-            theta = zeroed if after <= before + max(allowed / 10, 1e-14 * before) else theta
-        correction = state.prover.correction
-        if correction and self.indices is not None:
-            state.prover.correction = correction._replace(exact=self.indices[correction.exact])
-        theta = self._spread(theta)
-        return state._replace(objective=self.whole, point=self.point, theta=theta, gap=gap)
+    def gap_of_all(self, state: State, goal: Goal) -> tuple[float, Array | None]:
+        """The set's gap, extended to all; and if that fails, some coordinates that it lacks."""
+        sets, prover, point = self.sets, state.prover, state.point
+        allowed, indices = goal.tol * max(point.value, goal.floor), sets.set.indices
+        is_proved = state.gap <= goal.tol and point.value > allowed
+        if indices is not None and is_proved and state.theta is point.theta and prover.correction:
+            self._see(state.objective, prover.point)
+            missing = sets.set.doubtful(sets.whole, sets.point, prover, allowed)
+            self._see(state.objective, point)
+            gap = prover.gap / allowed * goal.tol
+            return (min(gap, 1), missing) if gap > goal.tol else (gap, None)
+        if indices is not None and state.theta is not point.theta:
+            sets.point = sets.whole.at(sets.set.spread(state.theta))
+            point = self.seen = sets.set.inside(state.objective, sets.point)
+            self.gain = None
+        gain = self._see(state.objective, point)
+        if indices is None or state.is_halted or not gain or point.value <= allowed:
+            return state.gap, None
+        return max(state.gap, gain / allowed * goal.tol, 2 * goal.tol), indices[:0]
