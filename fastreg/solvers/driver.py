@@ -91,6 +91,7 @@ class _Descent:
         self.progress, self.reference = Progress(), max(point.value, goal.floor)
         self.is_newton = self.is_in_tail = self.is_struggling = self.has_stalled = False
         self.n_restarts = self.n_crawling = self.newton_effort = 0
+        self.is_resolved = True  # unless the last of Newton's steps had to refine its factor
         self.wanted = math.inf  # the decrement at which a proof is expected
 
     def run(self, watch: Watch | None) -> State:
@@ -145,7 +146,7 @@ class _Descent:
 
     def _state(self, gap: float) -> State:
         point, correction = self.point, self.prover.correction
-        exact = correction.exact if correction else slice(0)
+        exact = correction.exact if correction and self.is_resolved else slice(0)
         return State(
             self.objective, point, point.theta, self.guide, self.n_iter, gap, self.prover, exact
         )
@@ -269,6 +270,7 @@ class _Descent:
         step = newton_step(objective, self.point, n_heavy, allowed, most_products)
         planner.spent += seconds + step.n_products * planner.pass_seconds
         self.is_in_tail, self.is_struggling = False, step.is_cut_short
+        self.is_resolved = step.smallest_pivot > RESOLVED_PIVOT[np.float64]
         self.newton_effort += 1 + step.is_cut_short
         is_short = step.proposal.decrement <= PROVING_GAIN * self.reference
         if step.correction and (is_short or objective.loss.is_quadratic):

@@ -18,7 +18,7 @@ VALUE_NOISE = {np.float32: 2e-6, np.float64: 1e-12}
 SCORE_NOISE = 1e-15
 # A step is far enough, and not too far, once the slope is within this share of the first.
 FLAT_ENOUGH = 0.8
-MAX_TRIALS, LONGEST, TAIL_LENGTH = 40, 1000, 100
+MAX_TRIALS, LONGEST, TAIL_LENGTH, WALL_LENGTH = 50, 1000, 100, 1e-3
 
 
 class Step(NamedTuple):
@@ -66,11 +66,16 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
             high, high_slope = length, end_slope
         if high == math.inf and math.isnan(longest):
             longest = _longest(objective, proposal)
-        if best.point is not None and ((high < math.inf and low > 0) or length >= longest):
+        # Far short of the proposal there is a wall: rows that regain their curvature at once. Only
+        # a point at its foot lets the next step go along it.
+        is_bracketed, is_wall = high < math.inf and low > 0, high < WALL_LENGTH
+        if best.point is not None and ((is_bracketed and not is_wall) or length >= longest):
             break
         if high == math.inf:  # to where the slope would be 0, were it linear
             length *= min(max(slope / min(slope - end_slope, 0.1 * slope), 2), 10)
             length = min(length, longest)
+        elif is_bracketed and is_wall:
+            length = math.sqrt(low * high)
         else:
             share = low_slope / (low_slope - high_slope) if 0 < high_slope < math.inf else 0
             # Far past the minimum the loss is linear and slopes say little: shrink ever faster.

@@ -90,13 +90,11 @@ class Prover:
                 if way == "plain":
                     expected = plain_gap(objective, point, decrement)
                 elif way == "witness" and witness:
-                    expected = witness.curvature.expected_gap(objective, point, proposal, allowed)
+                    expected = witness.curvature.expected_gap(objective, point, proposal)
                 elif plan:
                     expected = (plan.subsampling + 1) * decrement
                     if guide.plan.subsampling == 1 and guide.plan.n_heavy:  # as in the steering one
-                        expected += guide.curvature.expected_gap(
-                            objective, point, proposal, allowed
-                        )
+                        expected += guide.curvature.expected_gap(objective, point, proposal)
                         expected -= 2 * decrement
                 miss = expected * self.surprises[way] / allowed
                 # Where L1 alone bounds the slopes, the gap goes with the root of the decrement.
@@ -122,7 +120,7 @@ class Prover:
                 self.surprises["witness"] = 1.0
                 assert guide.witness is not None
                 curvature = guide.witness.curvature
-                expected = curvature.expected_gap(objective, point, proposal, allowed)
+                expected = curvature.expected_gap(objective, point, proposal)
                 if not expected <= MISSING_COLUMNS * max(promised, allowed):
                     self._give_up_fresh()
                 self.surprises["fresh"] *= max(min(expected / allowed, MISSING_COLUMNS), 1)

@@ -65,8 +65,7 @@ def _feasible(objective: Objective, model: Model) -> Array:
     coef, intercept = model
     if objective.loss.has_free_shift and objective.penalty.is_smooth:
         coef = coef - coef.mean(axis=0)
-    coef = objective.expand(objective.penalty.clip(objective.theta((coef, intercept))))[:, :-1]
-    return objective.theta((coef, intercept))
+    return objective.penalty.clip(objective.theta((coef, intercept)))
 
 
 def _fit_some_rows(objective: Objective, worst_start: float) -> tuple[Array | None, Guide | None]:

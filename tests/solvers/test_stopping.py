@@ -17,7 +17,7 @@ from fastreg.solvers.curvature.block import Block
 from fastreg.solvers.curvature.newton import newton_step
 from fastreg.solvers.curvature.proximal import Dense
 from fastreg.solvers.curvature.quasi_newton import QuasiNewton
-from fastreg.solvers.stopping import plain_correction, prove
+from fastreg.solvers.stopping import plain_correction, plain_subsampling, prove
 from tests.oracle import assert_optimal
 from tests.oracle.problem import Problem
 
@@ -98,9 +98,9 @@ def nearby(rng, objective, theta, distance):
 
 def corrections(objective, point, stale):
     """All that the driver may ask to be proved."""
-    yield "plain", plain_correction(objective, point, 0)
-    yield "plain, subsampled", plain_correction(objective, point, 1e6)
-    for n_heavy in objective.size, objective.size // 2:
+    yield "plain", plain_correction(objective, point, 1)
+    yield "plain, subsampled", plain_correction(objective, point, plain_subsampling(objective, 1e6))
+    for n_heavy in objective.size, objective.size // 2, 0:
         allowed = 1e-9 * point.value
         if correction := newton_step(objective, point, n_heavy, allowed, 200).correction:
             yield f"Newton, {n_heavy} exact", correction
@@ -119,7 +119,7 @@ def corrections(objective, point, stale):
                 proposal = curvature.propose(objective, point, 0)
                 if curvature.expected_gap(objective, point, proposal) < math.inf:
                     name = f"{age}, {kind}, 1 in {subsampling}"
-                    yield name, curvature.correction(objective, point, proposal)
+                    yield name, curvature.correction(objective, point, proposal, allowed)
 
 
 @pytest.mark.parametrize("seed", range(4))

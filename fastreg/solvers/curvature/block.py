@@ -171,6 +171,7 @@ class BlockFactor:
             return np.asarray(products)
 
         self.factor = factor = revealing(objective, columns, hessian, on_members)
+        self.smallest_pivot = float((factor.triangle.diagonal() ** 2).min(initial=1))
         self.solve_heavy, self.exact = factor.solve, members[factor.order[: factor.rank]]
 
     def eliminate(self, slopes: Array) -> tuple[Array, Array]:

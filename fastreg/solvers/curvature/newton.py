@@ -40,6 +40,7 @@ class NewtonStep(NamedTuple):
     correction: Correction | None  # if the step is finished, and short enough
     n_products: int
     is_cut_short: bool
+    smallest_pivot: float
 
 
 def newton_step(
@@ -111,7 +112,11 @@ class _ActiveSet:
             self.n_products >= self.most_products and not correction
         )
         return NewtonStep(
-            Proposal(self.step, self.target, self.gain), correction, self.n_products, is_cut_short
+            Proposal(self.step, self.target, self.gain),
+            correction,
+            self.n_products,
+            is_cut_short,
+            block.smallest_pivot,
         )
 
     def _solve(self, block: BlockFactor) -> str:

@@ -41,9 +41,7 @@ class Curvature(ABC):
     def learn(self, start: Point, end: Point, step: Array) -> None:
         """From the change of gradient over a step."""
 
-    def expected_gap(
-        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
-    ) -> float:
+    def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
         """What `correction` would prove, were the curvature still right."""
         return math.inf
 

@@ -93,9 +93,7 @@ class Dense(Curvature):
     def _is_resolved(self, model: DenseModel) -> bool:
         return model.smallest_pivot > RESOLVED_PIVOT[self.dtype]
 
-    def expected_gap(
-        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
-    ) -> float:
+    def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
         cost = (self.sample.data.scale + 1) * abs(proposal.decrement)
         return cost + objective.penalty.gap(point.theta, self.raised * proposal.step, point.loss)
 
@@ -174,9 +172,7 @@ class Sweeps(Curvature):
         self.has_given_up = not self.model.left < math.inf
         return _to(target, point, decrement)
 
-    def expected_gap(
-        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
-    ) -> float:
+    def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
         return 3 * abs(proposal.decrement) if self.model.rate < PROVING_RATE else math.inf
 
     def correction(

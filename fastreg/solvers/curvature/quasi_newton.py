@@ -72,9 +72,7 @@ class QuasiNewton(Curvature):
             daxpy(step, direction, a=shares.pop() - ddot(change, direction) / curvature)
         return Proposal(direction, point.theta + direction, -ddot(point.slopes, direction) / 2)
 
-    def expected_gap(
-        self, objective: Objective, point: Point, proposal: Proposal, allowed: float
-    ) -> float:
+    def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
         self._follow(objective)
         factor = self.preconditioner
         assert isinstance(factor, BlockFactor)

@@ -61,8 +61,9 @@ class WorkingSet:
         return np.asarray(places if self.indices is None else places[self.indices], np.intp) - 1
 
     def doubtful(self, whole: Objective, point: Point, prover: Prover, allowed: float) -> Array:
-        """The coordinates outside that keep the set's proof, made at `point`, from holding for all."""
-        assert self.indices is not None and prover.correction is not None
+        """Those outside that keep the set's proof, made at `point`, from holding for all."""
+        assert self.indices is not None
+        assert prover.correction is not None
         # The proof moved the residuals, and so the slopes, by no more than their lengths allow.
         curvature = whole.loss.curvatures(np.zeros(whole.shape[0])).max() * whole.data.total_weight
         reach = whole.spreads * math.sqrt(2 * curvature * prover.proof.cost)
