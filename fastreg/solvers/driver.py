@@ -22,7 +22,7 @@ from .guide import Guide
 from .line_search import FLAT_ENOUGH, search, through_tail
 from .planning import Plan
 from .progress import Progress
-from .prover import Prover
+from .prover import Prover, Request
 from .stopping import has_plain_proof, plain_gap
 
 # Newton's step into an exponential tail leaves 1 / e of the slope, and longer ones save Hessians.
@@ -214,14 +214,8 @@ class _Descent:
         if self._is_proved() or self.is_newton:
             return 0.0 if self._is_proved() else math.inf
         steps_to_gain = partial(self.progress.steps_to_prove, abs(proposal.decrement))
-        allowed = self.goal.tol * self.reference
-        return self.prover.seek(
-            self.objective,
-            self.point,
-            proposal,
-            allowed,
-            steps_to_gain if may_step else lambda _: math.inf,
-        )
+        request = Request(self.objective, self.point, proposal, self.goal.tol * self.reference)
+        return self.prover.seek(request, steps_to_gain if may_step else lambda _: math.inf)
 
     def _widen(self) -> bool:
         """Go on in float64; False if that is in use already."""

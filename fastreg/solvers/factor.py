@@ -6,7 +6,7 @@ corrected semi-normal equations. That has the accuracy of QR, for a pass or a fe
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,8 @@ JITTER = {dtype: 10 * error for dtype, error in GRAM_ERROR.items()}
 # A squared pivot below this share of its diagonal has too few digits for a solve to be trusted.
 # A lower one would spare float32 some passes in float64, and cost more refinements.
 RESOLVED_PIVOT = {np.float32: 1e-4, np.float64: 1e-10}
+# The least eigenvalue counts as a pivot of this many times its size, as is usual.
+EIGENVALUE_PIVOT = 30
 # A combination of unit columns that is shorter than this is rounding error.
 COLLINEAR = 1e-12
 # The rounding of a column grows with its mean, which so counts for this share of its size.
@@ -45,6 +47,11 @@ def cholesky_solve(triangle: Array, rows: Array, lower: bool = False) -> Array:
     return np.asarray(dtrsv(triangle, halfway, lower=lower, trans=lower)[None])
 
 
+@lru_cache(maxsize=8)
+def _patternless(size: int) -> Array:
+    return np.sin(np.arange(size) ** 2 + 1.0)
+
+
 def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], float]:
     """A solver for rows, and the least squared pivot as a share of its diagonal, which must be
     positive. The matrix is changed."""
@@ -53,8 +60,12 @@ def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], f
         on_diagonal *= 1 + jitter
         factor, failed = dpotrf(hessian.T, 1, 0)
         if not failed and (pivot := float((factor.diagonal() ** 2 / on_diagonal).min())) > 0:
-            is_plain = jitter <= JITTER[np.float32]
-            return partial(cholesky_solve, factor, lower=True), pivot * is_plain
+            solve = partial(cholesky_solve, factor, lower=True)
+            # Several moderate pivots can hide one flat direction, which inverse iteration shows.
+            probe = np.sqrt(on_diagonal) * _patternless(len(hessian))
+            flattest = solve(probe[None])[0]
+            least = float(flattest @ probe / (flattest * flattest @ on_diagonal))
+            return solve, min(pivot, EIGENVALUE_PIVOT * least) * (jitter <= JITTER[np.float32])
         jitter *= 100
     return (lambda rows: rows / on_diagonal), 0.0
 

@@ -36,13 +36,16 @@ class Guide:
         if self.curvature.can_prove:
             self.witness = Witness(self.curvature, plan.subsampling, point.theta, self.gained)
 
-    def renew_witness(self, plan: Plan, objective: Objective, point: Point) -> None:
-        if plan.subsampling == 1:
-            self.rebuild(plan, objective, point)
-            return
+    def renew_witness(self, plan: Plan, objective: Objective, point: Point) -> Witness:
+        """One from all rows steers too."""
         sample = objective.subsampled(plan.subsampling)
-        curvature = self.planner.build(plan._replace(subsampling=1), sample, point, None)
+        if sample is objective:
+            self.rebuild(plan._replace(subsampling=1), objective, point)
+            curvature = self.curvature
+        else:
+            curvature = self.planner.build(plan._replace(subsampling=1), sample, point, None)
         self.witness = Witness(curvature, sample.subsampling, point.theta, self.gained)
+        return self.witness
 
     def spend(self, n_passes: int) -> None:
         self.planner.spent += n_passes * self.plan.step_seconds

@@ -8,15 +8,17 @@ Newton     the driver's last resort
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from fastreg.data.costs import CALL_SECONDS
 from fastreg.problem.objective import Objective, Point
 
 from .curvature.proposal import Correction, Proposal
-from .guide import Guide
+from .guide import Guide, Witness
+from .planning import Plan
 from .stopping import Proof, plain_correction, plain_gap, plain_subsampling, prove
 
-# A dual step costs this many passes.
+# A dual step costs this many passes, and a plain correction this much besides.
 DUAL_PASSES = 1.7
 PLAIN_SECONDS = 6 * CALL_SECONDS
 # The chance that a witness is too stale grows with the share of the objective gained since; by
@@ -25,6 +27,20 @@ STALE_GAIN, LEAST_CHANCE = 5e-3, 0.25
 # A fresh witness that expects this many times what its rows should give has missed some columns.
 MISSING_COLUMNS = 30
 MAX_ATTEMPTS = 8
+
+
+class Request(NamedTuple):
+    objective: Objective
+    point: Point
+    proposal: Proposal
+    allowed: float  # the gap to prove
+
+
+class Way(NamedTuple):
+    seconds: float
+    name: str
+    expected_gap: Callable[[], float]
+    attempt: Callable[[float], None]  # given what was expected
 
 
 class Prover:
@@ -44,99 +60,111 @@ class Prover:
             self.gap, self.correction, self.proof, self.point = proof.gap, correction, proof, point
         return proof
 
-    def seek(
-        self,
-        objective: Objective,
-        point: Point,
-        proposal: Proposal,
-        allowed: float,
-        steps_to_gain: Callable[[float], float],
-    ) -> float:
-        """Prove `allowed` if the cheapest way is expected to. Return the factor by which the
-        decrement must first shrink, or infinity if Newton's step is cheaper."""
-        guide, planner, decrement = self.guide, self.guide.planner, abs(proposal.decrement)
-        slack = allowed / (decrement + 1e-300)
-        while self.gap > allowed and self.n_attempts < MAX_ATTEMPTS:
-            ways, plan, witness = [], None, guide.witness
-            if witness:
-                gained = 0 if objective.loss.is_quadratic else guide.gained - witness.gained
-                chance = max(STALE_GAIN / (STALE_GAIN + gained), LEAST_CHANCE)
-                seconds = DUAL_PASSES * planner.pass_seconds / witness.subsampling + CALL_SECONDS
-                ways.append((seconds / chance, "witness"))
-            is_obvious = ways and ways[0][0] < PLAIN_SECONDS and slack > 4 and not self.n_attempts
-            if not (
-                is_obvious
-                and witness
-                and witness.subsampling == 1
-                and guide.plan.n_heavy == objective.size
-            ):
-                subsampling = (
-                    plain_subsampling(objective, slack) if self.surprises["plain"] == 1 else 1
-                )
-                ways.append(
-                    (
-                        PLAIN_SECONDS + (DUAL_PASSES + 1) * planner.pass_seconds / subsampling,
-                        "plain",
-                    )
-                )
-                if plan := planner.witness(guide.plan, slack, guide.subsamples_prove):
-                    ways.append(
-                        (plan.build_seconds + planner.pass_seconds / plan.subsampling, "fresh")
-                    )
-            best, chosen, factor = math.inf, "", math.inf
-            for seconds, way in sorted(ways):
-                if seconds >= best:
+    def seek(self, request: Request, steps_to_gain: Callable[[float], float]) -> float:
+        """Prove the gap, if the cheapest way is expected to, and return 0. Or else return the
+        factor by which the decrement must first shrink; infinity if Newton's step is cheaper."""
+        guide, planner = self.guide, self.guide.planner
+        while self.gap > request.allowed and self.n_attempts < MAX_ATTEMPTS:
+            least, best = math.inf, None
+            for way in sorted(self._ways(request)):
+                if way.seconds >= least:
                     break
-                if way == "plain":
-                    expected = plain_gap(objective, point, decrement)
-                elif way == "witness" and witness:
-                    expected = witness.curvature.expected_gap(objective, point, proposal)
-                elif plan:
-                    expected = (plan.subsampling + 1) * decrement
-                    if guide.plan.subsampling == 1 and guide.plan.n_heavy:  # as in the steering one
-                        expected += guide.curvature.expected_gap(objective, point, proposal)
-                        expected -= 2 * decrement
-                miss = expected * self.surprises[way] / allowed
-                # Where L1 alone bounds the slopes, the gap goes with the root of the decrement.
-                miss *= miss if way == "plain" and objective.penalty.is_pure_l1 else 1
-                total = seconds + (miss > 1 and steps_to_gain(miss) * guide.plan.step_seconds)
-                if total < best and miss < math.inf:
-                    best, chosen, factor, promised = total, way, miss, expected
-            if not chosen or (
-                best > planner.pass_seconds * 2 * DUAL_PASSES
-                and best
-                > planner.newton_seconds(point, guide.plan, factor > 1 and steps_to_gain(factor))
-            ):
+                expected = way.expected_gap()
+                miss = expected * self.surprises[way.name] / request.allowed
+                if way.name == "plain" and request.objective.penalty.is_pure_l1:
+                    miss *= miss  # that gap goes with the root of the decrement
+                n_steps = 0 if miss <= 1 else steps_to_gain(miss) if miss < math.inf else math.inf
+                if (seconds := way.seconds + n_steps * guide.plan.step_seconds) < least:
+                    least, best = seconds, (way, expected, miss, n_steps)
+            if best is None:
                 return math.inf
-            if factor > 1:
-                return factor
+            way, expected, miss, n_steps = best
+            is_dear = least > 2 * DUAL_PASSES * planner.pass_seconds
+            if is_dear and least > planner.newton_seconds(request.point, guide.plan, n_steps):
+                return math.inf
+            if miss > 1:
+                return miss
             self.n_attempts += 1
-            if chosen == "plain":
-                correction = plain_correction(objective, point, subsampling)
-            elif chosen == "witness" and witness:
-                correction = witness.curvature.correction(objective, point, proposal, allowed)
-            elif plan:
-                guide.renew_witness(plan, objective, point)
-                self.surprises["witness"] = 1.0
-                assert guide.witness is not None
-                curvature = guide.witness.curvature
-                expected = curvature.expected_gap(objective, point, proposal)
-                if not expected <= MISSING_COLUMNS * max(promised, allowed):
-                    self._give_up_fresh()
-                self.surprises["fresh"] *= max(min(expected / allowed, MISSING_COLUMNS), 1)
-                continue
-            gap = self.check(objective, point, correction).gap
-            self.surprises[chosen] = 2 * gap / (promised + 1e-300)
-            if chosen == "witness" and witness and gap > MISSING_COLUMNS * allowed:
-                if witness.theta is point.theta or objective.loss.is_quadratic:
-                    self._give_up_fresh()
-                guide.witness = None
-        return 0.0 if self.gap <= allowed else math.inf
+            way.attempt(expected)
+        return 0.0 if self.gap <= request.allowed else math.inf
 
-    def _give_up_fresh(self) -> None:
-        """A fresh witness has failed: next take all rows, or else none."""
-        assert self.guide.witness is not None
-        if self.guide.witness.subsampling > 1:
+    def _ways(self, request: Request) -> list[Way]:
+        guide, one_pass, ways = self.guide, self.guide.planner.pass_seconds, []
+        slack = request.allowed / (abs(request.proposal.decrement) + 1e-300)
+        if witness := guide.witness:
+            ways.append(self._by_witness(request, witness))
+            is_sure = guide.planner.is_exact(guide.plan) and slack > 4 and not self.n_attempts
+            if is_sure and witness.subsampling == 1 and ways[0].seconds < PLAIN_SECONDS:
+                return ways  # to weigh the others would cost more
+        subsampling = 1
+        if self.surprises["plain"] == 1:
+            subsampling = plain_subsampling(request.objective, slack)
+        seconds = PLAIN_SECONDS + (DUAL_PASSES + 1) * one_pass / subsampling
+        ways.append(self._plainly(request, subsampling, seconds))
+        if plan := guide.planner.witness(guide.plan, slack, guide.subsamples_prove):
+            ways.append(self._by_fresh_witness(request, plan))
+        return ways
+
+    def _try(self, request: Request, name: str, correction: Correction, expected: float) -> float:
+        gap = self.check(request.objective, request.point, correction).gap
+        self.surprises[name] = 2 * gap / (expected + 1e-300)
+        return gap
+
+    def _plainly(self, request: Request, subsampling: int, seconds: float) -> Way:
+        objective, point, proposal, _ = request
+
+        def attempt(expected: float) -> None:
+            self._try(request, "plain", plain_correction(objective, point, subsampling), expected)
+
+        return Way(
+            seconds, "plain", lambda: plain_gap(objective, point, abs(proposal.decrement)), attempt
+        )
+
+    def _by_witness(self, request: Request, witness: Witness) -> Way:
+        guide, is_constant = self.guide, request.objective.loss.is_quadratic
+
+        def attempt(expected: float) -> None:
+            gap = self._try(request, "witness", witness.curvature.correction(*request), expected)
+            if gap > MISSING_COLUMNS * request.allowed:
+                if witness.theta is request.point.theta or is_constant:
+                    self._give_up(witness)
+                guide.witness = None
+
+        gained = 0 if is_constant else guide.gained - witness.gained
+        chance = max(STALE_GAIN / (STALE_GAIN + gained), LEAST_CHANCE)
+        seconds = DUAL_PASSES * guide.planner.pass_seconds / witness.subsampling + CALL_SECONDS
+        return Way(
+            seconds / chance,
+            "witness",
+            lambda: witness.curvature.expected_gap(*request[:3]),
+            attempt,
+        )
+
+    def _by_fresh_witness(self, request: Request, plan: Plan) -> Way:
+        guide, decrement = self.guide, abs(request.proposal.decrement)
+
+        def expected_gap() -> float:
+            """As that of the steering curvature, if it has the same block from all rows."""
+            if guide.plan.subsampling == 1 and guide.plan.n_heavy:
+                return (
+                    guide.curvature.expected_gap(*request[:3]) + (plan.subsampling - 1) * decrement
+                )
+            return (plan.subsampling + 1) * decrement
+
+        def attempt(expected: float) -> None:
+            witness = guide.renew_witness(plan, request.objective, request.point)
+            gap = witness.curvature.expected_gap(*request[:3])
+            if not gap <= MISSING_COLUMNS * max(expected, request.allowed):
+                self._give_up(witness)
+            self.surprises["witness"] = 1.0
+            self.surprises["fresh"] *= max(min(gap / request.allowed, MISSING_COLUMNS), 1)
+
+        seconds = plan.build_seconds + guide.planner.pass_seconds / plan.subsampling
+        return Way(seconds, "fresh", expected_gap, attempt)
+
+    def _give_up(self, fresh: Witness) -> None:
+        """It has failed: next take all rows, or else none."""
+        if fresh.subsampling > 1:
             self.guide.subsamples_prove = False
         else:
             self.surprises["fresh"] = math.inf

@@ -15,10 +15,12 @@ from fastreg.kernels._runtime cimport kernels_for
 from fastreg.problem._arrays cimport doubles
 from fastreg.problem._separable cimport Term, best_value, is_active, least_slope, rise, terms_in
 
-from .._cholesky cimport Cholesky, append, remove, row_of, solve, solve_transposed
+from .._cholesky cimport Cholesky, append, remove, row_of, solve
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
+
+from ..factor import EIGENVALUE_PIVOT
 
 cnp.import_array()
 
@@ -29,8 +31,7 @@ cdef enum:
 
 # A gain below this share of the total ends a search that need not be exact.
 cdef double ROUGH = 1e-9
-# The trace of a well-conditioned inverse is about its size.
-cdef double TRACE_ALLOWANCE = 300
+cdef double OF_EIGENVALUE = EIGENVALUE_PIVOT
 
 
 @cython.final
@@ -236,16 +237,20 @@ cdef class DenseModel:
         return 0
 
     cdef double least_curvature(self) noexcept:
-        """The least pivot, unless the inverse's trace shows a flat direction that pivots hide."""
+        """The least pivot, unless inverse iteration shows a flat direction that pivots hide."""
         cdef Cholesky *f = &self.factor
         cdef Py_ssize_t row
-        cdef double least = 1, root
+        cdef double least = 1, curved = 0, length = 0, root
         for row in range(f.size):
             root = sqrt(self.H[f.members[row] * (self.n + 1)])
             least = min(least, (row_of(f, row)[row] / root) ** 2)
             self.step[row] = root * sin(row * row + 1.0)  # a vector with no pattern
-        solve_transposed(f, self.step)
-        return min(least, TRACE_ALLOWANCE / (f.kernels.dot(self.step, self.step, f.size) + 1))
+        solve(f, self.step)
+        for row in range(f.size):
+            root = sqrt(self.H[f.members[row] * (self.n + 1)])
+            curved += self.step[row] * root * sin(row * row + 1.0)
+            length += (self.step[row] * root) ** 2
+        return min(least, OF_EIGENVALUE * curved / length) if length else least
 
     cdef double step_on_active(self) except -1:
         """To the minimum over the active coordinates. One that meets 0 or a bound stays there."""
