@@ -1,5 +1,7 @@
 """The Gram matrix of a few heavy columns, with their products with many light ones."""
 
+from operator import iadd
+
 import numpy as np
 import scipy.sparse
 
@@ -34,7 +36,7 @@ class HeavyGram:
             weighted = *block.matrix.stored(), block.row_curvatures(loss, *model)[0]
             return gram_columns(*weighted, shifts, places, n_heavy, len(light))
 
-        gram = data.samples.reduce(of_block, np.add, 0, BLOCK_ROWS)
+        gram: Array = data.samples.reduce(of_block, iadd, 0, BLOCK_ROWS)
         gram *= data.scale
         square, self._light = gram[None, : n_heavy + 1].copy(), gram[n_heavy + 1 :, :size]
         centre_grams(square, rest[:n_heavy])

@@ -49,7 +49,7 @@ class LinearRegression(LeastSquaresModel):
         The rank and the singular values of the centred X; each is set only if the solver found it.
     n_iter_ : array of shape (n_targets,)
     gap_ : float
-        An estimate of `objective / optimum - 1`.
+        A bound on `objective / optimum - 1`; an estimate if the fit has not converged.
     converged_, requires_offset_ : bool
     n_features_in_, feature_names_in_
         As in scikit-learn.

@@ -67,7 +67,7 @@ class LogisticRegression(LinearClassifier):
     intercept_ : float64 array of shape (1,) or (n_classes,)
     n_iter_ : array of shape (1,)
     gap_ : float
-        An estimate of `objective / optimum - 1`.
+        A bound on `objective / optimum - 1`; an estimate if the fit has not converged.
     converged_, requires_offset_ : bool
     n_features_in_, feature_names_in_
         As in scikit-learn.

@@ -10,7 +10,9 @@ cdef inline cnp.ndarray vector(cnp.npy_intp size):
     return cnp.PyArray_SimpleNew(1, &size, cnp.NPY_DOUBLE)
 
 
-def value_and_slopes(cnp.ndarray l1s, cnp.ndarray l2s, bounds, cnp.ndarray point, cnp.ndarray gradient):
+def value_and_slopes(
+    cnp.ndarray l1s, cnp.ndarray l2s, bounds, cnp.ndarray point, cnp.ndarray gradient
+):
     """The slopes are the objective's shortest subgradient."""
     cdef Py_ssize_t j, n = point.shape[0]
     cdef const double *l1 = doubles(l1s, n)
@@ -26,7 +28,9 @@ def value_and_slopes(cnp.ndarray l1s, cnp.ndarray l2s, bounds, cnp.ndarray point
     for j in range(n):
         out[j] = 0
         if x[j] or not fabs(slope[j]) <= l1[j]:  # which spares most of a wide problem
-            t = Term(l1[j], l2[j], lower[j] if lower else -INFINITY, upper[j] if upper else INFINITY)
+            t = Term(l1[j], l2[j], -INFINITY, INFINITY)
+            if lower:
+                t.lower, t.upper = lower[j], upper[j]
             value += (t.l1 + t.l2 / 2 * fabs(x[j])) * fabs(x[j])
             out[j] = least_slope(&t, x[j], slope[j])
     return value, slopes
