@@ -126,7 +126,7 @@ class _Descent:
                     continue
                 self.wanted = decrement / miss
             self._step(proposal)
-            is_exact = self.objective.loss.is_quadratic or decrement**2 <= goal.aim * reference**2
+            is_exact = objective.loss.is_quadratic or decrement <= math.sqrt(goal.aim) * reference
             if self.is_newton and is_exact and self._is_proved():
                 return self._state(self.prover.gap / self.reference)
             if self.is_struggling:
@@ -270,5 +270,7 @@ class _Descent:
         if step.correction and (is_short or objective.loss.is_quadratic):
             proof = self.prover.check(objective, self.point, step.correction)
             self.is_in_tail = not proof.is_feasible
+            if self.is_in_tail and step.damped:
+                self.prover.check(objective, self.point, step.damped())
         self.last_newton: Proposal = step.proposal
         return step.proposal

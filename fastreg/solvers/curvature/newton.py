@@ -5,6 +5,8 @@ that float64 resolves, under any penalty, and its step makes the dual point of a
 """
 
 import math
+from collections.abc import Callable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +34,7 @@ CERTAIN_SLOPE = 10
 NEARLY_ACTIVE = 0.005
 # A sum that cancels to this share of its terms is 0.
 ROUNDED_SLOPE = 1e-9
-MAX_ACTIVE_SETS, MAX_PROJECTIONS = 60, 4
+MAX_ACTIVE_SETS, MAX_PROJECTIONS, SEARCHING_PRODUCTS = 60, 4, 3
 
 
 class NewtonStep(NamedTuple):
@@ -41,6 +43,7 @@ class NewtonStep(NamedTuple):
     n_products: int
     is_cut_short: bool
     smallest_pivot: float
+    damped: Callable[[], Correction] | None  # to try if the correction moves some row too far
 
 
 def newton_step(
@@ -64,7 +67,9 @@ def newton_step(
         step, target, indices[found.correction.exact], objective
     )
     return found._replace(
-        proposal=Proposal(step, target, found.proposal.decrement), correction=correction
+        proposal=Proposal(step, target, found.proposal.decrement),
+        correction=correction,
+        damped=None,
     )
 
 
@@ -96,12 +101,14 @@ class _ActiveSet:
         return np.asarray(self.product(vector[None])[0] + self.penalty.l2 * vector)
 
     def run(self) -> NewtonStep:
-        correction = None
+        correction, is_searching = None, False
         for _ in range(MAX_ACTIVE_SETS):
             active = None if self.is_active.all() else self.is_active
-            block = BlockFactor(self.block, self.objective, active, self.product)
-            outcome = self._solve(block)
-            if outcome == "solved" and self._slide(block):
+            product = None if is_searching else self.product
+            block = BlockFactor(self.block, self.objective, active, product)
+            outcome = self._solve(block, SEARCHING_PRODUCTS if is_searching else None)
+            is_searching = outcome == "changed"  # a refined factor can wait for the last set
+            if product is None or (outcome == "solved" and self._slide(block)):
                 outcome = "changed"
             if outcome == "solved":
                 step, target = self.step, self.target
@@ -117,9 +124,22 @@ class _ActiveSet:
             self.n_products,
             is_cut_short,
             block.smallest_pivot,
+            None if self.penalty.is_smooth else self._damped_correction,
         )
 
-    def _solve(self, block: BlockFactor) -> str:
+    def _damped_correction(self) -> Correction:
+        """Where only saturated rows feel a direction, rounding in its slope makes Newton's step
+        long. A factor with jitter keeps it short, and the penalty bounds what that leaves."""
+        block = BlockFactor(self.block, self.objective, self.is_active)
+        step = -block.eliminate(self.point.gradient + self._penalty_slopes())[0]
+        target = (self.target + step).clip(self.low, self.high)
+        return Correction(step, target, block.exact[:0], self.objective, None, self.floor)
+
+    def _penalty_slopes(self) -> Array:
+        signs = (self.low >= 0) * 1.0 - (self.high <= 0)
+        return np.asarray(self.penalty.l1 * signs + self.penalty.l2 * self.target)
+
+    def _solve(self, block: BlockFactor, most_iterates: int | None) -> str:
         """On the active set: "solved", "changed" if that must change, or else "rough"."""
         iterates = conjugate_gradients(self._curved, block.solve, self.slopes)
         iterate = next(iterates)
@@ -127,7 +147,7 @@ class _ActiveSet:
         # One exact step is known without a product, but not what it does to inactive coordinates.
         if self.is_active.all() and (outcome := self._judge(block, iterate)[0]):
             return outcome
-        for iterate in iterates:
+        for iterate in islice(iterates, most_iterates):
             step, change, size, gain = iterate
             is_spent = self.n_products >= self.most_products or gain >= value
             is_spent |= size < TRACKED_SHRINKING * first and gain > self.allowed
@@ -138,7 +158,7 @@ class _ActiveSet:
             outcome, excess = self._judge(block, iterate)
             total = self.gain + gain
             is_long = total > PROVING_GAIN * value and not self.objective.loss.is_quadratic
-            if outcome or is_spent or (is_long and size < 1e-2 * total**2 / value):
+            if outcome or is_spent or (is_long and size < 1e-2 * total * total / value):
                 return outcome or self._move(step, change, gain)
             due = size * max(CHECKED_SHRINKING, min(1 / excess, 0.5))
         if self._crosses(iterate.step).any():
@@ -180,8 +200,7 @@ class _ActiveSet:
             if not self.is_active[step != 0].all():
                 continue
             # The loss's slope along it is rounding, so the penalty's own is taken.
-            signs = (self.low >= 0) * 1.0 - (self.high <= 0)
-            terms = (self.penalty.l1 * signs + l2 * self.target) * step
+            terms = self._penalty_slopes() * step
             if abs(slope := terms.sum()) <= ROUNDED_SLOPE * np.abs(terms).sum():
                 continue
             step, curvature = -slope * step, slope**2 * (l2 * step) @ step
