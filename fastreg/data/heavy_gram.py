@@ -1,6 +1,7 @@
 """The Gram matrix of a few heavy columns, with their products with many light ones."""
 
 from operator import iadd
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -38,7 +39,8 @@ class HeavyGram:
 
         gram: Array = data.samples.reduce(of_block, iadd, 0, BLOCK_ROWS)
         gram *= data.scale
-        square, self._light = gram[None, : n_heavy + 1].copy(), gram[n_heavy + 1 :, :size]
+        square = gram[None, : n_heavy + 1].copy()
+        self._light: Any = gram[n_heavy + 1 :, :size]  # an array, or sparse if that is cheaper
         centre_grams(square, rest[:n_heavy])
         self.square = np.ascontiguousarray(square[0, :size, :size])
         self._heavy_rest, self._light_rest = rest[:size], rest[n_heavy + 1 :]

@@ -61,6 +61,7 @@ class State(NamedTuple):
     guide: Guide
     n_iter: int
     gap: float
+    reference: float  # the value at `theta`, or the goal's floor: what the gap is a share of
     prover: Prover
     exact: Array | slice  # the coordinates that the proof's factor resolved
     is_halted: bool = False
@@ -106,7 +107,7 @@ class _Descent:
             if proposal.left <= goal.aim * (lower := max(self.point.value - decrement, goal.floor)):
                 self.n_iter += 1
                 return self._state(proposal.left / lower)._replace(
-                    theta=proposal.target, exact=slice(None)
+                    theta=proposal.target, reference=lower, exact=slice(None)
                 )
             # A partial step leaves no exact zeros.
             is_ragged = self.progress.last_length < 1 and not self.objective.penalty.is_smooth
@@ -147,9 +148,8 @@ class _Descent:
     def _state(self, gap: float) -> State:
         point, correction = self.point, self.prover.correction
         exact = correction.exact if correction and self.is_resolved else slice(0)
-        return State(
-            self.objective, point, point.theta, self.guide, self.n_iter, gap, self.prover, exact
-        )
+        progress = self.n_iter, gap, self.reference
+        return State(self.objective, point, point.theta, self.guide, *progress, self.prover, exact)
 
     def _estimate(self, decrement: float) -> float:
         """For a point without proof."""

@@ -108,10 +108,10 @@ class Factor(NamedTuple):
         """The parameters with the same scores and the shortest coef."""
         if self.rank == len(self.order):
             return rows
-        null = self.null_space()
-        basis, triangle = np.linalg.qr(null[:, :n_features].T)
+        basis, triangle = np.linalg.qr(self.null_space()[:, :n_features].T)
         amounts = scipy.linalg.solve_triangular(triangle, (rows[:, :n_features] @ basis).T)
-        shortest: Array = rows - amounts.T @ null
+        # Errors in two columns that are nearly alike cancel, unless only one is cleaned away.
+        shortest: Array = rows - amounts.T @ self.null_space(is_cleaned=False)
         return shortest
 
     def condensed(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.data.rows import Array
 from fastreg.problem.objective import Objective, Point
 
-from ..factor import JITTER, RESOLVED_PIVOT
+from ..factor import EIGENVALUE_PIVOT, JITTER, RESOLVED_PIVOT
 from ._column_model import ColumnModel
 from ._dense_model import DenseModel
 from ._low_rank_model import LowRankModel
@@ -87,7 +87,8 @@ class Dense(Curvature):
         self.guess, self.guessed_at = target, point.theta
         self.smallest_pivot, left = self.model.smallest_pivot, math.inf
         if self.is_the_loss and self.model is self.plain and self._is_resolved(self.plain):
-            left = abs(decrement) * (JITTER[self.dtype] / self.smallest_pivot) ** 2
+            least_eigenvalue = self.smallest_pivot / EIGENVALUE_PIVOT
+            left = abs(decrement) * (JITTER[self.dtype] / least_eigenvalue) ** 2
         return _to(target, point, decrement, left)
 
     def _is_resolved(self, model: DenseModel) -> bool:

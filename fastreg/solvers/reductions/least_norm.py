@@ -36,7 +36,11 @@ def least_norm(problem: Problem, state: State) -> Model:
     factor = factorise((data if is_all else data.narrowed(columns, None)).in_float64())
     own = np.append(columns, [-1] * data.fit_intercept).astype(np.intp)
     parameters[:, own] = factor.with_least_norm(parameters[:, own], len(columns))
-    return uncentred(parameters, data.centre)
+    # Large shares of columns that cancel only to their rounding can cost more than tol allows.
+    shortest, goal = uncentred(parameters, data.centre), problem.goal
+    before, after = (objective.at(each).value for each in (state.theta, objective.theta(shortest)))
+    is_as_good = after <= before + goal.tol * max(before, goal.floor) / 2
+    return shortest if is_as_good else objective.model(state.theta)
 
 
 def _by_plain_steps(state: State, goal: Goal) -> Model | None:

@@ -78,7 +78,7 @@ class WorkingSets:
             is_kept = (n_sets > FREE_SETS or missing is not None) and not look.is_bloated
             kept = [each for each in (self.set.indices, missing) if each is not None]
             self._replace_set(kept if is_kept else [], may_sweep=False)
-        allowed = min(aim, 1e-8) * max(state.point.value, goal.floor)
+        allowed = min(aim, 1e-8) * state.reference
         theta = self.set.spread(without_idle(state.objective, state.theta, allowed))
         exact = state.exact if self.set.indices is None else self.set.indices[state.exact]
         return state._replace(
@@ -203,7 +203,7 @@ class _Lookout:
     def gap_of_all(self, state: State, goal: Goal) -> tuple[float, Array | None]:
         """The set's gap, extended to all; and if that fails, some coordinates that it lacks."""
         sets, prover, point = self.sets, state.prover, state.point
-        allowed, indices = goal.tol * max(point.value, goal.floor), sets.set.indices
+        allowed, indices = goal.tol * state.reference, sets.set.indices
         is_proved = state.gap <= goal.tol and point.value > allowed
         if indices is not None and is_proved and state.theta is point.theta and prover.correction:
             self._see(state.objective, prover.point)
