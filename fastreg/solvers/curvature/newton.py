@@ -111,8 +111,7 @@ class _ActiveSet:
             if product is None or (outcome == "solved" and self._slide(block)):
                 outcome = "changed"
             if outcome == "solved":
-                step, target = self.step, self.target
-                correction = Correction(step, target, block.exact, self.objective, None, self.floor)
+                correction = self._finish(block)
             if outcome != "changed" or self.n_products >= self.most_products:
                 break
         is_cut_short = outcome == "changed" or (
@@ -184,9 +183,18 @@ class _ActiveSet:
                 return "changed", 0
         if gap > self.allowed:
             return "", gap / self.allowed
-        last *= not self._crosses(step - last).any()
-        self._move(step - last, change, gain + last_gain / 2)
+        self._move(step, change, gain)
         return "solved", 0
+
+    def _finish(self, block: BlockFactor) -> Correction:
+        """With a step in the exact block, which no product follows. So it must be the last."""
+        last = block.eliminate(self.slopes * self.is_active)[0]
+        gain = float(last @ self.slopes) / 2
+        if not self._crosses(-last).any():
+            self._move(-last, np.zeros(len(last)), gain)
+            gain = 0.0  # or else the proof is charged for it
+        given = self.step, self.target, block.exact, self.objective
+        return Correction(*given, floor=self.floor, cost=gain)
 
     def _slide(self, block: BlockFactor) -> bool:
         """Along a direction that the loss does not feel, only the penalty has a slope. Follow those
