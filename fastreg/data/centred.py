@@ -105,6 +105,14 @@ class Centred:
         """What second derivatives subtract from stored values as they read them."""
         return np.zeros(len(self.centre)) if self._read_curved is None else self._read_curved
 
+    @cached_property
+    def cancellation(self) -> float:
+        """How many times the rounding of a Gram matrix grows where it is centred afterwards."""
+        if not self.fit_intercept or self._read_curved is self.centre:
+            return 1.0
+        ratios = (self.centre - self.shifts) ** 2 / np.where(self.variance, self.variance, np.inf)
+        return 1 + float(ratios.max(initial=0))
+
     @property
     def saw_all_rows(self) -> bool:
         return self.samples.storage.skips_zeros

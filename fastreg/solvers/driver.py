@@ -17,7 +17,7 @@ from fastreg.problem.settings import POLISHED_GAP, Goal
 
 from .curvature.newton import PROVING_GAIN, newton_step
 from .curvature.proposal import Proposal
-from .factor import RESOLVED_PIVOT
+from .factor import resolved_pivot
 from .guide import Guide
 from .line_search import FLAT_ENOUGH, search, through_tail
 from .planning import Plan
@@ -163,7 +163,7 @@ class _Descent:
         guide, goal = self.guide, self.goal
         proposal = guide.curvature.propose(self.objective, self.point, goal.aim * self.reference)
         decrement = abs(proposal.decrement)
-        is_unresolved = guide.curvature.smallest_pivot < RESOLVED_PIVOT[self.objective.data.dtype]
+        is_unresolved = guide.curvature.smallest_pivot < resolved_pivot(self.objective.data)
         if is_unresolved and self._widen():
             return self._propose()
         self.has_stalled |= not decrement < math.inf
@@ -264,7 +264,7 @@ class _Descent:
         step = newton_step(objective, self.point, n_heavy, allowed, most_products)
         planner.spent += seconds + step.n_products * planner.pass_seconds
         self.is_in_tail, self.is_struggling = False, step.is_cut_short
-        self.is_resolved = step.smallest_pivot > RESOLVED_PIVOT[np.float64]
+        self.is_resolved = step.smallest_pivot > resolved_pivot(objective.data)
         self.newton_effort += 1 + step.is_cut_short
         is_short = step.proposal.decrement <= PROVING_GAIN * self.reference
         if step.correction and (is_short or objective.loss.is_quadratic):

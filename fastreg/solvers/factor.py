@@ -28,6 +28,8 @@ JITTER = {dtype: 10 * error for dtype, error in GRAM_ERROR.items()}
 # A squared pivot below this share of its diagonal has too few digits for a solve to be trusted.
 # A lower one would spare float32 some passes in float64, and cost more refinements.
 RESOLVED_PIVOT = {np.float32: 1e-4, np.float64: 1e-10}
+# It allows for this many times that error, and grows with any more, up to the second factor.
+SPARE_ROUNDING, MOST_GROWTH = 30, 1e3
 # The least eigenvalue counts as a pivot of this many times its size, as is usual.
 EIGENVALUE_PIVOT = 30
 # A combination of unit columns that is shorter than this is rounding error.
@@ -37,6 +39,11 @@ MEAN_SHARE = 1e-3
 # A column counts as at most this many times the size of its typical values.
 OUTLIER_RATIO = 1e8
 MAX_REFINEMENTS, MIXTURE_PRODUCTS = 5, 3
+
+
+def resolved_pivot(data: Centred) -> float:
+    growth = min(max(data.cancellation / SPARE_ROUNDING, 1), MOST_GROWTH)
+    return RESOLVED_PIVOT[data.dtype] * growth
 
 
 def cholesky_solve(triangle: Array, rows: Array, lower: bool = False) -> Array:
@@ -56,6 +63,7 @@ def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], f
     """A solver for rows, and the least squared pivot as a share of its diagonal, which must be
     positive. The matrix is changed."""
     on_diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
+    first_jitter = jitter
     while jitter < 1e6:
         on_diagonal *= 1 + jitter
         factor, failed = dpotrf(hessian.T, 1, 0)
@@ -65,7 +73,8 @@ def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], f
             probe = np.sqrt(on_diagonal) * _patternless(len(hessian))
             flattest = solve(probe[None])[0]
             least = float(flattest @ probe / (flattest * flattest @ on_diagonal))
-            return solve, min(pivot, EIGENVALUE_PIVOT * least) * (jitter <= JITTER[np.float32])
+            # Jitter that had to be raised is all that the least pivots are made of.
+            return solve, min(pivot, EIGENVALUE_PIVOT * least) * (jitter == first_jitter)
         jitter *= 100
     return (lambda rows: rows / on_diagonal), 0.0
 
@@ -160,7 +169,7 @@ def revealing(
     means = np.append(MEAN_SHARE * data.centre, 0)[columns]
     sizes = np.sqrt(squares + weight * means**2)
     # It is the Gram matrix's own rounding that limits, unless a column is nearly all mean.
-    least_pivot = RESOLVED_PIVOT[data.dtype]
+    least_pivot = resolved_pivot(data)
     lengths = np.sqrt(np.maximum(squares, sizes**2 * COLLINEAR**2 / least_pivot))
     factor = pivoted(hessian, least_pivot, lengths + (lengths == 0), data.dtype)
     if factor.rank == np.count_nonzero(sizes) or data.dtype is not np.float64:

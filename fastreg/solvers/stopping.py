@@ -17,7 +17,7 @@ from fastreg.problem.objective import Objective, Point
 
 from .curvature.block import fix_shifts
 from .curvature.proposal import Correction
-from .factor import JITTER, RESOLVED_PIVOT, cholesky
+from .factor import JITTER, cholesky, resolved_pivot
 
 # A plain correction covers the unpenalised coordinates, if there are no more for each output.
 MOST_FREE_COLUMNS = 16
@@ -90,7 +90,7 @@ def plain_correction(objective: Objective, point: Point, subsampling: int) -> Co
         hessian += shifts
     if hessian.diagonal().min() > 0:
         solve, pivot = cholesky(hessian, JITTER[objective.data.dtype])
-        if pivot > RESOLVED_PIVOT[objective.data.dtype]:
+        if pivot > resolved_pivot(objective.data):
             step[free] = -solve(point.slopes[None, free])[0]
             return Correction(step, point.theta + step, free, sample)
     return Correction(step, point.theta, free[:0], objective)

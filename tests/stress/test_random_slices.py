@@ -13,8 +13,9 @@ from tests.probe import ROUTES
 from . import fit_report, random_fits, random_kernels
 
 SLOW_SEEDS = {13, 132}
-# A decrement whose square overflows, and least norms beside a total and a near copy.
-RARE_SEEDS = [2079, 2697, 2811]
+# A decrement whose square overflows, least norms beside a total and a near copy, and a total
+# that the rounding of a sparse Gram matrix hides.
+RARE_SEEDS = [2079, 2697, 2811, 4586]
 FIT_SEEDS = [seed for seed in range(150) if seed not in SLOW_SEEDS] + RARE_SEEDS
 
 record_of = cache(random_fits.run)

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.data.rows import Array
 from fastreg.problem.objective import Objective, Point
 
-from ..factor import EIGENVALUE_PIVOT, JITTER, RESOLVED_PIVOT
+from ..factor import EIGENVALUE_PIVOT, JITTER, resolved_pivot
 from ._column_model import ColumnModel
 from ._dense_model import DenseModel
 from ._low_rank_model import LowRankModel
@@ -62,6 +62,7 @@ class Dense(Curvature):
         if (shifts := fix_shifts(objective, slice(None), hessian)) is not None:
             hessian += shifts
         self.model = self.plain = DenseModel(hessian)
+        self.resolved_pivot = resolved_pivot(objective.data)
         self.is_the_loss = objective.loss.is_quadratic and self.sample is objective
         self.guess, self.guessed_at = point.theta, point.theta
 
@@ -71,7 +72,7 @@ class Dense(Curvature):
         return self.model
 
     def learn(self, start: Point, end: Point, step: Array) -> None:
-        is_resolved = self.is_the_loss and self.smallest_pivot > RESOLVED_PIVOT[self.dtype]
+        is_resolved = self.is_the_loss and self.smallest_pivot > self.resolved_pivot
         if not (is_resolved or _is_noise(self.dtype, start, step)):
             self._changeable().update(step, end.gradient - start.gradient)
 
@@ -92,7 +93,7 @@ class Dense(Curvature):
         return _to(target, point, decrement, left)
 
     def _is_resolved(self, model: DenseModel) -> bool:
-        return model.smallest_pivot > RESOLVED_PIVOT[self.dtype]
+        return model.smallest_pivot > self.resolved_pivot
 
     def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
         cost = (self.sample.data.scale + 1) * abs(proposal.decrement)

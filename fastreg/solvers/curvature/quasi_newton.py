@@ -8,7 +8,7 @@ from scipy.linalg.blas import daxpy, ddot
 from fastreg.data.rows import Array
 from fastreg.problem.objective import Objective, Point
 
-from ..factor import RESOLVED_PIVOT
+from ..factor import resolved_pivot
 from .block import Block, BlockFactor
 from .kronecker import Kronecker
 from .proposal import Correction, Curvature, Proposal
@@ -77,7 +77,7 @@ class QuasiNewton(Curvature):
         factor = self.preconditioner
         assert isinstance(factor, BlockFactor)
         data = factor.block.sample.data
-        if factor.smallest_pivot < RESOLVED_PIVOT[data.dtype]:
+        if factor.smallest_pivot < resolved_pivot(data):
             return math.inf
         step, left = factor.eliminate(point.slopes)
         cost = (data.scale + 1) * ddot(step, point.slopes) / 2
