@@ -28,9 +28,10 @@ JITTER = {dtype: 10 * error for dtype, error in GRAM_ERROR.items()}
 # A squared pivot below this share of its diagonal has too few digits for a solve to be trusted.
 # A lower one would spare float32 some passes in float64, and cost more refinements.
 RESOLVED_PIVOT = {np.float32: 1e-4, np.float64: 1e-10}
-# It allows for this many times that error, and grows with any more, up to the second factor.
+# That pivot tolerates SPARE_ROUNDING times the usual error of a Gram matrix. Where centring makes
+# the error larger still, the pivot grows with it, by MOST_GROWTH at most.
 SPARE_ROUNDING, MOST_GROWTH = 30, 1e3
-# The least eigenvalue counts as a pivot of this many times its size, as is usual.
+# Pivots are usually larger than the least eigenvalue, which so counts this many times its size.
 EIGENVALUE_PIVOT = 30
 # A combination of unit columns that is shorter than this is rounding error.
 COLLINEAR = 1e-12
