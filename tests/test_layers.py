@@ -31,7 +31,16 @@ BASE = ["result", "_version"]
 MAY_IMPORT = {layer: [*BASE, *LAYERS[: i + 1]] for i, layer in enumerate(LAYERS)}
 MAY_IMPORT |= dict.fromkeys(BASE, ())
 MAY_IMPORT["reference"] = [*BASE, "inputs", "reference"]  # so it cannot share a kernel's bug
-MAY_IMPORT["descent"] = [*BASE, "inputs", "kernels", "descent"]
+# The faces that other people's code calls; no layer imports them.
+MAY_IMPORT |= {
+    face: [*MAY_IMPORT[layer], face]
+    for face, layer in {
+        "cython_kernels": "kernels",
+        "descent": "kernels",
+        "torch": "kernels",
+        "objective": "problem",
+    }.items()
+}
 
 # It annotates its functions with a class whose module imports it.
 MAY_ANNOTATE_BACKWARDS = ("fastreg.data.rows",)
@@ -92,6 +101,15 @@ def test_no_imports_form_a_cycle():
     }
     assert "fastreg.inputs.arrays" in graph["fastreg.kernels._arguments"]
     TopologicalSorter(graph).prepare()  # its error lists the cycle
+
+
+def test_only_its_own_face_imports_torch():
+    importers = {
+        layer_of(module)
+        for module, names in imports_by_module().items()
+        if "torch" in {name.partition(".")[0] for name in names}
+    }
+    assert importers <= {"torch"}
 
 
 def test_one_folder_imports_dask():

@@ -18,6 +18,8 @@ jobs:
         with:
           python-version: "3.11"
       - run: bash .ci/run
+        env:  # PyPI's PyTorch for Linux brings gigabytes of CUDA libraries
+          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
       - name: Publish the benchmark report as the job summary
         if: ${{ !cancelled() && hashFiles('reports/backends.md') != '' }}
         # A summary cannot show a local image; the plot is in the artifact.
