@@ -1,4 +1,5 @@
-/* Second derivatives on a block: each sample's curvature, and Gram matrices weighted by it. */
+/* Second derivatives on a block: each sample's curvature, its products with changes of the
+ * scores, and Gram matrices weighted by it. */
 #ifndef FASTREG_CURVATURE_H
 #define FASTREG_CURVATURE_H
 
@@ -41,6 +42,80 @@ static void curvature(fr_block *b, fr_loss loss, bool by_pairs) {
         }
         if (k == 0) add_to(b->weight_lanes, 0, weight_sum);
         add_to(b->intercept_lanes, k, curvature_sum);
+    }
+}
+
+/* change_k = p_k (change_k - sum(p change)), for one vector of samples. Changes count from the
+ * likeliest class's, or their mean would cancel in a saturated row. */
+INLINE void softmax_curve(fr_lines change, fr_lines proba, int64_t n_classes) {
+    vec top = ZERO, origin = ZERO, mean = ZERO;
+    for (int64_t k = 0; k < n_classes; k++) {
+        origin = choose(less(top, load(line(proba, k))), load(line(change, k)), origin);
+        top = maximum(top, load(line(proba, k)));
+    }
+    for (int64_t first = 0; first < n_classes; first += FR_CHAIN) {
+        vec chain = ZERO;
+        for (int64_t k = first; k < MIN(first + FR_CHAIN, n_classes); k++)
+            chain += load(line(proba, k)) * (load(line(change, k)) - origin);
+        mean += chain;
+    }
+    for (int64_t k = 0; k < n_classes; k++)
+        store(line(change, k), load(line(proba, k)) * ((load(line(change, k)) - origin) - mean));
+}
+
+/* Gives each sample of a piece its factor: weight * curvature. For softmax that is the weight
+ * alone, and the scores become probabilities. The block's loss turns NaN if a score overflowed. */
+INLINE void curve_at(fr_block *b, fr_loss loss, fr_lines scores, int64_t n_outputs, int64_t n,
+                     const vec *weights, vec *factors) {
+    pacer pace = start_pacer(&b->ahead, FR_EXP_LOG_COST * n_outputs);
+    vec poison = ZERO;
+    for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
+        for (int64_t k = 0; k < n_outputs; k++)
+            poison += choose(less(ZERO, weights[v]), load(line(scores, k) + i), ZERO) * 0;
+        factors[v] = weights[v];
+        if (loss == FR_LOGISTIC) factors[v] *= logistic_curvature(load(line(scores, 0) + i));
+        keep_pace(&pace, 1);
+    }
+    stop_pacer(&pace);
+    add_to(b->loss_lanes, 0, poison);
+    if (loss == FR_SOFTMAX) softmax_across(scores, n_outputs, n, false);
+}
+
+/* The scores are stacks of `n_outputs` lines: what each of `n_vectors` vectors adds to a model's
+ * scores, and then the scores of one model, of one for each vector, or of none for squared error.
+ * The vectors' lines become weight * (the loss's Hessian in the scores) * change. */
+static void hessian_product(fr_block *b, fr_loss loss, int64_t n_outputs, int64_t n_vectors) {
+    const int64_t n_changes = n_outputs * n_vectors;
+    for (int64_t start = 0; start < b->n_samples; start += FR_CHAIN * LANES) {
+        const int64_t n = MIN(b->n_samples - start, FR_CHAIN * LANES);
+        per_sample weights, factors;
+        vec weight_sum = ZERO;
+        for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
+            weight_sum += weights[v] = weights_at(b->weight, start + i, MIN(n - i, LANES));
+            factors[v] = 2 * weights[v];
+        }
+        add_to(b->weight_lanes, 0, weight_sum);
+        fr_lines model = {0};
+        for (int64_t first = 0; first < n_changes; first += n_outputs) {
+            if (n_changes + first < b->n_outputs) {
+                model = lines_from(b->scores, n_changes + first, start);
+                if (loss == FR_LOGISTIC) curve_at(b, FR_LOGISTIC, model, 1, n, weights, factors);
+                else curve_at(b, FR_SOFTMAX, model, n_outputs, n, weights, factors);
+            }
+            for (int64_t i = 0; loss == FR_SOFTMAX && i < n; i += LANES)
+                softmax_curve(lines_from(b->scores, first, start + i), lines_from(model, 0, i),
+                              n_outputs);
+            for (int64_t k = first; k < first + n_outputs; k++) {
+                real *change = line(b->scores, k) + start;
+                vec sum = ZERO;
+                for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
+                    const vec curved = weigh(factors[v], load(change + i));
+                    store(change + i, curved);
+                    sum += curved;
+                }
+                add_to(b->intercept_lanes, k, sum);
+            }
+        }
     }
 }
 

@@ -38,6 +38,7 @@ const fr_kernels FR_TABLE = {
     .curvature = curvature,
     .square = square,
     .gram = gram,
+    .hessian_product = hessian_product,
     .dual_step = dual_step,
     .fold = fold,
     .fold_row = fold_row,

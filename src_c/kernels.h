@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 typedef enum {
-    FR_FLOAT32, FR_FLOAT64, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL,
+    FR_FLOAT32, FR_FLOAT64, FR_FLOAT16, FR_BFLOAT16, FR_LONG_DOUBLE, FR_BOOL,
     FR_INT8, FR_INT16, FR_INT32, FR_INT64, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64,
     /* float64 that stays invalid where rounding to float32 would make it valid */
     FR_CLASS_FLOAT64, FR_WEIGHT_FLOAT64
@@ -121,6 +121,7 @@ typedef struct {
     void (*curvature)(fr_block *, fr_loss, bool by_pairs);
     void (*square)(fr_lines, int64_t n_lines, int64_t length);
     void (*gram)(fr_block *, fr_layout, bool by_pairs);
+    void (*hessian_product)(fr_block *, fr_loss, int64_t n_outputs, int64_t n_vectors);
     void (*dual_step)(fr_block *, fr_loss, int64_t n_outputs);
 
     void (*fold)(void *recent, double *sums, int64_t n, bool add);

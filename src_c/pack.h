@@ -22,9 +22,14 @@ INLINE float from_half(uint16_t half) {
     return x.value;
 }
 
+INLINE float from_bfloat16(uint16_t top_half) {
+    return (union { uint32_t bits; float value; }){(uint32_t)top_half << 16}.value;
+}
+
 /* As `x != 0`, a bool would be converted by a branch, 20 times as slowly. */
 #define EACH_TYPE(f) \
     f(FR_FLOAT32, float, x) f(FR_FLOAT64, double, x) f(FR_FLOAT16, uint16_t, from_half(x)) \
+    f(FR_BFLOAT16, uint16_t, from_bfloat16(x)) \
     f(FR_LONG_DOUBLE, long double, x) f(FR_BOOL, uint8_t, (x + 255) >> 8) \
     f(FR_INT8, int8_t, x) f(FR_INT16, int16_t, x) f(FR_INT32, int32_t, x) \
     f(FR_INT64, int64_t, x) f(FR_UINT8, uint8_t, x) f(FR_UINT16, uint16_t, x) \

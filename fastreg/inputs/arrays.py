@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from ._compressed import Csc, Csr, as_compressed, is_sparse
 from .frames import Columns, frame_values
-from .libraries import frame_library, is_dask
-from .numeric import NotNumericError, read_column, read_numpy
+from .libraries import frame_library, is_dask, is_instance
+from .numeric import NotNumericError, read_column, read_numpy, tensor_values
 
 OPERANDS = (Csr, Csc, Columns)
 
@@ -23,6 +23,8 @@ def as_array(data: Any, name: str) -> NDArray[Any]:
         return values.toarray() if is_sparse(values) else values[:]  # type: ignore[no-any-return]
     if (column := read_column(data, name)) is not None:
         return column
+    if is_instance(data, "torch", "Tensor"):
+        return read_numpy(tensor_values(data, name), name)
     _check_container(data, name)
     try:
         array = np.asarray(data)

@@ -2,7 +2,7 @@
 Polars and Arrow. Each reader lists what it accepts and refuses the rest.
 
 A reader returns an array of one of `REAL_TYPES`, in which a missing value is NaN. It is given the
-argument's name and, for a column that has one, its label.
+argument's name and, for a column that has one, its label. A matrix X may also stay in bfloat16.
 """
 
 import datetime
@@ -72,9 +72,18 @@ def is_narrow_real(scalar_type: type) -> bool:
     return scalar_type.__module__ == "ml_dtypes" and np.can_cast(scalar_type, np.float32)
 
 
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type is getattr(sys.modules.get("ml_dtypes"), "bfloat16", None)
+
+
+def is_single(dtype: np.dtype[Any]) -> bool:
+    """float32, or a narrower float."""
+    return (dtype.kind == "f" and dtype.itemsize <= 4) or is_bfloat16(dtype)
+
+
 def read_numpy(array: Array, name: str, label: Any = None) -> Array:
     dtype = array.dtype
-    if dtype.type in REAL_TYPES:
+    if dtype.type in REAL_TYPES or (name == "X" and array.ndim == 2 and is_bfloat16(dtype)):
         return array
     if is_narrow_real(dtype.type):
         return array.astype(np.float32)
@@ -183,6 +192,21 @@ def read_arrow(column: Any, name: str, label: Any) -> Array:
     if column.null_count or not is_plain:
         column = column.cast("float64", safe=False)
     return read_numpy(column.to_numpy(zero_copy_only=False), name, label)
+
+
+def tensor_values(tensor: Any, name: str) -> Array:
+    """A view of a PyTorch tensor. NumPy has the narrow floats only through ml_dtypes."""
+    torch = sys.modules["torch"]
+    if tensor.device.type != "cpu":
+        raise TypeError(f"{name} is on the device {tensor.device}; pass {name}.cpu()")
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise TypeError(f"{name} must be a dense tensor, or a sparse matrix of SciPy's if it is X")
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.dtype == torch.bfloat16:
+        bfloat16 = importlib.import_module("ml_dtypes").bfloat16
+        return np.asarray(tensor.view(torch.int16).numpy().view(bfloat16))
+    is_float8 = tensor.is_floating_point() and tensor.element_size() == 1
+    return np.asarray(tensor.float() if is_float8 else tensor)
 
 
 READERS: tuple[tuple[str, str, Reader], ...] = (

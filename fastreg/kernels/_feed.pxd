@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
 
 from ._native cimport (
+    FR_BFLOAT16,
     FR_BOOL,
     FR_CACHE_LINE,
     FR_COL_MAJOR,
@@ -81,6 +82,8 @@ cdef inline fr_type type_of(cnp.ndarray array) noexcept:
         return FR_BOOL
     if cnp.PyTypeNum_ISINTEGER(number):
         return <fr_type>((FR_INT8 if cnp.PyTypeNum_ISSIGNED(number) else FR_UINT8) + log_size)
+    if cnp.PyTypeNum_ISUSERDEF(number):  # inputs/ lets no other through
+        return FR_BFLOAT16
     if size > 8:
         return FR_LONG_DOUBLE
     return FR_FLOAT64 if size == 8 else FR_FLOAT32 if size == 4 else FR_FLOAT16

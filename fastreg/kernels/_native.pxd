@@ -13,7 +13,7 @@ cdef extern from * nogil:
 
 cdef extern from "kernels.h" nogil:
     ctypedef enum fr_type:
-        FR_FLOAT32, FR_FLOAT64, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL
+        FR_FLOAT32, FR_FLOAT64, FR_FLOAT16, FR_BFLOAT16, FR_LONG_DOUBLE, FR_BOOL
         FR_INT8, FR_INT16, FR_INT32, FR_INT64, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64
         FR_CLASS_FLOAT64, FR_WEIGHT_FLOAT64
     ctypedef enum fr_layout:
@@ -77,6 +77,7 @@ cdef extern from "kernels.h" nogil:
         void (*curvature)(fr_block *, fr_loss, c_bool) noexcept nogil
         void (*square)(fr_lines, int64_t, int64_t) noexcept nogil
         void (*gram)(fr_block *, fr_layout, c_bool) noexcept nogil
+        void (*hessian_product)(fr_block *, fr_loss, int64_t, int64_t) noexcept nogil
         void (*dual_step)(fr_block *, fr_loss, int64_t) noexcept nogil
         void (*top_outputs)(fr_lines, int64_t, int64_t, int64_t *) noexcept nogil
         c_bool (*locate_rows)(
