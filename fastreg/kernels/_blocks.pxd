@@ -3,6 +3,7 @@
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stdint cimport int64_t, uintptr_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from ._ahead cimport look_ahead
@@ -51,6 +52,7 @@ cdef struct Worker:
     # For a sparse block, whose number of values is not known beforehand.
     char *spare
     int64_t spare_size
+    void (*free_spare)(void *) noexcept nogil
     fr_block block
 
 
@@ -113,24 +115,30 @@ cdef inline Worker *worker_at(const Scratch *s, int thread) noexcept nogil:
     return <Worker *>(s.shared + s.shared_size + thread * s.thread_size)
 
 
+cdef inline int64_t scratch_size(const Scratch *s, int n_threads) noexcept nogil:
+    return FR_CACHE_LINE + s.shared_size + n_threads * s.thread_size
+
+
+cdef inline void place_scratch(Scratch *s, int n_threads, char *memory) noexcept nogil:
+    cdef int thread
+    s.shared, s.n_threads = <char *>round_up(<uintptr_t>memory, FR_CACHE_LINE), n_threads
+    for thread in range(n_threads):
+        worker_at(s, thread).started = False
+
+
 cdef inline object allocate(Scratch *s, int n_threads, char *stack, int64_t stack_size, list kept):
     """Use the caller's stack, or else return an array: NumPy gives large ones huge pages.
 
     An array is taken out of `kept`, if there is one, so that the pass meets no fresh pages.
     """
-    cdef cnp.npy_intp size = FR_CACHE_LINE + s.shared_size + n_threads * s.thread_size
-    cdef int thread
+    cdef cnp.npy_intp size = scratch_size(s, n_threads)
     memory = None
     if size > stack_size:
         memory = kept.pop() if kept else None
         if memory is None or cnp.PyArray_SIZE(<cnp.ndarray>memory) < size:
             memory = None  # freed before the next is made
             memory = cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT8)
-    s.shared = stack if memory is None else cnp.PyArray_BYTES(<cnp.ndarray>memory)
-    s.shared = <char *>round_up(<uintptr_t>s.shared, FR_CACHE_LINE)
-    s.n_threads = n_threads
-    for thread in range(n_threads):
-        worker_at(s, thread).started = False
+    place_scratch(s, n_threads, stack if memory is None else cnp.PyArray_BYTES(<cnp.ndarray>memory))
     return memory
 
 
@@ -161,7 +169,7 @@ cdef inline void release(Scratch *s) noexcept nogil:
     cdef int thread
     for thread in range(s.n_threads):
         if worker_at(s, thread).started and worker_at(s, thread).spare != NULL:
-            PyMem_RawFree(worker_at(s, thread).spare)
+            worker_at(s, thread).free_spare(worker_at(s, thread).spare)
 
 
 cdef inline Worker *worker_of(const Scratch *s, int slot) noexcept nogil:
@@ -178,6 +186,7 @@ cdef inline void start_worker(Worker *worker, const Scratch *s, const Problem *p
     block.ahead.forward_bytes = block.ahead.backward_bytes = 0
     block.score_sums = <double *>(<char *>worker + s.score_sums_at)
     if p.sparse:
+        worker.free_spare = free if p.avoids_python else PyMem_RawFree
         block.row_starts = <int64_t *>(<char *>worker + s.row_starts_at)
         block.by_sample = lines_in(<char *>worker, s.by_sample)
         memset(block.by_sample.data, 0, s.by_sample_size)  # its padding reaches the gradient's
@@ -186,17 +195,16 @@ cdef inline void start_worker(Worker *worker, const Scratch *s, const Problem *p
 cdef inline int load_sparse(Worker *worker, const Problem *p, int64_t start) noexcept nogil:
     cdef fr_block *block = &worker.block
     cdef fr_strided values = p.X.source
-    cdef int64_t first, n_values, size
+    cdef int64_t first, n_values, size, n_bytes
     if not p.kernels.locate_rows(block, p.indptr, p.columns, p.n_stored, start, &first):
         return CORRUPT
     n_values = block.row_starts[block.n_samples]
     size = round_up((n_values + 2 * p.kernels.lanes) * p.kernels.real_size, FR_CACHE_LINE)
     if size > worker.spare_size:
-        PyMem_RawFree(worker.spare)
+        worker.free_spare(worker.spare)
         worker.spare_size = size + size // 4
-        worker.spare = <char *>PyMem_RawMalloc(
-            FR_CACHE_LINE + (2 - p.X.in_place) * worker.spare_size
-        )
+        n_bytes = FR_CACHE_LINE + (2 - p.X.in_place) * worker.spare_size
+        worker.spare = <char *>(malloc(n_bytes) if p.avoids_python else PyMem_RawMalloc(n_bytes))
         if worker.spare == NULL:
             return NO_MEMORY
     block.terms = <void *>round_up(<uintptr_t>worker.spare, FR_CACHE_LINE)

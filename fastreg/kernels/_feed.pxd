@@ -98,15 +98,18 @@ cdef inline fr_strided column_of(cnp.ndarray array) noexcept:
 cdef inline void open_feed(Feed *feed, const fr_kernels *kernels, cnp.ndarray array) noexcept:
     """Describe a matrix, or a vector as one column."""
     cdef bint is_matrix = cnp.PyArray_NDIM(array) == 2
-    cdef int64_t column_step = cnp.PyArray_STRIDE(array, 1) if is_matrix else 0
-    cdef fr_strided *source = &feed.source
-    feed.source, feed.columns = column_of(array), NULL
+    feed.source, feed.item_size = column_of(array), cnp.PyArray_ITEMSIZE(array)
     feed.n_columns = cnp.PyArray_DIM(array, 1) if is_matrix else 1
-    feed.row_step = cnp.PyArray_STRIDE(array, 0)
-    feed.item_size = cnp.PyArray_ITEMSIZE(array)
-    if feed.n_columns > 1 and (
-        llabs(column_step) < llabs(feed.row_step) or cnp.PyArray_DIM(array, 0) == 1
-    ):
+    orient_feed(feed, kernels, array.shape[0], array.strides[1] if is_matrix else 0)
+
+
+cdef inline void orient_feed(
+    Feed *feed, const fr_kernels *kernels, int64_t n_rows, int64_t column_step
+) noexcept nogil:
+    """Complete a feed that has its `n_columns`, its `item_size`, and a column as its `source`."""
+    cdef fr_strided *source = &feed.source
+    feed.columns, feed.row_step = NULL, source.element_step
+    if feed.n_columns > 1 and (llabs(column_step) < llabs(feed.row_step) or n_rows == 1):
         feed.layout = FR_ROW_MAJOR
         source.line_step, source.element_step = feed.row_step, column_step
     else:

@@ -31,6 +31,9 @@ cdef struct Gradient:
 cdef int sum_pass(
     Problem *p, fr_loss loss, Summand summand, bint mean, Gradient *out, object n_threads
 ) except -1
+cdef int gradient_pass_nogil(
+    Problem *p, fr_loss loss, bint mean, Gradient *out, int n_threads
+) noexcept nogil
 cdef int prediction_pass(
     Problem *p, fr_loss loss, Prediction kind, void *out, object n_threads
 ) except -1

@@ -3,6 +3,7 @@
 cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int64_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from ._blocks cimport (
@@ -17,7 +18,9 @@ from ._blocks cimport (
     lay_out,
     load_block,
     place_coef,
+    place_scratch,
     release,
+    scratch_size,
     start_worker,
     trouble_met,
     worker_of,
@@ -37,7 +40,7 @@ from ._native cimport (
     fr_lines,
 )
 from ._plan cimport Plan, make_plan
-from ._runtime cimport count_threads, run
+from ._runtime cimport count_threads, run, run_to_the_end, usable_threads
 from ._sums cimport (
     Sums,
     add_up_lanes,
@@ -251,9 +254,20 @@ cdef int write_sums(const Pass *job, bint mean, Gradient *out) noexcept nogil:
     return (0 if finite else NOT_FINITE) | (0 if weights_fit else ODD_WEIGHTS)
 
 
+cdef inline void share_out(Pass *job, fr_job *work) noexcept nogil:
+    work.context, work.n_chunks, work.nanoseconds = job, job.plan.n_chunks, job.plan.nanoseconds
+
+
+cdef inline int conclude(const Pass *job, bint mean, Gradient *out) noexcept nogil:
+    cdef int trouble = trouble_met(&job.scratch)
+    if out != NULL and not trouble & (CORRUPT | NO_MEMORY):
+        trouble |= write_sums(job, mean, out)
+    return trouble
+
+
 cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_threads) except -1:
     cdef int trouble
-    work.context, work.n_chunks, work.nanoseconds = job, job.plan.n_chunks, job.plan.nanoseconds
+    share_out(job, work)
     cdef list kept = <list>job.problem.kept_scratch if job.problem.kept_scratch else None
     memory = allocate(
         &job.scratch, count_threads(work, n_threads), job.stack, sizeof(job.stack), kept
@@ -261,11 +275,9 @@ cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_th
     place_coef(&job.scratch, job.problem, &job.plan)
     try:
         run(work, job.scratch.n_threads)
-        trouble = trouble_met(&job.scratch)
+        trouble = conclude(job, mean, out)
         if trouble & NO_MEMORY:
             raise MemoryError("no room for a block of X")
-        if out != NULL and not trouble & CORRUPT:
-            trouble |= write_sums(job, mean, out)
         return trouble
     finally:
         release(&job.scratch)
@@ -273,11 +285,9 @@ cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_th
             kept.append(memory)
 
 
-cdef int sum_pass(
-    Problem *p, fr_loss loss, Summand summand, bint mean, Gradient *out, object n_threads
-) except -1:
-    cdef Pass job
-    cdef fr_job work
+cdef inline void plan_sum(
+    Pass *job, fr_job *work, Problem *p, fr_loss loss, Summand summand
+) noexcept nogil:
     cdef int loss_cost = FR_SQUARED_COST if loss == FR_SQUARED else FR_EXP_LOG_COST
     job.problem, job.loss, job.summand = p, loss, summand
     job.n_grams = summand in (GRAM, GRAM_AND_GRADIENT)
@@ -289,7 +299,39 @@ cdef int sum_pass(
     lay_out(&job.scratch, p, &job.plan)
     lay_out_sums(&job.sums, p, &job.plan, &job.scratch, job.n_grams)
     work.map, work.merge = sum_chunk, merge_chunk
+
+
+cdef int sum_pass(
+    Problem *p, fr_loss loss, Summand summand, bint mean, Gradient *out, object n_threads
+) except -1:
+    cdef Pass job
+    cdef fr_job work
+    plan_sum(&job, &work, p, loss, summand)
     return run_pass(&job, &work, mean, out, n_threads)
+
+
+cdef int gradient_pass_nogil(
+    Problem *p, fr_loss loss, bint mean, Gradient *out, int n_threads
+) noexcept nogil:
+    """Never takes the GIL, so Ctrl-C does not stop it. 0 threads are all that are allowed."""
+    cdef Pass job
+    cdef fr_job work
+    p.avoids_python = True
+    plan_sum(&job, &work, p, loss, GRADIENT)
+    share_out(&job, &work)
+    n_threads = usable_threads(&work, n_threads)
+    cdef size_t size = scratch_size(&job.scratch, n_threads)
+    cdef char *memory = <char *>job.stack if size <= sizeof(job.stack) else <char *>malloc(size)
+    if memory == NULL:
+        return NO_MEMORY
+    place_scratch(&job.scratch, n_threads, memory)
+    place_coef(&job.scratch, p, &job.plan)
+    run_to_the_end(&work, n_threads)
+    cdef int trouble = conclude(&job, mean, out)
+    release(&job.scratch)
+    if memory != job.stack:
+        free(memory)
+    return trouble
 
 
 cdef int prediction_pass(

@@ -29,3 +29,4 @@ cdef struct Problem:
     char *per_row  # NULL, or where a sum leaves its residuals or curvatures, a line for each output
     int64_t subsampling  # if over 1, one run of rows in this many is read; n_samples counts those
     PyObject *kept_scratch  # NULL, or a list that keeps the scratch memory between passes
+    bint avoids_python  # even its raw allocator, which takes the GIL while tracemalloc is on

@@ -62,22 +62,26 @@ def set_num_threads(int n_threads):
     fastreg_set_num_threads(n_threads)
 
 
-cdef const fr_kernels *kernels_for(fr_type dtype) noexcept:
+cdef const fr_kernels *kernels_for(fr_type dtype) noexcept nogil:
     return isa.kernels[<int>dtype]
+
+
+cdef int usable_threads(const fr_job *job, int wanted) noexcept nogil:
+    """How many of the `wanted` threads the job can use; 0 wants all that are allowed."""
+    if wanted == 0 and job.n_chunks > 1:
+        wanted = fastreg_get_num_threads()
+    return max(1, min(wanted, job.n_chunks, FR_MAX_THREADS))
 
 
 cdef int count_threads(const fr_job *job, object n_threads) except -1:
     """Check a caller's `n_threads`, and return how many threads the job can use."""
-    cdef Py_ssize_t wanted
     if n_threads is None:
-        wanted = 1 if job.n_chunks <= 1 else fastreg_get_num_threads()
-    elif isinstance(n_threads, bool) or not hasattr(n_threads, "__index__"):
+        return usable_threads(job, 0)
+    if isinstance(n_threads, bool) or not hasattr(n_threads, "__index__"):
         raise TypeError(f"n_threads must be an integer or None, got {n_threads!r}")
-    elif n_threads < 1:
+    if n_threads < 1:
         raise ValueError(f"n_threads must be at least 1, or None for all, got {n_threads}")
-    else:
-        wanted = min(operator.index(n_threads), FR_MAX_THREADS)
-    return max(1, min(wanted, job.n_chunks, FR_MAX_THREADS))
+    return usable_threads(job, min(operator.index(n_threads), FR_MAX_THREADS))
 
 
 cdef c_bool no_signal_raised() noexcept nogil:
@@ -96,6 +100,11 @@ cdef int run(const fr_job *job, int n_threads) except -1:
     with nogil:
         fr_run(job, n_threads, keep_going)
     return -1 if PyErr_Occurred() else 0
+
+
+cdef void run_to_the_end(const fr_job *job, int n_threads) noexcept nogil:
+    """Run a job without a look for Ctrl-C, which would take the GIL."""
+    fr_run(job, n_threads, NULL)
 
 
 def _adopt_forking_thread():
