@@ -1,11 +1,14 @@
 """Each way to distribute the package installs, and runs outside the checkout.
 
-Run with `python -m pytest -m packaging`. It compiles twice and needs a package index.
+Run with `python -m pytest -m packaging`. It needs a package index, and compiles twice, without
+optimisation: every other test runs on the optimised build.
 """
 
 import json
+import math
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
@@ -17,6 +20,7 @@ from pathlib import Path
 import pytest
 
 import fastreg
+from tests.outside_module import build_outside_module
 
 pytestmark = pytest.mark.packaging
 
@@ -36,6 +40,10 @@ print(json.dumps({
     "line": [model.coef_[0], model.intercept_],
 }))
 """
+OUTSIDE_PROBE = """
+import numpy, restarts
+print(*restarts.descend([[1.0], [2.0]], [0, 1], numpy.zeros((1, 1)), 0.1, 1))
+"""
 
 
 def run(*command, cwd):
@@ -44,6 +52,18 @@ def run(*command, cwd):
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+@pytest.fixture(scope="module", autouse=True)
+def unoptimised(tmp_path_factory):
+    """The flag must follow setup.py's, which CFLAGS would not."""
+    compiler = tmp_path_factory.mktemp("compiler") / "cc"
+    usual = os.environ.get("CC") or sysconfig.get_config_var("CC")
+    compiler.write_text(f'#!/bin/sh\nexec {usual} "$@" -O0\n')
+    compiler.chmod(0o755)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CC", shlex.quote(str(compiler)))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +119,12 @@ def test_installs_and_runs_with_only_its_own_dependencies(distribution, request,
     assert found["dw"] == pytest.approx(found["expected_dw"], rel=1e-13)
     assert found["line"] == pytest.approx([2, 1], rel=1e-13)
 
+    if distribution == "wheel":  # and someone else's extension builds on what was installed
+        run(python, "-m", "pip", "install", "Cython", "setuptools", cwd=tmp_path)
+        build_outside_module(tmp_path, python)
+        loss = run(python, "-c", OUTSIDE_PROBE, cwd=tmp_path)
+        assert float(loss) == pytest.approx(math.log(2), rel=1e-13)
+
 
 def test_sdist_holds_the_sources_and_nothing_built(sdist, sources):
     with tarfile.open(sdist) as archive:
@@ -108,12 +134,12 @@ def test_sdist_holds_the_sources_and_nothing_built(sdist, sources):
     assert names - made == {name for name in tracked if not name.startswith(".")}
 
 
-def test_wheel_holds_every_module_and_no_native_source(wheel, sources):
+def test_wheel_holds_every_module_and_one_native_source(wheel, sources):
     names = [name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("fastreg/")]
     tracked = run("git", "ls-files", "fastreg", cwd=sources).splitlines()
     extension = sysconfig.get_config_var("EXT_SUFFIX")
     expected = [name.replace(".pyx", extension) for name in tracked if not name.endswith(".pxd")]
-    assert sorted(names) == sorted(expected)
+    assert sorted(names) == sorted([*expected, "fastreg/cython_kernels.pxd"])
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="manylinux is for glibc")
