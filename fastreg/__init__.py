@@ -14,6 +14,7 @@ from .kernels._losses import (
     softmax_proba,
     squared_loss_grad,
 )
+from .objective import Objective
 from .result import LossGrad
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ __all__ = [
     "LogisticRegressionCV",
     "LossGrad",
     "NullTest",
+    "Objective",
     "RegularizationPath",
     "Ridge",
     "SeparationWarning",

@@ -8,6 +8,7 @@
 #include "kernels.h"
 #include "losses.h"
 #include "pack.h"
+#include "read_ahead.h"
 #include "shuffles.h"
 #include "simd.h"
 #include "sparse.h"
@@ -81,11 +82,31 @@ INLINE void curve_at(fr_block *b, fr_loss loss, fr_lines scores, int64_t n_outpu
     if (loss == FR_SOFTMAX) softmax_across(scores, n_outputs, n, false);
 }
 
-/* The scores are stacks of `n_outputs` lines: what each of `n_vectors` vectors adds to a model's
- * scores, and then the scores of one model, of one for each vector, or of none for squared error.
- * The vectors' lines become weight * (the loss's Hessian in the scores) * change. */
+/* Multiplies one vector's lines, from `first` on, by the Hessian that `curve_at` prepared. */
+INLINE void curve_changes(fr_block *b, fr_loss loss, int64_t first, int64_t n_outputs,
+                          int64_t start, int64_t n, fr_lines model, const vec *factors) {
+    for (int64_t i = 0; loss == FR_SOFTMAX && i < n; i += LANES)
+        softmax_curve(lines_from(b->scores, first, start + i), lines_from(model, 0, i), n_outputs);
+    for (int64_t k = first; k < first + n_outputs; k++) {
+        real *change = line(b->scores, k) + start;
+        vec sum = ZERO;
+        for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
+            const vec curved = weigh(factors[v], load(change + i));
+            store(change + i, curved);
+            sum += curved;
+        }
+        add_to(b->intercept_lanes, k, sum);
+        read_ahead(&b->ahead, FR_SQUARED_COST * (n / LANES));
+    }
+}
+
+/* The scores are stacks of `n_outputs` lines, which is one line unless the loss is softmax. First
+ * come the changes that `n_vectors` vectors make to the scores. Then come the scores of models,
+ * which take the vectors in turn; squared error needs none.
+ * Each change becomes weight * (the loss's Hessian in the scores) * change. */
 static void hessian_product(fr_block *b, fr_loss loss, int64_t n_outputs, int64_t n_vectors) {
     const int64_t n_changes = n_outputs * n_vectors;
+    const int64_t period = loss == FR_SQUARED ? 1 : b->n_outputs - n_changes;
     for (int64_t start = 0; start < b->n_samples; start += FR_CHAIN * LANES) {
         const int64_t n = MIN(b->n_samples - start, FR_CHAIN * LANES);
         per_sample weights, factors;
@@ -95,26 +116,12 @@ static void hessian_product(fr_block *b, fr_loss loss, int64_t n_outputs, int64_
             factors[v] = 2 * weights[v];
         }
         add_to(b->weight_lanes, 0, weight_sum);
-        fr_lines model = {0};
-        for (int64_t first = 0; first < n_changes; first += n_outputs) {
-            if (n_changes + first < b->n_outputs) {
-                model = lines_from(b->scores, n_changes + first, start);
-                if (loss == FR_LOGISTIC) curve_at(b, FR_LOGISTIC, model, 1, n, weights, factors);
-                else curve_at(b, FR_SOFTMAX, model, n_outputs, n, weights, factors);
-            }
-            for (int64_t i = 0; loss == FR_SOFTMAX && i < n; i += LANES)
-                softmax_curve(lines_from(b->scores, first, start + i), lines_from(model, 0, i),
-                              n_outputs);
-            for (int64_t k = first; k < first + n_outputs; k++) {
-                real *change = line(b->scores, k) + start;
-                vec sum = ZERO;
-                for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
-                    const vec curved = weigh(factors[v], load(change + i));
-                    store(change + i, curved);
-                    sum += curved;
-                }
-                add_to(b->intercept_lanes, k, sum);
-            }
+        for (int64_t own = 0; own < period; own += n_outputs) {
+            const fr_lines model = lines_from(b->scores, n_changes + own, start);
+            if (loss == FR_LOGISTIC) curve_at(b, FR_LOGISTIC, model, 1, n, weights, factors);
+            if (loss == FR_SOFTMAX) curve_at(b, FR_SOFTMAX, model, n_outputs, n, weights, factors);
+            for (int64_t first = own; first < n_changes; first += period)
+                curve_changes(b, loss, first, n_outputs, start, n, model, factors);
         }
     }
 }

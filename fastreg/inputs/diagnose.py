@@ -92,7 +92,7 @@ def check_probabilities(y: Array) -> None:
 def check_classes(y: Array, n_classes: int, row_sum_tolerance: float) -> None:
     if y.ndim == 1:
         if cell := _find(y, lambda slab: (slab < 0) | (slab >= np.int64(n_classes))):
-            rule = f"class indices must be from 0 to {n_classes - 1}, as W has {n_classes} rows"
+            rule = f"class indices must be from 0 to {n_classes - 1}, for {n_classes} classes"
             raise _label_error(y, cell, rule)
         if y.dtype.kind == "f" and (cell := _find(y, lambda slab: slab % 1 != 0)):
             raise _label_error(y, cell, "class indices must be whole numbers (integers)")
@@ -110,3 +110,9 @@ def shape_error(
     if fits_transposed:
         message += "; X is (n_samples, n_features), so if each column is a sample, pass X.T"
     return ValueError(message)
+
+
+def overflow_error(dtype: object) -> ValueError:
+    return ValueError(
+        f"the result, or a score, overflows {dtype}; scale down X, the coefficients or the weights"
+    )

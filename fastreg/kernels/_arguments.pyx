@@ -14,6 +14,7 @@ from ._native cimport (
     FR_LOGISTIC,
     FR_SOFTMAX,
     FR_SOFTMAX_ROWS,
+    FR_SQUARED,
     FR_WEIGHT_FLOAT64,
     fr_indices,
     fr_kernels,
@@ -23,7 +24,7 @@ from ._runtime cimport kernels_for
 
 import numpy as np
 
-from ..inputs import arrays
+from ..inputs import arrays, objective
 from ..inputs import diagnose as _diagnose
 from ..inputs._compressed import Csc
 from ..inputs.isolation import ignoring_float_errors
@@ -35,20 +36,23 @@ cnp.import_array()
 
 cdef object quiet_array = ignoring_float_errors(np.array)  # the pass will meet any infinity
 
-# Class indices are compared as float32, which counts exactly up to here.
-cdef Py_ssize_t MAX_CLASSES = 2 ** 24
+cdef Py_ssize_t MAX_CLASSES = objective.MAX_CLASSES
+cdef dict LOSSES = {"squared": FR_SQUARED, "logistic": FR_LOGISTIC, "softmax": FR_SOFTMAX}
 cdef object FLOAT32 = np.float32
 
 
-cdef inline bint is_plain(object data) noexcept:
-    if not cnp.PyArray_CheckExact(data):
-        return False
-    cdef int number = cnp.PyArray_TYPE(<cnp.ndarray>data)
-    return number <= cnp.NPY_LONGDOUBLE or number == cnp.NPY_FLOAT16
+cdef fr_loss loss_named(str name) except *:
+    return LOSSES[name]
 
 
 cdef cnp.ndarray as_array(object data, str name):
     return <cnp.ndarray>(data if is_plain(data) else arrays.as_array(data, name))
+
+
+cdef bint is_mean(object reduction) except -1:
+    if not isinstance(reduction, str) or reduction not in ("mean", "sum"):
+        raise ValueError(f'reduction must be "mean" or "sum", got {reduction!r}')
+    return reduction == "mean"
 
 
 cdef inline bint has_shape(cnp.ndarray array, Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept:
@@ -60,6 +64,11 @@ cdef inline bint is_vector(cnp.ndarray array, Py_ssize_t length) noexcept:
     if array.ndim == 1:
         return array.shape[0] == length
     return has_shape(array, length, 1) or has_shape(array, 1, length)
+
+
+cdef inline bint has_several_rows(cnp.ndarray w, Py_ssize_t n_features) noexcept:
+    """A column is a vector, unless there is just one feature."""
+    return w.ndim == 2 and w.shape[0] > 1 and (w.shape[1] != 1 or n_features == 1)
 
 
 cdef inline bint fits_float32(cnp.ndarray array) noexcept:
@@ -110,8 +119,7 @@ cdef bint overlap(cnp.ndarray a, object b) except -1:
 cdef class Arguments:
     """Holds the arrays that `problem` points into."""
 
-    cdef int set_model(self, object X, object w, object b, object offset) except -1:
-        """Take what the scores are made of. `loss` and `has_rows` must be set."""
+    cdef int set_matrix(self, object X) except -1:
         cdef Problem *p = &self.problem
         cdef cnp.ndarray values
         self.given_X = X
@@ -129,14 +137,18 @@ cdef class Arguments:
             values, (p.n_samples, p.n_features) = np.empty(0, X.dtype), X.shape
         if p.n_samples == 0:
             raise ValueError(f"X has no samples: its shape is {X.shape}")
+        self.fits_float32 = fits_float32(values)
+        return 0
 
+    cdef int set_model(self, object w, object b, object offset) except -1:
+        """Take what the scores are made of. `loss`, `has_rows` and X must be set."""
         self.set_coef(w)
         self.set_intercept(b)
         if offset is not None:
             self.offset = self.per_sample(
                 offset, "offset", not self.has_rows, self.has_rows
             )
-        is_float32 = cnp.PyArray_TYPE(self.w) == cnp.NPY_FLOAT and fits_float32(values)
+        is_float32 = cnp.PyArray_TYPE(self.w) == cnp.NPY_FLOAT and self.fits_float32
         self.dtype = cnp.NPY_FLOAT if is_float32 else cnp.NPY_DOUBLE
         return 0
 
@@ -149,8 +161,10 @@ cdef class Arguments:
 
     cdef int set_coef(self, object w) except -1:
         cdef Problem *p = &self.problem
+        self.w = as_array(w, "W" if self.has_rows == 1 else "w")
+        if self.has_rows == AS_COEF_HAS:
+            self.has_rows = has_several_rows(self.w, p.n_features)
         if not self.has_rows:
-            self.w = as_array(w, "w")
             p.n_outputs = 1
             if not is_vector(self.w, p.n_features):
                 raise _diagnose.shape_error(
@@ -162,19 +176,19 @@ cdef class Arguments:
                 )
             return 0
 
-        self.w = as_array(w, "W")
+        rows = "classes" if self.loss == FR_SOFTMAX else "outputs"
         if self.w.ndim != 2 or self.w.shape[1] != p.n_features:
             is_transposed = self.w.ndim == 2 and self.w.shape[0] == p.n_features
             raise _diagnose.shape_error(
                 "W",
                 shape_of(self.w),
-                f"(n_classes, {p.n_features})" + "; did you mean W.T" * is_transposed,
+                f"(n_{rows}, {p.n_features})" + "; did you mean W.T" * is_transposed,
                 self.X.shape,
                 self.w.ndim == 2 and self.w.shape[1] == p.n_samples,
             )
         p.n_outputs = self.w.shape[0]
         if not 1 <= p.n_outputs <= MAX_CLASSES:
-            raise ValueError(f"W must have 1 to {MAX_CLASSES} rows (classes), got {p.n_outputs}")
+            raise ValueError(f"W must have 1 to {MAX_CLASSES} rows ({rows}), got {p.n_outputs}")
         return 0
 
     cdef int set_intercept(self, object b) except -1:
@@ -188,8 +202,11 @@ cdef class Arguments:
             self.b = b
         else:
             self.b = array = as_array(b, "b")
-            if not (is_vector(array, n_outputs) or array.ndim == 0 and n_outputs == 1):
-                wanted = f"({n_outputs},), one per class" if self.has_rows else "a scalar"
+            if array.ndim == 0 and self.has_rows and self.loss != FR_SOFTMAX:
+                self.b = array.repeat(n_outputs)
+            elif not (is_vector(array, n_outputs) or array.ndim == 0 and n_outputs == 1):
+                each = "class" if self.loss == FR_SOFTMAX else "output"
+                wanted = f"({n_outputs},), one per {each}" if self.has_rows else "a scalar"
                 raise ValueError(f"b has shape {shape_of(array)}, but must be {wanted}")
         return 0
 
@@ -211,10 +228,11 @@ cdef class Arguments:
         if as_vector and is_vector(array, p.n_samples):
             return array if array.ndim == 1 else array.reshape(p.n_samples)
         shapes = [f"({p.n_samples},)"] * as_vector + [f"({p.n_samples}, {p.n_outputs})"] * as_rows
+        reason = f", as w has {p.n_outputs} outputs" * (as_rows and self.loss != FR_SOFTMAX)
         raise _diagnose.shape_error(
             name,
             shape_of(array),
-            " or ".join(shapes),
+            " or ".join(shapes) + reason,
             self.X.shape,
             p.n_features != p.n_samples and is_vector(array, p.n_features),
         )
@@ -249,18 +267,27 @@ cdef class Arguments:
                 self.scalar_intercept = self.b
         return 0
 
-    cdef int check_unread_coef(self) except -1:
+    cdef double rescale_weights(self, bint mean) except -1:
+        """For valid input of extreme size: bind in float64, and return what multiplies a sum."""
+        if self.weight is None:
+            self.weight = np.broadcast_to(1.0, self.problem.n_samples)
+        cdef double factor = 1 / min(max(float(self.weight.max()), 1e-300), 1e298)
+        if mean:  # so that a mean that fits does not overflow as a sum
+            factor /= self.problem.n_samples
+        self.problem.weight_factor = factor
+        self.bind(cnp.NPY_DOUBLE)
+        return 1 if mean else factor
+
+    cdef bint has_bad_coef(self) noexcept:
         """Sparse X may have empty columns, whose coefficients reach no score."""
         cdef const Problem *p = &self.problem
         cdef fr_lines coef = fr_lines(<void *>p.coef, 0)
-        if p.sparse and not p.kernels.all_finite(coef, 1, p.n_outputs * p.n_features):
-            self.diagnose()
-        return 0
+        return p.sparse and not p.kernels.all_finite(coef, 1, p.n_outputs * p.n_features)
 
     cdef int diagnose(self) except -1:
         """Raise the error that names a bad value, if there is one."""
         cdef bint is_softmax = self.loss == FR_SOFTMAX or self.loss == FR_SOFTMAX_ROWS
-        _diagnose.check_parameter(self.w, "W" if is_softmax else "w")
+        _diagnose.check_parameter(self.w, "W" if self.has_rows else "w")
         _diagnose.check_parameter(self.b, "b")
         _diagnose.check_matrix(by_rows(self.X))
         _diagnose.check_finite(self.offset, "offset")
@@ -291,8 +318,9 @@ cdef class Arguments:
         return 0
 
 
-cdef Arguments model_arguments(fr_loss loss, bint has_rows, X, w, b, offset):
+cdef Arguments model_arguments(fr_loss loss, int has_rows, X, w, b, offset):
     cdef Arguments arguments = Arguments.__new__(Arguments)
     arguments.loss, arguments.has_rows = loss, has_rows
-    arguments.set_model(X, w, b, offset)
+    arguments.set_matrix(X)
+    arguments.set_model(w, b, offset)
     return arguments

@@ -10,6 +10,7 @@ from ._ahead cimport look_ahead
 from ._feed cimport (
     Feed,
     Room,
+    double_lanes,
     lines_and_length,
     lines_in,
     read_block,
@@ -100,7 +101,7 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
     if plan.forward == FR_SPARSE_BY_FEATURE:
         s.by_sample = reserve_lines(kernels, size, rows, p.n_outputs)
         s.by_sample_size = rows * s.by_sample.stride * kernels.real_size
-        stride = round_up(p.n_outputs, max(1, kernels.lanes * kernels.real_size // 8))
+        stride = round_up(p.n_outputs, double_lanes(kernels))
         s.coef_room = Room(
             reserve(&s.shared_size, (p.n_features * stride + kernels.lanes) * kernels.real_size),
             stride,

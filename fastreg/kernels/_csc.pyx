@@ -9,7 +9,8 @@ cimport numpy as cnp
 from ._arguments cimport Arguments, model_arguments
 from ._blocks cimport ODD_WEIGHTS
 from ._native cimport FR_SQUARED
-from ._passes cimport GRADIENT, SCORES, Y_TIMES_X, Gradient, prediction_pass, sum_pass
+from ._passes cimport SCORES, Gradient, prediction_pass, sum_pass
+from ._problem cimport GRADIENT, Y_TIMES_X
 
 import numpy as np
 

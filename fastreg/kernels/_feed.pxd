@@ -55,6 +55,10 @@ cdef inline int64_t round_up(int64_t n, int64_t power_of_two) noexcept nogil:
     return (n + power_of_two - 1) & -power_of_two
 
 
+cdef inline int64_t double_lanes(const fr_kernels *kernels) noexcept nogil:
+    return max(1, kernels.lanes * kernels.real_size // 8)
+
+
 cdef inline int64_t reserve(int64_t *size, int64_t n_bytes) noexcept nogil:
     """Grow a scratch size by whole cache lines, and return where the new bytes start."""
     cdef int64_t at = size[0]
@@ -109,7 +113,7 @@ cdef inline void orient_feed(
     """Complete a feed that has its `n_columns`, its `item_size`, and a column as its `source`."""
     cdef fr_strided *source = &feed.source
     feed.columns, feed.row_step = NULL, source.element_step
-    if feed.n_columns > 1 and (llabs(column_step) < llabs(feed.row_step) or n_rows == 1):
+    if feed.n_columns > 1 and (0 < llabs(column_step) < llabs(feed.row_step) or n_rows == 1):
         feed.layout = FR_ROW_MAJOR
         source.line_step, source.element_step = feed.row_step, column_step
     else:

@@ -1,22 +1,10 @@
 from ._native cimport fr_loss
-from ._problem cimport Problem
-
-
-# What a pass sums over the samples.
-cdef enum Summand:
-    GRADIENT
-    Y_TIMES_X  # y, with a column for each output, takes the place of the residuals
-    CURVED_X  # curvature x X, for each output, shaped as the gradient
-    CURVED_SQUARES  # the same with X squared: the Hessian's diagonal
-    GRAM  # of [X 1], weighted by the sum of the outputs' curvatures
-    PAIR_GRAMS  # the same for each pair of classes l < k, weighted by p_k p_l
-    GRAM_AND_GRADIENT  # of one output, in float64: coef's gradient is one more row of the matrix
-    DUAL_STEP  # the Hessian times a step, from stacked models: see dual_step.h
+from ._problem cimport Problem, Summand
 
 
 cdef enum Prediction:
     SCORES
-    POSITIVE_PROBA  # of one output; for the rest, one output stands for two classes
+    POSITIVE_PROBA  # each output's sigmoid; for the rest, one output stands for two classes
     PROBA
     LOG_PROBA
     CLASS

@@ -26,11 +26,9 @@ from ._blocks cimport (
     worker_of,
 )
 from ._native cimport (
-    FR_COL_MAJOR,
     FR_EXP_LOG_COST,
     FR_SIGMOID,
     FR_SOFTMAX,
-    FR_SPARSE_BY_FEATURE,
     FR_SQUARED,
     FR_SQUARED_COST,
     c_bool,
@@ -40,10 +38,21 @@ from ._native cimport (
     fr_lines,
 )
 from ._plan cimport Plan, make_plan
+from ._problem cimport (
+    CURVED_SQUARES,
+    GRADIENT,
+    GRAM,
+    GRAM_AND_GRADIENT,
+    HESSIAN_PRODUCT,
+    PAIR_GRAMS,
+    gradient_lines,
+)
 from ._runtime cimport count_threads, run, run_to_the_end, usable_threads
+from ._summands cimport Summing, add_summand, line_of, outputs_per_loss, write_per_row
 from ._sums cimport (
     Sums,
     add_up_lanes,
+    add_up_losses,
     fold_recent,
     lay_out_sums,
     start_chunk,
@@ -66,93 +75,14 @@ cdef struct Pass:
     Plan plan
     Scratch scratch
 
-    fr_loss loss
-    Summand summand
-    int64_t n_grams
+    Summing summing
     Sums sums
 
+    fr_loss loss
     Prediction prediction
     char *predictions
 
     char stack[STACK_SCRATCH_BYTES]  # spares a small pass an allocation
-
-
-cdef inline bint add_gradient(const Pass *job, fr_block *block) noexcept nogil:
-    cdef const fr_kernels *kernels = job.problem.kernels
-    kernels.forward[<int>job.plan.forward](block)
-    kernels.finish_scores(block)
-    cdef bint valid = kernels.loss[<int>job.loss](block)
-    kernels.backward[<int>job.plan.backward](block)
-    return valid
-
-
-cdef inline bint add_y_times_X(const Pass *job, fr_block *block) noexcept nogil:
-    cdef const fr_kernels *kernels = job.problem.kernels
-    memset(block.scores.data, 0, block.n_outputs * block.scores.stride * kernels.real_size)
-    block.offset = block.y
-    kernels.finish_scores(block)
-    kernels.backward[<int>job.plan.backward](block)
-    return kernels.all_finite(block.scores, block.n_outputs, block.n_samples)
-
-
-cdef inline void write_per_row(const Problem *p, fr_block *block, int64_t start) noexcept nogil:
-    cdef int64_t k, size = p.kernels.real_size
-    for k in range(p.n_outputs):
-        memcpy(
-            p.per_row + (k * p.n_samples + start) * size,
-            <char *>block.scores.data + k * block.scores.stride * size,
-            block.n_samples * size,
-        )
-
-
-cdef inline void add_curvature(const Pass *job, fr_block *block) noexcept nogil:
-    cdef const fr_kernels *kernels = job.problem.kernels
-    if job.loss != FR_SQUARED:
-        kernels.forward[<int>job.plan.forward](block)
-        kernels.finish_scores(block)
-    kernels.curvature(block, job.loss, job.summand == PAIR_GRAMS)
-    if job.n_grams:
-        kernels.gram(block, job.plan.backward, job.summand == PAIR_GRAMS)
-        return
-    if job.summand == CURVED_SQUARES:  # of the copy that `sum_pass` asked for
-        if job.problem.sparse:
-            kernels.square(fr_lines(<void *>block.values, 0), 1, block.row_starts[block.n_samples])
-        elif job.plan.backward == FR_COL_MAJOR:
-            kernels.square(block.X[<int>job.plan.backward], block.n_features, block.n_samples)
-        else:
-            kernels.square(block.X[<int>job.plan.backward], block.n_samples, block.n_features)
-    kernels.backward[<int>job.plan.backward](block)
-
-
-cdef inline bint add_gram_and_gradient(const Pass *job, fr_block *block) noexcept nogil:
-    cdef fr_block curved = block[0]
-    cdef double *grams = <double *>block.gradient.data
-    # The gradient alone counts the weight and the intercept's sum; these go to the spare line.
-    curved.weight_lanes = curved.intercept_lanes = <double *>block.scores.data + block.scores.stride
-    add_curvature(job, &curved)
-    block.ahead = curved.ahead
-    block.gradient.data = grams + (block.n_features + 1) * block.gradient.stride
-    cdef bint valid = add_gradient(job, block)
-    block.gradient.data = grams
-    return valid
-
-
-cdef inline void add_dual_step(const Pass *job, fr_block *block) noexcept nogil:
-    cdef const fr_kernels *kernels = job.problem.kernels
-    cdef int64_t k, n_all = block.n_outputs, n = n_all // job.problem.n_stacked
-    kernels.forward[<int>job.plan.forward](block)
-    cdef fr_block model = block[0]
-    model.n_outputs = n
-    for k in range(job.problem.n_stacked):
-        model.offset.data = block.offset.data if k else NULL
-        kernels.finish_scores(&model)
-        model.scores.data = <char *>model.scores.data + n * model.scores.stride * kernels.real_size
-    kernels.dual_step(block, job.loss, n)
-    # That layout reads whole vectors of outputs.
-    cdef int64_t width = kernels.lanes if job.plan.backward == FR_SPARSE_BY_FEATURE else 1
-    block.n_outputs = min(n_all, (n + width - 1) // width * width)
-    kernels.backward[<int>job.plan.backward](block)
-    block.n_outputs = n_all
 
 
 cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
@@ -166,16 +96,8 @@ cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
     while start < end:
         if not load_block(worker, job.problem, &job.plan, start, end):
             return False
-        if job.summand == GRADIENT:
-            worker.trouble |= 0 if add_gradient(job, block) else SUSPECT
-        elif job.summand == GRAM_AND_GRADIENT:
-            worker.trouble |= 0 if add_gram_and_gradient(job, block) else SUSPECT
-        elif job.summand == Y_TIMES_X:
-            worker.trouble |= 0 if add_y_times_X(job, block) else SUSPECT
-        elif job.summand == DUAL_STEP:
-            add_dual_step(job, block)
-        else:
-            add_curvature(job, block)
+        if not add_summand(&job.summing, block):
+            worker.trouble |= SUSPECT
         if job.problem.per_row != NULL:
             write_per_row(job.problem, block, start)
         start += block.n_samples
@@ -196,7 +118,9 @@ cdef inline void write_predictions(const Pass *job, fr_block *block, int64_t sta
     cdef const fr_kernels *kernels = job.problem.kernels
     cdef int64_t n = block.n_samples, n_columns = block.n_outputs, size = kernels.real_size
     cdef char *scores = <char *>block.scores.data
-    if job.prediction == POSITIVE_PROBA:
+    cdef void *line
+    cdef int64_t k
+    if n_columns == 1 and job.prediction == POSITIVE_PROBA:
         kernels.apply[<int>FR_SIGMOID](scores, job.predictions + start * size, n)
         return
     if n_columns == 1 and job.prediction == SCORES:
@@ -209,7 +133,11 @@ cdef inline void write_predictions(const Pass *job, fr_block *block, int64_t sta
     if job.prediction == CLASS:
         kernels.top_outputs(block.scores, n_columns, n, <int64_t *>job.predictions + start)
         return
-    if job.prediction != SCORES:
+    if job.prediction == POSITIVE_PROBA:
+        for k in range(n_columns):
+            line = line_of(kernels, block.scores, k)
+            kernels.apply[<int>FR_SIGMOID](line, line, n)
+    elif job.prediction != SCORES:
         kernels.softmax_across(block.scores, n_columns, n, job.prediction == LOG_PROBA)
     cdef fr_lines rows = fr_lines(job.predictions + start * n_columns * size, n_columns)
     kernels.transpose(block.scores, n_columns, n, rows, &block.ahead)
@@ -241,14 +169,13 @@ cdef int write_sums(const Pass *job, bint mean, Gradient *out) noexcept nogil:
     cdef const Problem *p = job.problem
     cdef const double *total = add_up_lanes(&job.sums)
     cdef double factor = 1 / total[1] if mean else 1
-    out.loss, out.weight = total[0] / total[1] if mean else total[0], total[1]
+    out.loss, out.weight = add_up_losses(&job.sums, total[1] if mean else 1), total[1]
     cdef bint finite = isfinite(out.loss) != 0
     finite &= p.kernels.scale(total + 2, factor, out.intercept, p.n_outputs)
-    if job.n_grams:
-        finite &= write_grams(
-            &job.sums, job.n_grams, job.summand == GRAM_AND_GRADIENT, <double *>out.coef
-        )
-    else:
+    cdef bint has_gradient = job.summing.summand == GRAM_AND_GRADIENT
+    if job.summing.n_grams:
+        finite &= write_grams(&job.sums, job.summing.n_grams, has_gradient, <double *>out.coef)
+    elif gradient_lines(p):
         finite &= write_gradient(&job.sums, factor, out.coef)
     cdef bint weights_fit = p.n_samples * SMALLEST_MEAN_WEIGHT < out.weight < INFINITY
     return (0 if finite else NOT_FINITE) | (0 if weights_fit else ODD_WEIGHTS)
@@ -289,15 +216,19 @@ cdef inline void plan_sum(
     Pass *job, fr_job *work, Problem *p, fr_loss loss, Summand summand
 ) noexcept nogil:
     cdef int loss_cost = FR_SQUARED_COST if loss == FR_SQUARED else FR_EXP_LOG_COST
-    job.problem, job.loss, job.summand = p, loss, summand
-    job.n_grams = summand in (GRAM, GRAM_AND_GRADIENT)
+    cdef int64_t n_grams = summand in (GRAM, GRAM_AND_GRADIENT), n_losses = 0
     if summand == PAIR_GRAMS:
-        job.n_grams = p.n_outputs * (p.n_outputs - 1) // 2
+        n_grams = p.n_outputs * (p.n_outputs - 1) // 2
+    elif summand == GRADIENT and p.n_outputs > outputs_per_loss(p, loss):
+        n_losses = p.n_outputs // outputs_per_loss(p, loss)
+    elif summand == HESSIAN_PRODUCT:  # only the models take exponentials
+        loss_cost = FR_SQUARED_COST + (loss_cost - FR_SQUARED_COST) * p.n_held // p.n_outputs
+    job.problem, job.summing = p, Summing(p, &job.plan, loss, summand, n_grams)
     if summand == CURVED_SQUARES and p.centre == NULL:
         p.X.in_place = False
-    make_plan(&job.plan, p, loss_cost, True, job.n_grams)
+    make_plan(&job.plan, p, loss_cost, gradient_lines(p) > 0, n_grams)
     lay_out(&job.scratch, p, &job.plan)
-    lay_out_sums(&job.sums, p, &job.plan, &job.scratch, job.n_grams)
+    lay_out_sums(&job.sums, p, &job.plan, &job.scratch, n_grams, n_losses)
     work.map, work.merge = sum_chunk, merge_chunk
 
 

@@ -3,29 +3,34 @@
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
-from ._arguments cimport Arguments, as_array, model_arguments
+from ._arguments cimport Arguments, as_array, loss_named, model_arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
 from ._csc cimport with_scores_as_offset
-from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED
+from ._native cimport FR_LOGISTIC
 from ._passes cimport (
     CLASS,
+    LOG_PROBA,
+    PROBA,
+    SCORES,
+    Gradient,
+    Prediction,
+    prediction_pass,
+    sum_pass,
+)
+from ._problem cimport (
     CURVED_SQUARES,
     CURVED_X,
     DUAL_STEP,
     GRADIENT,
     GRAM,
     GRAM_AND_GRADIENT,
-    LOG_PROBA,
+    HESSIAN_PRODUCT,
     PAIR_GRAMS,
-    PROBA,
-    SCORES,
-    Gradient,
-    Prediction,
+    RUN_ROWS,
     Summand,
-    prediction_pass,
-    sum_pass,
+    gradient_lines,
+    stack_vectors,
 )
-from ._problem cimport RUN_ROWS
 
 import numpy as np
 
@@ -33,7 +38,6 @@ cnp.import_array()
 
 SAMPLED_RUN_ROWS = RUN_ROWS
 
-cdef dict LOSSES = {"squared": FR_SQUARED, "logistic": FR_LOGISTIC, "softmax": FR_SOFTMAX}
 cdef dict PREDICTIONS = {"scores": SCORES, "proba": PROBA, "log_proba": LOG_PROBA, "class": CLASS}
 cdef dict SUMMANDS = {
     "gradient": GRADIENT,
@@ -42,6 +46,7 @@ cdef dict SUMMANDS = {
     "gram": GRAM,
     "pair_grams": PAIR_GRAMS,
     "gram_and_gradient": GRAM_AND_GRADIENT,
+    "hessian_product": HESSIAN_PRODUCT,
     "dual_step": DUAL_STEP,
     "anchored_dual_step": DUAL_STEP,
 }
@@ -62,14 +67,21 @@ def sum_over_rows(
 
     For "dual_step", coef and the intercepts stack a step on a model; "anchored_dual_step" has an
     anchor between them. The loss is then the step's cost, and the weight counts the rows that it
-    moves too far.
+    moves too far. For "hessian_product" they have one more axis, in front, which stacks any number
+    of vectors on a model. The sums hold the products' rows, one vector after another.
     """
     cdef Summand summand = SUMMANDS[summand_name]
     cdef Py_ssize_t n_stacked = N_STACKED[summand_name] if summand == DUAL_STEP else 0
-    cdef Py_ssize_t n_lines = coef.shape[0] // max(n_stacked, 1)
+    cdef Py_ssize_t n_vectors = 1, n_lines = coef.shape[0] // max(n_stacked, 1)
+    if summand == HESSIAN_PRODUCT:
+        assert coef.ndim == 3 and coef.shape[0] > 1
+        n_vectors, n_lines = coef.shape[0] - 1, coef.shape[1]
+        n_stacked = n_vectors + (loss != "squared")
+        coef = coef[:n_stacked].reshape(n_stacked * n_lines, coef.shape[2])
+        intercept = intercept[:n_stacked].ravel()
     model = (coef[:n_lines], intercept[:n_lines]) if n_stacked else (coef, intercept)
     cdef Arguments arguments = model_arguments(
-        LOSSES[loss], n_lines > 1, X, model[0], model[1], offset
+        loss_named(loss), n_lines > 1, X, model[0], model[1], offset
     )
     cdef Py_ssize_t n_samples = arguments.problem.n_samples, period = subsampling * RUN_ROWS
     cdef cnp.npy_intp n_outputs = coef.shape[0], size = coef.shape[1] + 1
@@ -87,7 +99,7 @@ def sum_over_rows(
     if n_stacked:
         assert n_stacked * n_lines == n_outputs == len(intercept)
         arguments.w, arguments.b = coef, intercept
-        arguments.problem.n_outputs, arguments.problem.n_stacked = n_outputs, n_stacked
+        stack_vectors(&arguments.problem, n_lines, n_vectors, n_stacked - n_vectors)
     arguments.bind(arguments.dtype)
     if centre is None and has_grams and not arguments.problem.sparse:
         centre = np.zeros(size - 1, coef.dtype)
@@ -102,19 +114,20 @@ def sum_over_rows(
     arguments.problem.kept_scratch = <PyObject *>kept_scratch
     arguments.problem.n_samples = n_samples // period * RUN_ROWS + min(n_samples % period, RUN_ROWS)
 
+    cdef cnp.npy_intp[2] lines = [gradient_lines(&arguments.problem), size - 1]
     if summand == PAIR_GRAMS:
         grams[0] = n_outputs * (n_outputs - 1) // 2
     if has_grams:
         for_coef = cnp.PyArray_SimpleNew(3, grams, cnp.NPY_DOUBLE)
     else:
-        for_coef = cnp.PyArray_SimpleNew(2, coef.shape, arguments.dtype)
+        for_coef = cnp.PyArray_SimpleNew(2, lines, arguments.dtype)
     cdef cnp.ndarray for_intercept = cnp.PyArray_SimpleNew(1, &n_outputs, arguments.dtype)
     cdef Gradient out = Gradient(0, 0, cnp.PyArray_DATA(for_coef), cnp.PyArray_DATA(for_intercept))
     cdef int trouble = sum_pass(&arguments.problem, arguments.loss, summand, False, &out, n_threads)
     if trouble & ~ODD_WEIGHTS:
         arguments.diagnose()
     if n_stacked:
-        for_coef, for_intercept = for_coef[:n_lines], for_intercept[:n_lines]
+        for_intercept = for_intercept[:lines[0]]
     return np.inf if trouble & NOT_FINITE else out.loss, out.weight, for_coef, for_intercept
 
 

@@ -1,7 +1,7 @@
 """The running sums of a pass, at three levels: recent blocks, one chunk, and the whole.
 
-Each has the same form: a vector of lanes for the loss, one for the weight and one for each
-intercept, then the lines of the gradient.
+Each has the same form: a vector of lanes for the loss, one for the weight, one for each intercept
+and one for each loss that is kept apart, then the lines of the gradient.
 """
 
 from libc.math cimport isfinite
@@ -9,10 +9,10 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from ._blocks cimport Scratch, Worker, start_worker, worker_of
-from ._feed cimport reserve, round_up
+from ._feed cimport double_lanes, reserve, round_up
 from ._native cimport FR_SLOTS_PER_THREAD, FR_SPARSE_BY_FEATURE, fr_block, fr_kernels, fr_lines
 from ._plan cimport Plan
-from ._problem cimport Problem
+from ._problem cimport Problem, gradient_lines
 
 
 cdef enum:
@@ -23,6 +23,7 @@ cdef struct Sums:
     const Problem *problem
     const Plan *plan
     Scratch *scratch
+    int64_t n_losses  # kept apart; 0 if the first vector takes the whole loss
     int64_t n_lanes, stride, size
     bint gradient_is_recent  # else it adds straight into the chunk's sums
     int64_t recent_at, total_at
@@ -34,17 +35,17 @@ cdef inline int64_t recent_size(const Sums *s) noexcept nogil:
 
 
 cdef inline void lay_out_sums(
-    Sums *s, const Problem *p, const Plan *plan, Scratch *scratch, int64_t n_grams
+    Sums *s, const Problem *p, const Plan *plan, Scratch *scratch, int64_t n_grams, int64_t n_losses
 ) noexcept nogil:
-    cdef int64_t n_lines = p.n_outputs
+    cdef int64_t n_lines = gradient_lines(p)
     cdef int own
-    s.problem, s.plan, s.scratch = p, plan, scratch
+    s.problem, s.plan, s.scratch, s.n_losses = p, plan, scratch, n_losses
     s.stride = round_up(p.n_features + (n_grams > 0), p.kernels.lanes)
     if n_grams:
         n_lines = n_grams * (p.n_features + 1) + 1  # the last is for a gradient
     elif plan.backward == FR_SPARSE_BY_FEATURE:
-        n_lines, s.stride = p.n_features, scratch.coef_room.stride
-    s.n_lanes = (2 + p.n_outputs) * p.kernels.lanes
+        n_lines, s.stride = p.n_features, round_up(n_lines, double_lanes(p.kernels))
+    s.n_lanes = (2 + p.n_outputs + n_losses) * p.kernels.lanes
     s.size = s.n_lanes + n_lines * s.stride
     if p.kernels.real_size == 8:
         s.gradient_is_recent = plan.chunk_rows > LONGEST_CHAIN and not n_grams
@@ -95,17 +96,19 @@ cdef inline void fold_recent(
         return
     kernels.fold(block.loss_lanes, sums, s.n_lanes, True)
     if s.gradient_is_recent:
+        block.n_outputs = gradient_lines(s.problem)
         kernels.fold_row(block, s.plan.backward, row, sums + s.n_lanes)
+        block.n_outputs = s.problem.n_outputs
 
 
 cdef inline double *add_up_lanes(const Sums *s) noexcept nogil:
-    """Return the total, which now starts with the loss, the weight and the intercepts' sums."""
+    """Return the total, which now starts with one number for each vector of lanes."""
     cdef double *total = sums_of(s, 0, 0)
     cdef int64_t k, i, lanes = s.problem.kernels.lanes
     cdef double even, odd
     if lanes == 1:
         return total
-    for k in range(2 + s.problem.n_outputs):
+    for k in range(2 + s.problem.n_outputs + s.n_losses):
         even = odd = 0
         for i in range(k * lanes, (k + 1) * lanes, 2):
             even += total[i]
@@ -114,19 +117,42 @@ cdef inline double *add_up_lanes(const Sums *s) noexcept nogil:
     return total
 
 
+cdef inline double pairwise_sum(const double *terms, int64_t n) noexcept nogil:
+    if n == 1:
+        return terms[0]
+    return pairwise_sum(terms, n // 2) + pairwise_sum(terms + n // 2, n - n // 2)
+
+
+cdef inline double add_up_losses(const Sums *s, double divisor) noexcept nogil:
+    """After `add_up_lanes`: return the whole loss, and write each model's if that is wanted."""
+    cdef const Problem *p = s.problem
+    cdef const double *total = sums_of(s, 0, 0)
+    cdef const double *losses = total + 2 + p.n_outputs if s.n_losses else total
+    cdef int64_t n_models = p.n_outputs // p.model_size if p.model_losses != NULL else 1
+    cdef int64_t model, n_each = s.n_losses // n_models if s.n_losses else 1
+    cdef double whole = 0, own
+    for model in range(n_models):
+        own = pairwise_sum(losses + model * n_each, n_each) / divisor
+        whole += own
+        if p.model_losses != NULL:
+            p.model_losses[model] = own
+    return whole
+
+
 cdef inline bint write_gradient(const Sums *s, double factor, void *out) noexcept nogil:
     """Write it as reals, shaped as coef, and say whether it is finite."""
     cdef const Problem *p = s.problem
     cdef const double *lines = sums_of(s, 0, 0) + s.n_lanes
     cdef int64_t k, line_size = p.n_features * p.kernels.real_size
+    cdef fr_lines by_feature = fr_lines(s.scratch.coef.data, s.stride)
     cdef bint finite = True
-    if s.plan.backward == FR_SPARSE_BY_FEATURE:  # the transposed coef has served, and is this size
-        finite = p.kernels.scale(lines, factor, s.scratch.coef.data, p.n_features * s.stride)
+    if s.plan.backward == FR_SPARSE_BY_FEATURE:  # the transposed coef has served, and has the room
+        finite = p.kernels.scale(lines, factor, by_feature.data, p.n_features * s.stride)
         p.kernels.transpose(
-            s.scratch.coef, p.n_features, p.n_outputs, fr_lines(out, p.n_features), NULL
+            by_feature, p.n_features, gradient_lines(p), fr_lines(out, p.n_features), NULL
         )
         return finite
-    for k in range(p.n_outputs):
+    for k in range(gradient_lines(p)):
         finite &= p.kernels.scale(
             lines + k * s.stride, factor, <char *>out + k * line_size, p.n_features
         )

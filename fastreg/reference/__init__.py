@@ -1,8 +1,8 @@
 """The specification of the kernels, written to be read.
 
 - `graph`: back-propagation on scalars, from which the gradients follow.
-- `loops`: the three `*_loss_grad` functions in plain Python.
-- `vectorized`: the same three in NumPy.
+- `loops`: `*_loss_grad`, `*_proba` and `Objective` in plain Python.
+- `vectorized`: the same in NumPy.
 
 Nothing here is fused or blocked, so it cannot share a kernel's bug.
 """

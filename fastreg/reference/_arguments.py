@@ -16,11 +16,13 @@ from fastreg.result import LossGrad
 Array = NDArray[Any]
 Accumulators = tuple[Array, Array]
 Reduction = Literal["mean", "sum"]
+Model = Literal["squared", "logistic", "softmax"]
 
-Function = TypeVar("Function", bound=Callable[..., LossGrad])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Two roundings to bfloat16.
 ROW_SUM_TOLERANCE = 2**-7
+NO_LABELS = np.empty(0)
 
 
 def public(function: Function) -> Function:
@@ -32,9 +34,9 @@ class Problem(NamedTuple):
     """Arguments whose shapes agree. X and w have the dtype of the result."""
 
     X: Any  # an array, or a SciPy CSR or CSC matrix
-    y: Array  # (n_samples,); softmax: class indices, or (n_samples, n_classes)
-    w: Array  # (n_features,); softmax: (n_classes, n_features)
-    b: Array  # (); softmax: (n_classes,)
+    y: Array  # (n_samples,), or with several outputs (n_samples, n_outputs) or class indices
+    w: Array  # (n_features,), or (n_outputs, n_features)
+    b: Array  # (), or (n_outputs,)
     weights: Array | None
     offset: Array | None
     divisor: float  # the m of the mean; 1 for a sum
@@ -42,8 +44,40 @@ class Problem(NamedTuple):
     accumulate: Accumulators | None
 
 
+def parse_model(model: Model, X: Any, w: ArrayLike, b: Any, offset: ArrayLike | None) -> Problem:
+    """Check and convert what the scores are made of. The result has no labels yet."""
+    softmax = model == "softmax"
+    X, w = read_X(X), as_array(w, "W" if softmax else "w")
+    dtype = np.float32 if w.dtype.type is np.float32 and np.can_cast(X.dtype, "f4") else np.float64
+    n_samples, n_features = X.shape
+    dw_shape = w.shape
+
+    if softmax and (w.ndim != 2 or not len(w)):
+        raise ValueError(f"W must have shape (n_classes, n_features), not {w.shape}")
+    is_column = w.shape[1:] == (1,) and n_features != 1
+    outputs = w.shape[:1] if softmax or (w.ndim == 2 and len(w) > 1 and not is_column) else ()
+    w_name, n_coefs = ("W", w.shape[1]) if outputs else ("w", w.size)
+    if n_coefs != n_features and n_coefs == n_samples:
+        raise ValueError(f"X has shape {X.shape}, but {w_name} fits {n_coefs} features: pass X.T?")
+    w = _shaped(w_name, w, (*outputs, n_features)).astype(dtype, copy=False)
+    b = np.zeros(outputs) if b is None else as_array(b, "b")
+    b = np.full(outputs, b) if outputs and not (softmax or b.ndim) else _shaped("b", b, outputs)
+    if offset is not None:
+        offset = _shaped("offset", offset, (n_samples, *outputs))
+    return Problem(_converted(X, dtype), NO_LABELS, w, b, None, offset, 1.0, dw_shape, None)
+
+
+def parse_prediction(model: Model, X: Any, w: ArrayLike, b: Any, offset: Any) -> Problem:
+    """The same for a `*_proba` call, whose result would hide an infinity."""
+    problem = parse_model(model, X, w, b, offset)
+    check_kernel_labels(problem.b.ndim == 1, X, None, w, b, None, offset)
+    refuse_non_finite(X=problem.X)
+    _refuse_non_finite_model(problem)
+    return problem
+
+
 def parse(
-    model: Literal["squared", "logistic", "softmax"],
+    model: Model,
     X: Any,
     y: ArrayLike,
     w: ArrayLike,
@@ -57,45 +91,44 @@ def parse(
     if reduction not in ("mean", "sum"):
         raise ValueError(f"reduction must be 'mean' or 'sum', not {reduction!r}")
     softmax = model == "softmax"
-    w_name = "W" if softmax else "w"
     inputs = [X, y, w, b, sample_weight, offset]
+    problem = parse_model(model, X, w, b, offset)
+    n_samples, classes, dtype = problem.X.shape[0], problem.b.shape, problem.w.dtype
     if not all(map(_is_bare, inputs[1:])):
-        check_kernel_labels(softmax, X, y, w, b, sample_weight, offset)
-    X, y, w = _matrix(X), as_array(y, "y"), as_array(w, w_name)
-    dtype = np.float32 if w.dtype.type is np.float32 and np.can_cast(X.dtype, "f4") else np.float64
-    n_samples, n_features = X.shape
-    dw_shape = w.shape
+        check_kernel_labels(bool(classes), X, y, w, b, sample_weight, offset)
 
-    if softmax and (w.ndim != 2 or not len(w)):
-        raise ValueError(f"W must have shape (n_classes, n_features), not {w.shape}")
-    classes = w.shape[:1] if softmax else ()
-    n_coefs = w.shape[1] if softmax else w.size
-    if n_coefs != n_features and n_coefs == n_samples:
-        raise ValueError(f"X has shape {X.shape}, but {w_name} fits {n_coefs} features: pass X.T?")
-    w = _shaped(w_name, w, (*classes, n_features)).astype(dtype, copy=False)
-    b = np.zeros(classes) if b is None else _shaped("b", b, classes)
-    if offset is not None:
-        offset = _shaped("offset", offset, (n_samples, *classes))
-
+    y = as_array(y, "y")
     if softmax and y.shape != (n_samples, *classes):
-        y = _class_indices(_shaped("y", y, (n_samples,)), len(w))
+        y = _class_indices(_shaped("y", y, (n_samples,)), *classes)
     else:
         y = _shaped("y", y, (n_samples, *classes))
         if model != "squared":
-            _check_probabilities(y)
+            _check_probabilities(y, are_rows=softmax)
         elif sample_weight is not None:
             refuse_non_finite(y=y)
 
     weights, divisor = None, float(n_samples if reduction == "mean" else 1)
     if sample_weight is not None:
-        weights, divisor = _weights(sample_weight, n_samples, reduction, dtype)
-    if softmax or weights is not None or _is_sparse(X):
+        weights, divisor = read_weights(sample_weight, n_samples, reduction, dtype)
+    if softmax or weights is not None or _is_sparse(problem.X):
         # A bad value shows in the result, unless exp, a dropped row or an empty column hides it.
-        refuse_non_finite(**{w_name: w}, b=b, offset=offset)
+        _refuse_non_finite_model(problem)
     if accumulate is not None:
-        _check_accumulate(accumulate, reduction, (dw_shape, classes), w.dtype, inputs)
-    X = _converted(X, dtype)
-    return Problem(X, y, w, b, weights, offset, divisor, dw_shape, accumulate)
+        _check_accumulate(accumulate, reduction, (problem.dw_shape, classes), dtype, inputs)
+    return problem._replace(y=y, weights=weights, divisor=divisor, accumulate=accumulate)
+
+
+def _refuse_non_finite_model(problem: Problem) -> None:
+    w_name = "W" if problem.b.ndim else "w"
+    refuse_non_finite(**{w_name: problem.w}, b=problem.b, offset=problem.offset)
+
+
+def finite(problem: Problem, values: ArrayLike) -> Array:
+    """In the dtype of the result, unless they overflow."""
+    array = np.asarray(values, problem.w.dtype)
+    if not _all_finite(array):
+        raise ValueError(f"the result, or a score, overflows {array.dtype}: rescale the inputs")
+    return array
 
 
 def finish(problem: Problem, loss: float, dw: ArrayLike, db: ArrayLike) -> LossGrad:
@@ -144,7 +177,7 @@ def _is_sparse(X: Any) -> bool:
     return hasattr(X, "tocsr")  # spares importing SciPy
 
 
-def _matrix(X: Any) -> Any:
+def read_X(X: Any) -> Any:
     if _is_sparse(X := read_matrix(X)):
         X = X if X.format in ("csr", "csc") else X.tocsr()
         as_array(X.data, "X")
@@ -178,7 +211,9 @@ def _shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
     is_vector = len(shape) == 1 and array.shape in ((1, *shape), (*shape, 1))
     if is_vector or (shape == () and array.size == 1):
         return array.reshape(shape)
-    raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    is_per_output = name in ("y", "offset") and len(shape) == 2
+    reason = f", as w has {shape[1]} outputs" if is_per_output else ""
+    raise ValueError(f"{name} must have shape {shape}, not {array.shape}{reason}")
 
 
 def _check_labels_within(y: Array, highest: int, expected: str) -> None:
@@ -189,9 +224,9 @@ def _check_labels_within(y: Array, highest: int, expected: str) -> None:
         raise ValueError(f"y must hold {expected}, but runs from {low} to {high}{hint}")
 
 
-def _check_probabilities(y: Array) -> None:
+def _check_probabilities(y: Array, are_rows: bool) -> None:
     _check_labels_within(y, 1, "values in [0, 1]")
-    if y.ndim == 2:
+    if are_rows:
         errors = np.abs(y @ np.ones(y.shape[1], np.float32) - 1)
         if errors.max() > ROW_SUM_TOLERANCE:
             raise ValueError(f"each row of y must sum to 1, but row {errors.argmax()} does not")
@@ -205,8 +240,8 @@ def _class_indices(y: Array, n_classes: int) -> Array:
     return indices
 
 
-def _weights(
-    sample_weight: ArrayLike, n_samples: int, reduction: Reduction, dtype: type
+def read_weights(
+    sample_weight: ArrayLike, n_samples: int, reduction: Reduction, dtype: np.dtype[Any]
 ) -> tuple[Array, float]:
     """The weights, and what their weighted sum is divided by."""
     weights = _shaped("sample_weight", sample_weight, (n_samples,))
@@ -236,6 +271,8 @@ def _check_accumulate(
     if not (is_pair and all(isinstance(total, np.ndarray) for total in accumulate)):
         raise TypeError("accumulate must be a pair of NumPy arrays (dw, db); a scalar db is 0-d")
     others = [value.data if _is_sparse(value) else value for value in inputs]
+    if len(shapes[0]) == 2 and shapes[0][0] == accumulate[1].ndim == 1:
+        shapes = shapes[0], (1,)  # one row of W may have a vector b
     for total, shape in zip(accumulate, shapes, strict=True):
         if total.shape != shape or total.dtype not in (dtype, "f8") or not total.flags.writeable:
             raise ValueError(f"accumulate needs a writable {dtype} array of shape {shape}")

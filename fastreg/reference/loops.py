@@ -1,4 +1,4 @@
-"""The three losses in plain Python: one sample, one class and one feature at a time.
+"""The kernels in plain Python: one sample, one output and one feature at a time.
 
 Arguments and results are those of the kernels; `n_threads` has no effect. NumPy only carries
 the numbers in and out. The arithmetic is in Python floats, also for a float32 result.
@@ -14,13 +14,17 @@ from numpy.typing import ArrayLike
 
 from fastreg.reference._arguments import (
     Accumulators,
+    Array,
     Problem,
     Reduction,
     finish,
+    finite,
     parse,
+    parse_prediction,
     public,
     refuse_non_finite,
 )
+from fastreg.reference._objective import FlatObjective
 from fastreg.result import LossGrad
 
 # One sample's scores and label -> its loss, and the residual d(loss)/d(score) of each score.
@@ -81,17 +85,79 @@ def softmax_loss_grad(
     return _sum_over_samples(problem, _softmax)
 
 
-def _squared(scores: list[float], y: float) -> tuple[float, list[float]]:
-    error = scores[0] - y
-    return error * error, [2 * error]
+@public
+def logistic_proba(
+    X: Any,
+    w: ArrayLike,
+    b: ArrayLike = 0.0,
+    *,
+    offset: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> Array:
+    """sigmoid(X·w + b + offset)."""
+    problem = parse_prediction("logistic", X, w, b, offset)
+    rows = [[math.exp(_log_sigmoid(z)) for z in scores] for scores in _scores(problem)]
+    return finite(problem, rows).reshape(-1, *problem.b.shape)
 
 
-def _logistic(scores: list[float], y: float) -> tuple[float, list[float]]:
-    z = scores[0]
+@public
+def softmax_proba(
+    X: Any,
+    W: ArrayLike,
+    b: ArrayLike | None = None,
+    *,
+    offset: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> Array:
+    """softmax(X·Wᵀ + b + offset)."""
+    problem = parse_prediction("softmax", X, W, b, offset)
+    return finite(problem, [_probabilities(scores) for scores in _scores(problem)])
+
+
+class Objective(FlatObjective):
+    """`fastreg.Objective`, with its arguments and results, in plain Python."""
+
+    def _loss_grad(self, problem: Problem) -> LossGrad:
+        return _sum_over_samples(problem, LOSSES[self._loss])
+
+    def _curved(self, problem: Problem, direction: Problem) -> LossGrad:
+        # The same sum, in which the change of each sample's scores takes the place of its label.
+        def of_sample(scores: list[float], change: list[float]) -> tuple[float, list[float]]:
+            return 0.0, CURVATURES[self._loss](scores, change)
+
+        return _sum_over_samples(problem._replace(y=np.array(_scores(direction))), of_sample)
+
+    def _residuals(self, problem: Problem) -> list[list[float]]:
+        samples = zip(_scores(problem), problem.y.tolist(), _weights(problem), strict=True)
+        return [
+            [weight * each if weight else 0.0 for each in LOSSES[self._loss](scores, label)[1]]
+            for scores, label, weight in samples
+        ]
+
+
+def _each_output(loss_of_one: Callable[[float, float], tuple[float, float]]) -> SampleLoss:
+    """The outputs' losses add up."""
+
+    def sample_loss(scores: list[float], label: Any) -> tuple[float, list[float]]:
+        y = label if isinstance(label, list) else [label]
+        losses, residuals = zip(*map(loss_of_one, scores, y), strict=True)
+        return sum(losses), list(residuals)
+
+    return sample_loss
+
+
+@_each_output
+def _squared(z: float, y: float) -> tuple[float, float]:
+    error = z - y
+    return error * error, 2 * error
+
+
+@_each_output
+def _logistic(z: float, y: float) -> tuple[float, float]:
     log_a, log_not_a = _log_sigmoid(z), _log_sigmoid(-z)
     loss = -y * log_a - (1 - y) * log_not_a
     # a - y, written so that a tiny 1 - a does not round away
-    return loss, [(1 - y) * math.exp(log_a) - y * math.exp(log_not_a)]
+    return loss, (1 - y) * math.exp(log_a) - y * math.exp(log_not_a)
 
 
 def _log_sigmoid(z: float) -> float:
@@ -114,32 +180,52 @@ def _softmax(scores: list[float], label: int | list[float]) -> tuple[float, list
     return loss, residual
 
 
+def _probabilities(scores: list[float]) -> list[float]:
+    top = max(scores)
+    odds = [math.exp(score - top) for score in scores]
+    total = sum(odds)
+    return [each / total for each in odds]
+
+
+# A sample's scores, and a change of them -> the change of its residuals, to first order.
+
+
+def _squared_curvature(scores: list[float], change: list[float]) -> list[float]:
+    return [2 * each for each in change]
+
+
+def _logistic_curvature(scores: list[float], change: list[float]) -> list[float]:
+    pairs = zip(scores, change, strict=True)
+    return [math.exp(_log_sigmoid(z) + _log_sigmoid(-z)) * each for z, each in pairs]
+
+
+def _softmax_curvature(scores: list[float], change: list[float]) -> list[float]:
+    # a_k (c_k - Σ a_l c_l). Counted from the top class's, the changes do not cancel.
+    a, origin = _probabilities(scores), change[scores.index(max(scores))]
+    mean = sum(a[k] * (change[k] - origin) for k in range(len(a)))
+    return [a[k] * (change[k] - origin - mean) for k in range(len(a))]
+
+
+LOSSES: dict[str, SampleLoss] = {"squared": _squared, "logistic": _logistic, "softmax": _softmax}
+CURVATURES = {
+    "squared": _squared_curvature,
+    "logistic": _logistic_curvature,
+    "softmax": _softmax_curvature,
+}
+
+
 def _sum_over_samples(problem: Problem, sample_loss: SampleLoss) -> LossGrad:
-    """Forward, loss, backward. A squared or logistic model is one with a single score."""
+    """Forward, loss, backward."""
     refuse_non_finite(X=problem.X)
-    n_samples, n_features = problem.X.shape
-    n_scores = problem.b.size
-    W = problem.w.reshape(n_scores, n_features).tolist()
-    b = problem.b.reshape(n_scores).tolist()
-    labels = problem.y.tolist()
-    weights = [1.0] * n_samples if problem.weights is None else problem.weights.tolist()
-    offsets = [[0.0] * n_scores] * n_samples
-    if problem.offset is not None:
-        offsets = problem.offset.reshape(n_samples, n_scores).tolist()
+    n_features, n_scores = problem.X.shape[1], problem.b.size
+    labels, weights = problem.y.tolist(), _weights(problem)
 
     total = 0.0
     dW = [[0.0] * n_features for _ in range(n_scores)]
     db = [0.0] * n_scores
-    for i, (columns, values) in enumerate(_rows(problem.X)):
+    for i, (columns, values, scores) in enumerate(_forward(problem)):
         if weights[i] == 0:
             continue
-
-        scores = []
-        for k in range(n_scores):
-            w, score = W[k], 0.0
-            for j, x in zip(columns, values, strict=True):
-                score += x * w[j]
-            scores.append(score + b[k] + offsets[i][k])
 
         loss, residual = sample_loss(scores, labels[i])
         total += weights[i] * loss
@@ -151,6 +237,33 @@ def _sum_over_samples(problem: Problem, sample_loss: SampleLoss) -> LossGrad:
             db[k] += dz
 
     return finish(problem, total, dW, db if problem.b.ndim else db[0])
+
+
+def _forward(problem: Problem) -> Iterator[tuple[Sequence[int], list[float], list[float]]]:
+    """The column numbers, values and scores of each sample."""
+    (n_samples, n_features), n_scores = problem.X.shape, problem.b.size
+    W = problem.w.reshape(n_scores, n_features).tolist()
+    b = problem.b.reshape(n_scores).tolist()
+    offsets = [[0.0] * n_scores] * n_samples
+    if problem.offset is not None:
+        offsets = problem.offset.reshape(n_samples, n_scores).tolist()
+
+    for i, (columns, values) in enumerate(_rows(problem.X)):
+        scores = []
+        for k in range(n_scores):
+            w, score = W[k], 0.0
+            for j, x in zip(columns, values, strict=True):
+                score += x * w[j]
+            scores.append(score + b[k] + offsets[i][k])
+        yield columns, values, scores
+
+
+def _scores(problem: Problem) -> list[list[float]]:
+    return [scores for _, _, scores in _forward(problem)]
+
+
+def _weights(problem: Problem) -> list[float]:
+    return [1.0] * problem.X.shape[0] if problem.weights is None else list(problem.weights.tolist())
 
 
 def _rows(X: Any) -> Iterator[tuple[Sequence[int], list[float]]]:

@@ -1,4 +1,4 @@
-"""The three losses in NumPy: each loop of `loops` becomes one operation on a whole array.
+"""The kernels in NumPy: each loop of `loops` becomes one operation on a whole array.
 
 Arguments and results are those of the kernels; `n_threads` has no effect. This is also the
 benchmark's NumPy contender, so it works in place and keeps float32 in float32.
@@ -15,9 +15,12 @@ from fastreg.reference._arguments import (
     Problem,
     Reduction,
     finish,
+    finite,
     parse,
+    parse_prediction,
     public,
 )
+from fastreg.reference._objective import FlatObjective
 from fastreg.result import LossGrad
 
 
@@ -36,11 +39,7 @@ def squared_loss_grad(
 ) -> LossGrad:
     """Loss (z - y)² and its gradient, for scores z = X·w + b + offset."""
     problem = parse("squared", X, y, w, b, sample_weight, offset, reduction, accumulate)
-    residual = _forward(problem)
-    residual -= problem.y
-    losses = np.square(residual)
-    residual *= 2
-    return _backward(problem, losses, residual)
+    return _backward(problem, *_squared(problem))
 
 
 @public
@@ -58,18 +57,7 @@ def logistic_loss_grad(
 ) -> LossGrad:
     """Loss -y log a - (1 - y) log(1 - a) and its gradient; a = sigmoid(X·w + b + offset)."""
     problem = parse("logistic", X, y, w, b, sample_weight, offset, reduction, accumulate)
-    scores = _forward(problem)
-    # Write a = step - sign(z) * tail, where step is a rounded to 0 or 1. The tail, which is all
-    # that remains of a well-classified sample, is then never subtracted from 1.
-    step = ~np.signbit(scores)
-    miss = np.subtract(step, problem.y, dtype=scores.dtype)
-    odds = np.abs(scores)
-    np.exp(np.negative(odds, out=odds), out=odds)
-    losses = np.log1p(odds)
-    tail = np.divide(odds, odds + 1, out=odds)
-    residual = np.subtract(miss, np.copysign(tail, scores, out=tail), out=tail)
-    losses += np.multiply(miss, scores, out=scores)
-    return _backward(problem, losses, residual)
+    return _backward(problem, *_logistic(problem))
 
 
 @public
@@ -87,14 +75,127 @@ def softmax_loss_grad(
 ) -> LossGrad:
     """Loss -Σ y_k log a_k and its gradient, for a = softmax(X·Wᵀ + b + offset)."""
     problem = parse("softmax", X, y, W, b, sample_weight, offset, reduction, accumulate)
+    return _backward(problem, *_softmax(problem))
+
+
+@public
+def logistic_proba(
+    X: Any,
+    w: ArrayLike,
+    b: ArrayLike = 0.0,
+    *,
+    offset: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> Array:
+    """sigmoid(X·w + b + offset)."""
+    problem = parse_prediction("logistic", X, w, b, offset)
+    scores = _forward(problem)
+    return finite(problem, np.exp(-np.logaddexp(0, -scores))).T
+
+
+@public
+def softmax_proba(
+    X: Any,
+    W: ArrayLike,
+    b: ArrayLike | None = None,
+    *,
+    offset: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> Array:
+    """softmax(X·Wᵀ + b + offset)."""
+    problem = parse_prediction("softmax", X, W, b, offset)
+    return finite(problem, _probabilities(_forward(problem))).T
+
+
+class Objective(FlatObjective):
+    """`fastreg.Objective`, with its arguments and results, in NumPy."""
+
+    def _loss_grad(self, problem: Problem) -> LossGrad:
+        return _backward(problem, *LOSSES[self._loss](problem))
+
+    def _curved(self, problem: Problem, direction: Problem) -> LossGrad:
+        curved = CURVATURES[self._loss](problem, _forward(direction))
+        return finish(problem, 0.0, *_transposed_product(problem, _weighted(problem, curved)))
+
+    def _residuals(self, problem: Problem) -> Array:
+        return _weighted(problem, LOSSES[self._loss](problem)[1]).T
+
+
+# Each returns the samples' losses and their residuals.
+
+
+def _squared(problem: Problem) -> tuple[Array, Array]:
+    residual = _forward(problem)
+    residual -= problem.y.T
+    losses = np.square(residual)
+    residual *= 2
+    return losses, residual
+
+
+def _logistic(problem: Problem) -> tuple[Array, Array]:
+    scores = _forward(problem)
+    # Write a = step - sign(z) * tail, where step is a rounded to 0 or 1. The tail, which is all
+    # that remains of a well-classified sample, is then never subtracted from 1.
+    step = ~np.signbit(scores)
+    miss = np.subtract(step, problem.y.T, dtype=scores.dtype)
+    odds = np.abs(scores)
+    np.exp(np.negative(odds, out=odds), out=odds)
+    losses = np.log1p(odds)
+    tail = np.divide(odds, odds + 1, out=odds)
+    residual = np.subtract(miss, np.copysign(tail, scores, out=tail), out=tail)
+    losses += np.multiply(miss, scores, out=scores)
+    return losses, residual
+
+
+def _softmax(problem: Problem) -> tuple[Array, Array]:
     scores = _forward(problem)
     scores -= scores.max(axis=0)
     cross_entropy = _cross_entropy_of_indices if problem.y.ndim == 1 else _cross_entropy_of_rows
-    return _backward(problem, *cross_entropy(scores, problem.y))
+    return cross_entropy(scores, problem.y)
+
+
+def _probabilities(scores: Array) -> Array:
+    odds: Array = np.exp(scores - scores.max(axis=0))
+    odds /= odds.sum(axis=0)
+    return odds
+
+
+# Each turns a change of the scores into the change of the residuals, to first order.
+
+
+def _squared_curvature(problem: Problem, change: Array) -> Array:
+    change *= 2
+    return change
+
+
+def _logistic_curvature(problem: Problem, change: Array) -> Array:
+    odds = _forward(problem)
+    np.exp(np.negative(np.abs(odds, out=odds), out=odds), out=odds)
+    change *= odds  # a (1 - a) = odds / (1 + odds)², for the odds of the less likely label
+    odds += 1
+    change /= np.square(odds, out=odds)
+    return change
+
+
+def _softmax_curvature(problem: Problem, change: Array) -> Array:
+    # a_k (c_k - Σ a_l c_l). Counted from the top class's, the changes do not cancel.
+    a = _probabilities(_forward(problem))
+    change -= change.take(_cells(a.argmax(axis=0)))
+    change -= np.einsum("kn,kn->n", a, change)
+    change *= a
+    return change
+
+
+LOSSES = {"squared": _squared, "logistic": _logistic, "softmax": _softmax}
+CURVATURES = {
+    "squared": _squared_curvature,
+    "logistic": _logistic_curvature,
+    "softmax": _softmax_curvature,
+}
 
 
 def _forward(problem: Problem) -> Array:
-    """The scores. Softmax's are (n_classes, n_samples): NumPy is slow along a short last axis."""
+    """The scores. Several are (n_outputs, n_samples): NumPy is slow along a short last axis."""
     scores: Array = np.ascontiguousarray(problem.w @ problem.X.T)
     scores += problem.b.astype(scores.dtype, copy=False)[..., np.newaxis]
     if problem.offset is not None:
@@ -103,13 +204,20 @@ def _forward(problem: Problem) -> Array:
 
 
 def _backward(problem: Problem, losses: Array, residual: Array) -> LossGrad:
+    losses, residual = _weighted(problem, losses), _weighted(problem, residual)
+    return finish(problem, losses.sum(), *_transposed_product(problem, residual))
+
+
+def _transposed_product(problem: Problem, residual: Array) -> tuple[Array, Array]:
     """Sum over the samples: dw = Xᵀ·residual and db = Σ residual."""
+    return residual @ problem.X, residual.sum(axis=-1)
+
+
+def _weighted(problem: Problem, terms: Array) -> Array:
     if problem.weights is not None:
-        losses *= problem.weights
-        residual *= problem.weights
-        dropped = np.flatnonzero(problem.weights == 0)  # they may have overflowed: 0 * inf is NaN
-        losses[dropped] = residual[..., dropped] = 0
-    return finish(problem, losses.sum(), residual @ problem.X, residual.sum(axis=-1))
+        terms *= problem.weights
+        terms[..., np.flatnonzero(problem.weights == 0)] = 0  # they may have overflowed
+    return terms
 
 
 def _cross_entropy_of_indices(scores: Array, y: Array) -> tuple[Array, Array]:

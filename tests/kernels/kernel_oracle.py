@@ -42,7 +42,7 @@ def sum_of_others(terms):
 
 
 def squared_terms(scores, y, slack, tolerance):
-    error = scores - y[:, None]
+    error = scores - y.reshape(scores.shape)
     return (
         Bounded(error**2, tolerance * error**2 + (2 * abs(error) + slack) * slack),
         Bounded(2 * error, 2 * (tolerance * abs(error) + slack)),
@@ -50,7 +50,7 @@ def squared_terms(scores, y, slack, tolerance):
 
 
 def logistic_terms(scores, y, slack, tolerance):
-    y = y[:, None]
+    y = y.reshape(scores.shape)
     minus_log_a, minus_log_not_a = np.logaddexp(0, -scores), np.logaddexp(0, scores)
     a, not_a = np.exp(-minus_log_a), np.exp(-minus_log_not_a)
     loss = y * minus_log_a + (1 - y) * minus_log_not_a
@@ -108,4 +108,32 @@ def exact_loss_grad(loss, X, y, w, b, sample_weight, offset, reduction, dtype):
         return Bounded(value, allowed + flushed.sum() + tiny)
 
     ones = np.ones_like(weights)
+    losses = Bounded(*(part.sum(axis=1, keepdims=True) for part in losses))
     return total(losses, ones), total(residuals, X), total(residuals, ones)
+
+
+def exact_hessian_product(loss, X, model, vector, sample_weight, offset, reduction, dtype):
+    """Bounded lines [dw, db], one for each output. `model` and `vector` are pairs (w, b)."""
+    X = extended(X)
+    scores, slack = exact_scores(X, *model, offset, dtype)
+    change, change_slack = exact_scores(X, *vector, None, dtype)
+    if loss == "softmax":  # the sum over l of a_k a_l (c_k - c_l)
+        a = np.exp(scores - scores.max(axis=1, keepdims=True))
+        a /= a.sum(axis=1, keepdims=True)
+        pairs = a[:, :, None] * a[:, None, :] * (1 - np.eye(a.shape[1]))
+        terms = pairs * (change[:, :, None] - change[:, None, :])
+        curved, size = terms.sum(axis=2), abs(terms).sum(axis=2)
+        moved = (pairs * (change_slack[:, :, None] + change_slack[:, None, :])).sum(axis=2)
+        slack = 4 * slack.max(axis=1, keepdims=True)
+    else:
+        curvature = 2 if loss == "squared" else 1 / (2 + 2 * np.cosh(scores))
+        curved, size, moved = curvature * change, curvature * abs(change), curvature * change_slack
+        slack = 0 if loss == "squared" else slack
+    allowed = (TOLERANCE[dtype] + slack) * size + moved
+    weights = extended(np.ones(len(scores)) if sample_weight is None else sample_weight)[:, None]
+    weights = weights / (weights.sum() if reduction == "mean" else 1)
+
+    def lines(terms, X):
+        return np.column_stack([(X.T @ (weights * terms)).T, (weights * terms).sum(axis=0)])
+
+    return Bounded(lines(curved, X), lines(allowed, abs(X)) + np.finfo(dtype).tiny)

@@ -66,18 +66,31 @@ class Problem:
 
 
 def make_problem(
-    loss, n_samples=70, n_features=5, dtype=np.float64, *, n_classes=3, soft=False, full=False
+    loss,
+    n_samples=70,
+    n_features=5,
+    dtype=np.float64,
+    *,
+    n_classes=3,
+    soft=False,
+    full=False,
+    n_outputs=None,
 ):
-    """Scores are of order 1, and a third of X is 0. `full` adds weights (some 0) and offsets."""
+    """Scores are of order 1, and a third of X is 0. `full` adds weights (some 0) and offsets.
+    `n_outputs` gives any loss that many."""
+    n_classes = n_outputs or n_classes
     rng = np.random.default_rng([n_samples, n_features, n_classes])
-    classes = (n_classes,) if loss == "softmax" else ()
+    classes = (n_classes,) if loss == "softmax" or n_outputs else ()
 
     def normal(*shape, scale=1.0):
         return (scale * rng.standard_normal(shape)).astype(dtype)
 
     X = normal(n_samples, n_features) * (rng.random((n_samples, n_features)) < 2 / 3)
     if loss == "squared":
-        y = normal(n_samples)
+        y = normal(n_samples, *classes)
+    elif loss == "logistic" and n_outputs:
+        y = rng.random((n_samples, n_outputs)).astype(dtype)
+        y = y if soft else y < 0.5
     elif soft:
         y = rng.dirichlet(np.ones(n_classes), n_samples) if classes else rng.random(n_samples)
         y = y.astype(dtype)
@@ -130,7 +143,7 @@ def bits(result):
 
 def assert_refused(problem, name, value, cause="", error=ValueError):
     """The loss kernel, and the forward pass if it takes the argument, blame that argument."""
-    public_name = "W" if (name, problem.loss) == ("w", "softmax") else name
+    public_name = "W" if name == "w" and np.ndim(problem.b) else name
     functions = [problem.run]
     if problem.loss != "squared" and name in ("X", "w", "b", "offset", "n_threads"):
         functions.append(problem.proba)

@@ -234,7 +234,8 @@ def test_no_features_leaves_the_intercept(call, args):
 def test_nothing_broadcasts(call, args, name):
     value = np.atleast_1d(args[name])
     shorter = [value[..., :1], value.flat[0]] if value.size > 1 else []
-    for wrong in [*shorter, np.concatenate([value, value], axis=-1), np.stack([value, value])]:
+    stacked = np.stack([np.atleast_2d(value) if name == "w" else value] * 2)  # w may have rows
+    for wrong in [*shorter, np.concatenate([value, value], axis=-1), stacked]:
         with pytest.raises(ValueError, match=f"(?i)^{name} must have shape"):
             call(**{name: wrong})
 

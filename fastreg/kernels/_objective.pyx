@@ -1,0 +1,295 @@
+"""The passes of `fastreg.Objective`, on data that was checked and described once.
+
+Each call works on its own copy of the description, so threads may share one object.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.math cimport isfinite
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from ._arguments cimport Arguments, is_mean, is_plain, loss_named, model_arguments
+from ._blocks cimport CORRUPT, NOT_FINITE, ODD_WEIGHTS
+from ._feed cimport open_feed
+from ._flat cimport Flat, count_vectors, join_lines, split_vectors, sum_of_squares
+from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_kernels, fr_lines, fr_loss
+from ._passes cimport Gradient, sum_pass
+from ._problem cimport (
+    GRADIENT,
+    GRAM,
+    HESSIAN_PRODUCT,
+    PAIR_GRAMS,
+    Problem,
+    Summand,
+    gradient_lines,
+    stack_vectors,
+)
+
+import numpy as np
+
+from ..inputs.diagnose import check_parameter, overflow_error
+from ..inputs.isolation import ignoring_float_errors
+from ..inputs.objective import check_pairing, read_parameters
+from ._grams import penalised_hessian
+
+cnp.import_array()
+
+cdef object quiet_array = ignoring_float_errors(np.array)
+cdef object quiet_divide = ignoring_float_errors(np.divide)
+
+
+cdef enum Result:
+    VALUE_AND_GRADIENT
+    PRODUCT
+    RESIDUALS
+    HESSIAN
+
+
+cdef inline bint is_float32(cnp.ndarray array) noexcept:
+    return array is None or cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT
+
+
+cdef inline int dtype_of(const fr_kernels *kernels) noexcept:
+    return cnp.NPY_FLOAT if kernels.real_size == 4 else cnp.NPY_DOUBLE
+
+
+cdef inline bint all_finite(const fr_kernels *kernels, const void *values, int64_t n) noexcept:
+    return kernels.all_finite(fr_lines(<void *>values, 0), 1, n)
+
+
+@cython.final
+cdef class Passes:
+    """`output_axis` is the shape of a model's intercept."""
+
+    cdef readonly Py_ssize_t size
+    cdef Flat flat
+    cdef fr_loss loss
+    cdef bint mean, has_odd_weights
+    cdef double l2
+    cdef tuple data, output_axis
+    cdef object n_threads
+    cdef list kept_scratch
+    cdef Arguments in_float64, in_float32, rescaled  # the last two are made on first use
+
+    def __cinit__(
+        self, X, y, weight, offset, str loss, tuple output_axis, double l2, bint fit_intercept,
+        reduction, n_threads,
+    ):
+        self.data, self.output_axis = (X, y, weight, offset), output_axis
+        self.loss, self.mean, self.l2 = loss_named(loss), is_mean(reduction), l2
+        self.n_threads, self.kept_scratch = n_threads, []
+        self.flat = Flat(output_axis[0] if output_axis else 1, X.shape[1], fit_intercept)
+        self.size = self.flat.n_outputs * (self.flat.n_features + fit_intercept)
+        self.in_float64 = self.describe()
+        self.in_float64.bind(cnp.NPY_DOUBLE)
+        self.check_data()
+        self.in_float64.coef = None
+
+    cdef Arguments describe(self):
+        X, y, weight, offset = self.data
+        zeros = np.broadcast_to(0.0, (*self.output_axis, self.flat.n_features))
+        cdef Arguments data = model_arguments(
+            self.loss, len(self.output_axis), X, zeros, None, offset
+        )
+        data.set_labels(y, weight)
+        return data
+
+    cdef int check_data(self) except -1:
+        """By the loss of the zero model, which any invalid value reaches."""
+        cdef Problem p = self.in_float64.problem
+        cdef cnp.ndarray unused = np.empty(p.n_outputs)
+        cdef Gradient out = Gradient(0, 0, NULL, unused.data)
+        p.n_held = p.n_outputs
+        cdef int trouble = sum_pass(&p, self.in_float64.loss, GRADIENT, False, &out, self.n_threads)
+        if trouble:
+            self.in_float64.diagnose()
+        self.has_odd_weights = trouble & ODD_WEIGHTS != 0
+        return 0
+
+    def value_and_gradient(self, theta):
+        cdef cnp.ndarray models = self.read(theta, "theta"), values
+        cdef double value
+        if models.ndim == 1:
+            gradient = self.evaluate(VALUE_AND_GRADIENT, models, None, &value)
+            return value, self.shaped_as(theta, gradient)
+        values = cnp.PyArray_SimpleNew(1, models.shape, cnp.NPY_DOUBLE)
+        return values, self.evaluate(VALUE_AND_GRADIENT, models, None, <double *>values.data)
+
+    def hessian_product(self, theta, v):
+        cdef cnp.ndarray models = self.read(theta, "theta"), vectors = self.read(v, "v")
+        if models.ndim == 2 and not cnp.PyArray_SAMESHAPE(models, vectors):
+            check_pairing(models, vectors)
+        return self.shaped_as(v, self.evaluate(PRODUCT, models, vectors, NULL))
+
+    def residuals(self, theta):
+        cdef cnp.ndarray models = self.read(theta, "theta")
+        lines = self.evaluate(RESIDUALS, models, None, NULL)
+        return lines.swapaxes(-1, -2) if self.output_axis else lines
+
+    def hessian(self, theta):
+        cdef cnp.ndarray models = self.read(theta, "theta")
+        if models.ndim == 1:
+            return self.evaluate(HESSIAN, models, None, NULL)
+        dtype = cnp.PyArray_DescrFromType(self.dtype_for(models, None))
+        matrices = np.empty((len(models), self.size, self.size), dtype)
+        for matrix, model in zip(matrices, models):
+            matrix[:] = self.evaluate(HESSIAN, model, None, NULL)
+        return matrices
+
+    cdef inline bint is_ready(self, given) noexcept:
+        if not is_plain(given) or not 1 <= (<cnp.ndarray>given).ndim <= 2:
+            return False
+        return (<cnp.ndarray>given).shape[(<cnp.ndarray>given).ndim - 1] == self.size
+
+    cdef inline cnp.ndarray read(self, given, str name):
+        if self.is_ready(given):
+            return <cnp.ndarray>given
+        return read_parameters(given, name, self.size)
+
+    cdef inline object shaped_as(self, given, result):
+        return result if self.is_ready(given) else result.reshape(np.shape(given))
+
+    cdef inline int dtype_for(self, cnp.ndarray models, cnp.ndarray vectors) noexcept:
+        if self.in_float64.fits_float32 and is_float32(models) and is_float32(vectors):
+            return cnp.NPY_FLOAT
+        return cnp.NPY_DOUBLE
+
+    cdef object evaluate(
+        self, Result kind, cnp.ndarray models, cnp.ndarray vectors, double *values
+    ):
+        """Where the plain arithmetic lacks the range, use float64 with the weights rescaled."""
+        cdef int dtype = self.dtype_for(models, vectors)
+        cdef Arguments data
+        if dtype == cnp.NPY_FLOAT and self.in_float32 is None:
+            data = self.describe()
+            data.bind(dtype)
+            data.coef, self.in_float32 = None, data
+        if not self.has_odd_weights:
+            data = self.in_float32 if dtype == cnp.NPY_FLOAT else self.in_float64
+            result = self.attempt(data, kind, models, vectors, values)
+            if result is not None:
+                return result
+        if self.rescaled is None:
+            data = self.describe()
+            data.rescale_weights(self.mean)
+            data.coef, self.rescaled = None, data
+        result = self.attempt(self.rescaled, kind, models, vectors, values)
+        if result is not None:
+            result = quiet_array(result, cnp.PyArray_DescrFromType(dtype), copy=None)
+        if result is None or not np.isfinite(result).all():
+            raise overflow_error(cnp.PyArray_DescrFromType(dtype))
+        return result
+
+    cdef cnp.ndarray attempt(
+        self, Arguments data, Result kind, cnp.ndarray models, cnp.ndarray vectors, double *values
+    ):
+        """None if anything overflowed."""
+        cdef Problem p = data.problem
+        cdef int64_t size = p.kernels.real_size, k = self.flat.n_outputs
+        cdef int64_t n_first = count_vectors(vectors) * k
+        cdef int64_t n_lines = n_first + count_vectors(models) * k
+        # The lines of coef, the intercepts, and then the intercepts' sums.
+        cdef cnp.npy_intp n_cells = n_lines * (p.n_features + 2)
+        cdef cnp.ndarray memory = cnp.PyArray_SimpleNew(1, &n_cells, dtype_of(p.kernels))
+        cdef char *intercept = memory.data + n_lines * p.n_features * size
+        cdef char *model_coef = memory.data + n_first * p.n_features * size
+        memset(intercept, 0, n_lines * size)
+        split_vectors(self.flat, p.kernels, models, model_coef, intercept + n_first * size)
+        if vectors is not None:
+            split_vectors(self.flat, p.kernels, vectors, memory.data, intercept)
+        if not all_finite(p.kernels, memory.data, n_cells - n_lines):
+            check_parameter(models, "theta")
+            check_parameter(models if vectors is None else vectors, "v")
+            return None
+
+        cdef Gradient out = Gradient(0, 0, NULL, intercept + n_lines * size)
+        p.coef, p.intercept, p.n_outputs, p.model_size = memory.data, intercept, n_lines, k
+        p.kept_scratch, p.model_losses = <PyObject *>self.kept_scratch, values
+        if kind == VALUE_AND_GRADIENT:
+            return self.penalised_sum(&p, data.loss, GRADIENT, models, &out)
+        if kind == RESIDUALS:
+            return self.per_sample(&p, data.loss, models, &out)
+        p.y.source.data = NULL  # second derivatives do not depend on it
+        if self.loss == FR_SQUARED:  # nor do these on the model
+            p.offset.source.data, n_lines = NULL, n_first
+        if kind == HESSIAN:
+            return self.second_derivatives(&p, data.offset, &out)
+        stack_vectors(&p, k, n_first // k, (n_lines - n_first) // k)
+        return self.penalised_sum(&p, self.loss, HESSIAN_PRODUCT, vectors, &out)
+
+    cdef bint run(self, Problem *p, fr_loss loss, Summand summand, Gradient *out) except -1:
+        """False if anything overflowed. The caller's arrays may have changed since their check."""
+        cdef int trouble = sum_pass(p, loss, summand, self.mean, out, self.n_threads)
+        if p.weight_factor and out.weight > 0:
+            trouble &= ~ODD_WEIGHTS
+        if trouble:
+            self.in_float64.diagnose()
+        return not trouble & (CORRUPT | NOT_FINITE | ODD_WEIGHTS)
+
+    cdef cnp.ndarray penalised_sum(
+        self, Problem *p, fr_loss loss, Summand summand, cnp.ndarray stack, Gradient *out
+    ):
+        """Gradients or products, as flat vectors. The penalty adds l2 times coef to either."""
+        cdef const fr_kernels *kernels = p.kernels
+        cdef cnp.ndarray result = cnp.PyArray_SimpleNew(stack.ndim, stack.shape, dtype_of(kernels))
+        cdef int64_t n_lines = gradient_lines(p), n_coefs = p.model_size * p.n_features, model
+        cdef double unit = p.weight_factor if p.weight_factor and not self.mean else 1
+        cdef const char *coef = <const char *>p.coef
+        if n_lines == 0:
+            return result
+        out.coef = result.data
+        if not self.run(p, loss, summand, out):
+            return None
+        if unit != 1:
+            kernels.scale(<double *>out.coef, 1 / unit, out.coef, n_lines * p.n_features)
+            kernels.scale(<double *>out.intercept, 1 / unit, out.intercept, n_lines)
+        if self.l2:
+            kernels.add_scaled(self.l2, coef, out.coef, n_lines * p.n_features)
+            if not all_finite(kernels, out.coef, n_lines * p.n_features):
+                return None
+        for model in range(count_vectors(stack) if summand == GRADIENT else 0):
+            p.model_losses[model] /= unit
+            if self.l2:
+                p.model_losses[model] += self.l2 / 2 * sum_of_squares(kernels, coef, n_coefs)
+            if not isfinite(p.model_losses[model]):
+                return None
+            coef += n_coefs * kernels.real_size
+        join_lines(self.flat, kernels.real_size, n_lines, result.data, <char *>out.intercept)
+        return result
+
+    cdef cnp.ndarray per_sample(self, Problem *p, fr_loss loss, cnp.ndarray models, Gradient *out):
+        """The residuals, with the samples last."""
+        shape = (*(<object>models).shape[:-1], *self.output_axis, p.n_samples)
+        cdef cnp.ndarray lines = np.empty(shape, cnp.PyArray_DescrFromType(dtype_of(p.kernels)))
+        p.per_row, p.n_held = lines.data, p.n_outputs
+        if p.n_outputs and not self.run(p, loss, GRADIENT, out):
+            return None
+        return quiet_divide(lines, p.weight_factor, out=lines) if p.weight_factor else lines
+
+    cdef cnp.ndarray second_derivatives(self, Problem *p, cnp.ndarray offset, Gradient *out):
+        cdef int64_t k = self.flat.n_outputs, side = p.n_features + 1, size = p.kernels.real_size
+        cdef int64_t output, n_passes = k if self.loss == FR_LOGISTIC else 1
+        cdef bint by_pairs = self.loss == FR_SOFTMAX
+        dtype = cnp.PyArray_DescrFromType(dtype_of(p.kernels))
+        cdef cnp.ndarray grams = np.empty((k * (k - 1) // 2 if by_pairs else n_passes, side, side))
+        cdef cnp.ndarray centre = np.zeros(side, dtype)
+        cdef Problem own
+        p.centre = NULL if p.sparse else centre.data  # a dense Gram matrix reads the centred copy
+        out.weight = 1
+        for output in range(n_passes if len(grams) else 0):
+            own, out.coef = p[0], grams.data + output * grams.strides[0]
+            if not by_pairs:
+                own.n_outputs = own.model_size = 1
+                own.coef = <const char *>p.coef + output * p.n_features * size
+                own.intercept = <const char *>p.intercept + output * size
+            if n_passes > 1 and offset is not None:
+                open_feed(&own.offset, p.kernels, offset[:, output])
+            if not self.run(&own, self.loss, PAIR_GRAMS if by_pairs else GRAM, out):
+                return None
+        side = p.n_features + self.flat.has_intercept
+        divisor = out.weight if self.mean else p.weight_factor or 1
+        return penalised_hessian(
+            grams[:, :side, :side], divisor, by_pairs, k, self.l2, p.n_features, dtype
+        )
