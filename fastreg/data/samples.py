@@ -150,14 +150,14 @@ class Samples(Rows):
         part.source_columns = self.source_columns
         return part
 
-    def where(self, is_kept: Callable[["Samples"], Array], row_cells: int) -> Array:
-        """For each row, whether it has a weight and passes some tests, which are put to blocks."""
+    def for_each_row(self, function: Callable[["Samples"], Array], row_cells: int) -> Array:
+        """What a function of blocks gives for each row that has a weight, and 0 for the others."""
         has_weight = np.ones(self.n_samples, bool) if self.weight is None else self.weight > 0
         blocks = self.blocks(row_cells) if has_weight.any() else [self.taken(slice(1))]
-        passed = np.concatenate([*map(is_kept, blocks)])
-        kept = np.zeros((self.n_samples, *passed.shape[1:]), bool)
-        kept[has_weight] = passed
-        return kept
+        found = np.concatenate([*map(function, blocks)])
+        results = np.zeros((self.n_samples, *found.shape[1:]), found.dtype)
+        results[has_weight] = found
+        return results
 
     def spread_rows(self, n_rows: int) -> Self:
         step = max(1, self.n_samples // n_rows)

@@ -15,7 +15,7 @@ from fastreg.data.costs import (
     pass_seconds,
 )
 from fastreg.data.derived import derive
-from fastreg.data.rows import Array, add_each
+from fastreg.data.rows import Array
 from fastreg.data.samples import Samples
 
 from .layout import split, uncentred
@@ -57,11 +57,11 @@ def hessian(data: Centred, loss: Loss, parameters: Array, places: Array | None) 
         return _from_grams(data, loss, parameters)
     outputs, columns = np.divmod(places, n_features + 1)
     used = np.flatnonzero(np.bincount(columns, minlength=n_features + 1)[:-1])
-    if loss.n_outputs == 1 and not len(used):
-        return data.total_curvatures(loss.name, *split(parameters, n_features))[None]
+    if not len(used):
+        return _of_intercepts(data, loss, parameters)[outputs][:, outputs]
     is_picked = len(used) <= PICKED_SHARE * n_features
     share = float(data.value_shares[used].sum()) if is_picked else 1.0
-    if not (len(used) and hessian_costs(data, loss, len(places), len(used), share)[0]):
+    if not hessian_costs(data, loss, len(places), len(used), share)[0]:
         return _from_rows(data, parameters, outputs, columns, used)
     if is_picked:
         data, parameters = _on_columns(data, loss, parameters, used, share)
@@ -86,6 +86,22 @@ def softmax_hessian(pair_grams: Array, n_outputs: int) -> Array:
     matrix[later, :, earlier] = matrix[earlier, :, later] = -pair_grams
     matrix[classes, :, classes] = -matrix.sum(axis=2)
     return matrix.reshape(n_outputs * size, -1)
+
+
+def class_pairs(model: Model, block: Samples) -> Array:
+    """For softmax, the weighted sum of p_k p_l for each two different classes."""
+    proba = block.predict(*model, "proba")
+    pairs: Array = (proba.T if block.weight is None else proba.T * block.weight) @ proba
+    np.fill_diagonal(pairs, 0)
+    return pairs
+
+
+def _of_intercepts(data: Centred, loss: Loss, parameters: Array) -> Array:
+    if loss.n_outputs == 1:
+        return data.total_curvatures(loss.name, *split(parameters, len(data.centre)))[None]
+    of_block = partial(class_pairs, uncentred(parameters, data.centre))
+    pairs = data.scale * data.samples.reduce(of_block, np.add, loss.n_outputs, BLOCK_ROWS)
+    return np.asarray(np.diag(pairs.sum(axis=0)) - pairs)
 
 
 def _from_grams(data: Centred, loss: Loss, parameters: Array) -> Array:
@@ -117,17 +133,16 @@ def _from_rows(
     """For softmax, at the cost of those places alone."""
     model, lines = uncentred(parameters, data.centre), np.searchsorted(used, columns)
     of_block = partial(_softmax_block, model, data.centre[used], classes, used, lines)
-    (matrix,) = data.samples.reduce(of_block, add_each, 4 * len(classes), BLOCK_ROWS)
+    matrix = data.samples.reduce(of_block, np.add, 4 * len(classes), BLOCK_ROWS)
     check_sizes(matrix.diagonal() / data.samples.total_weight)
     return np.asarray(data.scale * matrix)
 
 
 def _softmax_block(
     model: Model, centre: Array, classes: Array, used: Array, lines: Array, block: Samples
-) -> tuple[Array]:
+) -> Array:
     proba, cells = block.predict(*model, "proba").T, np.ones((len(used) + 1, block.n_samples))
-    if len(used):
-        cells[:-1] = (block.matrix.columns(used).to_dense(float) - centre).T
+    cells[:-1] = (block.matrix.columns(used).to_dense(float) - centre).T
     if block.weight is not None:
         cells *= np.sqrt(block.weight, dtype=float)
     scaled = cells[lines] * proba[classes]
@@ -139,4 +154,4 @@ def _softmax_block(
         own = slice(*np.searchsorted(classes, (k, k + 1)))
         scaled = cells[lines[own]] * np.sqrt(proba[k] * rivals[k])
         matrix[own, own] = scaled @ scaled.T
-    return (matrix,)
+    return np.asarray(matrix)

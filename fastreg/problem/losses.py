@@ -10,8 +10,8 @@ from fastreg.kernels._activations import sigmoid, softmax
 
 from .settings import Model
 
-# An offset that leaves a class no probability at all. It fits in two bytes.
-RULED_OUT = np.int16(-30_000)
+# A handicap that leaves a class no probability at all, whatever its score.
+RULED_OUT = 1e30
 
 
 class Loss:
@@ -37,10 +37,10 @@ class Loss:
         """For each row, its own class's lead on each rival; NaN in a place that holds none."""
         raise NotImplementedError
 
-    def ruling_out(self, part: Samples, is_out: Array) -> Samples:
-        """The rows without the rivals that are marked, in the shape of `margins`."""
-        is_kept = ~is_out.all(axis=1)
-        return part.replacing(weight=is_kept if part.weight is None else is_kept * part.weight)
+    def handicapped(self, part: Samples, handicaps: Array) -> Samples:
+        """The rows, with each rival counting exp(-handicap) as much. The shape is the margins'."""
+        shares = np.exp(-handicaps.min(axis=1), dtype=float)
+        return part.replacing(weight=shares if part.weight is None else shares * part.weight)
 
 
 class Squared(Loss):
@@ -85,10 +85,11 @@ class Softmax(Loss):
         leads[own] = np.nan
         return leads
 
-    def ruling_out(self, part: Samples, is_out: Array) -> Samples:
-        offset = np.where(is_out, RULED_OUT, np.int16(0) if part.offset is None else part.offset)
-        has_no_rival = is_out.sum(axis=1, keepdims=True) == self.n_classes - 1
-        return super().ruling_out(part, has_no_rival).replacing(offset=offset)
+    def handicapped(self, part: Samples, handicaps: Array) -> Samples:
+        least = np.partition(handicaps, 1, axis=1)[:, 1:2]  # the row's own class has none
+        offset = np.minimum(least - handicaps, 0)
+        offset = offset if part.offset is None else offset + part.offset.astype(float)
+        return super().handicapped(part, least).replacing(offset=offset)
 
 
 SQUARED, LOGISTIC = Squared(), Logistic()

@@ -114,8 +114,10 @@ class Objective:
         return uncentred(self.expand(theta), self.data.centre)
 
     def theta(self, model: Model) -> Array:
-        coef, intercept = model
-        return self.gather(np.column_stack((coef, intercept + coef @ self.data.centre)))
+        """Of the model, less its coefficients that are held at 0."""
+        parameters = self.expand(self.gather(np.column_stack(model)))
+        parameters[:, -1] += parameters[:, :-1] @ self.data.centre
+        return self.gather(parameters)
 
     @cached_property
     def columns(self) -> Array:

@@ -93,6 +93,7 @@ class _Descent:
         self.is_newton = self.is_in_tail = self.is_struggling = self.has_stalled = False
         self.n_restarts = self.n_crawling = self.newton_effort = 0
         self.is_resolved = True  # unless the last of Newton's steps had to refine its factor
+        self.damping = 0.0
         self.wanted = math.inf  # the decrement at which a proof is expected
 
     def run(self, watch: Watch | None) -> State:
@@ -193,6 +194,8 @@ class _Descent:
         if self.is_in_tail and (step.point is None or (step.is_noise and step.length < 1)):
             step = through_tail(self.objective, self.point, proposal)
         guide.spend(step.n_passes)
+        if self.is_newton and not self.objective.loss.is_quadratic:
+            self._adapt_damping(proposal, step.length)
         if step.point is None:
             self.has_stalled = True
             return
@@ -208,6 +211,17 @@ class _Descent:
         self.prover.gap = max(self.prover.gap - step.decrease, 1e-12 * self.prover.gap)
         self.point, self.n_iter = step.point, self.n_iter + 1
         self.reference = max(step.point.value, self.goal.floor)
+
+    def _adapt_damping(self, proposal: Proposal, length: float) -> None:
+        """Saturated rows have no curvature to keep a step from running into them."""
+        size = float(np.sum((proposal.step * self.objective.spreads) ** 2))
+        curvature = 2 * proposal.decrement / (size + 1e-300)
+        if 0 < length < 0.1:
+            self.damping = curvature / length
+        elif proposal.decrement <= PROVING_GAIN * self.reference:
+            self.damping = 0.0
+        elif length > 0.5:
+            self.damping /= 10 if self.damping > curvature / 10 else 100
 
     def _seek_proof(self, proposal: Proposal, may_step: bool) -> float:
         """0 once the point is proved, and else as `Prover.seek`."""
@@ -261,13 +275,13 @@ class _Descent:
             return self.last_newton
         n_heavy, seconds, most_products = planner.newton(self.point, self.newton_effort < 2)
         allowed = self.goal.tol * self.reference / 4
-        step = newton_step(objective, self.point, n_heavy, allowed, most_products)
+        step = newton_step(objective, self.point, n_heavy, allowed, most_products, self.damping)
         planner.spent += seconds + step.n_products * planner.pass_seconds
         self.is_in_tail, self.is_struggling = False, step.is_cut_short
         self.is_resolved = step.smallest_pivot > resolved_pivot(objective.data)
         self.newton_effort += 1 + step.is_cut_short
         is_short = step.proposal.decrement <= PROVING_GAIN * self.reference
-        if step.correction and (is_short or objective.loss.is_quadratic):
+        if step.correction and (is_short or objective.loss.is_quadratic) and not self.damping:
             proof = self.prover.check(objective, self.point, step.correction)
             self.is_in_tail = not proof.is_feasible
             if self.is_in_tail and step.damped:

@@ -10,9 +10,8 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
+from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dtrtrs
 
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_sizes
@@ -53,6 +52,11 @@ def cholesky_solve(triangle: Array, rows: Array, lower: bool = False) -> Array:
         return np.asarray(dpotrs(triangle, rows.T, lower)[0].T)
     halfway = dtrsv(triangle, rows[0], lower=lower, trans=not lower)
     return np.asarray(dtrsv(triangle, halfway, lower=lower, trans=lower)[None])
+
+
+def solve_upper(triangle: Array, columns: Array, transposed: bool = False) -> Array:
+    """LAPACK itself: SciPy's checks cost more than a small solve. Either side may be empty."""
+    return np.asarray(dtrtrs(triangle, columns, 0, transposed)[0]) if columns.size else columns
 
 
 @lru_cache(maxsize=8)
@@ -105,8 +109,7 @@ class Factor(NamedTuple):
 
     def null_space(self, is_cleaned: bool = True) -> Array:
         """A row for each collinear column: a change of the parameters that no score feels."""
-        kept, dropped = np.hsplit(self.triangle, [self.rank])
-        shares = scipy.linalg.solve_triangular(kept, dropped).T if self.rank else dropped.T
+        shares = solve_upper(self.triangle[:, : self.rank], self.triangle[:, self.rank :]).T.copy()
         # In the user's units, rounding error in a small column would outweigh the rest.
         shares[np.abs(shares) < is_cleaned * min(self.error, 1e-6) / 10] = 0
         rows = np.empty((len(shares), len(self.order)))
@@ -119,7 +122,7 @@ class Factor(NamedTuple):
         if self.rank == len(self.order):
             return rows
         basis, triangle = np.linalg.qr(self.null_space()[:, :n_features].T)
-        amounts = scipy.linalg.solve_triangular(triangle, (rows[:, :n_features] @ basis).T)
+        amounts = solve_upper(triangle, (rows[:, :n_features] @ basis).T)
         # Errors in two columns that are nearly alike cancel, unless only one is cleaned away.
         shortest: Array = rows - amounts.T @ self.null_space(is_cleaned=False)
         return shortest
@@ -211,9 +214,9 @@ def _refined(
     rank = factor.rank
     directions = factor.null_space(is_cleaned=False) / scales[rank:, None]
     products = product(directions)
-    kept, shares = np.hsplit(triangle, [rank])
+    kept, shares = triangle[:, :rank], triangle[:, rank:]
     residuals = (products[:, order[:rank]] / scales[:rank]).T
-    overlap = scipy.linalg.solve_triangular(kept, residuals, trans="T") if rank else residuals
+    overlap = solve_upper(kept, residuals, transposed=True)
     squares = directions @ products.T
     schur = (squares + squares.T) / 2 - overlap.T @ overlap
     # Each direction is measured against the rounding of the columns that it is made of, and the
@@ -222,12 +225,9 @@ def _refined(
     longest = np.sqrt((squares.diagonal() / roundings**2).max(initial=0))
     rest = pivoted(schur, max(COLLINEAR**2, COLLINEAR * longest / 10), roundings)
     later = np.concatenate((np.arange(rank), rank + rest.order))
-    triangle = np.block(
-        [
-            [kept, (shares + overlap)[:, rest.order]],
-            [np.zeros((rest.rank, rank)), rest.triangle * rest.scales],
-        ]
-    )
+    triangle = np.zeros((rank + rest.rank, len(order)), order="F")  # or each solve would copy it
+    triangle[:rank, :rank], triangle[:rank, rank:] = kept, (shares + overlap)[:, rest.order]
+    triangle[rank:, rank:] = rest.triangle * rest.scales
     least = np.abs(rest.triangle.diagonal()).min(initial=1)
     error = max(error, GRAM_ERROR[np.float64] / least)
     is_settled = rest.rank == len(schur) or longest <= 10 * COLLINEAR

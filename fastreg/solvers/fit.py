@@ -1,10 +1,10 @@
 """From rows and settings to fits: the one table of routes.
 
-tiny, with plain L2                      the compiled Newton's method
 most columns empty                       a reduction, and then the following
 wide and dense, with a smooth penalty    the rows' span, and then the following
 ridge at many strengths                  one eigendecomposition
 least squares whose factor is cheap      direct
+tiny, with plain L2                      the compiled Newton's method
 the rest                                 the driver, for each target by itself
 """
 
@@ -28,7 +28,7 @@ from .least_squares.direct import is_worth_a_factor, solve_directly
 from .least_squares.spectrum import Spectrum, is_worth_a_spectrum
 from .reductions.empty_columns import without_empty_columns
 from .reductions.span import in_span
-from .tiny.fit import fit_if_tiny
+from .tiny.fit import fit_tiny, is_tiny
 
 
 def ignoring_overflow() -> np.errstate:
@@ -39,8 +39,14 @@ def ignoring_overflow() -> np.errstate:
 def fit_model(rows: Rows, loss: Loss, settings: Settings, start: Model | None = None) -> Fit:
     if start and not all(np.isfinite(part).all() for part in start):
         start = None
-    if fit := fit_if_tiny(rows, loss, settings, start):
-        return fit
+    # As in `route`, but the way there would cost more than the fit.
+    if settings.penalty.is_plain_l2 and rows.n_features < rows.n_samples and is_tiny(rows, loss):
+        l2, goal = (
+            settings.penalty.strength / rows.weight_unit,
+            goal_for(rows, loss.n_outputs, settings),
+        )
+        if fit := fit_tiny(rows, loss, l2, settings.fit_intercept, goal, settings.on_step, start):
+            return fit
     with serial_blas(rows, loss.n_outputs), ignoring_overflow():
         (fit,) = _fits(rows, loss, settings, [float(settings.penalty.strength)], start)
         return fit
@@ -91,6 +97,14 @@ def route(
         if is_worth_a_factor(problem):
             yield from solve_directly(problem, data, strengths)
             return
+    l2 = problem.of_columns(problem.unit.l2)
+    if is_tiny(rows, problem.loss) and problem.unit.is_smooth and 0 < l2.min() == l2.max():
+        given = problem.fit_intercept, problem.goal, problem.on_step
+        while strengths and (
+            fit := fit_tiny(rows, problem.loss, strengths[0] * l2[0, 0], *given, start)
+        ):
+            strengths, start = strengths[1:], (fit.coef, fit.intercept)
+            yield fit
     if rows.n_targets == 1:
         yield from (fit for fit, _ in iterative_fits(problem, data, strengths, start))
         return

@@ -31,9 +31,9 @@ def iterative_fits(
             state = descents.solve(strength, goal.max_iter - n_iter, watch)
             n_iter += state.n_iter
             # At a start that saturates separated rows, their part in the proof is only rounding.
-            is_bounded = state.gap <= goal.tol and is_resolved(state) and start is None
-            if watch and not watch.direction and not is_bounded:
-                watch.look_at(state.objective, state.theta, state.guide.planner.spent)
+            is_proved = state.gap <= goal.tol and start is None
+            if watch and not watch.direction and not (is_proved and is_resolved(state)):
+                watch.look_at(state.objective, state.theta, state.guide.planner.spent, is_proved)
             if not (watch and watch.direction):
                 model, gap = least_norm(rest, state), state.gap
                 break

@@ -18,7 +18,7 @@ VALUE_NOISE = {np.float32: 2e-6, np.float64: 1e-12}
 SCORE_NOISE = 1e-15
 # A step is far enough, and not too far, once the slope is within this share of the first.
 FLAT_ENOUGH = 0.8
-MAX_TRIALS, LONGEST, TAIL_LENGTH, WALL_LENGTH = 50, 1000, 100, 1e-3
+MAX_TRIALS, LONGEST, TAIL_LENGTH = 50, 1000, 100
 
 
 class Step(NamedTuple):
@@ -27,6 +27,12 @@ class Step(NamedTuple):
     decrease: float
     n_passes: int
     is_noise: bool = False
+
+
+class Trial(NamedTuple):
+    length: float
+    slope: float
+    decrease: float
 
 
 def search(objective: Objective, start: Point, proposal: Proposal, steepest_end: float) -> Step:
@@ -38,7 +44,7 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
         slope = penalty.rise(start.theta, target, start.gradient)
     if not -math.inf < slope < 0:
         return Step(None, 0, 0, 0)
-    low, low_slope, high, high_slope = 0.0, slope, math.inf, math.inf
+    low, high, flat = Trial(0, slope, 0), None, FLAT_ENOUGH * slope
     # No objective is below 0, so a step that promises far more has met no curvature.
     length, longest, best = min(10 * start.value / -slope, 1), math.nan, Step(None, 0, 0, 0)
     noise = VALUE_NOISE[objective.data.dtype] * start.value
@@ -55,33 +61,42 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
         if is_noise := abs(decrease) <= noise:
             mean_gradient = (start.gradient + point.gradient) / 2
             decrease = -penalty.rise(start.theta, point.theta, mean_gradient)
-        if (decrease > 0 and end_slope <= -FLAT_ENOUGH * slope) or decrease > -0.2 * length * slope:
+        if (decrease > 0 and end_slope <= -flat) or decrease > -0.2 * length * slope:
             if decrease >= best.decrease:
                 best = Step(point, length, decrease, n_passes, is_noise)
-            if end_slope >= steepest_end * slope:
+            if end_slope >= (flat if high else steepest_end * slope):
                 break
-        if end_slope < 0 and decrease > 0:
-            low, low_slope = length, end_slope
-        else:
-            high, high_slope = length, end_slope
-        if high == math.inf and math.isnan(longest):
-            longest = _longest(objective, proposal)
-        # Far short of the proposal there is a wall: rows that regain their curvature at once. Only
-        # a point at its foot lets the next step go along it.
-        is_bracketed, is_wall = high < math.inf and low > 0, high < WALL_LENGTH
-        if best.point is not None and ((is_bracketed and not is_wall) or length >= longest):
+        trial = Trial(length, end_slope, decrease)
+        low, high = (trial, high) if end_slope < 0 and decrease > 0 else (low, trial)
+        if high:
+            is_rough = is_noise or high.length < 1.001 * low.length  # or a kink of the penalty
+            if best.point is not None and low.length and (is_rough or low.slope >= flat):
+                break
+            length = _between(low, high, is_noise)
+            continue
+        longest = _longest(objective, proposal) if math.isnan(longest) else longest
+        if best.point is not None and length >= longest:
             break
-        if high == math.inf:  # to where the slope would be 0, were it linear
-            length *= min(max(slope / min(slope - end_slope, 0.1 * slope), 2), 10)
-            length = min(length, longest)
-        elif is_bracketed and is_wall:
-            length = math.sqrt(low * high)
-        else:
-            share = low_slope / (low_slope - high_slope) if 0 < high_slope < math.inf else 0
-            # Far past the minimum the loss is linear and slopes say little: shrink ever faster.
-            limit = 0.9 if n_passes == 1 else 0.5 if low else 0.5 ** (n_passes - 1)
-            length = low + (high - low) * min(max(share, 0.1 * limit), limit)
+        # To where the slope would be 0, were it linear.
+        length = min(length * min(max(slope / min(slope - end_slope, 0.1 * slope), 2), 10), longest)
     return best._replace(n_passes=n_passes)
+
+
+def _between(low: Trial, high: Trial, is_noise: bool) -> float:
+    """Where the slope is 0, if it grows as a power of the distance that fits both values.
+
+    A high power is a wall: saturated rows that regain their curvature at once. Only a point at its
+    foot lets the next step go along it. Beyond the wall the loss is linear and the power is near 0;
+    the wall then lies where the two tangents meet."""
+    width, rise = high.length - low.length, high.slope - low.slope
+    if not 0 < high.slope < math.inf:
+        return low.length + width * (0.5 if low.length else 0.01 if high.slope > 0 else 0.1)
+    # Of the width, from where the tangents meet to the high end.
+    beyond = 0.5 if is_noise else ((low.decrease - high.decrease) / width - low.slope) / rise
+    share = 1 - beyond
+    if 0 < beyond < 2 / 3:
+        share = (-low.slope / rise) ** (beyond / (1 - beyond))
+    return low.length + width * min(max(share, 0.01 if low.length else 1e-6), 0.99)
 
 
 def through_tail(objective: Objective, start: Point, proposal: Proposal) -> Step:

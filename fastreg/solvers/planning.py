@@ -19,6 +19,7 @@ from fastreg.data.costs import (
     largest_factor,
     pass_seconds,
 )
+from fastreg.data.rows import Array
 from fastreg.problem.hessians import hessian_costs
 from fastreg.problem.objective import Objective, Point
 
@@ -36,6 +37,8 @@ ROWS_PER_PARAMETER = 8
 SETTLING_STEPS = 6
 # The share of the remaining steps that is saved by a rough model anew, and by a larger block.
 ROUGH_SAVING, BLOCK_SAVING = 0.15, 0.6
+# A model's age must grow by this factor between two looks for a better one, which cost Python.
+LOOK_SPACING = 1.25
 # A block may cost this share of the steps that are forecast, but no more steps than these.
 FORECAST_SHARE, MOST_FORECAST_STEPS = 0.25, 25
 # A shorter descent is not worth the look at whether a block would pay.
@@ -74,6 +77,7 @@ class Planner:
         self.is_lasting = is_lasting
         self.objective, self.n_solves, self.size = objective, n_solves, objective.size
         self.spent = self.rough_steps = 0.0  # in this solve; the most that any has needed
+        self.next_look = 0.0  # the age at which to look for a better model again
         self.item_size = np.dtype(objective.data.dtype).itemsize
         one_pass = pass_seconds(objective.rows, objective.loss.n_outputs, self.item_size)
         n_parameters = objective.shape[0] * objective.shape[1]
@@ -90,7 +94,7 @@ class Planner:
     def build(
         self, plan: Plan, objective: Objective, point: Point, earlier: Curvature | None
     ) -> Curvature:
-        self.spent += plan.build_seconds
+        self.spent, self.next_look = self.spent + plan.build_seconds, 0.0
         theta, subsampling = point.theta, plan.subsampling
         if plan.kind is Dense:
             return Dense(objective, point, subsampling)
@@ -134,6 +138,9 @@ class Planner:
         objective has fallen by the share `gained`."""
         if age < current.build_seconds or current.kind is Sweeps:
             return None
+        if not self.is_exact(current) and age < self.next_look:
+            return None
+        self.next_look = LOOK_SPACING * age
         plan = current if self.is_exact(current) else self.best(steps_to_go)
         # On a path, the next penalties gain too.
         to_go = (steps_to_go * min(self.n_solves, 2) - 2) * current.step_seconds
@@ -203,13 +210,19 @@ class Planner:
             objective = self.objective
             n_columns, share = objective.shape[1] - 1, 1.0
             if size < self.size or objective.places is not None:
-                used = np.flatnonzero(np.bincount(objective.columns)[: objective.shape[1] - 1])
-                n_columns = min(len(used), -(-size * len(used) // self.size))
-                shares = np.sort(objective.data.value_shares[used])
-                share = float(shares[len(used) - n_columns :].sum())
+                n_columns = -(-size * (len(self._heaviest_shares) - 1) // self.size)
+                share = float(self._heaviest_shares[n_columns])
             costs = hessian_costs(objective.data, objective.loss, size, n_columns, share)
             self._costs[size] = costs[1:]
         return self._costs[size]
+
+    @cached_property
+    def _heaviest_shares(self) -> Array:
+        """Of X's values, in none of the columns in use, in the heaviest, in the two heaviest..."""
+        objective, shares = self.objective, self.objective.data.value_shares
+        if objective.places is not None:
+            shares = shares[np.bincount(objective.columns, minlength=objective.shape[1])[:-1] > 0]
+        return np.append(0, np.sort(shares)[::-1].cumsum())
 
     def _whole(self, subsampling: int) -> Plan:
         fixed, summed = self._hessian_costs(self.size)
@@ -250,7 +263,8 @@ class Planner:
 
     def _block_within(self, budget: float, steps_to_go: float) -> Plan | None:
         """It pays only if the heaviest columns are correlated, as a factor's levels are."""
-        is_long = steps_to_go > BLOCK_STEPS and steps_to_go * self._smooth_step > BLOCK_SECONDS
+        seconds = self.spent + min(steps_to_go, 2 * BLOCK_STEPS) * self._smooth_step
+        is_long = steps_to_go > BLOCK_STEPS and seconds > BLOCK_SECONDS
         if not (is_long and self.objective.rows.storage.has_cheap_cross):
             return None
         if not self._has_correlated_heavy_columns:

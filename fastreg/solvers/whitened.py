@@ -5,7 +5,6 @@ correlations, and collinear columns are gone.
 """
 
 import numpy as np
-import scipy.linalg
 
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
@@ -15,7 +14,7 @@ from fastreg.problem.losses import Loss
 from fastreg.problem.objective import Objective, objective_for
 from fastreg.problem.penalty import Penalty
 
-from .factor import GRAM_ERROR, Factor, factorise
+from .factor import GRAM_ERROR, Factor, factorise, solve_upper
 
 # Up to this many multiply-adds, more digits cost nothing that a user would notice.
 CHEAP_PRODUCTS = 1e8
@@ -36,7 +35,7 @@ def roots_of(factor: Factor) -> tuple[Array, Array]:
     """R, with a row for each rank and R^T R = Hessian, and its right inverse."""
     rank, kept = factor.rank, factor.order[: factor.rank]
     inverse = np.zeros((len(factor.order), rank))
-    inverse[kept] = scipy.linalg.solve_triangular(factor.triangle[:, :rank], np.eye(rank))
+    inverse[kept] = solve_upper(factor.triangle[:, :rank], np.eye(rank))
     inverse[kept] /= factor.scales[:rank, None]
     return np.sqrt(2) * factor.condensed(), inverse
 

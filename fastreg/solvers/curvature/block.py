@@ -18,6 +18,13 @@ from ..factor import JITTER, Factor, cholesky, revealing
 # H_RS covers the heaviest of R, in this many cells for each value of X. The others are centred.
 CROSS_CELLS = 0.1
 NO_CURVATURE = 1e-300
+# Below this share of what its column could give it, a coordinate's curvature is no guide to a step.
+LEAST_SHARE = 1e-30
+
+
+def least_curvature(objective: Objective) -> Array:
+    weight = LEAST_SHARE * objective.data.total_weight
+    return np.asarray(weight * objective.spreads**2 + NO_CURVATURE)
 
 
 def cover_missed_rows(sampled: Array, exact: Array) -> Array:
@@ -152,9 +159,11 @@ class BlockFactor:
         if (shifts := fix_shifts(objective, members, hessian)) is not None:
             hessian += shifts
         if product is None:
-            is_flat = on_diagonal < NO_CURVATURE
-            on_diagonal[is_flat] = 1
-            self.raised = self.raised + is_flat
+            if objective.penalty.n_unpenalised > 1 or not on_diagonal.all():
+                least = least_curvature(objective)[members]
+                of_flat = (on_diagonal < least) * least / LEAST_SHARE
+                on_diagonal += of_flat
+                self.raised = self.raised + of_flat
             self.solve_heavy, self.smallest_pivot = cholesky(hessian, JITTER[objective.data.dtype])
             self.exact = members[self.raised == 0]
             return

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg.data.rows import Array
-from fastreg.problem.hessians import grams
+from fastreg.problem.hessians import class_pairs, grams
 from fastreg.problem.objective import Objective
 
 from ..factor import JITTER, cholesky
@@ -45,6 +45,11 @@ class KroneckerFactor:
 
     def __init__(self, model: Kronecker, objective: Objective) -> None:
         self.objective, self.vectors, self.smallest_pivot = objective, model.vectors, 1.0
+        # No row feels a coefficient that is held, so on its centred column it is an intercept.
+        self.held_centres = None
+        if objective.places is not None:
+            is_held = 1 - objective.expand(np.ones(objective.size))
+            self.held_centres = is_held * np.append(objective.data.centre, 0)
         self.groups: list[tuple[slice, Callable[[Array], Array]]] = []
         values, l2, start = model.values, objective.expand(objective.penalty.l2).max(axis=0), 0
         while start < len(values):
@@ -58,18 +63,22 @@ class KroneckerFactor:
             self.smallest_pivot, start = min(self.smallest_pivot, pivot), end
 
     def solve(self, slopes: Array) -> Array:
-        rotated = self.vectors.T @ self.objective.expand(slopes)
+        objective, slopes = self.objective, self.objective.expand(slopes)
+        if self.held_centres is not None:
+            slopes -= self.held_centres * slopes[:, -1:]
+        rotated = self.vectors.T @ slopes
         for group, solve in self.groups:
             rotated[group] = solve(rotated[group])
-        return self.objective.gather(self.vectors @ rotated)
+        step = self.vectors @ rotated
+        if self.held_centres is not None:
+            step[:, -1] -= (self.held_centres * step).sum(axis=1)
+        return objective.gather(step)
 
 
 def _class_covariance(objective: Objective, theta: Array, totals: Array) -> Array:
     """The mean of diag(p) - p p^T, scaled to trace 1: from some rows, blended with the matrix that
     each class's total curvature implies, since those rows may lack a class."""
-    part = objective.rows.spread_rows(CLASS_MATRIX_ROWS)
-    p = part.predict(*objective.model(theta), "proba")
-    pairs = (p.T if part.weight is None else p.T * part.weight) @ p
+    pairs = class_pairs(objective.model(theta), objective.rows.spread_rows(CLASS_MATRIX_ROWS))
     shares = totals / max(totals.sum(), 1e-300) + 1e-12
     blend = np.zeros_like(pairs)
     for portion, affinity in ((0.8, pairs), (0.2, np.outer(shares, shares))):

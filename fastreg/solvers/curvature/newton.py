@@ -47,12 +47,18 @@ class NewtonStep(NamedTuple):
 
 
 def newton_step(
-    objective: Objective, point: Point, n_heavy: int, allowed: float, most_products: int
+    objective: Objective,
+    point: Point,
+    n_heavy: int,
+    allowed: float,
+    most_products: int,
+    damping: float = 0.0,
 ) -> NewtonStep:
     """`allowed` is what the step may leave to gain. Without a block, it is a first try on the
-    coordinates that are active or nearly so, whose proof rests on their penalty alone."""
+    coordinates that are active or nearly so, whose proof rests on their penalty alone.
+    `damping` is Levenberg and Marquardt's, for columns of unit spread."""
     if n_heavy:
-        return _ActiveSet(objective, point, n_heavy, allowed, most_products).run()
+        return _ActiveSet(objective, point, n_heavy, allowed, most_products, damping).run()
     penalty = objective.penalty
     is_near = np.abs(point.gradient) > (1 - NEARLY_ACTIVE) * penalty.l1
     indices = np.flatnonzero(
@@ -60,7 +66,7 @@ def newton_step(
     )
     inner = objective.restricted(indices)
     start = inner.point(point.theta[indices], point.loss, inner.expand(point.gradient[indices]))
-    found = _ActiveSet(inner, start, 0, allowed, most_products).run()
+    found = _ActiveSet(inner, start, 0, allowed, most_products, damping).run()
     step, target = np.zeros((2, objective.size))
     step[indices], target[indices] = found.proposal[:2]
     correction = found.correction and Correction(
@@ -78,7 +84,13 @@ class _ActiveSet:
     coordinates its slope is `slopes` as long as they stay from `low` to `high`."""
 
     def __init__(
-        self, objective: Objective, point: Point, n_heavy: int, allowed: float, most_products: int
+        self,
+        objective: Objective,
+        point: Point,
+        n_heavy: int,
+        allowed: float,
+        most_products: int,
+        damping: float,
     ) -> None:
         self.objective, self.penalty, self.point = objective, objective.penalty, point
         self.allowed, self.n_products, self.most_products = allowed, 0, most_products
@@ -89,6 +101,11 @@ class _ActiveSet:
         is_wanted = None if self.penalty.is_smooth else self.is_active
         n_intercepts = int(np.count_nonzero(objective.is_intercept))
         self.block = Block(objective, point.theta, n_heavy or n_intercepts, 1, is_wanted)
+        if damping:
+            added, product = damping * objective.spreads**2, self.product
+            self.product = lambda vectors: product(vectors) + added * vectors
+            self.block.diagonal = self.block.diagonal + added
+            self.block.raised = self.block.raised + added[self.block.heavy]
         self.diagonal = self.block.diagonal
         self.floor = LEAST_CURVATURE * self.diagonal if n_heavy else None
 

@@ -12,29 +12,22 @@ from ..factor import EIGENVALUE_PIVOT, JITTER, resolved_pivot
 from ._column_model import ColumnModel
 from ._dense_model import DenseModel
 from ._low_rank_model import LowRankModel
-from .block import NO_CURVATURE, cover_missed_rows, fix_shifts
+from .block import cover_missed_rows, fix_shifts, least_curvature
 from .proposal import Correction, Curvature, Proposal
 
-# No coordinate's curvature counts as less than this share of what its column could give it.
-LEAST_CURVATURE = 1e-30
 # A rare column whose rows are all wrong has no curvature. Its step may move their scores this far.
 LONGEST_MOVE = 2.0
 # A column whose rows are saturated can regain its curvature within a few steps. In the low-rank
 # model it keeps this share of what average rows would give it.
 LEAST_SHARE = 0.1
 # Below this share of the value, a step's change of gradient is mostly rounding.
-NOISY_DECREMENT = {np.float32: 1e-11, np.float64: 1e-15}
+NOISY_DECREMENT = {np.float32: 1e-11, np.float64: 1e-23}
 # The share of a step's decrease that sweeps may leave, for quadratic and for other losses.
 ROUGHNESS = {True: 1e-4, False: 0.02}
 # Sweeps weigh the rows anew once the objective has fallen by this share.
 STALE_GAIN = 1e-4
 # Sweeps that gain more than this share of the last are slower to a proof than conjugate gradients.
 PROVING_RATE = 0.6
-
-
-def _least_curvature(objective: Objective) -> Array:
-    weight = LEAST_CURVATURE * objective.data.total_weight
-    return np.asarray(weight * objective.spreads**2 + NO_CURVATURE)
 
 
 def _to(target: Array, point: Point, decrement: float, left: float = math.inf) -> Proposal:
@@ -54,7 +47,7 @@ class Dense(Curvature):
         self.anchor, self.sample = point.theta, objective.subsampled(subsampling)
         self.dtype, hessian = objective.data.dtype, self.sample.hessian(point.theta)
         diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
-        self.raised = np.maximum(_least_curvature(objective) - diagonal, 0)
+        self.raised = np.maximum(least_curvature(objective) - diagonal, 0)
         if self.sample is not objective and not _has_seen_every_column(objective, point.theta):
             exact = objective.gather(objective.diagonals(point.theta))
             self.raised += cover_missed_rows(diagonal, exact)
@@ -122,7 +115,7 @@ class LowRank(Curvature):
 
     def __init__(self, objective: Objective, point: Point) -> None:
         self.dtype, diagonals = objective.data.dtype, objective.diagonals(point.theta)
-        diagonal = np.maximum(objective.gather(diagonals), _least_curvature(objective))
+        diagonal = np.maximum(objective.gather(diagonals), least_curvature(objective))
         if not objective.loss.is_quadratic:
             data = objective.data
             typical = np.where(data.typical_scales, data.typical_scales, np.inf)

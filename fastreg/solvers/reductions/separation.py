@@ -8,6 +8,7 @@ part of the model that the other rows do not feel is then tested.
 
 from functools import partial
 from itertools import islice
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from fastreg.data.columns import column_scales
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 from fastreg.data.structure import NEGATIVE, POSITIVE, class_signs
-from fastreg.problem.losses import Loss
+from fastreg.problem.losses import RULED_OUT, Loss
 from fastreg.problem.objective import Objective
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.settings import Model, score_cells
@@ -28,18 +29,26 @@ from ..descents import Problem
 from ..driver import Status
 from ..planning import Planner
 
-# A row beyond this margin is a candidate. A separated one ends at twice it, with a loss of 1e-13.
-SATURATED_MARGIN = 15.0
+# A row beyond the first margin is a candidate: one that is left out can hide many others, whereas
+# one too many costs a projection. A separated row ends at the second, with a loss of 1e-13.
+CANDIDATE_MARGIN, SEPARATED_MARGIN = 6.0, 30.0
+# A separated row with less would have enough curvature to keep a proof from holding.
+HIDDEN_MARGIN = 15.0
 # In a tail, candidates are sought this many of Newton's steps ahead, each worth a margin of 1.
-STEPS_AHEAD = 30
+STEPS_AHEAD = 10
 # A descent is also examined after this many steps, and at each doubling.
 PATIENCE = 64
 # Each count that finds more makes the coefficients of the earlier ones larger.
 MAX_COUNTS = 6
-MAX_PROJECTIONS, MAX_PRODUCTS = 8, 2000
-# A projection ends when its residual has shrunk by this much. What it leaves of a coefficient is
-# rounding if it changes a typical score by less than the second.
-PROJECTED, ROUNDED_SCORE = 1e-24, 1e-8
+MAX_PROJECTIONS, MAX_PRODUCTS = 8, 700
+# Conjugate gradients diverge on a singular matrix once they meet its rounding, so a projection is
+# made in several rounds, each of which shrinks the squared residual by this much.
+ROUNDS, ROUND_SHRINKING = 3, 1e-8
+# What it leaves of a coefficient is rounding if it changes a typical score by less than this.
+ROUNDED_SCORE = 1e-8
+# Where the other rows leave a choice, a projection keeps the candidates' margins as well as it can.
+# For that they count exp(-this) as much: less would cost digits, and more would cost products.
+CANDIDATE_HANDICAP = 9
 # An outlier can spoil a projection. A margin then falls by more than this, or by more than this
 # share of the terms of a typical score.
 TOLERATED_FALL = 1e-4
@@ -65,7 +74,7 @@ class Separation(NamedTuple):
 
     def with_direction(self, direction: Direction) -> "Separation":
         directions = (*self.directions, direction)
-        without = partial(_without, self.problem.loss, directions, (), True)
+        without = partial(_without, self.problem.loss, directions, (), RULED_OUT)
         return self._replace(rest=self.problem.rows.mapped(without), directions=directions)
 
     def restored(self, model: Model) -> Model:
@@ -142,6 +151,7 @@ class SeparationWatch:
     def __init__(self, separation: Separation) -> None:
         self.separation, self.patience = separation, PATIENCE
         self.direction: Direction | None = None
+        self.seen = np.empty(0)
         self.least_loss = np.log(2) * separation.rest.total_weight / separation.rest.n_samples
 
     def __call__(self, status: Status) -> bool:
@@ -151,12 +161,21 @@ class SeparationWatch:
             self.least_loss = status.point.loss / 10
         if not self.direction and (status.is_in_tail or status.n_iter >= self.patience):
             self.patience = max(self.patience, 2 * status.n_iter)
-            ahead = theta + STEPS_AHEAD * status.is_in_tail * status.proposal.step
-            self.look_at(objective, status.spread(ahead), status.guide.planner.spent)
+            if status.is_in_tail:
+                ahead = theta + STEPS_AHEAD * status.proposal.step
+                rise = status.objective.at(ahead).value - status.point.value
+                # More than the model's, and the step has run into rows that were saturated.
+                theta = ahead if rise <= STEPS_AHEAD**2 * status.proposal.decrement else theta
+            self.look_at(objective, status.spread(theta), status.guide.planner.spent)
         return self.direction is not None
 
-    def look_at(self, objective: Objective, theta: Array, spent: float) -> None:
-        self.direction = _of_saturated_rows(self.separation, objective, theta, spent)
+    def look_at(
+        self, objective: Objective, theta: Array, spent: float, is_proved: bool = False
+    ) -> None:
+        if not np.array_equal(theta, self.seen):
+            margin = HIDDEN_MARGIN if is_proved else CANDIDATE_MARGIN
+            self.direction = _of_saturated_rows(self.separation, objective, theta, margin, spent)
+        self.seen = theta
 
 
 def _may_run_off(objective: Objective, theta: Array) -> Array:
@@ -191,12 +210,13 @@ def _of_all_rows(separation: Separation, objective: Objective, theta: Array) -> 
 
 
 def _of_saturated_rows(
-    separation: Separation, objective: Objective, theta: Array, spent: float
+    separation: Separation, objective: Objective, theta: Array, margin: float, spent: float
 ) -> Direction | None:
     """Candidates whose margins do not rise join the other rows, and the test is repeated."""
     (rows, loss, *_), known = separation.problem, separation.directions
     may_move = _may_run_off(objective, theta)
-    tests: tuple[Direction, ...] = (Direction(objective.model(theta), SATURATED_MARGIN),)
+    tests: tuple[Direction, ...] = (Direction(objective.model(theta), margin),)
+    rows = rows.mapped(methodcaller("replacing", offset=None)) if rows.has_offset else rows
 
     def least_rise(model: Model) -> float:
         of_block = partial(_rises, loss, known, tests, model)
@@ -205,18 +225,21 @@ def _of_saturated_rows(
     for _ in range(MAX_PROJECTIONS):
         if not may_move.any() or least_rise(tests[0].model) == np.inf:
             return None
-        felt = rows.mapped(partial(_without, loss, known, tests, False))
+        felt, metric = (
+            rows.mapped(partial(_without, loss, known, tests, handicap))
+            for handicap in (RULED_OUT, CANDIDATE_HANDICAP)
+        )
         direction = (theta * may_move).copy()
         if felt.total_weight:
-            direction -= _felt_part(objective, felt, may_move, direction, spent)
+            direction -= _felt_part(objective, felt, metric, may_move, direction, spent)
         if not direction.any():
             return None
         if least_rise(objective.model(direction)) <= 1:
             tests += (Direction(objective.model(direction), 1.0),)
             continue
         # What no row at all feels would only blur the columns' names.
-        rest = rows.mapped(partial(_without, loss, known, (), False))
-        direction = _felt_part(objective, rest, may_move, direction, spent)
+        rest = rows.mapped(partial(_without, loss, known, (), RULED_OUT))
+        direction = _felt_part(objective, rest, rest, may_move, direction, spent)
         if not (is_blocked := _blocked(objective, direction)).any():
             model = objective.model(direction)
             least = rows.reduce(partial(_rises, loss, known, (), model), min, score_cells(model))
@@ -227,29 +250,32 @@ def _of_saturated_rows(
 
 
 def _felt_part(
-    objective: Objective, rows: Rows, may_move: Array, theta: Array, spent: float
+    objective: Objective, rows: Rows, metric: Rows, may_move: Array, theta: Array, spent: float
 ) -> Array:
     """What those coordinates need of theta to give these rows the same margins: a least-squares
-    fit, under the Hessian where all the classes that are left are equally likely."""
+    fit, under the Hessian where all the classes that are left are equally likely. Of all such
+    fits it is the one that the rows of `metric` feel least, as their Hessian preconditions it."""
     indices, data = np.flatnonzero(may_move), Centred(rows, objective.data.fit_intercept, True)
     zeros = np.zeros(objective.size)
     whole = Objective(data.in_float64(), objective.loss, Penalty(zeros, zeros), objective.places)
     probe, given = whole.restricted(indices), whole.theta(objective.model(theta))
     planner, origin = Planner(probe), np.zeros(probe.size)
     planner.spent = spent
-    product, block = (
-        probe.hessian_product(origin),
-        Block(probe, origin, planner.newton(None)[0]),
-    )
-    solve, first = BlockFactor(block, probe, None, product).solve, 0.0
-    slopes = -product(given[None, indices])[0]
-    iterates = conjugate_gradients(lambda vector: product(vector[None])[0], solve, slopes)
-    for found, _, size, _ in islice(iterates, MAX_PRODUCTS):  # noqa: B007
-        first = first or size
-        if size <= PROJECTED * first:
-            break
-    unfelt = np.zeros(objective.size)
-    unfelt[indices] = given[indices] - found
+    product, measure = probe.hessian_product(origin), probe
+    if metric is not rows:
+        measure = Objective(whole.data.on(metric), whole.loss, whole.penalty, whole.places)
+        measure = measure.restricted(indices)
+    block = Block(measure, origin, planner.newton(None)[0])
+    solve = BlockFactor(block, measure, None, measure.hessian_product(origin)).solve
+    unfelt = given * may_move
+    for _ in range(ROUNDS):
+        slopes = product(unfelt[None, indices])[0]
+        iterates = conjugate_gradients(lambda vector: product(vector[None])[0], solve, slopes)
+        last = first = next(iterates)
+        for last in islice(iterates, MAX_PRODUCTS):
+            if last.size <= ROUND_SHRINKING * first.size:
+                break
+        unfelt[indices] += last.step
     is_felt = whole.by_coordinate(data.squares, 1) > 0
     unfelt[is_felt & (np.abs(unfelt) * whole.spreads < ROUNDED_SCORE)] = 0
     return np.asarray(theta - objective.theta(whole.model(unfelt)))
@@ -274,14 +300,23 @@ def _without(
     loss: Loss,
     known: tuple[Direction, ...],
     tests: tuple[Direction, ...],
-    keeps_offset: bool,
+    handicap: float,
     part: Samples,
 ) -> Samples:
-    part = part if keeps_offset else part.replacing(offset=None)
+    """Without the rivals that are known to be out, and with a handicap for the candidates."""
     if not (known or tests):
         return part
+
+    def handicaps(block: Samples) -> Array:
+        found = _is_out(loss, known, tests, block) * np.float32(RULED_OUT)
+        if handicap < RULED_OUT:  # each margin is kept to the same share, an outlier's too
+            margins = np.fmax(loss.margins(block, tests[0].model) / CANDIDATE_MARGIN, 1)
+            softer = np.minimum(found, handicap + 2 * np.log(margins))
+            np.copyto(found, softer, where=~_is_out(loss, known, (), block))
+        return found
+
     cells = score_cells((known or tests)[0].model)
-    return loss.ruling_out(part, part.where(partial(_is_out, loss, known, tests), cells))
+    return loss.handicapped(part, part.for_each_row(handicaps, cells))
 
 
 def _rises(
@@ -301,5 +336,5 @@ def _rises(
 def _length_to_saturate(loss: Loss, model: Model, direction: Direction, block: Samples) -> float:
     rises = loss.margins(block, direction.model, False)
     is_out = rises > direction.least_rise
-    shortfalls = 2 * SATURATED_MARGIN - loss.margins(block, model)[is_out]
+    shortfalls = SEPARATED_MARGIN - loss.margins(block, model)[is_out]
     return float((shortfalls / rises[is_out]).max(initial=0))

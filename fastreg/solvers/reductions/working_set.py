@@ -87,8 +87,7 @@ def without_idle(objective: Objective, theta: Array, allowed: float) -> Array:
     """Rounding decides whether a coefficient at the very penalty where it enters is 0."""
     tiny = math.sqrt(IDLE_SHARE * allowed / objective.data.total_weight)
     zeroed = tiny_to_zero(objective.penalty.table, theta, objective.spreads, tiny)
-    if zeroed is theta:
-        return theta
-    # The spreads may have missed an outlier.
+    if zeroed is theta or objective.data.saw_all_rows:  # or the spreads may have missed an outlier
+        return zeroed
     before, after = (objective.at(each).value for each in (theta, zeroed))
     return zeroed if after <= before + max(allowed / 10, 1e-14 * before) else theta

@@ -1,11 +1,13 @@
 """Hands the smallest L2 problems to the compiled Newton's method."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastreg.data.costs import gram_seconds
 from fastreg.data.rows import Rows
 from fastreg.problem.losses import Loss
-from fastreg.problem.settings import Fit, Model, Settings, goal_for
+from fastreg.problem.settings import Fit, Goal, Model
 
 from ._newton import Newton
 
@@ -13,29 +15,36 @@ from ._newton import Newton
 NEWTON_SIZE, NEWTON_GRAM_SECONDS = 100, 4e-5
 
 
-def fit_if_tiny(rows: Rows, loss: Loss, settings: Settings, start: Model | None) -> Fit | None:
-    """None if the problem is not one of them, or its answer is not proved."""
+def is_tiny(rows: Rows, loss: Loss) -> bool:
     n_outputs = loss.n_outputs
-    n_grams, size = n_outputs * (n_outputs - 1) // 2 or 1, n_outputs * (rows.n_features + 1)
-    if not (
-        settings.penalty.is_plain_l2
-        and rows.n_targets == 1
-        and size <= min(NEWTON_SIZE, rows.n_samples)
-        and n_grams * gram_seconds(rows) <= NEWTON_GRAM_SECONDS
+    return (
+        rows.n_targets == 1
+        and n_outputs * (rows.n_features + 1) <= NEWTON_SIZE
+        and (n_outputs * (n_outputs - 1) // 2 or 1) * gram_seconds(rows) <= NEWTON_GRAM_SECONDS
         and rows.density >= 1
-        and rows.in_memory(0)
-    ):
-        return None
+        and bool(rows.in_memory(0))
+    )
+
+
+def fit_tiny(
+    rows: Rows,
+    loss: Loss,
+    l2: float,
+    fit_intercept: bool,
+    goal: Goal,
+    on_step: Callable[[int, float], object] | None,
+    start: Model | None,
+) -> Fit | None:
+    """With the strength `l2` on every column. None if the answer is not proved."""
     row = rows.row()
-    centre = row.x if settings.fit_intercept else np.zeros(rows.n_features)
-    coef, intercept = np.zeros((n_outputs, rows.n_features)), np.zeros(n_outputs)
-    if settings.fit_intercept:
+    centre = row.x if fit_intercept else np.zeros(rows.n_features)
+    coef, intercept = np.zeros((loss.n_outputs, rows.n_features)), np.zeros(loss.n_outputs)
+    if fit_intercept:
         intercept = loss.first_intercept(row)
     if start and not loss.is_quadratic:
         coef[:], intercept[:] = start[0], start[1] + start[0] @ centre
-    l2 = float(settings.penalty.strength) / rows.weight_unit
-    newton = Newton(rows, loss, l2, settings.fit_intercept, centre, coef, intercept)
-    if not (result := newton.run(goal_for(rows, n_outputs, settings), settings.on_step)):
+    newton = Newton(rows, loss, l2, fit_intercept, centre, coef, intercept)
+    if not (result := newton.run(goal, on_step)):
         return None
     intercept -= coef @ centre
     if loss.has_free_shift:
