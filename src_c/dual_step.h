@@ -38,19 +38,9 @@ INLINE divergence logistic_move(real *change, vec anchor, vec z) {
 /* `anchor` and `now` hold probabilities. */
 INLINE divergence softmax_move(fr_lines change, fr_lines anchor, fr_lines now, int64_t n_classes) {
     divergence d = {0};
-    /* Changes count from the likeliest class's, or their mean would cancel in a saturated row. */
-    vec top = ZERO, origin = ZERO, mean = ZERO;
-    for (int64_t k = 0; k < n_classes; k++) {
-        origin = choose(less(top, load(line(anchor, k))), load(line(change, k)), origin);
-        top = maximum(top, load(line(anchor, k)));
-    }
+    softmax_curve(change, anchor, n_classes);
     for (int64_t k = 0; k < n_classes; k++)
-        mean += load(line(anchor, k)) * (load(line(change, k)) - origin);
-    for (int64_t k = 0; k < n_classes; k++) {
-        const vec c = load(line(anchor, k)) * ((load(line(change, k)) - origin) - mean);
-        add_move(&d, load(line(now, k)), c);
-        store(line(change, k), c);
-    }
+        add_move(&d, load(line(now, k)), load(line(change, k)));
     return d;
 }
 

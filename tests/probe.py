@@ -57,7 +57,7 @@ def _is_diagonal(result, block, objective, theta, n_heavy, *_):
 
 # route: a function, and what its result and arguments must be for the route to count as taken
 ROUTES = {
-    "tiny Newton": ("solvers.tiny.fit:fit_if_tiny", _succeeds),
+    "tiny Newton": ("solvers.tiny.fit:fit_tiny", _succeeds),
     "full curvature": ("solvers.curvature.block:Block.__init__", _is_whole),
     "block curvature": ("data.heavy_gram:HeavyGram.__init__", _always),
     "diagonal curvature": ("solvers.curvature.block:Block.__init__", _is_diagonal),

@@ -8,7 +8,7 @@ import scipy.sparse
 from fastreg.inputs._compressed import Csr, check_compressed
 from fastreg.inputs.diagnose import check_matrix
 from fastreg.inputs.frames import Columns
-from fastreg.inputs.numeric import Array
+from fastreg.inputs.numeric import Array, is_single
 from fastreg.kernels._extremes import dense_extremes, sparse_extremes
 from fastreg.kernels._rearrange import has_duplicates, pick_columns, transposed
 from fastreg.kernels._sparse import as_matrix, take_rows
@@ -107,7 +107,7 @@ class Matrix:
     def extremes(self) -> Array:
         """Each column's least and greatest value, if no cell is stored twice."""
         X = self.to_array()
-        if X.strides[0] == X.itemsize and X.dtype != np.float16:  # which NumPy compares slowly
+        if X.strides[0] == X.itemsize and not is_half(X.dtype):  # which NumPy compares slowly
             return np.array([X.min(axis=0), X.max(axis=0)], float).T
         return dense_extremes(X if X.dtype == np.float32 else np.asarray(X, float))
 
@@ -235,6 +235,10 @@ def matrix_of(X: Any) -> Matrix:
     return STORAGES.get(type(X), Matrix)(X)
 
 
+def is_half(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize == 2 and is_single(dtype)
+
+
 def bits(values: Any) -> Array:
     return np.asarray(values, np.float64).view(np.uint64)
 
@@ -244,7 +248,7 @@ def to_scipy(X: Csr) -> Any:
     trusts their indices, and sorts and sums them in place."""
     values, columns, indptr, shape = X
     check_compressed(indptr, columns, shape[1])
-    dtype = np.float32 if values.dtype.kind == "f" and values.itemsize <= 4 else np.float64
+    dtype = np.float32 if is_single(values.dtype) else np.float64
     stored = slice(indptr[-1])
     arrays = values[stored].astype(dtype), columns[stored].copy(), indptr.copy()
     return scipy.sparse.csr_array(arrays, shape)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastreg.inputs.numeric import is_single
 from fastreg.kernels._reductions import SAMPLED_RUN_ROWS, predict, sum_over_rows
 
 from .matrix import Matrix, matrix_of
@@ -44,7 +45,7 @@ class Samples(Rows):
             X = Matrix(X.to_dense())
         self.matrix: Matrix = X
         self.storage, self.dtype, self.n_values = type(X), X.values.dtype, X.n_values
-        self.is_float32 = self.dtype.kind == "f" and self.dtype.itemsize <= 4
+        self.is_float32 = is_single(self.dtype)
         self.density = X.n_values / (n_cells or 1)
         self.y, self.weight, self.offset, self.groups = y, weight, offset, groups
         self.n_threads, self.has_offset = n_threads, offset is not None

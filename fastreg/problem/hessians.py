@@ -58,7 +58,7 @@ def hessian(data: Centred, loss: Loss, parameters: Array, places: Array | None) 
     outputs, columns = np.divmod(places, n_features + 1)
     used = np.flatnonzero(np.bincount(columns, minlength=n_features + 1)[:-1])
     if not len(used):
-        return _of_intercepts(data, loss, parameters)[outputs][:, outputs]
+        return _of_intercepts(data, loss, parameters)[np.ix_(outputs, outputs)]
     is_picked = len(used) <= PICKED_SHARE * n_features
     share = float(data.value_shares[used].sum()) if is_picked else 1.0
     if not hessian_costs(data, loss, len(places), len(used), share)[0]:
@@ -100,8 +100,8 @@ def _of_intercepts(data: Centred, loss: Loss, parameters: Array) -> Array:
     if loss.n_outputs == 1:
         return data.total_curvatures(loss.name, *split(parameters, len(data.centre)))[None]
     of_block = partial(class_pairs, uncentred(parameters, data.centre))
-    pairs = data.scale * data.samples.reduce(of_block, np.add, loss.n_outputs, BLOCK_ROWS)
-    return np.asarray(np.diag(pairs.sum(axis=0)) - pairs)
+    pairs: Array = data.samples.reduce(of_block, np.add, loss.n_outputs, BLOCK_ROWS)
+    return np.asarray(data.scale * (np.diag(pairs.sum(axis=0)) - pairs))
 
 
 def _from_grams(data: Centred, loss: Loss, parameters: Array) -> Array:
@@ -133,7 +133,7 @@ def _from_rows(
     """For softmax, at the cost of those places alone."""
     model, lines = uncentred(parameters, data.centre), np.searchsorted(used, columns)
     of_block = partial(_softmax_block, model, data.centre[used], classes, used, lines)
-    matrix = data.samples.reduce(of_block, np.add, 4 * len(classes), BLOCK_ROWS)
+    matrix: Array = data.samples.reduce(of_block, np.add, 4 * len(classes), BLOCK_ROWS)
     check_sizes(matrix.diagonal() / data.samples.total_weight)
     return np.asarray(data.scale * matrix)
 

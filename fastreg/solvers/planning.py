@@ -42,7 +42,7 @@ LOOK_SPACING = 1.25
 # A block may cost this share of the steps that are forecast, but no more steps than these.
 FORECAST_SHARE, MOST_FORECAST_STEPS = 0.25, 25
 # A shorter descent is not worth the look at whether a block would pay.
-BLOCK_STEPS, BLOCK_SECONDS = 20, 0.015
+BLOCK_STEPS, BLOCK_SECONDS, LONGEST_FORECAST = 20, 0.015, 130
 # The heaviest columns count as correlated if they have a smaller pivot.
 CORRELATED_PIVOT = 0.25
 # The sizes of a block that is not the whole Hessian, when it steers and in Newton's step.
@@ -263,7 +263,7 @@ class Planner:
 
     def _block_within(self, budget: float, steps_to_go: float) -> Plan | None:
         """It pays only if the heaviest columns are correlated, as a factor's levels are."""
-        seconds = self.spent + min(steps_to_go, 2 * BLOCK_STEPS) * self._smooth_step
+        seconds = self.spent + min(steps_to_go, LONGEST_FORECAST) * self._smooth_step
         is_long = steps_to_go > BLOCK_STEPS and seconds > BLOCK_SECONDS
         if not (is_long and self.objective.rows.storage.has_cheap_cross):
             return None

@@ -15,7 +15,7 @@ from fastreg.inputs.labels import Labels, as_vector, encode_labels
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.weights import class_totals
 
-from ..matrix import matrix_of
+from ..matrix import is_half, matrix_of
 from ..samples import Samples
 from ..training import Training
 from .arguments import fingerprint, pair, read_block, read_weights, row_of_zeros, scalar_weight
@@ -76,10 +76,11 @@ def read_partitions(
     if reader.is_classifier:
         y_shape = as_vector(np.zeros((1, *y_shape))).shape[1:]  # it warns here, not on each worker
     coding = reader.settle(scan.classes, scan.totals, n_samples)
-    dtype = np.result_type(*{each.dtype for each in metadata.values()})
+    dtypes = {each.dtype for each in metadata.values()}
     any_sparse = any(each.is_sparse for each in metadata.values())
-    if any_sparse and dtype == np.float16:  # which SciPy lacks
-        dtype = np.dtype(np.float32)
+    if any_sparse or len(dtypes) > 1:  # SciPy lacks these, and NumPy cannot promote bfloat16
+        dtypes = {np.dtype(np.float32) if is_half(each) else each for each in dtypes}
+    dtype = np.result_type(*dtypes)
     reading = reading._replace(dtype=dtype, is_sparse=any_sparse, coding=coding)
 
     pairing.partitions = {i: pairing.partitions[i]._replace(metadata=metadata[i]) for i in metadata}

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastreg.data.costs import CALL_SECONDS
 from fastreg.data.rows import Array
-from fastreg.data.samples import Samples
 from fastreg.problem.objective import Objective, Point
 from fastreg.problem.settings import Goal
 
@@ -135,8 +134,8 @@ def _suits_sweeps(whole: Objective) -> bool:
     rows = whole.rows
     fewest_values = max(FEWEST_COLUMN_VALUES * rows.n_features, rows.n_samples)
     return (
-        isinstance(rows, Samples)
-        and rows.density < 1
+        rows.density < 1
+        and bool(rows.in_memory(0))
         and whole.loss.n_outputs == 1
         and fewest_values <= rows.n_values <= SWEPT_VALUES
         and bool((whole.penalty.l1 > 0)[~whole.is_intercept].all())
