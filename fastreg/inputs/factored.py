@@ -1,0 +1,98 @@
+"""Numeric columns beside factors: a one-hot matrix that is never written out."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .numeric import Array
+
+NO_LEVEL = -1  # the row has 0 in all of the factor's columns
+REFUSED = -2  # a row with that code is an error
+MAX_COLUMNS = 2**31 - 2  # the kernels hold a column in 32 bits
+
+
+class Factor(NamedTuple):
+    """Row i has the level `codes[i] - first_code`, or what `table` holds at that place."""
+
+    codes: Array  # a vector of any integer dtype and stride
+    n_levels: int
+    table: Array | None = None  # int32: levels, NO_LEVEL or REFUSED
+    first_code: int = 0
+
+    def levels(self) -> Array:
+        """Each row's, as int32. A code out of range gives REFUSED."""
+        n_codes = self.n_levels if self.table is None else len(self.table)
+        is_known = (self.codes >= self.first_code) & (self.codes < self.first_code + n_codes)
+        places = self.codes[is_known].astype(np.int64) - self.first_code
+        levels = np.full(len(self.codes), REFUSED, np.int32)
+        levels[is_known] = places if self.table is None else self.table[places]
+        levels[(levels < NO_LEVEL) | (levels >= self.n_levels)] = REFUSED
+        return levels
+
+
+class CodeError(ValueError):
+    """A code without a level. `position` is that of its factor among the frame's columns."""
+
+    def __init__(self, position: int, row: int, code: int) -> None:
+        super().__init__(position, row, code)
+        self.position, self.row, self.code = position, row, code
+
+    def __str__(self) -> str:
+        return (
+            f"X has the code {self.code} at row {self.row}, column {self.position}, "
+            "which stands for no level of that factor"
+        )
+
+
+class Factored:
+    """A frame as a matrix, with a column for each of a factor's levels in that factor's place.
+
+    `numeric` is a 2-D array or `Columns`, and may have no columns. `positions` ascend, and say
+    which of the frame's columns the factors are. The kernels check each code as they use it.
+    """
+
+    ndim = 2
+
+    def __init__(self, numeric: Any, factors: Sequence[Factor], positions: Sequence[int]) -> None:
+        self.numeric, self.factors, self.positions = numeric, tuple(factors), tuple(positions)
+        n_rows, n_numeric = numeric.shape
+        added = [0, *accumulate(factor.n_levels - 1 for factor in factors)]
+        self.starts = [at + more for at, more in zip(positions, added[:-1], strict=True)]
+        self.shape = (n_rows, n_numeric + len(factors) + added[-1])
+        self.dtype = numeric.dtype
+        if self.shape[1] > MAX_COLUMNS:
+            raise ValueError(f"X may have {MAX_COLUMNS} columns and levels, got {self.shape[1]}")
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def take(self, rows: slice | Array) -> "Factored":
+        """Those rows. A slice copies no codes."""
+        factors = [factor._replace(codes=factor.codes[rows]) for factor in self.factors]
+        return Factored(self.numeric[rows], factors, self.positions)
+
+    def numeric_columns(self) -> Array:
+        """Where the numeric columns lie in the matrix."""
+        widths = np.ones(self.numeric.shape[1] + len(self.factors), np.intp)
+        widths[list(self.positions)] = [factor.n_levels for factor in self.factors]
+        return np.delete(widths.cumsum() - 1, self.positions)
+
+    def levels(self) -> list[Array]:
+        """Each factor's `levels`, or a `CodeError`."""
+        found = [factor.levels() for factor in self.factors]
+        for factor, position, levels in zip(self.factors, self.positions, found, strict=True):
+            if levels.min(initial=0) == REFUSED:
+                row = int(levels.argmin())
+                raise CodeError(position, row, int(factor.codes[row]))
+        return found
+
+    def toarray(self) -> Array:
+        """The one-hot matrix, in float64: for a few rows."""
+        cells = np.zeros(self.shape)
+        cells[:, self.numeric_columns()] = self.numeric[:]
+        for start, levels in zip(self.starts, self.levels(), strict=True):
+            rows = np.flatnonzero(levels != NO_LEVEL)
+            cells[rows, start + levels[rows]] = 1
+        return cells
