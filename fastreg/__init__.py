@@ -83,8 +83,8 @@ _LAZY_MODULE_OF = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "reference":
-        return importlib.import_module(".reference", __name__)
+    if name in ("reference", "torch"):
+        return importlib.import_module(f".{name}", __name__)
     if name in _LAZY_MODULE_OF:
         globals()[name] = getattr(importlib.import_module(_LAZY_MODULE_OF[name], __name__), name)
         return globals()[name]

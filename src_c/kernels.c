@@ -5,6 +5,7 @@
 #include "curvature.h"
 #include "dense.h"
 #include "dual_step.h"
+#include "head.h"
 #include "losses.h"
 #include "pack.h"
 #include "scores.h"
@@ -40,6 +41,10 @@ const fr_kernels FR_TABLE = {
     .gram = gram,
     .hessian_product = hessian_product,
     .dual_step = dual_step,
+    .softmax_block = softmax_block,
+    .softmax_losses = softmax_losses,
+    .softmax_residuals = softmax_residuals,
+    .sigmoid_block = sigmoid_block,
     .fold = fold,
     .fold_row = fold_row,
     .merge = merge,

@@ -36,7 +36,10 @@ enum {
     FR_REDUCE_COST = 3,
     FR_CACHE_LINE = 64,
     FR_BURST_LINES = 8,
-    FR_PACE_UNIT = 1 << 24
+    FR_PACE_UNIT = 1 << 24,
+    /* The most samples in an fr_head, and the lines of its `sums` and of its `totals`. */
+    FR_STRIP = 64,
+    FR_HEAD_SUMS = 4
 };
 
 /* How far a row of probabilities may sum from 1: two roundings to bfloat16. */
@@ -100,6 +103,27 @@ typedef struct {
     fr_ahead ahead;
 } fr_block;
 
+/* A number for each class and sample. It is 1 if `data` is NULL. */
+typedef struct {
+    const void *data;
+    int64_t stride; /* between classes; 0 if they share a number */
+    bool by_sample; /* else the samples share one */
+} fr_cells;
+
+/* A few samples and a block of classes, in the last layer of a network. */
+typedef struct {
+    int64_t n_samples, n_classes, first_class;
+    fr_lines scores;       /* one line per class */
+    const int64_t *labels; /* NULL if `target` holds probabilities */
+    fr_cells target, weight, pos_weight;
+    double kept, spread; /* a smoothed target is kept * target + spread */
+    fr_cells upstream;   /* times `scale`, the derivative by each loss */
+    double scale;
+    fr_lines sums, totals; /* softmax: over the block, and over all classes; the last is the loss */
+    void *bias_gradient;   /* NULL, or running sums */
+    double loss;           /* a running sum */
+} fr_head;
+
 typedef struct {
     fr_type type;
     int64_t real_size, lanes;
@@ -123,6 +147,11 @@ typedef struct {
     void (*gram)(fr_block *, fr_layout, bool by_pairs);
     void (*hessian_product)(fr_block *, fr_loss, int64_t n_outputs, int64_t n_vectors);
     void (*dual_step)(fr_block *, fr_loss, int64_t n_outputs);
+
+    bool (*softmax_block)(fr_head *); /* false if a target is invalid, as for `sigmoid_block` */
+    void (*softmax_losses)(fr_head *, int64_t n_blocks);
+    void (*softmax_residuals)(fr_head *);
+    bool (*sigmoid_block)(fr_head *, bool keeps_losses);
 
     void (*fold)(void *recent, double *sums, int64_t n, bool add);
     void (*fold_row)(const fr_block *, fr_layout, int64_t row, double *sums);

@@ -227,6 +227,30 @@ void fr_run(const fr_job *job, int n_threads, bool (*keep_going)(void)) {
     pool.busy = false;
 }
 
+typedef struct {
+    run run;
+    pthread_t caller;
+    bool (*keep_going)(void);
+    atomic_int n_joined;
+} team_run;
+
+static void join_run(void *shared) {
+    team_run *t = shared;
+    const bool is_caller = pthread_equal(pthread_self(), t->caller);
+    const int thread = is_caller ? 0 : ++t->n_joined;
+    if (thread < t->run.n_threads) work(&t->run, thread, is_caller ? t->keep_going : NULL);
+}
+
+void fr_run_on(fr_team team, const fr_job *job, int n_threads, bool (*keep_going)(void)) {
+    if (!team.parallel || n_threads == 1 || job->n_chunks == 1) {
+        fr_run(job, n_threads, keep_going);
+        return;
+    }
+    team_run t = {{.job = job, .n_threads = n_threads}, pthread_self(), keep_going, 0};
+    /* The whole team, even for a few chunks: GNU's runtime ends the threads that it leaves out. */
+    team.parallel(join_run, &t, (unsigned)team.size, 0);
+}
+
 static int default_threads(void) {
     long n_cpus = 0;
 #ifdef __linux__

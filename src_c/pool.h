@@ -23,6 +23,16 @@ typedef struct {
  * A caller who finds the pool busy works alone. */
 void fr_run(const fr_job *job, int n_threads, bool (*keep_going)(void));
 
+/* Another library's threads. `parallel` is OpenMP's GOMP_parallel, or NULL for the pool. */
+typedef void (*fr_parallel)(void (*)(void *), void *data, unsigned n_threads, unsigned flags);
+typedef struct {
+    fr_parallel parallel;
+    int size;
+} fr_team;
+
+/* As `fr_run`, beside a library whose idle threads spin and would compete with the pool's. */
+void fr_run_on(fr_team, const fr_job *job, int n_threads, bool (*keep_going)(void));
+
 /* The limit that was set, else OMP_NUM_THREADS, else the CPUs that this thread may use. */
 int fastreg_get_num_threads(void);
 void fastreg_set_num_threads(int n_threads);

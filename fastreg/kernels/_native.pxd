@@ -24,7 +24,7 @@ cdef extern from "kernels.h" nogil:
         FR_SIGMOID, FR_LOG_SIGMOID, FR_EXP, FR_LOG1P
     enum:
         FR_CHAIN, FR_PANEL, FR_SQUARED_COST, FR_EXP_LOG_COST, FR_TRANSPOSE_COST, FR_REDUCE_COST
-        FR_CACHE_LINE, FR_BURST_LINES, FR_PACE_UNIT
+        FR_CACHE_LINE, FR_BURST_LINES, FR_PACE_UNIT, FR_STRIP, FR_HEAD_SUMS
     const double FR_ROW_SUM_TOLERANCE
 
     ctypedef struct fr_strided:
@@ -61,6 +61,19 @@ cdef extern from "kernels.h" nogil:
         void *intercept_lanes
         fr_ahead ahead
 
+    ctypedef struct fr_cells:
+        const void *data
+        int64_t stride
+        c_bool by_sample
+
+    ctypedef struct fr_head:
+        int64_t n_samples, n_classes, first_class
+        fr_lines scores, sums, totals
+        const int64_t *labels
+        fr_cells target, weight, pos_weight, upstream
+        double kept, spread, scale, loss
+        void *bias_gradient
+
     ctypedef void (*block_kernel)(fr_block *) noexcept nogil
     ctypedef c_bool (*checking_kernel)(fr_block *) noexcept nogil
     ctypedef void (*elementwise_kernel)(const void *, void *, int64_t) noexcept nogil
@@ -88,6 +101,10 @@ cdef extern from "kernels.h" nogil:
         c_bool (*all_finite)(fr_lines, int64_t, int64_t) noexcept nogil
         checking_kernel loss[4]
         block_kernel backward[4]
+        c_bool (*softmax_block)(fr_head *) noexcept nogil
+        void (*softmax_losses)(fr_head *, int64_t) noexcept nogil
+        void (*softmax_residuals)(fr_head *) noexcept nogil
+        c_bool (*sigmoid_block)(fr_head *, c_bool) noexcept nogil
         void (*fold)(void *, double *, int64_t, c_bool) noexcept nogil
         void (*fold_row)(const fr_block *, fr_layout, int64_t, double *) noexcept nogil
         void (*merge)(const double *, double *, int64_t) noexcept nogil
@@ -118,7 +135,15 @@ cdef extern from "pool.h" nogil:
         c_bool (*map)(void *, int64_t, int) noexcept nogil
         void (*merge)(void *, int64_t, int) noexcept nogil
 
+    ctypedef void (*fr_parallel)(
+        void (*)(void *) noexcept nogil, void *, unsigned, unsigned
+    ) noexcept nogil
+    ctypedef struct fr_team:
+        fr_parallel parallel
+        int size
+
     void fr_run(const fr_job *, int, c_bool (*)() noexcept nogil)
+    void fr_run_on(fr_team, const fr_job *, int, c_bool (*)() noexcept nogil)
     int fastreg_get_num_threads()
     void fastreg_set_num_threads(int)
     void fr_set_cpu_quota(int)

@@ -15,6 +15,7 @@ from ._native cimport (
     fr_compiler,
     fr_isa,
     fr_run,
+    fr_run_on,
     fr_set_cpu_quota,
     fr_supported_isas,
 )
@@ -91,6 +92,11 @@ cdef c_bool no_signal_raised() noexcept nogil:
 
 cdef int run(const fr_job *job, int n_threads) except -1:
     """Run a job without the GIL. Ctrl-C stops it."""
+    return run_on(fr_team(NULL, 0), job, n_threads)
+
+
+cdef int run_on(fr_team team, const fr_job *job, int n_threads) except -1:
+    """The same, on another library's threads."""
     # Only the main thread gets signals. Another that asked for the GIL while Python exits would be
     # ended on the spot, and leave the workers on its stack.
     cdef c_bool (*keep_going)() noexcept nogil
@@ -98,7 +104,7 @@ cdef int run(const fr_job *job, int n_threads) except -1:
     if PyThread_get_thread_ident() == main_thread:
         keep_going = no_signal_raised
     with nogil:
-        fr_run(job, n_threads, keep_going)
+        fr_run_on(team, job, n_threads, keep_going)
     return -1 if PyErr_Occurred() else 0
 
 

@@ -3,10 +3,11 @@
 - `graph`: back-propagation on scalars, from which the gradients follow.
 - `loops`: `*_loss_grad`, `*_proba` and `Objective` in plain Python.
 - `vectorized`: the same in NumPy.
+- `head`: the losses of `fastreg.torch` in NumPy.
 
 Nothing here is fused or blocked, so it cannot share a kernel's bug.
 """
 
-from . import graph, loops, vectorized
+from . import graph, head, loops, vectorized
 
-__all__ = ["graph", "loops", "vectorized"]
+__all__ = ["graph", "head", "loops", "vectorized"]

@@ -1,0 +1,96 @@
+"""The losses of `fastreg.torch` in NumPy, with the gradients that autograd would give.
+
+They take `input` of shape (n, d) and `linear_weight` of shape (C, d), and compute in float64.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[np.float64]
+
+
+class LayerLossGrad(NamedTuple):
+    """A loss, and the gradients of `sum(upstream * loss)`."""
+
+    loss: Any
+    input: Array
+    linear_weight: Array
+    linear_bias: Array
+
+
+def linear_cross_entropy(
+    input: ArrayLike,
+    linear_weight: ArrayLike,
+    target: ArrayLike,
+    *,
+    linear_bias: ArrayLike = 0.0,
+    weight: ArrayLike = 1.0,
+    reduction: str = "mean",
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    upstream: ArrayLike = 1.0,
+) -> LayerLossGrad:
+    """Loss -Σ t log softmax(z), for z = input·linear_weightᵀ + linear_bias.
+
+    `target` is class indices or rows of probabilities. t is the target as a row, mixed with the
+    uniform one by `label_smoothing`, times each class's `weight`; or 0 if it is `ignore_index`.
+    `reduction` is "mean", "sum" or "none", and `upstream` the derivative by the result.
+    """
+    X, W, scores = _forward(input, linear_weight, linear_bias)
+    y, count = np.asarray(target), float(len(X))
+    kept = np.ones((len(X), 1), bool)
+    if y.ndim == 1:
+        kept = y[:, None] != ignore_index
+        y = kept * (y[:, None] == np.arange(len(W)))
+        count = float(np.sum(y * np.asarray(weight, float)))
+    mass = kept * np.asarray(weight, float) * ((1 - label_smoothing) * y + label_smoothing / len(W))
+    scores -= scores.max(axis=1, keepdims=True)
+    log_proba = scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+    losses = -np.sum(mass * log_proba, axis=1)
+    residual = mass.sum(axis=1, keepdims=True) * np.exp(log_proba) - mass
+    residual *= np.asarray(upstream, float)[..., None]
+    return _backward(X, W, losses, residual, reduction, count)
+
+
+def linear_binary_cross_entropy(
+    input: ArrayLike,
+    linear_weight: ArrayLike,
+    target: ArrayLike,
+    *,
+    linear_bias: ArrayLike = 0.0,
+    weight: ArrayLike = 1.0,
+    reduction: str = "mean",
+    pos_weight: ArrayLike = 1.0,
+    upstream: ArrayLike = 1.0,
+) -> LayerLossGrad:
+    """Loss -weight (pos_weight y log a + (1 - y) log(1 - a)), for y = `target` and a = sigmoid(z).
+
+    z is input·linear_weightᵀ + linear_bias. `reduction` is "mean", "sum" or "none", and `upstream`
+    the derivative by the result.
+    """
+    X, W, scores = _forward(input, linear_weight, linear_bias)
+    y = np.asarray(target, float)
+    of_one = np.asarray(weight, float) * np.asarray(pos_weight, float) * y
+    of_zero = np.asarray(weight, float) * (1 - y)
+    log_one, log_zero = -np.logaddexp(0, -scores), -np.logaddexp(0, scores)
+    losses = -(of_one * log_one + of_zero * log_zero)
+    residual = (of_zero * np.exp(log_one) - of_one * np.exp(log_zero)) * np.asarray(upstream, float)
+    return _backward(X, W, losses, residual, reduction, losses.size)
+
+
+def _forward(input: ArrayLike, weight: ArrayLike, bias: ArrayLike) -> tuple[Array, Array, Array]:
+    X, W = np.asarray(input, float), np.asarray(weight, float)
+    return X, W, X @ W.T + np.asarray(bias, float)
+
+
+def _backward(
+    X: Array, W: Array, losses: Array, residual: Array, reduction: str, count: float
+) -> LayerLossGrad:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction must be "mean", "sum" or "none", got {reduction!r}')
+    loss = losses if reduction == "none" else losses.sum()
+    if reduction == "mean":
+        loss, residual = (loss / count, residual / count) if count else (np.nan, residual)
+    return LayerLossGrad(loss, residual @ W, residual.T @ X, residual.sum(axis=0))
