@@ -67,5 +67,8 @@ def fused_loss(
     tensors = input, linear_weight, linear_bias, target, weight, pos_weight
     if torch.compiler.is_compiling():
         return traced_loss(tensors, settings, wanted)
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        # Such a trace is replayed whichever gradients are then required.
+        return traced_loss(tensors, settings, (True, True, linear_bias is not None))
     loss: Tensor = LinearLoss.apply(settings, wanted, *tensors)  # type: ignore[no-untyped-call]
     return loss

@@ -13,14 +13,15 @@ from ._kernel import NO_GRADIENTS, Settings, Wanted, as_matrix, evaluate
 _SCHEMA = (
     "(Tensor input, Tensor linear_weight, Tensor? linear_bias, Tensor target, Tensor? weight, "
     "Tensor? pos_weight, Tensor? upstream, bool sigmoid, str reduction, int ignore_index, "
-    "float label_smoothing, bool[] wanted) -> (Tensor, Tensor, Tensor, Tensor)"
+    "float label_smoothing, bool wants_input, bool wants_weight, bool wants_bias) "
+    "-> (Tensor, Tensor, Tensor, Tensor)"
 )
 
 
 def _evaluate(*arguments: Any) -> tuple[Tensor, ...]:
     """An operator returns tensors alone, so an empty one stands for None."""
     settings: Any = arguments[7:11]
-    results = evaluate(arguments[:7], settings, arguments[11])
+    results = evaluate(arguments[:7], settings, arguments[11:])
     return tuple(torch.empty(0, dtype=torch.float32) if each is None else each for each in results)
 
 
@@ -31,7 +32,7 @@ _operator = torch.library.custom_op(
 
 @_operator.register_fake
 def _describe_results(*arguments: Any) -> tuple[Tensor, ...]:
-    input, linear_weight, *_, upstream, sigmoid, reduction, _, _, wanted = arguments
+    input, linear_weight, *_, upstream, sigmoid, reduction, _, _ = arguments[:11]
     is_double = torch.float64 in (input.dtype, linear_weight.dtype)
     loss_shape = (
         (input.shape[0], linear_weight.shape[0])[: 1 + sigmoid] if reduction == "none" else ()
@@ -42,7 +43,7 @@ def _describe_results(*arguments: Any) -> tuple[Tensor, ...]:
             shape if is_given else (0,),
             dtype=torch.float64 if is_double and is_given else torch.float32,
         )
-        for shape, is_given in zip(shapes, (upstream is None, *wanted), strict=True)
+        for shape, is_given in zip(shapes, (upstream is None, *arguments[11:]), strict=True)
     )
 
 
@@ -53,13 +54,13 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
 
 
 def _backward(ctx: Any, upstream: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
-    wanted = list(ctx.needs_input_grad[:3])
+    wanted = ctx.needs_input_grad[:3]
     if ctx.settings[1] == "none":
-        gradients = _operator(*ctx.saved_tensors, as_matrix(upstream), *ctx.settings, wanted)[1:]
+        gradients = _operator(*ctx.saved_tensors, as_matrix(upstream), *ctx.settings, *wanted)[1:]
     else:
         gradients = [gradient * upstream for gradient in ctx.saved_tensors]
     kept = [each if is_wanted else None for each, is_wanted in zip(gradients, wanted, strict=True)]
-    return *kept, *[None] * 9
+    return *kept, *[None] * 11
 
 
 _operator.register_autograd(_backward, setup_context=_save)
@@ -67,5 +68,5 @@ _operator.register_autograd(_backward, setup_context=_save)
 
 def traced_loss(tensors: tuple[Any, ...], settings: Settings, wanted: Wanted) -> Tensor:
     at_once = NO_GRADIENTS if settings[1] == "none" else wanted
-    loss: Tensor = _operator(*tensors, None, *settings, list(at_once))[0]
+    loss: Tensor = _operator(*tensors, None, *settings, *at_once)[0]
     return loss

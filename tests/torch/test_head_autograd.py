@@ -160,6 +160,14 @@ def test_the_operator_describes_its_results(reduction):
     )
     checks = ("test_schema", "test_autograd_registration", "test_faketensor")
     results = torch.library.opcheck(
-        torch.ops.fastreg.linear_loss, (*arguments, [reduction == "mean"] * 3), test_utils=checks
+        torch.ops.fastreg.linear_loss, (*arguments, *[reduction == "mean"] * 3), test_utils=checks
     )
     assert results == dict.fromkeys(checks, "SUCCESS")
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")  # about the checks of shapes
+def test_a_trace_holds_no_constant_loss():
+    problem, leaves = with_leaves()
+    traced = torch.jit.trace(lambda *leaves: loss_of(problem, *leaves), leaves)
+    others = [2 * leaf for leaf in leaves]
+    assert traced(*others) == loss_of(problem, *others)
