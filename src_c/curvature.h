@@ -20,6 +20,16 @@ INLINE vec logistic_curvature(vec z) {
     return e / ((1 + e) * (1 + e));
 }
 
+/* A softmax's curvature grows with the sum of its row of probabilities, which rounding may have
+ * moved off 1. A block that has no such rows has no y. */
+INLINE vec label_sums(const fr_block *b, int64_t n_classes, int64_t i, int64_t lanes) {
+    if (!b->y.data) return splat(1);
+    vec total = ZERO, lost = ZERO;
+    for (int64_t k = 0; k < n_classes; k++)
+        add_compensated(&total, &lost, load_first(line(b->y, k) + i, lanes));
+    return total;
+}
+
 /* Turns the scores into weight * (the loss's second derivative in that score); with `by_pairs`,
  * softmax keeps its probabilities. */
 static void curvature(fr_block *b, fr_loss loss, bool by_pairs) {
@@ -73,6 +83,7 @@ INLINE void curve_at(fr_block *b, fr_loss loss, fr_lines scores, int64_t n_outpu
     for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
         for (int64_t k = 0; k < n_outputs; k++)
             poison += choose(less(ZERO, weights[v]), load(line(scores, k) + i), ZERO) * 0;
+        poison += weights[v] * 0;
         factors[v] = weights[v];
         if (loss == FR_LOGISTIC) factors[v] *= logistic_curvature(load(line(scores, 0) + i));
         keep_pace(&pace, 1);
@@ -114,6 +125,8 @@ static void hessian_product(fr_block *b, fr_loss loss, int64_t n_outputs, int64_
         for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
             weight_sum += weights[v] = weights_at(b->weight, start + i, MIN(n - i, LANES));
             factors[v] = 2 * weights[v];
+            if (loss == FR_SOFTMAX)
+                weights[v] *= label_sums(b, n_outputs, start + i, MIN(n - i, LANES));
         }
         add_to(b->weight_lanes, 0, weight_sum);
         for (int64_t own = 0; own < period; own += n_outputs) {
@@ -213,13 +226,16 @@ INLINE void add_gram(fr_block *b, fr_layout layout, const real *factors, int64_t
 static void gram(fr_block *b, fr_layout layout, bool by_pairs) {
     const int64_t n = b->n_samples, n_outputs = b->n_outputs;
     const int64_t n_grams = by_pairs ? n_outputs * (n_outputs - 1) / 2 : 1;
-    per_sample factors;
+    per_sample factors, weights;
+    for (int64_t v = 0, i = 0; by_pairs && i < n; v++, i += LANES) {
+        const int64_t lanes = MIN(n - i, LANES);
+        weights[v] = weights_at(b->weight, i, lanes) * label_sums(b, n_outputs, i, lanes);
+    }
     for (int64_t index = 0, k = 1, l = 0; index < n_grams; index++) {
         for (int64_t v = 0, i = 0; i < n; v++, i += LANES) {
             factors[v] = load(line(b->scores, l) + i);
             if (by_pairs)
-                factors[v] *=
-                    load(line(b->scores, k) + i) * weights_at(b->weight, i, MIN(n - i, LANES));
+                factors[v] *= load(line(b->scores, k) + i) * weights[v];
             else
                 for (int64_t other = 1; other < n_outputs; other++)
                     factors[v] += load(line(b->scores, other) + i);

@@ -13,7 +13,7 @@ from .axes import column_labels
 from .diagnose import check_finite
 from .libraries import is_instance
 from .locking import locked
-from .numeric import Array, is_narrow_real, without_runs
+from .numeric import Array, is_narrow_real, tensor_values, without_runs
 
 # Temporaries of this many rows stay in cache, yet outweigh the cost of a NumPy call.
 SLAB_ROWS = 1 << 15
@@ -51,6 +51,8 @@ def label_column(y: Any) -> Any:
             raise _missing(np.asarray(y.is_null()))
     elif is_instance(y, "polars", "Series") and str(y.dtype).endswith("Int128"):
         return np.array(y.to_list())
+    elif is_instance(y, "torch", "Tensor"):
+        return tensor_values(y, "y")
     elif has_masked_values(y):
         raise _missing([*map(np.ma.is_masked, y)])
     return y

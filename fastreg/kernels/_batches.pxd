@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 from ._accumulate cimport row_and_column_steps
 from ._arguments cimport Arguments, model_arguments
 from ._native cimport fr_indices
+from ._problem cimport index_at
 
 
 cdef enum:
@@ -17,10 +18,6 @@ cdef enum:
     COLUMNS_PER_VALUE = 6
     COLUMNS_PER_CALL = 1024
     SLOTS_PER_VALUE = 2  # at least; a fuller hash table is smaller, and takes more probes
-
-
-cdef inline int64_t index_at(fr_indices indices, int64_t i) noexcept nogil:
-    return (<int64_t *>indices.data)[i] if indices.wide else (<int32_t *>indices.data)[i]
 
 
 cdef inline int64_t values_in_use(Arguments given) noexcept:

@@ -22,11 +22,14 @@ cdef inline int64_t count_vectors(cnp.ndarray stack) noexcept:
 
 
 cdef inline void split_vectors(
-    Flat flat, const fr_kernels *kernels, cnp.ndarray stack, char *coef, char *intercept
+    Flat flat, const fr_kernels *kernels, cnp.ndarray stack, char *coef, char *intercept,
+    int64_t first_line,
 ) noexcept:
-    """Convert a vector, or a stack of them, of any dtype and strides."""
+    """Convert a vector or a stack, of any dtype and strides, into the lines from that one on."""
     cdef fr_strided lines = column_of(stack), ends
     cdef int64_t _vector, size = kernels.real_size
+    coef += first_line * flat.n_features * size
+    intercept += first_line * size
     lines.element_step = stack.strides[stack.ndim - 1]
     lines.line_step = (flat.n_features + flat.has_intercept) * lines.element_step
     for _vector in range(count_vectors(stack)):

@@ -8,13 +8,21 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ._arguments cimport Arguments, is_mean, is_plain, loss_named, model_arguments
 from ._blocks cimport CORRUPT, NOT_FINITE, ODD_WEIGHTS
 from ._feed cimport open_feed
 from ._flat cimport Flat, count_vectors, join_lines, split_vectors, sum_of_squares
-from ._native cimport FR_LOGISTIC, FR_SOFTMAX, FR_SQUARED, fr_kernels, fr_lines, fr_loss
+from ._native cimport (
+    FR_LOGISTIC,
+    FR_SOFTMAX,
+    FR_SOFTMAX_ROWS,
+    FR_SQUARED,
+    fr_kernels,
+    fr_lines,
+    fr_loss,
+)
 from ._passes cimport Gradient, sum_pass
 from ._problem cimport (
     GRADIENT,
@@ -53,6 +61,10 @@ cdef inline bint is_float32(cnp.ndarray array) noexcept:
 
 cdef inline int dtype_of(const fr_kernels *kernels) noexcept:
     return cnp.NPY_FLOAT if kernels.real_size == 4 else cnp.NPY_DOUBLE
+
+
+cdef inline bint is_readable(cnp.ndarray array, const fr_kernels *kernels) noexcept:
+    return cnp.PyArray_TYPE(array) == dtype_of(kernels) and cnp.PyArray_ISCARRAY_RO(array)
 
 
 cdef inline bint all_finite(const fr_kernels *kernels, const void *values, int64_t n) noexcept:
@@ -190,29 +202,37 @@ cdef class Passes:
         cdef int64_t size = p.kernels.real_size, k = self.flat.n_outputs
         cdef int64_t n_first = count_vectors(vectors) * k
         cdef int64_t n_lines = n_first + count_vectors(models) * k
-        # The lines of coef, the intercepts, and then the intercepts' sums.
-        cdef cnp.npy_intp n_cells = n_lines * (p.n_features + 2)
+        cdef bint in_place = vectors is None and n_lines == 1 and is_readable(models, p.kernels)
+        # The intercepts' sums, the intercepts, and then the lines of coef.
+        cdef cnp.npy_intp n_cells = n_lines * (2 if in_place else 2 + p.n_features)
         cdef cnp.ndarray memory = cnp.PyArray_SimpleNew(1, &n_cells, dtype_of(p.kernels))
-        cdef char *intercept = memory.data + n_lines * p.n_features * size
-        cdef char *model_coef = memory.data + n_first * p.n_features * size
+        cdef char *intercept = memory.data + n_lines * size
+        cdef char *coef = models.data if in_place else intercept + n_lines * size
         memset(intercept, 0, n_lines * size)
-        split_vectors(self.flat, p.kernels, models, model_coef, intercept + n_first * size)
+        if in_place:
+            memcpy(intercept, coef + p.n_features * size, self.flat.has_intercept * size)
+        else:
+            split_vectors(self.flat, p.kernels, models, coef, intercept, n_first)
         if vectors is not None:
-            split_vectors(self.flat, p.kernels, vectors, memory.data, intercept)
-        if not all_finite(p.kernels, memory.data, n_cells - n_lines):
+            split_vectors(self.flat, p.kernels, vectors, coef, intercept, 0)
+        if not (
+            all_finite(p.kernels, coef, n_lines * p.n_features)
+            and all_finite(p.kernels, intercept, n_lines)
+        ):
             check_parameter(models, "theta")
             check_parameter(models if vectors is None else vectors, "v")
             return None
 
-        cdef Gradient out = Gradient(0, 0, NULL, intercept + n_lines * size)
-        p.coef, p.intercept, p.n_outputs, p.model_size = memory.data, intercept, n_lines, k
+        cdef Gradient out = Gradient(0, 0, NULL, memory.data)
+        p.coef, p.intercept, p.n_outputs, p.model_size = coef, intercept, n_lines, k
         p.kept_scratch, p.model_losses = <PyObject *>self.kept_scratch, values
         if kind == VALUE_AND_GRADIENT:
             return self.penalised_sum(&p, data.loss, GRADIENT, models, &out)
         if kind == RESIDUALS:
             return self.per_sample(&p, data.loss, models, &out)
-        p.y.source.data = NULL  # second derivatives do not depend on it
-        if self.loss == FR_SQUARED:  # nor do these on the model
+        if data.loss != FR_SOFTMAX_ROWS:  # whose rows' sums are all of y that curvature depends on
+            p.y.source.data = NULL
+        if self.loss == FR_SQUARED:  # whose curvature is the same for any model
             p.offset.source.data, n_lines = NULL, n_first
         if kind == HESSIAN:
             return self.second_derivatives(&p, data.offset, &out)
@@ -277,7 +297,7 @@ cdef class Passes:
         cdef cnp.ndarray centre = np.zeros(side, dtype)
         cdef Problem own
         p.centre = NULL if p.sparse else centre.data  # a dense Gram matrix reads the centred copy
-        out.weight = 1
+        p.folds_grams, out.weight = True, 1
         for output in range(n_passes if len(grams) else 0):
             own, out.coef = p[0], grams.data + output * grams.strides[0]
             if not by_pairs:

@@ -174,7 +174,7 @@ cdef int write_sums(const Pass *job, bint mean, Gradient *out) noexcept nogil:
     finite &= p.kernels.scale(total + 2, factor, out.intercept, p.n_outputs)
     cdef bint has_gradient = job.summing.summand == GRAM_AND_GRADIENT
     if job.summing.n_grams:
-        finite &= write_grams(&job.sums, job.summing.n_grams, has_gradient, <double *>out.coef)
+        finite &= write_grams(&job.sums, has_gradient, <double *>out.coef)
     elif gradient_lines(p):
         finite &= write_gradient(&job.sums, factor, out.coef)
     cdef bint weights_fit = p.n_samples * SMALLEST_MEAN_WEIGHT < out.weight < INFINITY

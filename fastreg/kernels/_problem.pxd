@@ -1,7 +1,7 @@
 """What one pass reads and sums, as plain C data."""
 
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 from ._feed cimport Feed
 from ._native cimport fr_indices, fr_kernels
@@ -46,7 +46,12 @@ cdef struct Problem:
     char *per_row  # NULL, or where a sum leaves its residuals or curvatures, a line for each output
     int64_t subsampling  # if over 1, one run of rows in this many is read; n_samples counts those
     PyObject *kept_scratch  # NULL, or a list that keeps the scratch memory between passes
+    bint folds_grams  # to float64's full accuracy, for one more matrix a thread; no subsampling
     bint avoids_python  # even its raw allocator, which takes the GIL while tracemalloc is on
+
+
+cdef inline int64_t index_at(fr_indices indices, int64_t i) noexcept nogil:
+    return (<int64_t *>indices.data)[i] if indices.wide else (<int32_t *>indices.data)[i]
 
 
 cdef inline int64_t gradient_lines(const Problem *p) noexcept nogil:

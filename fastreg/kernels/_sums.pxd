@@ -12,7 +12,7 @@ from ._blocks cimport Scratch, Worker, start_worker, worker_of
 from ._feed cimport double_lanes, reserve, round_up
 from ._native cimport FR_SLOTS_PER_THREAD, FR_SPARSE_BY_FEATURE, fr_block, fr_kernels, fr_lines
 from ._plan cimport Plan
-from ._problem cimport Problem, gradient_lines
+from ._problem cimport Problem, gradient_lines, index_at
 
 
 cdef enum:
@@ -24,7 +24,7 @@ cdef struct Sums:
     const Plan *plan
     Scratch *scratch
     int64_t n_losses  # kept apart; 0 if the first vector takes the whole loss
-    int64_t n_lanes, stride, size
+    int64_t n_grams, n_lanes, stride, size
     bint gradient_is_recent  # else it adds straight into the chunk's sums
     int64_t recent_at, total_at
     int64_t slot_at[FR_SLOTS_PER_THREAD]
@@ -39,7 +39,7 @@ cdef inline void lay_out_sums(
 ) noexcept nogil:
     cdef int64_t n_lines = gradient_lines(p)
     cdef int own
-    s.problem, s.plan, s.scratch, s.n_losses = p, plan, scratch, n_losses
+    s.problem, s.plan, s.scratch, s.n_grams, s.n_losses = p, plan, scratch, n_grams, n_losses
     s.stride = round_up(p.n_features + (n_grams > 0), p.kernels.lanes)
     if n_grams:
         n_lines = n_grams * (p.n_features + 1) + 1  # the last is for a gradient
@@ -48,7 +48,7 @@ cdef inline void lay_out_sums(
     s.n_lanes = (2 + p.n_outputs + n_losses) * p.kernels.lanes
     s.size = s.n_lanes + n_lines * s.stride
     if p.kernels.real_size == 8:
-        s.gradient_is_recent = plan.chunk_rows > LONGEST_CHAIN and not n_grams
+        s.gradient_is_recent = plan.chunk_rows > LONGEST_CHAIN and (p.folds_grams or not n_grams)
     else:
         s.gradient_is_recent = not p.sparse
     s.total_at = reserve(&scratch.shared_size, s.size * sizeof(double))
@@ -85,17 +85,36 @@ cdef inline double *start_chunk(const Sums *s, int64_t chunk, int slot) noexcept
     return sums
 
 
+cdef inline void fold_pairs(
+    const Sums *s, int64_t row, double *recent, double *sums
+) noexcept nogil:
+    """As `fold_row` in sparse.h, for the cells of Gram matrices that one row of [X 1] adds to."""
+    cdef const Problem *p = s.problem
+    cdef int64_t begin = index_at(p.indptr, row), end = index_at(p.indptr, row + 1)
+    cdef int64_t gram, first, second, line, at
+    for gram in range(s.n_grams):
+        for first in range(begin, end + 1):
+            line = index_at(p.columns, first) if first < end else p.n_features
+            for second in range(begin, first + 1):
+                at = index_at(p.columns, second) if second < end else p.n_features
+                at += (gram * (p.n_features + 1) + line) * s.stride
+                sums[at] += recent[at]
+                recent[at] = 0
+
+
 cdef inline void fold_recent(
-    const Sums *s, fr_block *block, double *sums, int64_t seed, bint is_first, bint is_last
+    const Sums *s, fr_block *block, double *sums, int64_t end, bint is_first, bint is_last
 ) noexcept nogil:
     cdef const fr_kernels *kernels = s.problem.kernels
-    cdef uint64_t scrambled = <uint64_t>seed * 0x9E3779B97F4A7C15ULL >> 32
+    cdef uint64_t scrambled = <uint64_t>end * 0x9E3779B97F4A7C15ULL >> 32
     cdef int64_t row = scrambled * block.n_samples >> 32
     if is_last or not s.problem.sparse:
         kernels.fold(block.loss_lanes, sums, recent_size(s), s.problem.sparse or not is_first)
         return
     kernels.fold(block.loss_lanes, sums, s.n_lanes, True)
-    if s.gradient_is_recent:
+    if s.gradient_is_recent and s.n_grams:
+        fold_pairs(s, end - block.n_samples + row, <double *>block.gradient.data, sums + s.n_lanes)
+    elif s.gradient_is_recent:
         block.n_outputs = gradient_lines(s.problem)
         kernels.fold_row(block, s.plan.backward, row, sums + s.n_lanes)
         block.n_outputs = s.problem.n_outputs
@@ -159,15 +178,13 @@ cdef inline bint write_gradient(const Sums *s, double factor, void *out) noexcep
     return finite
 
 
-cdef inline bint write_grams(
-    const Sums *s, int64_t n_grams, bint has_gradient, double *out
-) noexcept nogil:
+cdef inline bint write_grams(const Sums *s, bint has_gradient, double *out) noexcept nogil:
     """Write them as doubles, with both triangles, and say whether they are finite."""
     cdef int64_t size = s.problem.n_features + 1, _gram, band, row, column
     cdef const double *lines = sums_of(s, 0, 0) + s.n_lanes
     cdef double value
     cdef bint finite = True
-    for _gram in range(n_grams):
+    for _gram in range(s.n_grams):
         for band in range(0, size, 32):  # keeps the transposed accesses in cache
             for row in range(band, size):
                 for column in range(band, min(band + 32, row + 1)):

@@ -95,9 +95,12 @@ class FlatObjective(ABC):
         models, vectors = self._read(theta=theta, v=v)
         check_pairing(models, vectors)
         models, products = np.broadcast_to(models, vectors.shape), np.empty_like(vectors)
+        y, weights = self._problem.y, self._problem.weights
+        if self._loss == "softmax" and y.ndim == 2:  # curvature grows with the sum of a row
+            weights = y.sum(axis=1, dtype=float) * (1 if weights is None else weights)
         for at in np.ndindex(vectors.shape[:-1]):
             direction = self._at(vectors[at])._replace(offset=None)
-            _, dw, db = self._curved(self._at(models[at]), direction)
+            _, dw, db = self._curved(self._at(models[at])._replace(weights=weights), direction)
             products[at] = self._packed(direction, dw + self._l2 * direction.w, db)
         return products.reshape(np.shape(v))
 

@@ -129,3 +129,13 @@ def test_tensors_as_users_hold_them():
         fastreg.logistic_proba(torch.empty(3, 19, device="meta"), w)
     with pytest.raises(TypeError, match="X must be a dense tensor"):
         fastreg.logistic_proba(torch.eye(19).to_sparse(), w)
+
+
+@pytest.mark.parametrize("model", [fastreg.LogisticRegression(), fastreg.Ridge()], ids=repr)
+def test_labels_and_weights_as_tensors(model):
+    X, y, _ = problem()
+    given = X, y.astype(X.dtype), (y + 1).astype(X.dtype)
+    expected = model.fit(*given).coef_, model.score(*given)
+    tensors = [as_tensor(each).requires_grad_() for each in given]
+    np.testing.assert_array_equal(model.fit(*tensors).coef_, expected[0])
+    assert model.score(*tensors) == expected[1]

@@ -112,7 +112,7 @@ def exact_loss_grad(loss, X, y, w, b, sample_weight, offset, reduction, dtype):
     return total(losses, ones), total(residuals, X), total(residuals, ones)
 
 
-def exact_hessian_product(loss, X, model, vector, sample_weight, offset, reduction, dtype):
+def exact_hessian_product(loss, X, y, model, vector, sample_weight, offset, reduction, dtype):
     """Bounded lines [dw, db], one for each output. `model` and `vector` are pairs (w, b)."""
     X = extended(X)
     scores, slack = exact_scores(X, *model, offset, dtype)
@@ -121,6 +121,8 @@ def exact_hessian_product(loss, X, model, vector, sample_weight, offset, reducti
         a = np.exp(scores - scores.max(axis=1, keepdims=True))
         a /= a.sum(axis=1, keepdims=True)
         pairs = a[:, :, None] * a[:, None, :] * (1 - np.eye(a.shape[1]))
+        if y.shape == a.shape:
+            pairs *= extended(y).sum(axis=1)[:, None, None]
         terms = pairs * (change[:, :, None] - change[:, None, :])
         curved, size = terms.sum(axis=2), abs(terms).sum(axis=2)
         moved = (pairs * (change_slack[:, :, None] + change_slack[:, None, :])).sum(axis=2)

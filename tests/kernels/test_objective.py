@@ -59,7 +59,8 @@ def everything(f, theta, v):
 
 def check_product(f, problem, theta, v, product):
     data = problem.sample_weight, problem.offset, problem.reduction, theta.dtype
-    exact = exact_hessian_product(problem.loss, problem.X, f.unpack(theta), f.unpack(v), *data)
+    pairs = f.unpack(theta), f.unpack(v)
+    exact = exact_hessian_product(problem.loss, problem.X, problem.y, *pairs, *data)
     exact.check(product, f"the product for X of {problem.X.shape}")
 
 
@@ -135,6 +136,15 @@ def test_long_sums_of_equal_terms_in_float32(isa, loss, layout):
         check_product(f, row, theta, v, f.hessp(theta, v))
         for model in zip(thetas * 0, *f(thetas * 0), strict=True):
             check_model(f, row, *model)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+@each_layout
+def test_long_sums_of_equal_terms_in_a_hessian(loss, layout):
+    row = make_problem(loss, 1, 2).but(X=np.array([[0.7, 1 / 3]]))
+    f = objective_of(row, X=LAYOUTS[layout](row.X.repeat(500_000, 0)), y=row.y.repeat(500_000))
+    theta, _ = draw(f, row)
+    np.testing.assert_allclose(f.hessian(theta), objective_of(row).hessian(theta), 1e-13)
 
 
 def test_a_long_penalty_in_float32():
@@ -242,6 +252,16 @@ def test_saturated_rows_keep_their_curvature(loss):
     theta, v = np.array([0.0, 50])[-f.size :], np.array([0.0, 1])[-f.size :]
     assert f.hessp(theta, v)[-1] == pytest.approx(np.exp(-50), 1e-13, 0)
     assert f.hessian(theta)[-1, -1] == pytest.approx(np.exp(-50), 1e-13, 0)
+
+
+@each_layout
+def test_probabilities_that_were_rounded(isa, layout):
+    problem = make_problem("softmax", 600, soft=True, full=True)
+    problem = problem.but(y=problem.y.astype(ml_dtypes.bfloat16).astype(float))
+    f = objective_of(problem, X=LAYOUTS[layout](problem.X))
+    theta, v = draw(f, problem)
+    check_product(f, problem, theta, v, f.hessp(theta, v))
+    check_product(f, problem, theta, v, f.hessian(theta) @ v)
 
 
 FORMS = {

@@ -16,7 +16,7 @@ LABELS = {
     "squared": rng.normal(size=N),
     "squared outputs": rng.normal(size=(N, 2)),
     "softmax": np.arange(N) % 3,
-    "softmax rows": rng.dirichlet(np.ones(3), N),
+    "softmax rows": rng.dirichlet(np.ones(3), N).astype(np.float16).astype(float),
 }
 
 
