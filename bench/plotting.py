@@ -14,13 +14,17 @@ LEGEND_ENTRY_INCHES = 2.5
 
 
 def panels(
-    n_panels: int, n_columns: int, size: tuple[float, float] = (6.0, 4.0)
+    n_panels: int,
+    n_columns: int,
+    size: tuple[float, float] = (6.0, 4.0),
+    heights: list[int] | None = None,
 ) -> tuple[Figure, list[Axes]]:
-    """A grid of empty panels, each of `size` inches."""
+    """A grid of empty panels, each of `size` inches unless rows have relative `heights`."""
     n_columns = min(n_columns, n_panels)
     n_rows = -(-n_panels // n_columns)
     figure = Figure(figsize=(size[0] * n_columns, size[1] * n_rows), layout="constrained")
-    axes = [figure.add_subplot(n_rows, n_columns, index + 1) for index in range(n_panels)]
+    grid = figure.add_gridspec(n_rows, n_columns, height_ratios=heights)
+    axes = [figure.add_subplot(grid[index]) for index in range(n_panels)]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.3)

@@ -13,8 +13,10 @@ COLORS = {"loops": plotting.ORANGE, "NumPy": plotting.GREEN, "fastreg": plotting
 BASELINES = ("NumPy", "loops")
 LEGEND = (
     "`loops` is `fastreg.reference.loops`, timed on the small cases only. `NumPy` is "
-    "`fastreg.reference.vectorized`, at the better of 1 BLAS thread and all threads. "
-    "Each time is the fastest round."
+    "`fastreg.reference.vectorized`, or for the head `fastreg.reference.head` in float64, at the "
+    "better of 1 BLAS thread and all threads. "
+    "Each time is the fastest round. Both are written to be read: `python -m bench.kernels` has "
+    "peers that are written for speed."
 )
 
 Seconds = dict[str, float]  # By backend.
@@ -43,13 +45,15 @@ def case_row(case: str, seconds: Seconds) -> list[str]:
 
 
 def plot(tasks: Tasks, path: Path) -> None:
-    figure, panels = plotting.panels(len(tasks), n_columns=1, size=(10.0, 3.8))
+    heights = [len(cases) + 1 for cases in tasks.values()]
+    size = (10.0, 0.8 + 0.23 * sum(heights) / len(tasks))
+    figure, panels = plotting.panels(len(tasks), n_columns=1, size=size, heights=heights)
     for panel, (task, cases) in zip(panels, tasks.items(), strict=True):
         for backend, color in COLORS.items():
             times = [1e3 * seconds.get(backend, math.nan) for seconds in cases.values()]
             panel.plot(times, list(cases), "o", color=color, label=backend)
         panel.set(title=task, xscale="log", xlabel="milliseconds (less is better)")
-        panel.invert_yaxis()
+        panel.set_ylim(len(cases) - 0.5, -0.5)
         plotting.plain_numbers(panel.xaxis)
     plotting.save(figure, path)
 

@@ -1,7 +1,7 @@
-"""Python loops, NumPy and the kernels, on one gradient and on a whole training run."""
+"""Python loops, NumPy and the kernels, on each kind of call and on a whole training run."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -12,9 +12,10 @@ from threadpoolctl import threadpool_limits
 import fastreg
 from bench.environment import THREAD_COUNTS
 from bench.kernels.answers import agrees, digest
-from bench.kernels.cases import loss_case
+from bench.kernels.cases import BATCH_SHAPE, loss_case
+from bench.kernels.contenders import with_fastreg
 from bench.kernels.problems import LOSSES, Case, make_data
-from bench.timing import wait_until_idle
+from bench.timing import Call, wait_until_idle
 from fastreg.reference import loops, vectorized
 
 BACKENDS = {"loops": loops, "NumPy": vectorized, "fastreg": fastreg}
@@ -25,23 +26,44 @@ PROBLEMS = [
     ("float32", "C", 20_000, 64, 10),
     ("float64", "F", 200_000, 32, 4),
 ]
+GRADIENTS = [loss_case(loss, *problem) for loss in LOSSES for problem in PROBLEMS]
+SMALL, LARGE = PROBLEMS[0][:4], PROBLEMS[2][:4]
 N_STEPS = 20
 LEARNING_RATE = 0.1
 MAX_LOOP_FLOPS = 1e6
 
-pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=3, min_time=2e-4)
+TRAINING = f"Training, {N_STEPS} steps"
+TASKS = {
+    "One gradient": GRADIENTS,
+    TRAINING: GRADIENTS,
+    "Several outputs": [Case("logistic_loss_grad", *shape, 8) for shape in (SMALL, LARGE)],
+    "Many models": [Case("logistic_models", *shape, n_models=32) for shape in (SMALL, LARGE)],
+    "A Hessian product": [
+        Case(function, *shape, n_classes)
+        for function, n_classes in (("logistic_hessp", 1), ("softmax_hessp", 5))
+        for shape in (SMALL, LARGE)
+    ],
+    "The PyTorch head": [Case(f"{name}_head", *LARGE, 10) for name in ("softmax", "logistic")],
+    "Narrow dtypes": [
+        replace(loss_case("logistic", *LARGE), dtype=dtype)
+        for dtype in ("uint8", "float16", "bfloat16")
+    ],
+    "A sparse batch": [
+        Case("logistic_accumulate", "float64", "csr", *BATCH_SHAPE, row_nonzeros=20)
+    ],
+}
+
+pytestmark = pytest.mark.benchmark(max_time=0.1, min_rounds=3, min_time=2e-4)
 
 
-def gradient(backend: ModuleType, case: Case) -> Callable[[], Any]:
-    return partial(getattr(backend, case.function), *make_data(case)[:4])
-
-
-def training(backend: ModuleType, case: Case) -> Callable[[], Any]:
-    arguments = (getattr(backend, case.function), *make_data(case)[:4])
+def prepare(task: str, backend: ModuleType, case: Case) -> Call:
+    data = make_data(case)
+    if task != TRAINING:
+        return with_fastreg.prepare(case, data, backend=backend)
 
     def train() -> tuple[Any, ...]:
         w, b, losses = fastreg.gradient_descent(
-            *arguments, learning_rate=LEARNING_RATE, n_steps=N_STEPS
+            getattr(backend, case.function), *data[:4], learning_rate=LEARNING_RATE, n_steps=N_STEPS
         )
         return losses, w, b
 
@@ -49,32 +71,28 @@ def training(backend: ModuleType, case: Case) -> Callable[[], Any]:
 
 
 def entries() -> Iterator[Any]:
-    for case in (loss_case(loss, *problem) for loss in LOSSES for problem in PROBLEMS):
+    for task, case in ((task, case) for task, cases in TASKS.items() for case in cases):
         contenders = [("fastreg", None), *(("NumPy", count) for count in THREAD_COUNTS)]
-        if case.flops <= MAX_LOOP_FLOPS:
+        if case.flops <= MAX_LOOP_FLOPS and case.layout != "csr":  # it loops over every column
             contenders.append(("loops", None))
         for backend, blas_threads in contenders:
-            name = f"{case.name}-{backend}{blas_threads or ''}".replace(" ", "_")
-            yield pytest.param(case, backend, blas_threads, id=name)
+            name = f"{task}-{case.name}-{backend}{blas_threads or ''}".replace(" ", "_")
+            yield pytest.param(task, case, backend, blas_threads, id=name)
 
 
-@pytest.mark.parametrize(("case", "backend", "blas_threads"), list(entries()))
-@pytest.mark.parametrize("task", [gradient, training])
+@pytest.mark.parametrize(("task", "case", "backend", "blas_threads"), list(entries()))
 def test_speed(
-    benchmark: BenchmarkFixture,
-    task: Callable[[ModuleType, Case], Callable[[], Any]],
-    case: Case,
-    backend: str,
-    blas_threads: int | None,
+    benchmark: BenchmarkFixture, task: str, case: Case, backend: str, blas_threads: int | None
 ) -> None:
-    call = task(BACKENDS[backend], case)
-    witness = task(vectorized if backend == "fastreg" else fastreg, case)
+    if case.kind == "head":
+        pytest.importorskip("torch")
+    call = prepare(task, BACKENDS[backend], case)
+    witness = prepare(task, vectorized if backend == "fastreg" else fastreg, case)
     with threadpool_limits(1, user_api="blas"):
-        assert agrees(digest(call()), digest(witness()), case.dtype)
+        assert agrees(digest(call()), digest(witness()), case.real)
 
-    label = "One gradient" if task is gradient else f"Training, {N_STEPS} steps"
-    benchmark.group = f"{label}: {case.name}"
-    benchmark.extra_info.update(task=label, case=case.name, backend=backend)
+    benchmark.group = f"{task}: {case.name}"
+    benchmark.extra_info.update(task=task, case=case.name, backend=backend)
     wait_until_idle()
     with threadpool_limits(blas_threads, user_api="blas"):
         benchmark(call)

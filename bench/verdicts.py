@@ -1,6 +1,7 @@
 """Whether the results of a run meet a target."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import geometric_mean
@@ -35,17 +36,22 @@ def judge(
     goal: float,
     *,
     on_average: bool = False,
+    floor: float | None = None,
+    at_most: bool = False,
     show: Callable[[float], str] = ratio,
 ) -> Verdict:
-    """Every case must reach the goal, or with `on_average` their geometric mean must."""
+    """Every case must reach the goal, or with `on_average` their geometric mean must, and then
+    each the `floor`. With `at_most`, a lower score is better."""
     target = f"geometric mean {show(goal)}" if on_average else f"{show(goal)} on each"
+    target = "at most " * at_most + target + (f", none under {show(floor)}" if floor else "")
     scored = [(score(result), result.case.name) for result in results]
     scored = [(value, name) for value, name in scored if not math.isnan(value)]
     if not scored:
         return Verdict(subject, target)
+    reaches = operator.le if at_most else operator.ge
     mean = geometric_mean(value for value, _ in scored)
-    lowest, name = min(scored)
-    n_reached = sum(value >= goal for value, _ in scored)
+    worst, name = max(scored) if at_most else min(scored)
+    n_reached = sum(reaches(value, goal) for value, _ in scored)
     measured = f"geometric mean {show(mean)}; {n_reached} of {len(scored)} reach it"
-    met = (mean if on_average else lowest) >= goal
-    return Verdict(subject, target, measured, met, f"{show(lowest)}: {name}")
+    met = reaches(mean if on_average else worst, goal) and worst >= (floor or 0)
+    return Verdict(subject, target, measured, bool(met), f"{show(worst)}: {name}")

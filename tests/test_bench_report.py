@@ -1,5 +1,6 @@
 """The benchmark harness checks answers, and its reports say what was measured."""
 
+import itertools
 from collections import Counter
 from dataclasses import replace
 
@@ -7,10 +8,20 @@ import numpy as np
 import pytest
 
 from bench import environment, markdown, report
+from bench.kernels import entrant
 from bench.kernels.__main__ import main, run_group
 from bench.kernels.answers import agrees, digest, expected_answer
 from bench.kernels.cases import loss_case, make_groups
-from bench.kernels.contenders import FASTREG, NUMPY, SCIPY, SKLEARN, Contender
+from bench.kernels.contenders import (
+    CHUNKED_AUTOGRAD,
+    DEFAULT_THREADS,
+    FASTREG,
+    NUMPY,
+    ONE_GRADIENT,
+    SCIPY,
+    SKLEARN,
+    Contender,
+)
 from bench.kernels.machine import Limits
 from bench.kernels.problems import LOSSES, Case, make_data
 from bench.kernels.race import Race
@@ -86,16 +97,35 @@ def test_a_bad_option_is_named(arguments, capsys):
 
 def test_a_mean_target_forgives_a_slow_case_and_a_target_on_each_does_not():
     other = replace(NARROW, n_features=9)
-    run = run_of(dense=[timed(NARROW, fastreg=1, NumPy=20), timed(other, fastreg=1, NumPy=1.5)])
-    assert verdict(run, "the fastest peer").met
+    results = [timed(NARROW, fastreg=1, NumPy=20), timed(other, fastreg=1, NumPy=1.5)]
+    run = run_of(dense=results, hessp=results)
+    assert verdict(run, "`hessp`, against NumPy").met
     each = verdict(run, "the fastest of")
     assert (each.met, each.worst) == (False, f"1.50x: {other.name}")
 
 
+@pytest.mark.parametrize(("slowest", "met"), [(1.4, True), (1.2, False)])
+def test_a_floor_binds_beside_the_mean(slowest, met):
+    run = run_of(head=[timed(NARROW, fastreg=1, PyTorch=time) for time in (20, slowest)])
+    assert verdict(run, "PyTorch head").met is met
+
+
 def test_numba_counts_as_a_peer_but_not_as_a_library():
-    run = run_of(dense=[timed(NARROW, fastreg=1, NumPy=5, Numba=1)])
-    assert verdict(run, "the fastest peer").met is False
+    run = run_of(dense=[timed(NARROW, fastreg=1, NumPy=5, Numba=0.9)])
+    assert verdict(run, "Numba").met is False
     assert verdict(run, "the fastest of").met
+
+
+def test_a_yardstick_has_its_own_targets_and_is_no_peer():
+    def beside_one_gradient(case, seconds):
+        return timed(case, fastreg=seconds, NumPy=4 * seconds, **{ONE_GRADIENT.name: 1})
+
+    models = [beside_one_gradient(replace(NARROW, n_models=32), 4)]
+    run = run_of(models=models, hessp=[beside_one_gradient(NARROW, time) for time in (1.1, 1.4)])
+    assert verdict(run, "separate calls").worst.startswith("8.00x")
+    assert verdict(run, "batched").worst.startswith("4.00x")
+    cost = verdict(run, "times of one gradient")
+    assert (cost.met, cost.worst[:5], cost.target) == (False, "1.40x", "at most 1.30x on each")
 
 
 def test_a_target_without_cases_or_peers_is_neither_met_nor_missed():
@@ -109,6 +139,7 @@ def test_shares_of_the_limits():
     run = run_of(dense=[timed(streamed, fastreg=0.02), timed(classes, fastreg=0.0125)])
     assert verdict(run, "column-major X").worst.startswith("50%")
     assert verdict(run, "FMA rate").worst.startswith("80%")
+    assert verdict(run, "limit: dense X").measured.startswith("geometric mean 63%")
 
 
 @pytest.mark.parametrize(("bytes_per_sample", "met"), [(0, True), (1, False)])
@@ -161,6 +192,22 @@ def test_a_race_checks_and_times_every_contender():
         results = [race.run(case) for case in cases]
     assert race.notes == []
     assert all(0 < result.seconds(one.name) < np.inf for result in results for one in contenders)
+
+
+@pytest.mark.parametrize("name", ["narrow", "models", "hessp", "head", "batch"])
+def test_every_contender_of_a_group_gives_the_reference_s_answer(name):
+    """In this process, on small versions of the group's kinds of case."""
+    group = make_groups(0)[name]
+    kinds = {(case.function, case.dtype): case for case in group.cases}.values()
+    for case, contender in itertools.product(kinds, group.contenders):
+        if contender.library == "numba":  # it is slow to compile, and sees only float32 gradients
+            continue
+        case = replace(case, n_samples=50, n_features=90, n_classes=min(case.n_classes, 7))
+        case = contender.instead(case) if contender.instead else case
+        answers = entrant.load(replace(contender, thread_counts=(DEFAULT_THREADS,)), case)
+        assert answers or (contender, case.model) == (CHUNKED_AUTOGRAD, "logistic")
+        expected = expected_answer(case, make_data(case))
+        assert all(agrees(answer, expected, case.real) for answer in answers.values())
 
 
 def test_a_race_refuses_to_time_a_wrong_answer(monkeypatch):

@@ -1,6 +1,7 @@
 """Time the kernels against their peers and the machine's limits; write kernels.{json,md,png}.
 
 The peers come from `pip install ".[peers]"`; those that are missing are skipped.
+To work on one target, run its group with no more peers than it needs: --groups hessp --peers numpy
 """
 
 import argparse
@@ -13,7 +14,7 @@ import fastreg
 from bench import cli, environment
 from bench.kernels import entrant
 from bench.kernels.cases import Group, make_groups
-from bench.kernels.contenders import is_avx512
+from bench.kernels.contenders import TORCH, is_avx512
 from bench.kernels.machine import measure_limits
 from bench.kernels.race import Race
 from bench.kernels.report import publish
@@ -60,6 +61,8 @@ def reason_to_skip(name: str) -> str | None:
         return "this CPU has no AVX2"
     if name == "threads" and environment.n_cores() < 2:
         return "it needs two cores"
+    if name == "head" and not TORCH.is_installed:
+        return "it needs PyTorch"
     if name == "memory" and not PEAK_MEMORY_RESET.exists():
         return "it needs Linux"
     return None

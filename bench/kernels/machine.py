@@ -38,7 +38,7 @@ class Limits:
         return case.n_bytes / self.bandwidth
 
     def fma_seconds(self, case: Case) -> float:
-        return case.flops / (self.float32_flops if case.dtype == "float32" else self.float64_flops)
+        return case.flops / (self.float32_flops if case.real == "float32" else self.float64_flops)
 
     def seconds(self, case: Case) -> float:
         """The least time that the case can take, unless X is already in cache."""

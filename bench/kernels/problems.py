@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
+import ml_dtypes  # noqa: F401  (it teaches NumPy the name "bfloat16")
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -14,11 +15,15 @@ CACHE_LINE = 64
 MALLOC_START = 16  # Where in a cache line a large NumPy array ordinarily starts.
 PERIOD = 100_003  # Random values repeat after this many: a prime, so that rows do not.
 LOSSES = ("logistic", "softmax", "squared")
+# What is asked of a model, and how many products with X that takes.
+KINDS = {"proba": 1, "loss_grad": 2, "accumulate": 2, "models": 2, "hessp": 3, "head": 3}
+PIXEL_SCALE = 64  # of uint8 values
 
 
 @dataclass(frozen=True)
 class Case:
-    """One call of a public function. An activation is applied to X, row by row."""
+    """One public call. `function` is an activation, applied to X row by row, or a model and a kind,
+    as in "softmax_hessp". A sigmoid head has `n_classes` outputs."""
 
     function: str
     dtype: str
@@ -31,18 +36,28 @@ class Case:
     soft_labels: bool = False
     saturated: bool = False
     start: int = MALLOC_START
+    n_models: int = 1
+
+    @property
+    def kind(self) -> str:
+        return next((kind for kind in KINDS if self.function.endswith(f"_{kind}")), "activation")
 
     @property
     def model(self) -> str:
-        return self.function.removesuffix("_loss_grad").removesuffix("_proba")
+        return self.function.removesuffix(f"_{self.kind}")
+
+    @property
+    def real(self) -> str:
+        """The dtype of the parameters and the arithmetic."""
+        return "float64" if self.dtype == "float64" else "float32"
 
     @property
     def is_loss(self) -> bool:
-        return self.function.endswith("_loss_grad")
+        return self.kind not in ("activation", "proba")
 
     @property
     def is_activation(self) -> bool:
-        return self.function == self.model
+        return self.kind == "activation"
 
     @property
     def n_values(self) -> int:
@@ -56,8 +71,8 @@ class Case:
     @property
     def flops(self) -> int:
         """Those of the forward and backward products; exp and log are not counted."""
-        n_products = 0 if self.is_activation else 2 if self.is_loss else 1
-        return 2 * n_products * self.n_values * self.n_classes
+        n_products = 2 if self.function == "squared_hessp" else KINDS.get(self.kind, 0)
+        return 2 * n_products * self.n_values * self.n_classes * self.n_models
 
     @property
     def name(self) -> str:
@@ -67,6 +82,7 @@ class Case:
             LAYOUT_NAMES[self.layout],
             f"{self.n_samples}x{self.n_features}",
             self.n_classes > 1 and f"{self.n_classes} classes",
+            self.n_models > 1 and f"{self.n_models} models",
             self.row_nonzeros and f"{self.row_nonzeros} per row",
             self.weighted and "weighted",
         ]
@@ -82,36 +98,53 @@ class Data(NamedTuple):
 
 
 def make_data(case: Case) -> Data:
-    n_samples, dtype = case.n_samples, np.dtype(case.dtype)
+    n_samples, dtype = case.n_samples, np.dtype(case.real)
     if case.layout == "csr":
         X = _sparse_matrix(case)
     else:
-        values = _repeat(_normal(0), case.n_values, dtype, case.start)
+        pattern = (PIXEL_SCALE * _normal(0)) % 256 if case.dtype == "uint8" else _normal(0)
+        values = _repeat(pattern, case.n_values, case.dtype, case.start)
         X = values.reshape((n_samples, case.n_features), order="F" if case.layout == "F" else "C")
     if case.is_activation:
         return Data(X)
 
     # Saturated scores straddle the point where exp leaves the normal numbers.
     score_size = -math.log(np.finfo(dtype).smallest_normal) if case.saturated else 1.0
-    w = _repeat(_normal(1), case.n_classes * case.n_features, dtype)
+    n_outputs = case.n_classes * case.n_models
+    w = _repeat(_normal(1), n_outputs * case.n_features, dtype)
     w *= score_size / math.sqrt(case.row_nonzeros or case.n_features)
+    w /= 2 * PIXEL_SCALE if case.dtype == "uint8" else 1
     b: Any = 0.25
-    if case.model == "softmax":
-        w, b = w.reshape(case.n_classes, -1), _repeat(_normal(2), case.n_classes, dtype)
+    if case.model == "softmax" or n_outputs > 1:
+        w, b = w.reshape(n_outputs, -1), _repeat(_normal(2), n_outputs, dtype)
     if not case.is_loss:
         return Data(X, None, w, b)
     weights = _repeat(0.5 + _uniform(3), n_samples, dtype) if case.weighted else None
     return Data(X, _labels(case), w, b, weights)
 
 
+def flat(w: NDArray[Any], b: Any) -> NDArray[Any]:
+    """Each output's coefficients, followed by its intercept."""
+    return np.concatenate([w, np.asarray(b, w.dtype)[..., None]], axis=-1)
+
+
+def direction(case: Case) -> NDArray[Any]:
+    """What the Hessian multiplies: a row for each output, laid out as by `flat`."""
+    size = case.n_features + 1
+    return _repeat(_normal(6), case.n_classes * size, case.real).reshape(-1, size)
+
+
 def _labels(case: Case) -> NDArray[Any]:
     n_samples, uniform = case.n_samples, _uniform(4)
     if case.model != "softmax":
         is_binary = case.model == "logistic" and not case.soft_labels
-        return _repeat(uniform.round() if is_binary else uniform, n_samples, case.dtype)
+        y = _repeat(
+            uniform.round() if is_binary else uniform, n_samples * case.n_classes, case.real
+        )
+        return y.reshape(n_samples, -1) if case.n_classes > 1 else y
     if not case.soft_labels:
         return _repeat(np.floor(uniform * case.n_classes), n_samples, np.int64)
-    rows = _repeat(uniform, n_samples * case.n_classes, case.dtype).reshape(n_samples, -1)
+    rows = _repeat(uniform, n_samples * case.n_classes, case.real).reshape(n_samples, -1)
     rows /= rows.sum(axis=1, keepdims=True)
     return rows
 

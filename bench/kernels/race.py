@@ -10,7 +10,7 @@ from bench.kernels.answers import agrees, expected_answer
 from bench.kernels.contenders import Contender
 from bench.kernels.machine import read_bandwidth
 from bench.kernels.problems import Case, make_data
-from bench.kernels.results import Result, Timing
+from bench.kernels.results import Result, Timing, is_peer
 from bench.worker import Worker
 
 TURN_SECONDS = 0.015
@@ -38,16 +38,17 @@ class Race(ExitStack):
         return Result(case, timings)
 
     def _load_and_check(self, case: Case) -> list[tuple[Contender, Worker, int]]:
-        for contender, worker in self.lanes:
-            worker.submit(entrant.load, contender, case)
-        expected = expected_answer(case, make_data(case))
+        cases = [one.instead(case) if one.instead else case for one, _ in self.lanes]
+        for (contender, worker), own in zip(self.lanes, cases, strict=True):
+            worker.submit(entrant.load, contender, own)
+        expected = {own: expected_answer(own, make_data(own)) for own in set(cases)}
         entries = []
-        for contender, worker in self.lanes:
+        for (contender, worker), own in zip(self.lanes, cases, strict=True):
             for n_threads, answer in worker.result().items():
-                if agrees(answer, expected, case.dtype):
+                if agrees(answer, expected[own], own.real):
                     entries.append((contender, worker, n_threads))
                 elif contender.library == "fastreg":
-                    raise AssertionError(f"fastreg's answer is wrong on {case.name}")
+                    raise AssertionError(f"fastreg's answer is wrong on {own.name}")
                 else:
                     self.notes.append(
                         f"{contender.name} ({n_threads} threads) is left out of {case.name}: "
@@ -57,7 +58,7 @@ class Race(ExitStack):
 
 
 def _take_turn(case: Case, contender: Contender, worker: Worker, n_threads: int) -> Timing:
-    is_streamed = contender.library == "fastreg" and case.n_bytes > last_level_cache_bytes()
+    is_streamed = contender.name == "fastreg" and case.n_bytes > last_level_cache_bytes()
     before = read_bandwidth() if is_streamed else 0.0
     seconds = worker.call(entrant.measure, contender, n_threads, TURN_SECONDS)
     after = read_bandwidth() if is_streamed else 0.0
@@ -66,11 +67,11 @@ def _take_turn(case: Case, contender: Contender, worker: Worker, n_threads: int)
 
 def _deserves_turn(timing: Timing, timings: list[Timing], round_index: int) -> bool:
     """Later rounds go to those that a target can depend on: fastreg and the two fastest peers."""
-    if round_index == 0 or timing.contender == "fastreg":
+    if round_index == 0 or not is_peer(timing.contender):
         return True
     if round_index == 1 and timing.seconds < SLOW_CALL_SECONDS:
         return True
-    peers = {other.contender for other in timings} - {"fastreg"}
+    peers = {other.contender for other in timings if is_peer(other.contender)}
     best = {peer: min(t.seconds for t in timings if t.contender == peer) for peer in peers}
     runner_up = sorted(best.values())[:2][-1]
     return timing.seconds <= CONTENTION * min(runner_up, best[timing.contender])

@@ -1,15 +1,17 @@
 """A run of the peer benchmark as Markdown and a plot."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from statistics import geometric_mean
 
 from matplotlib.axes import Axes
 
 from bench import markdown, plotting
 from bench.kernels.cases import make_groups
 from bench.kernels.machine import Limits
-from bench.kernels.results import Result, Run
+from bench.kernels.results import Result, Run, is_peer
 from bench.kernels.targets import verdicts
 from bench.markdown import duration, percent
 from bench.shapes import LAYOUT_NAMES
@@ -19,7 +21,10 @@ LEGEND = (
     "Each time is the best of several turns. A peer's is the better of 1 thread and all threads, "
     "with the winning count in brackets. *Speed-up* is against the fastest peer; below 1x, in "
     "bold, fastreg loses. *Of limit* is the longer of (bytes of X / read bandwidth) and "
-    "(flops / FMA rate), divided by fastreg's time; it can pass 100% when X stays in cache."
+    "(flops / FMA rate), divided by fastreg's time; it can pass 100% when X stays in cache. "
+    "A further column of fastreg's is a yardstick, and no peer. Peers get narrow dtypes as "
+    "float32, converted beforehand. scikit-learn's Hessian product reuses a curvature that is not "
+    "timed."
 )
 COLORS = {"logistic": plotting.BLUE, "softmax": plotting.ORANGE, "squared": plotting.GREEN}
 MARKERS = {"C": "o", "F": "^", "csr": "s"}
@@ -27,31 +32,42 @@ TITLES = {name: group.title for name, group in make_groups(seed=0).items()}
 
 
 def publish(run: Run, folder: Path) -> None:
-    summary = verdict_table(verdicts(run))
-    blocks = ["# Kernels against their peers", summary, *(f"- {note}" for note in run.notes)]
+    judged = verdicts(run)
+    blocks = ["# Kernels against their peers", verdict_table(judged)]
+    blocks += [f"- {note}" for note in run.notes]
     if _plot(run, folder / "kernels.png"):
         blocks.append("![Speed-ups by size](kernels.png)")
     blocks += [markdown.environment_section(run.environment | run.limits.describe()), LEGEND]
     for name, results in run.groups.items():
         make_table = {"threads": _thread_table, "memory": _memory_table}.get(name, _peer_table)
         blocks += [f"## {TITLES[name]}", make_table(results, run.limits)]
-    markdown.publish(folder / "kernels.md", blocks, summary, *run.notes)
+    lone_table = blocks[-1:] if len(run.groups) == 1 else []
+    summary = verdict_table(verdict for verdict in judged if verdict.met is not None)
+    markdown.publish(folder / "kernels.md", blocks, *lone_table, summary, *run.notes)
 
 
 def _peer_table(results: list[Result], limits: Limits) -> str:
-    peers = sorted({peer for result in results for peer in result.peers}, key=str.lower)
+    names = {timing.contender for result in results for timing in result.timings}
+    ours = sorted(name for name in names if not is_peer(name))
+    peers = sorted(filter(is_peer, names), key=str.lower)
 
     def row(result: Result) -> list[str]:
-        seconds, fastest = result.seconds("fastreg"), [result.fastest([peer]) for peer in peers]
+        fastest = [result.fastest([peer]) for peer in peers]
         return [
             result.case.name,
-            duration(seconds),
+            *(duration(result.seconds(name)) for name in ours),
             *(f"{duration(one.seconds)} ({one.n_threads})" if one else "" for one in fastest),
             markdown.speedup_cell(result.speedup()),
-            percent(result.limits_then(limits).seconds(result.case) / seconds),
+            percent(result.share_of_limit(limits)),
         ]
 
-    return markdown.table(["case", "fastreg", *peers, "speed-up", "of limit"], map(row, results))
+    speedups = [result.speedup() for result in results if result.peers]
+    means = [
+        markdown.speedup_cell(geometric_mean(speedups or [math.nan])),
+        percent(geometric_mean(result.share_of_limit(limits) for result in results)),
+    ]
+    rows = [*map(row, results), ["geometric mean", *[""] * len(names), *means]]
+    return markdown.table(["case", *ours, *peers, "speed-up", "of limit"], rows)
 
 
 def _thread_table(results: list[Result], _: Limits) -> str:
@@ -82,17 +98,26 @@ def _plot(run: Run, path: Path) -> bool:
     """Return whether there was anything to draw."""
 
     def share(result: Result) -> float:
-        return 100 * result.limits_then(run.limits).seconds(result.case) / result.seconds("fastreg")
+        return 100 * result.share_of_limit(run.limits)
 
     views: list[tuple[str, str, Callable[[Result], float]]] = [
         ("dense", "speed-up over the fastest peer", Result.speedup),
         ("dense", "share of the machine's limit", share),
+        ("classes", "share of the machine's limit", share),
+        ("columns", "share of the machine's limit", share),
+        ("models", "speed-up over the fastest peer", Result.speedup),
+        ("hessp", "speed-up over the fastest peer", Result.speedup),
+        ("head", "speed-up over PyTorch", Result.speedup),
         ("avx2", "speed-up over NumPy", Result.speedup),
         ("csr", "speed-up over SciPy", Result.speedup),
         ("activations", "speed-up over the fastest peer", Result.speedup),
         ("threads", "speed-up over one", lambda result: result.thread_speedup),
     ]
-    views = [view for view in views if any(r.timings[1:] for r in run.groups.get(view[0], []))]
+    views = [
+        (name, quantity, value)
+        for name, quantity, value in views
+        if any(math.isfinite(value(result)) for result in run.groups.get(name, []))
+    ]
     if not views:
         return False
     figure, panels = plotting.panels(len(views), n_columns=2)

@@ -11,6 +11,11 @@ from bench.kernels.problems import Case
 from bench.saved import SavedRun
 
 
+def is_peer(contender: str) -> bool:
+    """Neither fastreg, nor fastreg as its own yardstick."""
+    return not contender.startswith("fastreg")
+
+
 @dataclass(frozen=True)
 class Timing:
     contender: str
@@ -44,9 +49,15 @@ class Result:
             replace(limits, bandwidth=timing.bandwidth) if timing and timing.bandwidth else limits
         )
 
+    def share_of_limit(self, limits: Limits) -> float:
+        return self.limits_then(limits).seconds(self.case) / self.seconds("fastreg")
+
+    def share_of_bandwidth(self, limits: Limits) -> float:
+        return self.limits_then(limits).read_seconds(self.case) / self.seconds("fastreg")
+
     @property
     def peers(self) -> set[str]:
-        return {timing.contender for timing in self.timings} - {"fastreg"}
+        return {timing.contender for timing in self.timings if is_peer(timing.contender)}
 
     def speedup(self, *peers: str) -> float:
         """How many times faster fastreg is than the fastest of `peers`, by default of all."""

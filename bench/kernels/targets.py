@@ -1,7 +1,8 @@
 """The kernels' targets, and whether a run meets them."""
 
+from bench.kernels.contenders import FLOAT32, ONE_GRADIENT
 from bench.kernels.results import Result, Run
-from bench.markdown import percent
+from bench.markdown import duration, percent
 from bench.shapes import LAYOUT_NAMES
 from bench.verdicts import Verdict, judge
 
@@ -20,6 +21,41 @@ def verdicts(run: Run) -> list[Verdict]:
     activations = "activations and `*_proba`, against"
     return [
         *_dense_verdicts(run, group("dense")),
+        judge(
+            "share of the machine's limit: softmax, 3 to 20 classes, X beyond the cache",
+            group("classes"),
+            lambda r: r.share_of_limit(run.limits),
+            0.7,
+            on_average=True,
+            show=percent,
+        ),
+        judge(
+            "share of read bandwidth: column-major logistic, 32 to 5,000 features",
+            group("columns"),
+            lambda r: r.share_of_bandwidth(run.limits),
+            0.8,
+            on_average=True,
+            floor=0.7,
+            show=percent,
+        ),
+        *_narrow_verdicts(group("narrow")),
+        *_objective_verdicts(group("models"), group("hessp")),
+        judge(
+            "the PyTorch head, against the faster of PyTorch's two forms",
+            group("head"),
+            Result.speedup,
+            2,
+            on_average=True,
+            floor=1.3,
+        ),
+        judge(
+            "a 256-row CSR batch with `accumulate`, on 2²² columns",
+            group("batch"),
+            lambda r: r.seconds("fastreg"),
+            1e-4,
+            at_most=True,
+            show=duration,
+        ),
         judge("CSR, against SciPy products", group("csr"), Result.speedup, 3),
         judge("one call on 100 x 10, against NumPy", group("small"), Result.speedup, 5),
         judge(f"{activations} SciPy", group("activations"), lambda r: r.speedup("SciPy"), 4),
@@ -45,7 +81,15 @@ def _dense_verdicts(run: Run, dense: list[Result]) -> list[Verdict]:
         and r.case.n_features >= 32
     ]
     return [
-        judge("dense, against the fastest peer", dense, Result.speedup, 4, on_average=True),
+        judge(
+            "share of the machine's limit: dense X beyond the cache, or 50 classes or more",
+            [r for r in dense if r.case.n_bytes > limits.cache_bytes or r.case.n_classes >= 50],
+            lambda r: r.share_of_limit(limits),
+            0.7,
+            on_average=True,
+            show=percent,
+        ),
+        judge("dense, against the fused Numba loop", dense, lambda r: r.speedup("Numba"), 1),
         judge(
             f"dense, against the fastest of {', '.join(LIBRARIES)}",
             [r for r in dense if r not in wide],
@@ -58,7 +102,7 @@ def _dense_verdicts(run: Run, dense: list[Result]) -> list[Verdict]:
                 f"share of read bandwidth: logistic and squared, {LAYOUT_NAMES[layout]} X "
                 "beyond the cache, 32 features or more",
                 [r for r in streamed if r.case.layout == layout],
-                lambda r: r.limits_then(limits).read_seconds(r.case) / r.seconds("fastreg"),
+                lambda r: r.share_of_bandwidth(limits),
                 0.8,
                 show=percent,
             )
@@ -71,6 +115,43 @@ def _dense_verdicts(run: Run, dense: list[Result]) -> list[Verdict]:
             0.7,
             show=percent,
         ),
+    ]
+
+
+def _narrow_verdicts(results: list[Result]) -> list[Verdict]:
+    return [
+        judge(
+            f"{' and '.join(dtypes)} X beyond the cache, against fastreg on float32",
+            [r for r in results if r.case.dtype in dtypes],
+            lambda r: r.speedup(FLOAT32.name),
+            goal,
+        )
+        for dtypes, goal in {("uint8",): 2.5, ("float16", "bfloat16"): 1.6}.items()
+    ]
+
+
+def _objective_verdicts(models: list[Result], hessp: list[Result]) -> list[Verdict]:
+    return [
+        judge(
+            "32 or more logistic models on X beyond the cache, against separate calls",
+            models,
+            lambda r: r.case.n_models * r.speedup(ONE_GRADIENT.name),
+            6,
+        ),
+        judge(
+            "the same up to 100 features, against batched PyTorch or NumPy",
+            [r for r in models if r.case.n_features <= 100],
+            Result.speedup,
+            3,
+        ),
+        judge(
+            "`hessp`, in times of one gradient",
+            hessp,
+            lambda r: 1 / r.speedup(ONE_GRADIENT.name),
+            1.3,
+            at_most=True,
+        ),
+        judge("`hessp`, against NumPy", hessp, lambda r: r.speedup("NumPy"), 2.5, on_average=True),
     ]
 
 

@@ -1,18 +1,21 @@
 """Who is timed. Each `with_*` module offers `prepare(case, data, n_threads)`.
 
 It converts the data to the library's own format, allocates what can be reused, and returns the
-call to time. A peer's loss is safe from overflow like fastreg's, but checks no input.
+call to time, or None if the library has no such call. A peer's loss is safe from overflow like
+fastreg's, but checks no input.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
 import numpy as np
 
 from bench.environment import THREAD_COUNTS
+from bench.kernels.problems import Case
 
 DEFAULT_THREADS = 0  # Leave the choice to the library.
+FEW_COLUMNS = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Contender:
     thread_counts: tuple[int, ...] = THREAD_COUNTS
     variables: Mapping[str, str] = field(default_factory=dict)
     aligns_arrays: bool = False
+    module: str = ""  # after `with_`, if that is not the library
+    function: str = "prepare"
+    instead: Callable[[Case], Case] | None = None  # a yardstick is fastreg on a simpler case
 
     @property
     def is_installed(self) -> bool:
@@ -34,11 +40,28 @@ class Contender:
         return "scikit-learn" if self.library == "sklearn" else self.library
 
 
+def one_gradient(case: Case) -> Case:
+    return replace(case, function=f"{case.model}_loss_grad", n_models=1)
+
+
+def in_float32(case: Case) -> Case:
+    return replace(case, dtype="float32")
+
+
+def on_few_columns(case: Case) -> Case:
+    return replace(case, n_features=FEW_COLUMNS)
+
+
 FASTREG = Contender("fastreg", "fastreg", (DEFAULT_THREADS,))
+ONE_GRADIENT = replace(FASTREG, name="fastreg, one gradient", instead=one_gradient)
+FLOAT32 = replace(FASTREG, name="fastreg, float32 X", instead=in_float32)
+NARROW_MODEL = replace(FASTREG, name=f"fastreg, {FEW_COLUMNS:,} columns", instead=on_few_columns)
 NUMPY = Contender("NumPy", "numpy")
 SCIPY = Contender("SciPy", "scipy")
 SKLEARN = Contender("scikit-learn", "sklearn")
 TORCH = Contender("PyTorch", "torch", aligns_arrays=True)
+AUTOGRAD = replace(TORCH, module="autograd")
+CHUNKED_AUTOGRAD = replace(AUTOGRAD, name="PyTorch, chunked", function="prepare_chunked")
 NUMBA = Contender("Numba", "numba")
 # XLA sizes its pool once, so each thread count needs a process.
 JAX = tuple(

@@ -18,11 +18,10 @@ ACTIVATIONS: dict[str, Any] = {
 }
 SOFTPLUS_CAP = 40.0  # The default of 20 is too coarse for float64.
 
-torch.set_grad_enabled(False)
-
 
 def use_threads(n_threads: int) -> None:
     torch.set_num_threads(n_threads)
+    torch.set_grad_enabled(False)  # Here, since only a process that is timed comes here.
 
 
 def prepare(case: Case, data: Data, n_threads: int) -> Call:
@@ -37,6 +36,8 @@ def prepare(case: Case, data: Data, n_threads: int) -> Call:
         b_column, X_t = b[:, None], X.T
         return lambda: torch.addmm(b_column, w, X_t).softmax(0).T
     scale = 1 / (case.n_samples if weights is None else float(weights.sum()))
+    if case.kind == "models":
+        return logistic_models(case, data, scale)
     return {"logistic": logistic, "softmax": softmax, "squared": squared}[case.model](
         case, data, scale
     )
@@ -68,6 +69,21 @@ def logistic(case: Case, data: Data, scale: float) -> Call:
         if weights is not None:
             residual.mul_(weights)
         return loss.item() * scale, X_t.mv(residual).mul_(scale), residual.sum().item() * scale
+
+    return call
+
+
+def logistic_models(case: Case, data: Data, scale: float) -> Call:
+    X, y, W, b, _ = data
+    X_t, b_column = X.T, b[:, None]
+    scores, softplus = X.new_empty(2, case.n_models, case.n_samples)
+
+    def call() -> tuple[object, ...]:
+        torch.addmm(b_column, W, X_t, out=scores)
+        functional.softplus(scores, threshold=SOFTPLUS_CAP, out=softplus)  # type: ignore[call-arg]
+        losses = softplus.sum(1).addmv_(scores, y, alpha=-1)
+        residual = scores.sigmoid_().sub_(y)
+        return losses.mul_(scale), residual.mm(X).mul_(scale), residual.sum(1).mul_(scale)
 
     return call
 
