@@ -110,7 +110,7 @@ def test_same_bits_on_any_number_of_threads(loss, layout):
         assert_same_bits(loss, given, n_threads=n_threads)
 
 
-@pytest.mark.parametrize("loss", ["softmax"])
+@pytest.mark.parametrize("loss", LOSSES)
 def test_y_with_a_column_for_each_output(loss):
     given = problem(loss, k=4) | {"y": np.random.default_rng(0).dirichlet(np.ones(4), 300)}
     assert_same_bits(loss, given)
