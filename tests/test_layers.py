@@ -163,7 +163,7 @@ def test_solvers_name_no_storage_and_no_loss():
     }
     losses = {name.rpartition(".")[2] for name in imported if ".problem.losses" in name}
     assert "Loss" in losses
-    assert losses <= {"Loss", "loss_for", "check_loss", "SQUARED"}
+    assert losses <= {"Loss", "loss_for", "check_loss", "SQUARED", "RULED_OUT"}  # a score
     storages = ("data.matrix", "inputs._compressed", "inputs.frames", "kernels._sparse")
     assert [name for name in imported if any(each in name for each in storages)] == []
     asking = re.compile(r"\.(operand|skips_zeros)\b|\.storage (is|in|==|!=) ")
