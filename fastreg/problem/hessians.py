@@ -58,7 +58,7 @@ def hessian(data: Centred, loss: Loss, parameters: Array, places: Array | None) 
     outputs, columns = np.divmod(places, n_features + 1)
     used = np.flatnonzero(np.bincount(columns, minlength=n_features + 1)[:-1])
     if not len(used):
-        return _of_intercepts(data, loss, parameters)[np.ix_(outputs, outputs)]
+        return _of_intercepts(data, loss, parameters).take(outputs, 0).take(outputs, 1)
     is_picked = len(used) <= PICKED_SHARE * n_features
     share = float(data.value_shares[used].sum()) if is_picked else 1.0
     if not hessian_costs(data, loss, len(places), len(used), share)[0]:
