@@ -17,6 +17,7 @@ from fastreg.data.costs import (
 from fastreg.data.derived import derive
 from fastreg.data.rows import Array
 from fastreg.data.samples import Samples
+from fastreg.kernels._grams import softmax_hessian
 
 from .layout import split, uncentred
 from .losses import Loss
@@ -76,16 +77,6 @@ def grams(data: Centred, loss: Loss, parameters: Array, by_pairs: bool) -> tuple
     if data.dtype is np.float64 and not matrices.max() < np.inf:
         check_sizes(np.einsum("gjj->j", matrices), data.samples)
     return matrices, totals
-
-
-def softmax_hessian(pair_grams: Array, n_outputs: int) -> Array:
-    """Block (k, l) is minus that pair's Gram matrix, and each row of blocks sums to 0."""
-    size, classes = pair_grams.shape[-1], np.arange(n_outputs)
-    matrix = np.zeros((n_outputs, size, n_outputs, size))
-    later, earlier = np.nonzero(classes[:, None] > classes)
-    matrix[later, :, earlier] = matrix[earlier, :, later] = -pair_grams
-    matrix[classes, :, classes] = -matrix.sum(axis=2)
-    return matrix.reshape(n_outputs * size, -1)
 
 
 def class_pairs(model: Model, block: Samples) -> Array:

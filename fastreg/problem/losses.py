@@ -10,9 +10,6 @@ from fastreg.kernels._activations import sigmoid, softmax
 
 from .settings import Model
 
-# A handicap that leaves a class no probability at all, whatever its score.
-RULED_OUT = 1e30
-
 
 class Loss:
     name: str  # of its kernel

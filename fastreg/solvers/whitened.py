@@ -9,7 +9,7 @@ import numpy as np
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
-from fastreg.problem.hessians import softmax_hessian
+from fastreg.kernels._grams import softmax_hessian
 from fastreg.problem.losses import Loss
 from fastreg.problem.objective import Objective, objective_for
 from fastreg.problem.penalty import Penalty

@@ -18,7 +18,7 @@ from fastreg.data.columns import column_scales
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 from fastreg.data.structure import NEGATIVE, POSITIVE, class_signs
-from fastreg.problem.losses import RULED_OUT, Loss
+from fastreg.problem.losses import Loss
 from fastreg.problem.objective import Objective
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.settings import Model, score_cells
@@ -46,6 +46,8 @@ MAX_PROJECTIONS, MAX_PRODUCTS = 8, 700
 ROUNDS, ROUND_SHRINKING = 3, 1e-8
 # What it leaves of a coefficient is rounding if it changes a typical score by less than this.
 ROUNDED_SCORE = 1e-8
+# A handicap that leaves a class no probability at all, whatever its score.
+RULED_OUT = 1e30
 # Where the other rows leave a choice, a projection keeps the candidates' margins as well as it can.
 # For that they count exp(-this) as much: less would cost digits, and more would cost products.
 CANDIDATE_HANDICAP = 9

@@ -16,7 +16,7 @@ from .._cholesky cimport Cholesky, append, solve
 
 import numpy as np
 
-from fastreg.problem.hessians import softmax_hessian
+from fastreg.kernels._grams import softmax_hessian
 
 from ..factor import RESOLVED_PIVOT
 from ..progress import FAST
