@@ -62,3 +62,10 @@ def test_minibatch_loop_learns(capsys):
     first, *_, last = map(float, re.findall(r"mean loss ([\d.]+)", output))
     assert last < first / 2
     assert accuracy_in(output) > 95
+
+
+def test_hamiltonian_chains_agree(capsys):
+    output = output_of("hamiltonian_chains.py", capsys)
+    assert float(re.search(r"acceptance rate (\d+)%", output)[1]) > 80
+    assert float(re.search(r"largest R-hat ([\d.]+)", output)[1]) < 1.02
+    assert accuracy_in(output) > 95
