@@ -17,7 +17,7 @@ FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=fast", "-fvisibility=hidden", 
 # Python's own flags, and the default of trapping arithmetic, keep loops from being vectorised.
 KERNEL_FLAGS = ["-Wall", "-Wextra", "-fno-wrapv", "-fno-trapping-math"]
 
-AVX2 = ["-mavx2", "-mfma"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 ONE_LANE = os.environ.get("FASTREG_ONE_LANE", "") not in ("", "0")
 TARGET = os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine())  # set for a cross build

@@ -17,7 +17,7 @@ const fr_isa *fr_supported_isas(void) {
     int n = 0;
 #if defined(__x86_64__) && !defined(FR_ONE_LANE)
     /* These also check that the operating system saves the wide registers. */
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) { /* all have F16C too */
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
             __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
             ADD_ISA(avx512);

@@ -13,6 +13,8 @@
 
 /* Lines combined, and elements of a dot product, at a time: what L1 holds of a tile's inputs. */
 enum { SLAB_LINES = 128, SLAB_LENGTH = 64 * LANES };
+/* Lines at a time where X comes from afar, and its tiles prefetch the next ones. */
+enum { STREAMED_SLAB_LINES = 32, STREAMED_DOT_LINES = 32 };
 
 /* The next tiles to take from what is left: how many, and their size. */
 typedef struct {
@@ -28,17 +30,18 @@ INLINE tiling next_tiles(int64_t left, const int64_t most) {
     return (tiling){left - (size - 1) * n_tiles, size};
 }
 
-INLINE tiling next_lines(int64_t left, int64_t n_outputs) {
+INLINE tiling next_lines(const product *p, int64_t left, int64_t n_outputs) {
     if (n_outputs > 1) return next_tiles(left, TILE_WIDTH);
-    return left > SINGLE_WIDTH ? (tiling){left / SINGLE_WIDTH, SINGLE_WIDTH} : (tiling){1, left};
+    if (left >= SINGLE_WIDTH) return (tiling){left / SINGLE_WIDTH, SINGLE_WIDTH};
+    return (tiling){1, p->X_type == OWN_TYPE ? left : left & -left};
 }
 
 INLINE void combine_for_one(product p) {
     do {
-        const tiling lines = next_lines(p.n_lines, 1);
-        TILES[1][lines.size].combine(&p, lines.count);
+        const tiling lines = next_lines(&p, p.n_lines, 1);
+        tiles_for(&p, 1, lines.size).combine(&p, lines.count);
         const int64_t done = lines.count * lines.size;
-        p.X = lines_from(p.X, done, 0);
+        p.X = X_from(&p, done, 0, p.X_type);
         p.factors = lines_from(p.factors, 0, done);
         p.n_lines -= done;
         p.start = NULL;
@@ -51,10 +54,16 @@ INLINE void combine_lines(const product whole, int64_t n_outputs) {
         return;
     }
     product part = whole;
-    for (int64_t l = 0; l == 0 || l < whole.n_lines; l += SLAB_LINES) {
-        part.n_lines = MIN(SLAB_LINES, whole.n_lines - l);
-        for (int64_t i = 0, width; i < whole.length; i += width * LANES) {
-            width = next_tiles((whole.length - i + LANES - 1) / LANES, TILE_WIDTH).size;
+    const tiling first = next_tiles(n_outputs, TILE_OUTPUTS);
+    const bool is_one_call = first.count * first.size == n_outputs;
+    const int64_t slab = whole.prefetch_bytes ? STREAMED_SLAB_LINES : SLAB_LINES;
+    for (int64_t l = 0; l == 0 || l < whole.n_lines; l += slab) {
+        part.n_lines = MIN(slab, whole.n_lines - l);
+        for (int64_t i = 0, width; i < whole.length; i += part.n_strips * width * LANES) {
+            const tiling strips = next_tiles((whole.length - i + LANES - 1) / LANES, TILE_WIDTH);
+            width = strips.size;
+            /* Where a call has little to do, it takes several strips. */
+            part.n_strips = is_one_call || part.n_lines <= STREAMED_SLAB_LINES ? strips.count : 1;
             part.X = lines_from(whole.X, l, i);
             part.length = whole.length - i;
             for (int64_t k = 0; k < n_outputs;) {
@@ -62,6 +71,7 @@ INLINE void combine_lines(const product whole, int64_t n_outputs) {
                 part.out = lines_from(whole.out, k, i);
                 part.factors = lines_from(whole.factors, k, l);
                 part.start = whole.start && l == 0 ? whole.start + k : NULL;
+                part.prefetch_bytes = k ? 0 : whole.prefetch_bytes;
                 TILES[outputs.size][width].combine(&part, outputs.count);
                 k += outputs.count * outputs.size;
             }
@@ -77,11 +87,12 @@ INLINE void dot_lines(const product whole, int64_t n_outputs) {
             height = next_tiles(n_outputs - k, TILE_OUTPUTS).size;
             part.factors = lines_from(whole.factors, k, i);
             part.start = whole.start && i == 0 ? whole.start + k : NULL;
+            part.prefetch_bytes = k ? 0 : whole.prefetch_bytes;
             for (int64_t l = 0; l < whole.n_lines;) {
-                const tiling across = next_lines(whole.n_lines - l, n_outputs);
+                const tiling across = next_lines(&whole, whole.n_lines - l, n_outputs);
                 part.out = lines_from(whole.out, k, l);
-                part.X = lines_from(whole.X, l, i);
-                TILES[height][across.size].dot(&part, across.count);
+                part.X = X_from(&whole, l, i, whole.X_type);
+                tiles_for(&whole, height, across.size).dot(&part, across.count);
                 l += across.count * across.size;
             }
         }
@@ -97,6 +108,7 @@ INLINE product product_on(fr_block *b, const fr_layout layout, const bool forwar
                      .length = by_rows ? b->n_features : b->n_samples,
                      .start = forward ? b->intercept : NULL,
                      .prefetch_bytes = forward ? b->ahead.forward_bytes : b->ahead.backward_bytes,
+                     .X_type = is_narrow(b->X_type) ? b->X_type : OWN_TYPE,
                      .ahead = &b->ahead};
 }
 
@@ -110,11 +122,11 @@ INLINE void forward(fr_block *b, const fr_layout layout) {
         if (layout == FR_ROW_MAJOR) {
             p.length = MIN(panel, b->n_features - first);
             dot_lines(p, b->n_outputs);
-            p.X = lines_from(p.X, 0, p.length);
+            p.X = X_from(&p, 0, p.length, p.X_type);
         } else {
             p.n_lines = MIN(panel, b->n_features - first);
             combine_lines(p, b->n_outputs);
-            p.X = lines_from(p.X, p.n_lines, 0);
+            p.X = X_from(&p, p.n_lines, 0, p.X_type);
         }
         if (b->n_features <= panel) return;
         fold(b->scores.data, b->score_sums, n_scores, first > 0);
@@ -129,7 +141,15 @@ static void forward_row_major(fr_block *b) { forward(b, FR_ROW_MAJOR); }
 
 /* gradient += residuals X */
 static void backward_col_major(fr_block *b) {
-    dot_lines(product_on(b, FR_COL_MAJOR, false), b->n_outputs);
+    product p = product_on(b, FR_COL_MAJOR, false);
+    /* With a few lines at a time, they come from L1 for all but the first outputs. */
+    const bool has_slabs = p.prefetch_bytes && b->n_outputs > TILE_OUTPUTS;
+    for (int64_t left = b->n_features; left > 0; left -= p.n_lines) {
+        p.n_lines = has_slabs ? MIN(STREAMED_DOT_LINES, left) : left;
+        dot_lines(p, b->n_outputs);
+        p.X = lines_from(p.X, p.n_lines, 0);
+        p.out = lines_from(p.out, 0, p.n_lines);
+    }
 }
 
 static void backward_row_major(fr_block *b) {

@@ -14,9 +14,10 @@
 #include "vectors.h"
 
 const fr_kernels FR_TABLE = {
-    .type = PASTE(FR_, FLOAT, FR_REAL_BITS),
+    .type = OWN_TYPE,
     .real_size = sizeof(real),
     .lanes = LANES,
+    .reads = is_narrow,
     .convert = convert,
     .transpose = transpose,
     .subtract_centre = subtract_centre,

@@ -35,8 +35,7 @@ enum {
     FR_TRANSPOSE_COST = 6,
     FR_REDUCE_COST = 3,
     FR_CACHE_LINE = 64,
-    FR_BURST_LINES = 8,
-    FR_PACE_UNIT = 1 << 24,
+    FR_PACE_UNIT = 1 << 20,
     /* The most samples in an fr_head, and the lines of its `sums` and of its `totals`. */
     FR_STRIP = 64,
     FR_HEAD_SUMS = 4
@@ -64,15 +63,13 @@ typedef struct {
     bool wide; /* int64, else int32 */
 } fr_indices;
 
-/* A cursor over the memory that the next block will read. A burst asks for `width` cache lines,
- * `spread` bytes apart, and moves on by `advance`; after a sweep of bursts, by `jump` too. */
+/* A cursor over the memory that the next block will read: runs of `run_bytes`, `run_step` apart. */
 typedef struct {
-    uintptr_t next;
-    int64_t width, spread, advance, jump;
-    int64_t sweep_bursts, bursts_left, sweeps_left;
-    int64_t pace; /* bursts per FR_PACE_UNIT vector operations */
+    uintptr_t run, end;
+    int64_t at, run_bytes, run_step;
+    int64_t pace; /* bytes per FR_PACE_UNIT vector operations */
     int64_t credit;
-    /* Simpler, for one output and X read in place: each load prefetches this many bytes on. */
+    /* For X that is read in place: if not 0, each load also prefetches this many bytes on. */
     int64_t forward_bytes, backward_bytes;
 } fr_ahead;
 
@@ -82,6 +79,7 @@ typedef struct {
     int64_t n_samples, n_features, n_outputs;
 
     fr_lines X[2]; /* by fr_layout; only those in use are set */
+    fr_type X_type; /* for one output, X may hold any type that the table `reads`, and not reals */
     const void *values;
     fr_indices columns;
     int64_t *row_starts; /* n_samples + 1 positions in `values` and `columns` */
@@ -128,6 +126,7 @@ typedef struct {
     fr_type type;
     int64_t real_size, lanes;
 
+    bool (*reads)(fr_type);
     void (*convert)(const fr_strided *from, int64_t n_lines, int64_t length, fr_lines to);
     void (*transpose)(fr_lines from, int64_t n_lines, int64_t length, fr_lines to, fr_ahead *);
     void (*subtract_centre)(fr_lines from, int64_t n_lines, int64_t length, fr_layout,

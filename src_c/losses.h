@@ -129,17 +129,94 @@ INLINE bool separate_loss(fr_block *b, piece p, terms (*loss)(vec, vec, tally *)
     return valid;
 }
 
-/* top - (the score of class `label`); NaN if there is no such class. */
-INLINE vec gap_of_label(strip classes, vec label, vec *top) {
-    vec picked = splat(NAN), class = ZERO, low = ZERO;
-    *top = splat(-INFINITY);
-    for (int64_t k = 0; k < classes.count; k++, class += 1) {
-        vec z = load(classes.scores + k * classes.stride);
-        *top = maximum(*top, z);
-        low = minimum(low, z);
-        picked = choose(equal(label, class), z, picked);
+/* Vectors of samples taken side by side, since the work on one is a long chain of dependencies. */
+enum { ABREAST = REGISTERS / 8 };
+/* Unweighted samples that share one logarithm. Their product is at most n_classes to this power. */
+enum { SHARED_LOGS = 4 };
+
+/* With e_k = exp(z_k - top): the label's z_k - top, and the sum of the other classes' e_k. */
+typedef struct {
+    per_sample labels, own_gaps, others;
+} rivalry;
+
+/* For `width` vectors of samples from vector v on, each with `lanes`. e_k replaces z_k. */
+INLINE void weigh_rivals(fr_block *b, piece p, tally *t, rivalry *r, int64_t v, int64_t lanes,
+                         const int width) {
+    const int64_t n_classes = b->n_outputs;
+    real *first = line(p.scores, 0) + v * LANES;
+    vec top[ABREAST], label[ABREAST], own_gap[ABREAST], others[ABREAST], lost[ABREAST];
+    vec class = ZERO, poison = ZERO; /* exp would hide a score of -inf */
+    UNROLLED for (int u = 0; u < width; u++) {
+        label[u] = load_first(line(p.y, 0) + (v + u) * LANES, lanes);
+        top[u] = load(first + u * LANES), own_gap[u] = splat(NAN), others[u] = lost[u] = ZERO;
     }
-    return (*top - picked) + low * 0; /* exp would hide a score of -inf */
+    for (int64_t k = 1; k < n_classes; k++)
+        UNROLLED for (int u = 0; u < width; u++)
+            top[u] = maximum(top[u], load(first + k * p.scores.stride + u * LANES));
+    pacer pace = start_pacer(&b->ahead, FR_EXP_LOG_COST * width);
+    for (int64_t start = 0; start < n_classes; start += FR_CHAIN) {
+        vec chain[ABREAST] = {0};
+        for (int64_t k = start; k < MIN(start + FR_CHAIN, n_classes); k++, class += 1) {
+            vec gaps = ZERO;
+            UNROLLED for (int u = 0; u < width; u++) {
+                real *z = first + k * p.scores.stride + u * LANES;
+                const vec gap = load(z) - top[u], e = exp_nonpositive(gap);
+                const mask is_own = equal(label[u], class);
+                own_gap[u] = choose(is_own, gap, own_gap[u]);
+                chain[u] = choose(is_own, chain[u], chain[u] + e);
+                gaps = u ? gaps + gap : gap;
+                store(z, e);
+            }
+            poison += gaps * 0;
+            keep_pace(&pace, 1);
+        }
+        UNROLLED for (int u = 0; u < width; u++)
+            if (start) add_compensated(others + u, lost + u, chain[u]);
+            else others[u] = chain[u];
+    }
+    stop_pacer(&pace);
+    t->poison += poison;
+    UNROLLED for (int u = 0; u < width; u++)
+        r->labels[v + u] = label[u], r->own_gaps[v + u] = own_gap[u], r->others[v + u] = others[u];
+}
+
+/* loss = (top - z_label) + log1p(others + (e_label - 1)), where a small loss has e_label = 1.
+ * residual = e_k / sum(e), and for the label -others / sum(e). */
+INLINE bool softmax_of_labels(fr_block *b, piece p) {
+    const int64_t n = p.n_samples, n_vectors = (n + LANES - 1) / LANES;
+    rivalry r;
+    per_sample weights, excess, factors;
+    tally t = {0};
+    int64_t v = 0;
+    for (; (v + ABREAST) * LANES <= n; v += ABREAST) weigh_rivals(b, p, &t, &r, v, LANES, ABREAST);
+    for (; v < n_vectors; v++) weigh_rivals(b, p, &t, &r, v, MIN(n - v * LANES, LANES), 1);
+    pacer pace = start_pacer(&b->ahead, FR_EXP_LOG_COST);
+    for (v = 0; v < n_vectors; v++) {
+        weights[v] = add_weighted(&t, &p, v * LANES, MIN(n - v * LANES, LANES), -r.own_gaps[v]);
+        excess[v] = r.others[v] + (exp_nonpositive(r.own_gaps[v]) - 1);
+        factors[v] = weights[v] / (1 + excess[v]);
+        keep_pace(&pace, 1);
+    }
+    stop_pacer(&pace);
+    for (v = 0; !p.weight && (v + SHARED_LOGS) * LANES <= n; v += SHARED_LOGS) {
+        vec product = excess[v]; /* of the 1 + excess, less 1 */
+        UNROLLED for (int u = 1; u < SHARED_LOGS; u++)
+            product += product * excess[v + u] + excess[v + u];
+        t.logs += log1p_nonnegative(product);
+    }
+    for (; v < n_vectors; v++) t.logs += weigh(weights[v], log1p_nonnegative(excess[v]));
+    for (int64_t k = 0; k < b->n_outputs; k++) {
+        real *e = line(p.scores, k);
+        vec residual_sum = ZERO;
+        for (v = 0; v < n_vectors; v++, e += LANES) {
+            const vec miss = choose(equal(r.labels[v], splat((real)k)), -r.others[v], load(e));
+            const vec residual = weigh(factors[v], miss);
+            store(e, residual);
+            residual_sum += residual;
+        }
+        add_to(b->intercept_lanes, k, residual_sum);
+    }
+    return finish(&t, b);
 }
 
 /* The sum of y_k (top - z_k); and of y_k, with what its rounding lost beside the largest y_k. */
@@ -167,23 +244,18 @@ INLINE vec gap_of_rows(strip classes, fr_lines y, int64_t lanes, vec top, vec *y
 
 /* With e_k = exp(z_k - top) and sum(e) = 1 + excess:
  * loss = sum(y_k (top - z_k)) + sum(y) log1p(excess), residual = sum(y) e_k / sum(e) - y_k. */
-INLINE bool softmax_loss(fr_block *b, piece p, const bool y_has_rows) {
+INLINE bool softmax_of_rows(fr_block *b, piece p) {
     const int64_t n = p.n_samples, n_vectors = (n + LANES - 1) / LANES;
     const fr_lines scores = p.scores, y = p.y;
-    per_sample labels, y_sums, y_lost, excess, factors;
+    per_sample y_sums, y_lost, excess, factors;
     tally t = {0};
     for (int64_t v = 0, i = 0; v < n_vectors; v++, i += LANES) {
         const int64_t lanes = MIN(n - i, LANES);
         const strip classes = {line(scores, 0) + i, line(scores, 0) + i, b->n_outputs,
                                scores.stride};
-        vec top, gap;
-        if (y_has_rows) {
-            top = top_score(classes, splat(-INFINITY));
-            gap = gap_of_rows(classes, lines_from(y, 0, i), lanes, top, y_sums + v, y_lost + v, &t);
-        } else {
-            labels[v] = load_first(line(y, 0) + i, lanes);
-            gap = gap_of_label(classes, labels[v], &top);
-        }
+        const vec top = top_score(classes, splat(-INFINITY));
+        const vec gap =
+            gap_of_rows(classes, lines_from(y, 0, i), lanes, top, y_sums + v, y_lost + v, &t);
         factors[v] = add_weighted(&t, &p, i, lanes, gap);
         excess[v] = excess_over_one(exponentiate(classes, top, (exp_sum){0}, true));
         read_ahead(&b->ahead, FR_EXP_LOG_COST * classes.count);
@@ -191,18 +263,15 @@ INLINE bool softmax_loss(fr_block *b, piece p, const bool y_has_rows) {
     for (int64_t v = 0; v < n_vectors; v++) {
         vec log_sum = log1p_nonnegative(excess[v]);
         t.poison += excess[v] * 0;
-        t.logs += weigh(factors[v], y_has_rows ? y_sums[v] * log_sum : log_sum);
+        t.logs += weigh(factors[v], y_sums[v] * log_sum);
         factors[v] /= 1 + excess[v];
     }
     for (int64_t k = 0; k < b->n_outputs; k++) {
         real *e = line(scores, k);
-        const vec class = splat((real)k);
         vec residual_sum = ZERO;
         for (int64_t v = 0, i = 0; v < n_vectors; v++, i += LANES) {
-            vec y_k = y_has_rows ? load_first(line(y, k) + i, MIN(n - i, LANES))
-                                 : choose(equal(labels[v], class), splat(1), ZERO);
-            vec e_k = load(e + i);
-            vec miss = y_has_rows ? (e_k * y_sums[v] - y_k) + e_k * y_lost[v] : e_k - y_k;
+            vec y_k = load_first(line(y, k) + i, MIN(n - i, LANES)), e_k = load(e + i);
+            vec miss = (e_k * y_sums[v] - y_k) + e_k * y_lost[v];
             vec residual = weigh(factors[v], miss - y_k * excess[v]);
             store(e + i, residual);
             residual_sum += residual;
@@ -217,16 +286,18 @@ INLINE piece piece_at(const fr_block *b, int64_t i) {
                    lines_from(b->y, 0, i), b->weight ? (const real *)b->weight + i : NULL};
 }
 
-#define DEFINE_LOSS(name, of_piece, ...) \
+#define DEFINE_LOSS(name, of_piece) \
     static bool name(fr_block *b) { \
         bool valid = true; \
-        for (int64_t i = 0; i < b->n_samples; i += FR_CHAIN * LANES) \
-            valid &= of_piece(b, piece_at(b, i), __VA_ARGS__); \
+        for (int64_t i = 0; i < b->n_samples; i += FR_CHAIN * LANES) { \
+            const piece p = piece_at(b, i); \
+            valid &= of_piece; \
+        } \
         return valid; \
     }
-DEFINE_LOSS(squared_loss, separate_loss, squared, false)
-DEFINE_LOSS(logistic_loss, separate_loss, logistic, true)
-DEFINE_LOSS(softmax_indices_loss, softmax_loss, false)
-DEFINE_LOSS(softmax_rows_loss, softmax_loss, true)
+DEFINE_LOSS(squared_loss, separate_loss(b, p, squared, false))
+DEFINE_LOSS(logistic_loss, separate_loss(b, p, logistic, true))
+DEFINE_LOSS(softmax_indices_loss, softmax_of_labels(b, p))
+DEFINE_LOSS(softmax_rows_loss, softmax_of_rows(b, p))
 
 #endif

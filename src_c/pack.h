@@ -3,6 +3,7 @@
 #define FASTREG_PACK_H
 
 #include "kernels.h"
+#include "narrow.h"
 #include "read_ahead.h"
 #include "shuffles.h"
 #include "simd.h"
@@ -55,6 +56,11 @@ INLINE void convert_as(const fr_strided *from, int64_t n_lines, int64_t length, 
                 for (int64_t b = 0; b < size; b++) bytes[b] = in[i * step + size - 1 - b];
                 out[i] = read_real(bytes, type);
             }
+        } else if (step == size && is_narrow(type)) {
+            int64_t i = 0;
+            for (; i + LANES <= length; i += LANES)
+                store(out + i, load_first_as(in + i * size, LANES, type));
+            store_first(out + i, load_first_as(in + i * size, length - i, type), length - i);
         } else if (step == size) { /* a constant step lets the compiler vectorise */
             for (int64_t i = 0; i < length; i++) out[i] = read_real(in + i * size, type);
         } else {

@@ -5,35 +5,56 @@
 #include "kernels.h"
 #include "simd.h"
 
-INLINE void prefetch_burst(fr_ahead *ahead) {
-    if (ahead->sweeps_left <= 0) return;
-    uintptr_t at = ahead->next;
-    UNROLLED for (int i = 0; i < FR_BURST_LINES; i++, at += ahead->spread)
-        if (i < ahead->width) __builtin_prefetch((void *)at);
-    ahead->next += ahead->advance;
-    if (--ahead->bursts_left > 0) return;
-    ahead->next += ahead->jump;
-    ahead->bursts_left = ahead->sweep_bursts;
-    ahead->sweeps_left--;
-}
+enum { PAIR_BYTES = 2 * FR_CACHE_LINE };
+/* A step that asks for fewer bytes than this would mostly repeat the last one's prefetches. */
+enum { STEADY_BYTES = 32 };
 
 /* For a loop whose every step does `work` vector operations; it lives in registers. */
 typedef struct {
     fr_ahead *ahead;
-    int64_t step, credit;
+    uintptr_t run;
+    int64_t at, step, credit;
+    int64_t steady_bytes; /* of a step, or 0 if that is too little for `keep_steady_pace` */
 } pacer;
 
 INLINE pacer start_pacer(fr_ahead *ahead, int64_t work) {
-    return (pacer){ahead, work * ahead->pace, ahead->credit};
+    const bool is_done = ahead->run + ahead->at >= ahead->end;
+    const int64_t step = is_done ? 0 : work * ahead->pace, bytes = step / FR_PACE_UNIT;
+    return (pacer){ahead, ahead->run, ahead->at, step, ahead->credit,
+                   bytes < STEADY_BYTES ? 0 : MIN(bytes, PAIR_BYTES)};
+}
+
+/* Asks for two cache lines, and moves on by no more than those. */
+INLINE void prefetch_pair(pacer *p, int64_t n_bytes) {
+    __builtin_prefetch((void *)(p->run + p->at));
+    __builtin_prefetch((void *)(p->run + p->at + FR_CACHE_LINE));
+    p->at += n_bytes;
+    const int64_t is_past = -(p->at >= p->ahead->run_bytes);
+    p->run += is_past & p->ahead->run_step;
+    p->at &= ~is_past;
 }
 
 INLINE void keep_pace(pacer *p, int64_t n_steps) {
     p->credit += n_steps * p->step;
-    for (; __builtin_expect(p->credit > 0, 0); p->credit -= FR_PACE_UNIT)
-        prefetch_burst(p->ahead);
+    for (; __builtin_expect(p->credit > 0, 0); p->credit -= PAIR_BYTES * FR_PACE_UNIT)
+        prefetch_pair(p, PAIR_BYTES);
 }
 
-INLINE void stop_pacer(const pacer *p) { p->ahead->credit = p->credit; }
+/* The same for a tight loop, where a branch that is taken now and then would be mispredicted. It
+ * calls the first in each step and the second after it; one of them does nothing. */
+INLINE void keep_steady_pace(pacer *p) {
+    if (p->steady_bytes) prefetch_pair(p, p->steady_bytes);
+}
+
+INLINE void catch_up(pacer *p, int64_t n_steps) {
+    if (!p->steady_bytes) keep_pace(p, n_steps);
+}
+
+INLINE void stop_pacer(const pacer *p) {
+    p->ahead->run = p->run;
+    p->ahead->at = p->at;
+    p->ahead->credit = p->credit;
+}
 
 INLINE void read_ahead(fr_ahead *ahead, int64_t work) {
     pacer p = start_pacer(ahead, work);

@@ -18,11 +18,21 @@ typedef struct {
     const real *start; /* if not NULL, line k of `out` starts afresh from start[k] */
     fr_ahead *ahead;
     int64_t prefetch_bytes; /* if not 0, each load of X prefetches this far on */
+    fr_type X_type;
+    int64_t n_strips; /* tiles side by side, when lines are combined for several outputs */
 } product;
 
+INLINE fr_lines X_from(const product *p, int64_t l, int64_t i, fr_type type) {
+    return (fr_lines){(char *)p->X.data + (l * p->X.stride + i) * size_of(type), p->X.stride};
+}
+
+INLINE void prefetch_X(const product *p, int64_t l, int64_t i, const fr_type type) {
+    __builtin_prefetch((const void *)((uintptr_t)X_from(p, l, i, type).data + p->prefetch_bytes));
+}
+
 /* out[k][:] += sum over l of factors[k][l] * X[l][:], for `width` vectors of X's lines. */
-INLINE void combine_tile(product p, pacer *pace, int64_t last_lanes, const int n_outputs,
-                         const int width) {
+INLINE void combine_tile(product p, pacer *pace, int64_t last_lanes, const bool may_prefetch,
+                         const int n_outputs, const int width) {
     int64_t l = 0;
     do {
         const int64_t first = l, end = MIN(l + CHAIN, p.n_lines);
@@ -37,7 +47,10 @@ INLINE void combine_tile(product p, pacer *pace, int64_t last_lanes, const int n
                 vec x = load_first(line(p.X, l) + v * LANES, v == width - 1 ? last_lanes : LANES);
                 sums[k][v] += line(p.factors, k)[l] * in_register(x);
             }
-            if (n_outputs <= 3) keep_pace(pace, 1);
+            if (!may_prefetch) continue;
+            if (p.prefetch_bytes)
+                UNROLLED for (int v = 0; v < width; v++) prefetch_X(&p, l, v * LANES, OWN_TYPE);
+            keep_steady_pace(pace);
         }
         real *out = p.out.data;
         UNROLLED for (int k = 0; k < n_outputs; k++, out += p.out.stride) {
@@ -46,48 +59,45 @@ INLINE void combine_tile(product p, pacer *pace, int64_t last_lanes, const int n
             else UNROLLED for (int v = 0; v < width; v++) sums[k][v] += load(out + v * LANES);
             UNROLLED for (int v = 0; v < width; v++) store(out + v * LANES, sums[k][v]);
         }
-        if (n_outputs > 3) keep_pace(pace, end - first);
+        catch_up(pace, end - first);
         p.start = NULL;
     } while (l < p.n_lines);
 }
 
-INLINE vec load_x(const product *p, int64_t l, int64_t i, int64_t lanes) {
-    const real *x = line(p->X, l) + i;
-    if (p->prefetch_bytes) __builtin_prefetch((const void *)((uintptr_t)x + p->prefetch_bytes));
-    return load_first(x, lanes);
+INLINE void prefetch_lines(const product *p, int64_t i, const int n_lines, const fr_type type) {
+    if (p->prefetch_bytes && i * size_of(type) % FR_CACHE_LINE == 0)
+        UNROLLED for (int l = 0; l < n_lines; l++) prefetch_X(p, l, i, type);
 }
 
 INLINE void stream_step(const product *p, const vec *factors, int64_t i, int64_t lanes,
-                        const int height) {
+                        const int height, const fr_type type) {
     real *out = line(p->out, 0) + i;
     vec sums[2] = {ZERO, ZERO};
     UNROLLED for (int l = 0; l < height; l++) {
-        vec term = factors[l] * load_x(p, l, i, lanes);
+        vec term = factors[l] * load_first_as(X_from(p, l, i, type).data, lanes, type);
         sums[l % 2] = l < 2 ? term : sums[l % 2] + term;
     }
     store(out, (p->start ? splat(*p->start) : load(out)) + (sums[0] + sums[1]));
+    prefetch_lines(p, i, height, type);
 }
 
 /* The same for one output, on `height` whole lines. Each has a load instruction of its own, which
  * is how the CPU's prefetcher tells them apart. */
-INLINE void stream_tile(product p, pacer *pace, const int height) {
+INLINE void stream_tile(product p, pacer *pace, const int height, const fr_type type) {
     vec factors[SINGLE_WIDTH];
     UNROLLED for (int l = 0; l < height; l++) factors[l] = splat(line(p.factors, 0)[l]);
     int64_t i = 0;
-    for (; i + LANES <= p.length; i += LANES) {
-        stream_step(&p, factors, i, LANES, height);
-        keep_pace(pace, 1);
-    }
-    if (i < p.length) stream_step(&p, factors, i, p.length - i, height);
-    keep_pace(pace, i < p.length);
+    for (; i + LANES <= p.length; i += LANES) stream_step(&p, factors, i, LANES, height, type);
+    if (i < p.length) stream_step(&p, factors, i, p.length - i, height, type);
+    keep_pace(pace, (p.length + LANES - 1) / LANES);
 }
 
 INLINE void dot_step(vec *sums, const product *p, int64_t i, int64_t lanes, const int n_outputs,
-                     const int width) {
+                     const int width, const fr_type type) {
     vec f[TILE_OUTPUTS];
     UNROLLED for (int k = 0; k < n_outputs; k++) f[k] = load_first(line(p->factors, k) + i, lanes);
     UNROLLED for (int l = 0; l < width; l++) {
-        vec x = load_x(p, l, i, lanes);
+        vec x = load_first_as(X_from(p, l, i, type).data, lanes, type);
         if (n_outputs > 1) x = in_register(x);
         UNROLLED for (int k = 0; k < n_outputs; k++) sums[k * width + l] += f[k] * x;
     }
@@ -104,17 +114,27 @@ INLINE void add_dots(real *to, const real *start, const real *dots, const int wi
 }
 
 /* out[k][l] += factors[k] . X[l], for `width` lines of X. */
-INLINE void dot_tile(product p, pacer *pace, const int n_outputs, const int width) {
+INLINE void dot_tile(product p, pacer *pace, const int n_outputs, const int width,
+                     const fr_type type) {
     for (int64_t i = 0; i < p.length; p.start = NULL) {
-        const int64_t end = MIN(i + CHAIN * LANES, p.length);
+        const int64_t first = i, end = MIN(i + CHAIN * LANES, p.length);
         vec sums[TILE_OUTPUTS * TILE_WIDTH];
         UNROLLED for (int s = 0; s < n_outputs * width; s++) sums[s] = ZERO;
+        if (!(p.prefetch_bytes | pace->steady_bytes))
+            for (; i + LANES <= end; i += LANES)
+                dot_step(sums, &p, i, LANES, n_outputs, width, type);
         for (; i + LANES <= end; i += LANES) {
-            dot_step(sums, &p, i, LANES, n_outputs, width);
-            keep_pace(pace, 1);
+            dot_step(sums, &p, i, LANES, n_outputs, width, type);
+            prefetch_lines(&p, i, width, type);
+            keep_steady_pace(pace);
         }
-        if (i < end) dot_step(sums, &p, i, end - i, n_outputs, width);
-        keep_pace(pace, FR_REDUCE_COST + (i < end));
+        if (i < end) {
+            dot_step(sums, &p, i, end - i, n_outputs, width, type);
+            prefetch_lines(&p, i, width, type);
+            keep_steady_pace(pace);
+        }
+        catch_up(pace, (end - first + LANES - 1) / LANES);
+        keep_pace(pace, FR_REDUCE_COST);
         i = end;
 
         sum_lanes_of_each(sums, n_outputs * width);
@@ -131,32 +151,49 @@ INLINE void dot_tile(product p, pacer *pace, const int n_outputs, const int widt
     }
 }
 
-/* Runs `n_tiles` tiles: down the outputs when X's lines are combined for several of them, so that
- * the tile's part of X stays in L1; otherwise across X. */
+/* Goes down the outputs first, so that a strip's part of X stays in L1. */
+INLINE void combine_strips(product p, pacer *pace, int64_t n_tiles, const int n_outputs,
+                           const int width) {
+    for (; p.n_strips > 0; p.n_strips--) {
+        const int64_t last_lanes = p.length - (width - 1) * LANES;
+        product tile = p;
+        for (int64_t t = 0; t < n_tiles; t++) {
+            OPAQUE(tile.X.data);
+            OPAQUE(tile.factors.data);
+            /* Prefetching takes registers that the plain loop has a use for. */
+            if (last_lanes < LANES) combine_tile(tile, pace, last_lanes, true, n_outputs, width);
+            else if (tile.prefetch_bytes | pace->steady_bytes)
+                combine_tile(tile, pace, LANES, true, n_outputs, width);
+            else combine_tile(tile, pace, LANES, false, n_outputs, width);
+            tile.factors = lines_from(tile.factors, n_outputs, 0);
+            tile.out = lines_from(tile.out, n_outputs, 0);
+            if (tile.start) tile.start += n_outputs;
+            tile.prefetch_bytes = 0;
+        }
+        p.X = lines_from(p.X, 0, width * LANES);
+        p.out = lines_from(p.out, 0, width * LANES);
+        p.length -= width * LANES;
+    }
+}
+
+/* Runs `n_tiles` tiles: down the outputs when X's lines are combined for several of them, and
+ * otherwise across those lines. */
 INLINE void run_tiles(product p, int64_t n_tiles, const bool dot, const int n_outputs,
-                      const int width) {
+                      const int width, const fr_type type) {
     pacer pace = start_pacer(p.ahead, n_outputs * width);
-    if (n_outputs > 1) p.prefetch_bytes = 0;
-    for (; n_tiles > 0; n_tiles--) {
+    if (!dot && n_outputs > 1) combine_strips(p, &pace, n_tiles, n_outputs, width);
+    for (; n_tiles > 0 && (dot || n_outputs == 1); n_tiles--) {
         OPAQUE(p.X.data);
         OPAQUE(p.factors.data);
         if (dot) {
-            dot_tile(p, &pace, n_outputs, width);
-            p.X = lines_from(p.X, width, 0);
+            dot_tile(p, &pace, n_outputs, width, type);
             p.out = lines_from(p.out, 0, width);
-        } else if (n_outputs == 1) {
-            stream_tile(p, &pace, width);
-            p.X = lines_from(p.X, width, 0);
+        } else {
+            stream_tile(p, &pace, width, type);
             p.factors = lines_from(p.factors, 0, width);
             p.start = NULL;
-        } else {
-            const int64_t last_lanes = p.length - (width - 1) * LANES;
-            if (last_lanes >= LANES) combine_tile(p, &pace, LANES, n_outputs, width);
-            else combine_tile(p, &pace, last_lanes, n_outputs, width);
-            p.factors = lines_from(p.factors, n_outputs, 0);
-            p.out = lines_from(p.out, n_outputs, 0);
-            if (p.start) p.start += n_outputs;
         }
+        p.X = X_from(&p, width, 0, type);
     }
     stop_pacer(&pace);
 }
@@ -164,19 +201,41 @@ INLINE void run_tiles(product p, int64_t n_tiles, const bool dot, const int n_ou
 /* Each tile size is a function of its own, so that each has all the registers to itself. */
 #define EACH_WIDTH(f, k) f(k, 1) f(k, 2) f(k, 3) f(k, 4)
 #define SINGLE_TILES(f) f(1, 0) EACH_WIDTH(f, 1) f(1, 5) f(1, 6) f(1, 7) f(1, 8)
-#define NARROW_TILES(f) SINGLE_TILES(f) EACH_WIDTH(f, 2) EACH_WIDTH(f, 3)
+#define SHORT_TILES(f) SINGLE_TILES(f) EACH_WIDTH(f, 2) EACH_WIDTH(f, 3)
 #if REGISTERS == 32
-#define EACH_TILE(f) NARROW_TILES(f) EACH_WIDTH(f, 4) EACH_WIDTH(f, 5) EACH_WIDTH(f, 6)
+#define EACH_TILE(f) SHORT_TILES(f) EACH_WIDTH(f, 4) EACH_WIDTH(f, 5) EACH_WIDTH(f, 6)
 #else
-#define EACH_TILE(f) NARROW_TILES(f)
+#define EACH_TILE(f) SHORT_TILES(f)
 #endif
-#define DEFINE_TILES(k, w) \
-    static void combine_##k##_##w(const product *p, int64_t n) { run_tiles(*p, n, false, k, w); } \
-    static void dot_##k##_##w(const product *p, int64_t n) { run_tiles(*p, n, true, k, w); }
+#define DEFINE_TILE(name, ...) \
+    static void name(const product *p, int64_t n) { run_tiles(*p, n, __VA_ARGS__); }
+#define DEFINE_PAIR(name, ...) \
+    DEFINE_TILE(combine_##name, false, __VA_ARGS__) DEFINE_TILE(dot_##name, true, __VA_ARGS__)
+#define DEFINE_TILES(k, w) DEFINE_PAIR(k##_##w, k, w, OWN_TYPE)
 #define LIST_TILES(k, w) [k][w] = {combine_##k##_##w, dot_##k##_##w},
 EACH_TILE(DEFINE_TILES)
-static const struct {
+
+typedef struct {
     void (*combine)(const product *, int64_t), (*dot)(const product *, int64_t);
-} TILES[TILE_OUTPUTS + 1][SINGLE_WIDTH + 1] = {EACH_TILE(LIST_TILES)};
+} tile_pair;
+
+static const tile_pair TILES[TILE_OUTPUTS + 1][SINGLE_WIDTH + 1] = {EACH_TILE(LIST_TILES)};
+
+/* X of a narrow type is read in place for one output, which could not repay a converted copy. */
+#if READS_NARROW
+#define EACH_POWER(f, type) f(type, 1) f(type, 2) f(type, 4) f(type, 8)
+#define EACH_NARROW(f) EACH_POWER(f, FR_UINT8) EACH_POWER(f, FR_FLOAT16) EACH_POWER(f, FR_BFLOAT16)
+#define DEFINE_NARROW(type, w) DEFINE_PAIR(type##_##w, 1, w, type)
+EACH_NARROW(DEFINE_NARROW)
+static const tile_pair NARROW[][SINGLE_WIDTH + 1] = {EACH_NARROW(LIST_TILES)};
+#endif
+
+INLINE tile_pair tiles_for(const product *p, int64_t n_outputs, int64_t width) {
+#if READS_NARROW
+    if (p->X_type != OWN_TYPE) return NARROW[p->X_type][width];
+#endif
+    (void)p;
+    return TILES[n_outputs][width];
+}
 
 #endif

@@ -88,8 +88,8 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
         size, p.n_outputs * s.scores.stride * sizeof(double) * (p.n_features > FR_PANEL)
     )
     if not p.sparse:
-        p.X.in_place &= not plan.copies_X
-        p.X.has_copy = p.centre != NULL
+        p.X.in_place = (p.X.in_place or plan.is_narrow) and not plan.copies_X
+        p.X.has_copy |= p.centre != NULL
         reserve_feed(
             &p.X, kernels, size, rows, plan.forward != p.X.layout or plan.backward != p.X.layout
         )
@@ -183,8 +183,8 @@ cdef inline void start_worker(Worker *worker, const Scratch *s, const Problem *p
     block.n_features, block.n_outputs = p.n_features, p.n_outputs
     block.coef, block.intercept = s.coef, p.intercept
     block.scores = lines_in(<char *>worker, s.scores)
-    block.ahead.pace = block.ahead.credit = 0
-    block.ahead.forward_bytes = block.ahead.backward_bytes = 0
+    memset(&block.ahead, 0, sizeof(block.ahead))
+    block.X_type = p.X.source.type if p.X.in_place else p.kernels.type
     block.score_sums = <double *>(<char *>worker + s.score_sums_at)
     if p.sparse:
         worker.free_spare = free if p.avoids_python else PyMem_RawFree

@@ -30,6 +30,8 @@ cdef enum:
     # The CPU takes a while to notice that a new column is being read.
     RUNS_AHEAD = 2
     RUN_START_BYTES = 1024
+    # Shorter lines that follow each other are converted as one, as their ends would cost the most.
+    SHORT_LINE = 64
 
 
 # A place in a thread's scratch memory, for lines `stride` reals apart.
@@ -78,14 +80,18 @@ cdef inline fr_lines lines_in(char *scratch, Room room) noexcept nogil:
     return fr_lines(scratch + room.at, room.stride)
 
 
+cdef inline int log_size(int64_t size) noexcept nogil:
+    return (size > 1) + (size > 2) + (size > 4)
+
+
 cdef inline fr_type type_of(cnp.ndarray array) noexcept:
     cdef int number = cnp.PyArray_TYPE(array)
     cdef int64_t size = cnp.PyArray_ITEMSIZE(array)
-    cdef int log_size = (size > 1) + (size > 2) + (size > 4)
     if number == cnp.NPY_BOOL:
         return FR_BOOL
     if cnp.PyTypeNum_ISINTEGER(number):
-        return <fr_type>((FR_INT8 if cnp.PyTypeNum_ISSIGNED(number) else FR_UINT8) + log_size)
+        number = FR_INT8 if cnp.PyTypeNum_ISSIGNED(number) else FR_UINT8
+        return <fr_type>(number + log_size(size))
     if cnp.PyTypeNum_ISUSERDEF(number):  # inputs/ lets no other through
         return FR_BFLOAT16
     if size > 8:
@@ -185,10 +191,13 @@ cdef inline fr_lines read_block(
         return gather_columns(feed, kernels, scratch, start, n_rows)
     block.data += start * feed.row_step
     if feed.in_place:
-        return fr_lines(<void *>block.data, block.line_step >> (2 if feed.item_size == 4 else 3))
+        return fr_lines(<void *>block.data, block.line_step >> log_size(feed.item_size))
     n_lines, length = lines_and_length(feed, n_rows)
-    kernels.convert(&block, n_lines, length, lines_in(scratch, feed.converted))
-    return lines_in(scratch, feed.converted)
+    cdef fr_lines lines = lines_in(scratch, feed.converted)
+    if length < SHORT_LINE and block.line_step == length * block.element_step and not feed.has_copy:
+        n_lines, length, lines.stride = 1, n_lines * length, length
+    kernels.convert(&block, n_lines, length, lines)
+    return lines
 
 
 cdef inline fr_lines transpose_block(

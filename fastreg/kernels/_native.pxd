@@ -24,7 +24,7 @@ cdef extern from "kernels.h" nogil:
         FR_SIGMOID, FR_LOG_SIGMOID, FR_EXP, FR_LOG1P
     enum:
         FR_CHAIN, FR_PANEL, FR_SQUARED_COST, FR_EXP_LOG_COST, FR_TRANSPOSE_COST, FR_REDUCE_COST
-        FR_CACHE_LINE, FR_BURST_LINES, FR_PACE_UNIT, FR_STRIP, FR_HEAD_SUMS
+        FR_CACHE_LINE, FR_PACE_UNIT, FR_STRIP, FR_HEAD_SUMS
     const double FR_ROW_SUM_TOLERANCE
 
     ctypedef struct fr_strided:
@@ -42,13 +42,14 @@ cdef extern from "kernels.h" nogil:
         c_bool wide
 
     ctypedef struct fr_ahead:
-        uintptr_t next
-        int64_t width, spread, advance, jump, sweep_bursts, bursts_left, sweeps_left, pace, credit
+        uintptr_t run, end
+        int64_t at, run_bytes, run_step, pace, credit
         int64_t forward_bytes, backward_bytes
 
     ctypedef struct fr_block:
         int64_t n_samples, n_features, n_outputs
         fr_lines X[2]
+        fr_type X_type
         const void *values
         int64_t *row_starts
         void *terms
@@ -81,6 +82,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct fr_kernels:
         fr_type type
         int64_t real_size, lanes
+        c_bool (*reads)(fr_type) noexcept nogil
         void (*convert)(const fr_strided *, int64_t, int64_t, fr_lines) noexcept nogil
         void (*transpose)(fr_lines, int64_t, int64_t, fr_lines, fr_ahead *) noexcept nogil
         void (*subtract_centre)(

@@ -225,7 +225,7 @@ cdef inline void plan_sum(
         loss_cost = FR_SQUARED_COST + (loss_cost - FR_SQUARED_COST) * p.n_held // p.n_outputs
     job.problem, job.summing = p, Summing(p, &job.plan, loss, summand, n_grams)
     if summand == CURVED_SQUARES and p.centre == NULL:
-        p.X.in_place = False
+        p.X.in_place, p.X.has_copy = False, True
     make_plan(&job.plan, p, loss_cost, gradient_lines(p) > 0, n_grams)
     lay_out(&job.scratch, p, &job.plan)
     lay_out_sums(&job.sums, p, &job.plan, &job.scratch, n_grams, n_losses)

@@ -15,8 +15,9 @@ from ._native cimport (
     FR_SPARSE_BY_FEATURE,
     FR_TRANSPOSE_COST,
     fr_layout,
+    fr_strided,
 )
-from ._problem cimport Problem
+from ._problem cimport Problem, gradient_lines
 
 
 cdef enum:
@@ -26,7 +27,11 @@ cdef enum:
     L3_BYTES = 24 * 1024 * 1024
     LARGEST_BLOCK_BYTES = 32 * 1024 * 1024
     SPARSE_BLOCK_VALUES = 2048
+    # The CPU's own prefetcher follows the first number of columns. Beyond the second, a block has
+    # short runs of each.
+    FOLLOWED_COLUMNS = 32
     MANY_COLUMNS = 128
+    FEW_OUTPUTS = 32  # with more, a block's scores need the cache more than its runs need length
     # X smaller than this is likely in a cache already, and prefetching it only costs.
     READ_AHEAD_BYTES = 4 * 1024 * 1024
 
@@ -44,6 +49,7 @@ cdef enum:
 cdef struct Plan:
     fr_layout forward, backward
     bint copies_X  # although it could be read in place
+    bint is_narrow  # X is read in place, although it does not hold reals
     bint aligns_coef  # by a copy: a vector that straddles cache lines takes two loads
     int64_t block_rows, chunk_rows, n_chunks
     int64_t fold_blocks  # blocks between two folds of the recent sums
@@ -80,11 +86,28 @@ cdef inline bint has_short_runs(const Problem *p) noexcept nogil:
     return p.X.layout == FR_COL_MAJOR and p.n_features > MANY_COLUMNS
 
 
+cdef inline bint streams_like_one(const Problem *p) noexcept nogil:
+    """One output, or a Hessian product with one line of gradient: memory sets the pace."""
+    cdef bint has_few_columns = p.X.layout == FR_COL_MAJOR and p.n_features <= FOLLOWED_COLUMNS
+    return p.n_outputs == 1 or gradient_lines(p) == 1 and not has_few_columns
+
+
+cdef inline bint is_narrow(const Problem *p) noexcept nogil:
+    cdef const fr_strided *X = &p.X.source
+    if p.X.in_place or p.n_outputs > 1 or p.centre != NULL or p.X.columns != NULL or X.swapped:
+        return False
+    cdef bint is_regular = X.element_step == p.X.item_size and X.line_step % p.X.item_size == 0
+    return is_regular and not p.X.has_copy and p.kernels.reads(X.type)
+
+
 cdef inline int64_t dense_block_rows(
     const Problem *p, fr_layout forward, fr_layout backward, bint has_backward
 ) noexcept nogil:
-    cdef int64_t lanes = p.kernels.lanes, tile = 4 * lanes, n_outputs = p.n_outputs
-    cdef int64_t row_bytes = (p.n_features + n_outputs) * p.kernels.real_size
+    cdef int64_t lanes = p.kernels.lanes, tile = 4 * lanes
+    cdef int64_t n_outputs = 1 if streams_like_one(p) else p.n_outputs
+    cdef int64_t size = p.kernels.real_size
+    cdef int64_t X_size = p.X.item_size if forward == backward and is_narrow(p) else size
+    cdef int64_t row_bytes = p.n_features * X_size + n_outputs * size
     cdef int64_t rows = L1_BYTES // row_bytes, fewest, most = 2 * FR_CHAIN * lanes
     cdef bint streams_columns = p.X.layout == FR_COL_MAJOR and dense_bytes(p) > 2 * L2_BYTES
 
@@ -94,13 +117,15 @@ cdef inline int64_t dense_block_rows(
     elif forward == FR_COL_MAJOR or n_outputs > 16:
         fewest = max(64, tile) * (2 if n_outputs * p.n_features * 8 > L2_BYTES else 1)
     else:
-        fewest = 16 if n_outputs > 1 else 4 if 4 * row_bytes < L1_BYTES else 8
+        fewest = 4 if 4 * row_bytes < L1_BYTES else 8
+        if n_outputs > 1:
+            fewest = 64 if 64 * row_bytes < L2_BYTES // 4 else 32
     if backward == FR_ROW_MAJOR:
         most = 8 * FR_CHAIN
 
     # Memory serves columns fast only in long runs, so their blocks make do with L2, or else L3.
     if streams_columns and n_outputs > 1:
-        rows = L2_BYTES // 4 // row_bytes
+        rows = max(L2_BYTES // 4 // row_bytes, 4 * tile * (n_outputs <= FEW_OUTPUTS))
     elif streams_columns:
         rows = L2_BYTES // row_bytes
         if columns_alias(p) or not has_backward or rows < 4 * tile and dense_bytes(p) <= L3_BYTES:
@@ -114,7 +139,8 @@ cdef inline double choose_layouts(Plan *plan, const Problem *p, bint has_backwar
     """Take the cheapest layouts, and return their cost in vector operations per sample."""
     cdef double lanes = p.kernels.lanes, vectors = p.n_features / lanes, cost, best = 0
     cdef double whole_vectors = round_up(p.n_features, p.kernels.lanes) / lanes
-    cdef double outputs = p.n_outputs
+    cdef double outputs = 1 if streams_like_one(p) else p.n_outputs
+    cdef double lines = has_backward * gradient_lines(p)
     cdef double forward_cost[2]
     cdef double backward_cost[2]
     cdef int64_t rows = min(p.n_samples, dense_block_rows(p, FR_COL_MAJOR, FR_COL_MAJOR, True))
@@ -128,7 +154,7 @@ cdef inline double choose_layouts(Plan *plan, const Problem *p, bint has_backwar
     backward_cost[<int>FR_ROW_MAJOR] = max(whole_vectors, 2) * 1.05
     for trial in range(4):
         forward, backward = own ^ (trial & 1), own ^ (trial >> 1)
-        cost = p.n_outputs * (forward_cost[forward] + has_backward * backward_cost[backward])
+        cost = outputs * forward_cost[forward] + lines * backward_cost[backward]
         if trial > 0:
             cost += FR_TRANSPOSE_COST * vectors
         if trial == 0 or cost < best:
@@ -141,9 +167,9 @@ cdef inline void make_plan(
 ) noexcept nogil:
     """`n_grams` Gram matrices, if any, take the place of the backward product."""
     cdef int64_t lanes = p.kernels.lanes, chains = 1, unit
-    cdef int64_t n_parameters = p.n_features * (n_grams * p.n_features if n_grams else p.n_outputs)
+    cdef int64_t n_parameters = p.n_features * (n_grams * p.n_features or gradient_lines(p))
     cdef double row_cost = <double>loss_cost * p.n_outputs / lanes, row_bytes, row_values
-    plan.copies_X = plan.aligns_coef = False
+    plan.copies_X = plan.is_narrow = plan.aligns_coef = False
     plan.ahead_cost = 0
     if p.sparse:
         row_values = <double>p.n_stored / p.n_samples / max(p.subsampling, 1)
@@ -169,11 +195,12 @@ cdef inline void make_plan(
             plan.block_rows = FR_CHAIN * lanes
         else:
             row_cost += choose_layouts(plan, p, has_backward)
+            plan.is_narrow = is_narrow(p) and plan.forward == plan.backward == p.X.layout
             plan.block_rows = dense_block_rows(p, plan.forward, plan.backward, has_backward)
         if plan.backward == FR_COL_MAJOR:
             chains = divide_up(plan.block_rows, FR_CHAIN * lanes)
         else:  # one output takes 8 rows at a time, and chains that short may be twice as many
-            chains = divide_up(plan.block_rows, FR_CHAIN if p.n_outputs > 1 else 16)
+            chains = divide_up(plan.block_rows, FR_CHAIN if gradient_lines(p) > 1 else 16)
         # From L3, prefetching helps only if it lands in L1, hides behind several outputs, or
         # starts a column's run.
         if dense_bytes(p) > L3_BYTES or dense_bytes(p) > READ_AHEAD_BYTES and (
