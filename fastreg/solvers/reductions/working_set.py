@@ -83,11 +83,13 @@ class WorkingSet:
         return np.flatnonzero(is_doubtful & (prover.gap > allowed))
 
 
-def without_idle(objective: Objective, theta: Array, allowed: float) -> Array:
+def without_idle(objective: Objective, point: Point, theta: Array, allowed: float) -> Array:
     """Rounding decides whether a coefficient at the very penalty where it enters is 0."""
     tiny = math.sqrt(IDLE_SHARE * allowed / objective.data.total_weight)
     zeroed = tiny_to_zero(objective.penalty.table, theta, objective.spreads, tiny)
-    if zeroed is theta or objective.data.saw_all_rows:  # or the spreads may have missed an outlier
-        return zeroed
-    before, after = (objective.at(each).value for each in (theta, zeroed))
+    if zeroed is theta:
+        return theta
+    # The spreads may have missed an outlier, and know nothing of the penalty.
+    before = point.value if theta is point.theta else objective.at(theta).value
+    after = objective.at(zeroed).value
     return zeroed if after <= before + max(allowed / 10, 1e-14 * before) else theta

@@ -78,7 +78,7 @@ class WorkingSets:
             kept = [each for each in (self.set.indices, missing) if each is not None]
             self._replace_set(kept if is_kept else [], may_sweep=False)
         allowed = min(aim, 1e-8) * state.reference
-        theta = self.set.spread(without_idle(state.objective, state.theta, allowed))
+        theta = self.set.spread(without_idle(state.objective, state.point, state.theta, allowed))
         exact = state.exact if self.set.indices is None else self.set.indices[state.exact]
         return state._replace(
             objective=self.whole, point=self.point, theta=theta, gap=gap, exact=exact
