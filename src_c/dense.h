@@ -33,7 +33,7 @@ INLINE tiling next_tiles(int64_t left, const int64_t most) {
 INLINE tiling next_lines(const product *p, int64_t left, int64_t n_outputs) {
     if (n_outputs > 1) return next_tiles(left, TILE_WIDTH);
     if (left >= SINGLE_WIDTH) return (tiling){left / SINGLE_WIDTH, SINGLE_WIDTH};
-    return (tiling){1, p->X_type == OWN_TYPE ? left : left & -left};
+    return (tiling){1, is_narrow(p->X_type) ? left & -left : left};
 }
 
 INLINE void combine_for_one(product p) {
@@ -41,7 +41,7 @@ INLINE void combine_for_one(product p) {
         const tiling lines = next_lines(&p, p.n_lines, 1);
         tiles_for(&p, 1, lines.size).combine(&p, lines.count);
         const int64_t done = lines.count * lines.size;
-        p.X = X_from(&p, done, 0, p.X_type);
+        p.X = X_from(&p, done, 0, type_of(&p));
         p.factors = lines_from(p.factors, 0, done);
         p.n_lines -= done;
         p.start = NULL;
@@ -91,7 +91,7 @@ INLINE void dot_lines(const product whole, int64_t n_outputs) {
             for (int64_t l = 0; l < whole.n_lines;) {
                 const tiling across = next_lines(&whole, whole.n_lines - l, n_outputs);
                 part.out = lines_from(whole.out, k, l);
-                part.X = X_from(&whole, l, i, whole.X_type);
+                part.X = X_from(&whole, l, i, type_of(&whole));
                 tiles_for(&whole, height, across.size).dot(&part, across.count);
                 l += across.count * across.size;
             }
@@ -108,7 +108,7 @@ INLINE product product_on(fr_block *b, const fr_layout layout, const bool forwar
                      .length = by_rows ? b->n_features : b->n_samples,
                      .start = forward ? b->intercept : NULL,
                      .prefetch_bytes = forward ? b->ahead.forward_bytes : b->ahead.backward_bytes,
-                     .X_type = is_narrow(b->X_type) ? b->X_type : OWN_TYPE,
+                     .X_type = b->X_type,
                      .ahead = &b->ahead};
 }
 
@@ -122,11 +122,11 @@ INLINE void forward(fr_block *b, const fr_layout layout) {
         if (layout == FR_ROW_MAJOR) {
             p.length = MIN(panel, b->n_features - first);
             dot_lines(p, b->n_outputs);
-            p.X = X_from(&p, 0, p.length, p.X_type);
+            p.X = X_from(&p, 0, p.length, type_of(&p));
         } else {
             p.n_lines = MIN(panel, b->n_features - first);
             combine_lines(p, b->n_outputs);
-            p.X = X_from(&p, p.n_lines, 0, p.X_type);
+            p.X = X_from(&p, p.n_lines, 0, type_of(&p));
         }
         if (b->n_features <= panel) return;
         fold(b->scores.data, b->score_sums, n_scores, first > 0);

@@ -18,9 +18,11 @@ typedef struct {
     const real *start; /* if not NULL, line k of `out` starts afresh from start[k] */
     fr_ahead *ahead;
     int64_t prefetch_bytes; /* if not 0, each load of X prefetches this far on */
-    fr_type X_type;
+    fr_type X_type;         /* see `type_of` */
     int64_t n_strips; /* tiles side by side, when lines are combined for several outputs */
 } product;
+
+INLINE fr_type type_of(const product *p) { return is_narrow(p->X_type) ? p->X_type : OWN_TYPE; }
 
 INLINE fr_lines X_from(const product *p, int64_t l, int64_t i, fr_type type) {
     return (fr_lines){(char *)p->X.data + (l * p->X.stride + i) * size_of(type), p->X.stride};
@@ -232,7 +234,7 @@ static const tile_pair NARROW[][SINGLE_WIDTH + 1] = {EACH_NARROW(LIST_TILES)};
 
 INLINE tile_pair tiles_for(const product *p, int64_t n_outputs, int64_t width) {
 #if READS_NARROW
-    if (p->X_type != OWN_TYPE) return NARROW[p->X_type][width];
+    if (is_narrow(p->X_type)) return NARROW[p->X_type][width];
 #endif
     (void)p;
     return TILES[n_outputs][width];
