@@ -5,6 +5,7 @@
 
 #include "activations.h"
 #include "dense.h"
+#include "factors.h"
 #include "kernels.h"
 #include "losses.h"
 #include "pack.h"
@@ -215,6 +216,7 @@ INLINE void add_gram(fr_block *b, fr_layout layout, const real *factors, int64_t
     const int64_t first_line = index * (b->n_features + 1);
     if (layout == FR_COL_MAJOR) {
         add_dense_gram(b, factors, lines_from(b->gradient, first_line, 0));
+        if (b->levels.n_factors) add_level_gram(b, factors, index);
     } else {
         double *out = (double *)b->gradient.data + first_line * b->gradient.stride;
         BY_INDEX_WIDTH(add_sparse_gram, b, factors, out);

@@ -6,6 +6,7 @@
 #include "dense.h"
 #include "dual_step.h"
 #include "head.h"
+#include "factors.h"
 #include "losses.h"
 #include "pack.h"
 #include "scores.h"
@@ -37,6 +38,9 @@ const fr_kernels FR_TABLE = {
                  [FR_ROW_MAJOR] = backward_row_major,
                  [FR_SPARSE] = backward_sparse,
                  [FR_SPARSE_BY_FEATURE] = backward_sparse_by_feature},
+    .read_slots = read_slots,
+    .forward_levels = forward_levels,
+    .backward_levels = backward_levels,
     .curvature = curvature,
     .square = square,
     .gram = gram,

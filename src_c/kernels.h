@@ -73,6 +73,34 @@ typedef struct {
     int64_t forward_bytes, backward_bytes;
 } fr_ahead;
 
+/* A factor's codes. Its sums and coefficients lie in slots: first one for the rows with no level,
+ * then one for each level, and each of them in 2^log_copies copies. */
+typedef struct {
+    const char *codes;
+    int64_t step, code_size;
+    uint64_t lowest, n_codes; /* the valid ones */
+    const int32_t *table;     /* their levels, or -1 for none; NULL: from first_level on */
+    uint32_t first_level, n_levels;
+    uint32_t n_heavy; /* Gram matrices pair the later levels only with other factors' heavy ones */
+    uint32_t first_slot, log_copies;
+    int64_t first_column;
+} fr_factor;
+
+/* A line for each output, a line for each slot, or the caller's coef. */
+typedef enum { FR_BY_OUTPUT, FR_BY_SLOT, FR_IN_PLACE } fr_slot_layout;
+
+/* A block's factors. Their sums are doubles. */
+typedef struct {
+    const fr_factor *factors;
+    int64_t n_factors, n_slots;
+    uint32_t *slots; /* a line for each factor */
+    int64_t stride;
+    fr_slot_layout forward, backward;
+    fr_lines coef, gradient;
+    double *grams;
+    int64_t gram_stride, gram_size;
+} fr_levels;
+
 /* A few samples on their way through forward product, loss and backward product.
  * Every line that a kernel writes is padded to whole vectors. */
 typedef struct {
@@ -97,6 +125,7 @@ typedef struct {
     /* Running sums, as vectors whose lanes are added up at the end of the pass. */
     void *loss_lanes, *weight_lanes, *intercept_lanes;
     fr_lines gradient; /* laid out as `coef`; doubles for sparse X */
+    fr_levels levels;  /* X and n_features are then those of the numeric columns */
 
     fr_ahead ahead;
 } fr_block;
@@ -140,6 +169,10 @@ typedef struct {
     bool (*all_finite)(fr_lines, int64_t n_lines, int64_t length);
     bool (*loss[FR_N_LOSSES])(fr_block *); /* false if an input looks invalid */
     void (*backward[FR_N_LAYOUTS])(fr_block *);
+
+    bool (*read_slots)(const fr_factor *, int64_t start, int64_t n, uint32_t *slots);
+    void (*forward_levels)(fr_block *);
+    void (*backward_levels)(fr_block *);
 
     void (*curvature)(fr_block *, fr_loss, bool by_pairs);
     void (*square)(fr_lines, int64_t n_lines, int64_t length);

@@ -19,6 +19,7 @@ def derive(rows: Rows, function: Callable[[Samples], Samples], n_cells: int | No
 
 
 def picked(rows: Rows, columns: Array, n_cells: int | None) -> Rows:
+    n_cells = 0 if rows.storage.columns_are_views else n_cells
     return derive(rows, methodcaller("columns", columns), n_cells)
 
 

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from fastreg.kernels._tallies import gram_columns
-
 from .centred import Centred, centre_grams
 from .rows import Array
 from .samples import Samples
@@ -34,8 +32,8 @@ class HeavyGram:
         rest = np.append(data.centre, 0)[order] - shifts
 
         def of_block(block: Samples) -> Array:
-            weighted = *block.matrix.stored(), block.row_curvatures(loss, *model)[0]
-            return gram_columns(*weighted, shifts, places, n_heavy, len(light))
+            curvatures = block.row_curvatures(loss, *model)[0]
+            return block.matrix.heavy_gram(curvatures, shifts, places, n_heavy, block.n_threads)
 
         gram: Array = data.samples.reduce(of_block, iadd, 0, BLOCK_ROWS)
         gram *= data.scale

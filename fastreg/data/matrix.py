@@ -7,32 +7,25 @@ import scipy.sparse
 
 from fastreg.inputs._compressed import Csr, check_compressed
 from fastreg.inputs.diagnose import check_matrix
+from fastreg.inputs.factored import NO_LEVEL, Factor, Factored
 from fastreg.inputs.frames import Columns
 from fastreg.inputs.numeric import Array, is_single
 from fastreg.kernels._extremes import dense_extremes, sparse_extremes
+from fastreg.kernels._level_tallies import count_levels, heavy_gram, one_hot
 from fastreg.kernels._rearrange import has_duplicates, pick_columns, transposed
 from fastreg.kernels._sparse import as_matrix, take_rows
+from fastreg.kernels._tallies import gram_columns, signs_by_class
+
+from .storage import FactorStorage, SparseStorage, Storage
 
 Lines = tuple[Array, Array, Array]  # the values, indices and indptr of CSR or CSC
 
-# On the nominal machine of costs.py.
-BYTE_SECONDS = 2e-11
-MULTIPLY_ADD_SECONDS = 1.2e-11  # float64, in the kernels
-SPARSE_VALUE_SECONDS = 6e-10
-
 
 class Matrix:
-    """A 2-D array, and the questions that every other storage answers in its own way.
+    """A 2-D array, and the questions that every other storage answers in its own way."""
 
-    Class attributes and static methods also speak for rows that are not at hand.
-    """
-
-    skips_zeros = False  # if passes do, they can shift only a column that has none
+    storage = Storage()
     slices_are_views = True
-    has_cheap_cross = False  # or some columns' products cost as much as the whole Gram matrix
-    has_cheap_columns = True  # or picking some costs more than reading the others
-    diagonal_steps = 100  # that a descent under diagonal curvature usually takes
-    copied_share = 0.25  # columns with no more of X's values are worth a copy for many passes
 
     def __init__(self, operand: Any) -> None:
         self.operand = self.values = operand  # for the kernels; it may be the caller's
@@ -40,18 +33,9 @@ class Matrix:
         self.is_checked = False
 
     @staticmethod
-    def value_seconds(dtype: np.dtype[Any], n_outputs: int, item_size: int) -> float:
-        """What each value adds to a pass whose arithmetic has that `item_size`."""
-        products = 2.5 * n_outputs * MULTIPLY_ADD_SECONDS * item_size / 8
-        return max(dtype.itemsize * BYTE_SECONDS, products)
-
-    @staticmethod
-    def gram_seconds(n_values: float, row_values: float, item_size: int) -> float:
-        return n_values * (row_values / 2 + 10) * MULTIPLY_ADD_SECONDS * item_size / 8
-
-    @staticmethod
-    def stacked(arrays: list[Any]) -> Any:
-        return np.concatenate(arrays)
+    def joined(blocks: list["Matrix"]) -> "Matrix":
+        """The rows of some that are stored as this one is."""
+        return Matrix(np.concatenate([block.to_array() for block in blocks]))
 
     def checked(self) -> Any:
         """The operand, with no index out of bounds."""
@@ -115,6 +99,20 @@ class Matrix:
         """(X - centre) @ coef + intercept, for blocks."""
         return np.asarray((self.to_array() - centre) @ coef + intercept)
 
+    def class_signs(self, classes: Array, n_classes: int) -> Array:
+        """For each class and column: 1 if it has a positive value, plus 2 if a negative one."""
+        return signs_by_class(*self.stored(), classes, n_classes, self.shape[1])
+
+    def heavy_gram(
+        self, curvatures: Array, shifts: Array, places: Array, n_heavy: int, n_threads: int | None
+    ) -> Array:
+        """[X_heavy 1 X_light]^T diag(curvatures) [X_heavy 1], with `shifts` off the stored values.
+
+        `places` numbers the columns and then the ones in that order, and gives the others -1.
+        """
+        n_light = len(shifts) - n_heavy - 1
+        return gram_columns(*self.stored(), curvatures, shifts, places, n_heavy, n_light)
+
 
 class ColumnMatrix(Matrix):
     """A frame's `Columns`."""
@@ -128,10 +126,8 @@ class ColumnMatrix(Matrix):
 class CsrMatrix(Matrix):
     """`Csr`, whose indices need no order, may repeat, and are checked before they are trusted."""
 
-    skips_zeros = has_cheap_cross = True
-    slices_are_views = has_cheap_columns = False
-    diagonal_steps = 25  # sparse columns overlap little
-    copied_share = 0.5
+    storage = SparseStorage()
+    slices_are_views = False
 
     def __init__(self, operand: Csr, is_checked: bool = False, is_merged: bool = False) -> None:
         self.operand, self.values, self.shape = operand, operand.values, operand.shape
@@ -143,16 +139,8 @@ class CsrMatrix(Matrix):
         return CsrMatrix(operand, self.is_checked, self._is_merged)
 
     @staticmethod
-    def value_seconds(dtype: np.dtype[Any], n_outputs: int, item_size: int) -> float:
-        return SPARSE_VALUE_SECONDS * (1 + (n_outputs > 1) + n_outputs / 6)
-
-    @staticmethod
-    def gram_seconds(n_values: float, row_values: float, item_size: int) -> float:
-        return n_values * (row_values / 4 + 1) * SPARSE_VALUE_SECONDS
-
-    @staticmethod
-    def stacked(arrays: list[Any]) -> Any:
-        return scipy.sparse.vstack(arrays, format="csr")
+    def joined(blocks: list[Matrix]) -> Matrix:
+        return matrix_of(scipy.sparse.vstack([block.to_array() for block in blocks], format="csr"))
 
     def checked(self) -> Csr:
         if not self.is_checked:
@@ -226,7 +214,115 @@ class CsrMatrix(Matrix):
         return np.asarray(self.to_array() @ coef + (intercept - centre @ coef))
 
 
-STORAGES: dict[type, type[Matrix]] = {Columns: ColumnMatrix, Csr: CsrMatrix}
+class FactorMatrix(Matrix):
+    """`Factored`. It stores every cell of the numeric columns, and a 1 for each row's level."""
+
+    slices_are_views = False  # they are, but work in NumPy writes a block's values out
+
+    def __init__(self, operand: Factored) -> None:
+        self.operand, self.values, self.shape = operand, operand.numeric, operand.shape
+        # Rows may have no level, so a lone level counts half, or X could pass for full.
+        n_factors = sum(min(factor.n_levels / 2, 1) for factor in operand.factors)
+        self.storage = FactorStorage(self.values.shape[1], n_factors)
+        self.n_values = int(self.shape[0] * (self.values.shape[1] + n_factors))
+        self.is_checked = False
+
+    @staticmethod
+    def joined(blocks: list[Matrix]) -> Matrix:
+        first, factors = blocks[0].operand, []
+        for factor, *levels in zip(
+            first.factors, *(block.operand.levels() for block in blocks), strict=True
+        ):
+            table = np.arange(NO_LEVEL, factor.n_levels, dtype=np.int32)
+            factors.append(Factor(np.concatenate(levels), factor.n_levels, table, NO_LEVEL))
+        numeric = np.concatenate([block.values[:] for block in blocks])
+        return FactorMatrix(Factored(numeric, factors, first.positions))
+
+    def checked(self) -> Factored:
+        if not self.is_checked:
+            check_matrix(self.operand)
+            self.is_checked = True
+        return cast(Factored, self.operand)
+
+    def to_array(self) -> Any:
+        return scipy.sparse.csr_array(self.stored(), self.shape)
+
+    def to_dense(self, dtype: Any = None) -> Array:
+        own = np.float32 if is_single(self.values.dtype) else np.float64
+        return np.asarray(self.to_array().toarray(), dtype or own)
+
+    def stored(self) -> Lines:
+        return one_hot(self.operand)
+
+    def row(self, i: int) -> Array:
+        values, columns, _ = one_hot(self.operand.take(slice(i, i + 1)))
+        return np.bincount(columns, values, self.shape[1]).astype(float)
+
+    def rows(self, rows: slice | Array) -> Matrix:
+        return FactorMatrix(self.operand.take(rows))
+
+    def columns(self, indices: Array) -> Matrix:
+        """Nothing is copied. A factor's levels may come in any order."""
+        X, factors, firsts = self.operand, [], []
+        for factor, start in zip(X.factors, X.starts, strict=True):
+            first, end = indices.searchsorted((start, start + factor.n_levels))
+            if first < end:
+                factors.append(factor.with_levels(indices[first:end] - start))
+                firsts.append(start)
+        columns = X.numeric_columns()
+        kept = np.flatnonzero(indices.searchsorted(columns) < indices.searchsorted(columns + 1))
+        positions = columns[kept].searchsorted(firsts) + np.arange(len(firsts))
+        if len(kept) < len(columns):
+            arrays = X.numeric.arrays if isinstance(X.numeric, Columns) else X.numeric.T
+            none = np.empty((len(X), 0), X.dtype)
+            numeric = Columns([arrays[j] for j in kept]) if len(kept) else none
+        else:
+            numeric = X.numeric
+        return FactorMatrix(Factored(numeric, factors, positions.tolist()))
+
+    def stored_columns(self) -> Array:
+        return self.value_counts() > 0
+
+    def value_counts(self) -> Array:
+        counts: Array = count_levels(self.operand)[0]
+        counts[self.operand.numeric_columns()] = self.shape[0]
+        return counts
+
+    def row_marks(self) -> list[Array]:
+        numeric = matrix_of(self.values).row_marks() if self.values.shape[1] else []
+        return numeric + [bits(levels) for levels in self.operand.levels()]
+
+    def extremes(self) -> Array:
+        counts = self.value_counts()
+        ends = np.column_stack((counts == self.shape[0], counts > 0)).astype(float)
+        ends[self.operand.numeric_columns()] = matrix_of(self.values).extremes()
+        return ends
+
+    def centred_product(self, centre: Array, coef: Array, intercept: Array) -> Array:
+        """The numeric columns are centred first, which keeps their digits."""
+        X, columns, rest = self.operand, self.operand.numeric_columns(), centre.copy()
+        centred = FactorMatrix(Factored(X.numeric[:] - centre[columns], X.factors, X.positions))
+        rest[columns] = 0
+        return np.asarray(centred.to_array() @ coef + (intercept - rest @ coef))
+
+    def class_signs(self, classes: Array, n_classes: int) -> Array:
+        signs = (count_levels(self.operand, classes, n_classes) > 0).astype(np.uint8)
+        numeric = matrix_of(self.values).class_signs(classes, n_classes)
+        signs[:, self.operand.numeric_columns()] = numeric
+        return signs
+
+    def heavy_gram(
+        self, curvatures: Array, shifts: Array, places: Array, n_heavy: int, n_threads: int | None
+    ) -> Array:
+        X, used = self.operand, np.flatnonzero(places[:-1] >= 0)
+        for factor, start in zip(X.factors, X.starts, strict=True):  # its heavy levels go first
+            own = used[slice(*used.searchsorted((start, start + factor.n_levels)))]
+            own[:] = own[places[own].argsort()]
+        picked, places = self.columns(used).operand, places[np.append(used, -1)]
+        return heavy_gram(picked, curvatures, shifts[places], places, n_heavy + 1, n_threads)
+
+
+STORAGES: dict[type, type[Matrix]] = {Columns: ColumnMatrix, Csr: CsrMatrix, Factored: FactorMatrix}
 
 
 def matrix_of(X: Any) -> Matrix:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastreg.kernels._reductions import SAMPLED_RUN_ROWS
 
-from .matrix import Matrix
+from .storage import Storage
 
 if TYPE_CHECKING:
     from .samples import Samples
@@ -47,7 +47,7 @@ class Rows(ABC):
     n_values: int  # that X stores
     density: float  # the share of X's cells that a pass reads
     n_targets: int
-    storage: type[Matrix]  # of X's blocks
+    storage: Storage  # of X's blocks
     dtype: np.dtype[Any]
     is_float32: bool  # or a narrower float
     total_weight: float

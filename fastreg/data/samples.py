@@ -41,10 +41,10 @@ class Samples(Rows):
         X = X if isinstance(X, Matrix) else matrix_of(X)
         self.n_samples, self.n_features = X.shape
         n_cells = self.n_samples * self.n_features
-        if X.skips_zeros and n_cells <= DENSIFIED_CELLS and weight_unit is None:
+        if X.storage.skips_zeros and n_cells <= DENSIFIED_CELLS and weight_unit is None:
             X = Matrix(X.to_dense())
         self.matrix: Matrix = X
-        self.storage, self.dtype, self.n_values = type(X), X.values.dtype, X.n_values
+        self.storage, self.dtype, self.n_values = X.storage, X.values.dtype, X.n_values
         self.is_float32 = is_single(self.dtype)
         self.density = X.n_values / (n_cells or 1)
         self.y, self.weight, self.offset, self.groups = y, weight, offset, groups

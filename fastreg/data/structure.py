@@ -5,8 +5,6 @@ from operator import or_
 
 import numpy as np
 
-from fastreg.kernels._tallies import signs_by_class
-
 from .derived import picked
 from .rows import Array, Rows
 from .samples import Samples
@@ -25,8 +23,7 @@ def class_signs(rows: Rows, n_classes: int, columns: Array) -> Array:
 
 
 def _class_signs(n_classes: int, block: Samples) -> Array:
-    classes = block.y.astype(np.intp)
-    return signs_by_class(*block.matrix.stored(), classes, n_classes, block.n_features)
+    return block.matrix.class_signs(block.y.astype(np.intp), n_classes)
 
 
 def as_dense(rows: Rows, most_new_cells: int) -> Samples | None:

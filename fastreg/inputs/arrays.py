@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._compressed import Csc, Csr, as_compressed, is_sparse
+from .factored import Factored
 from .frames import Columns, frame_values
 from .libraries import frame_library, is_dask, is_instance
 from .numeric import NotNumericError, read_column, read_numpy, tensor_values
 
-OPERANDS = (Csr, Csc, Columns)
+OPERANDS = (Csr, Csc, Columns, Factored)
 
 
 def as_array(data: Any, name: str) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ._compressed import Csr, check_compressed
+from .factored import Factored
 from .frames import Columns
 from .messages import ColumnError
 from .numeric import Array
@@ -59,7 +60,13 @@ def check_parameter(array: Array, name: str) -> None:
         raise ValueError(f"{_contains(name, array[cell])} at index {', '.join(map(str, cell))}")
 
 
-def check_matrix(X: Array | Csr | Columns) -> None:
+def check_matrix(X: Array | Csr | Columns | Factored) -> None:
+    if isinstance(X, Factored):
+        X.check_codes()
+        if cell := _find(X.numeric, _not_finite):
+            row, column = cell[0], int(X.numeric_columns()[cell[1]])
+            raise _not_finite_error("X", X.numeric[row][cell[1]], (row, column))
+        return
     if not isinstance(X, Csr):
         check_finite(X, "X")
         return

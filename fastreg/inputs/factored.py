@@ -31,6 +31,29 @@ class Factor(NamedTuple):
         levels[(levels < NO_LEVEL) | (levels >= self.n_levels)] = REFUSED
         return levels
 
+    def has_only_levels(self) -> bool:
+        """A quick test: whether every code from the least to the greatest is valid."""
+        if not len(self.codes):
+            return True
+        low, high = (int(end) - self.first_code for end in (self.codes.min(), self.codes.max()))
+        if self.table is None:
+            return low >= 0 and high < self.n_levels
+        if low < 0 or high >= len(self.table):
+            return False
+        levels = self.table[low : high + 1]
+        return bool(levels.min() >= NO_LEVEL and levels.max() < self.n_levels)
+
+    def with_levels(self, kept: Array) -> "Factor":
+        """Only those, in that order. Rows of the others get no level."""
+        if len(kept) == self.n_levels and (kept[1:] > kept[:-1]).all():
+            return self
+        table = np.full(self.n_levels + 2, NO_LEVEL, np.int32)
+        table[kept], table[REFUSED] = np.arange(len(kept)), REFUSED
+        if self.table is None:
+            return Factor(self.codes, len(kept), table[:REFUSED], self.first_code)
+        table = table[self.table.clip(REFUSED, self.n_levels)]  # both ends give REFUSED
+        return Factor(self.codes, len(kept), table, self.first_code)
+
 
 class CodeError(ValueError):
     """A code without a level. `position` is that of its factor among the frame's columns."""
@@ -69,9 +92,12 @@ class Factored:
         return int(self.shape[0])
 
     def take(self, rows: slice | Array) -> "Factored":
-        """Those rows. A slice copies no codes."""
+        """Those rows. A slice copies nothing."""
         factors = [factor._replace(codes=factor.codes[rows]) for factor in self.factors]
-        return Factored(self.numeric[rows], factors, self.positions)
+        if isinstance(numeric := self.numeric, np.ndarray):
+            return Factored(numeric[rows], factors, self.positions)
+        columns = type(numeric)([array[rows] for array in numeric.arrays])
+        return Factored(columns, factors, self.positions)
 
     def numeric_columns(self) -> Array:
         """Where the numeric columns lie in the matrix."""
@@ -79,14 +105,17 @@ class Factored:
         widths[list(self.positions)] = [factor.n_levels for factor in self.factors]
         return np.delete(widths.cumsum() - 1, self.positions)
 
-    def levels(self) -> list[Array]:
-        """Each factor's `levels`, or a `CodeError`."""
-        found = [factor.levels() for factor in self.factors]
-        for factor, position, levels in zip(self.factors, self.positions, found, strict=True):
-            if levels.min(initial=0) == REFUSED:
+    def check_codes(self) -> None:
+        """Raise a `CodeError` for the first factor that has an invalid one."""
+        for factor, position in zip(self.factors, self.positions, strict=True):
+            if not factor.has_only_levels() and (levels := factor.levels()).min() == REFUSED:
                 row = int(levels.argmin())
                 raise CodeError(position, row, int(factor.codes[row]))
-        return found
+
+    def levels(self) -> list[Array]:
+        """Each factor's `levels`, or a `CodeError`."""
+        self.check_codes()
+        return [factor.levels() for factor in self.factors]
 
     def toarray(self) -> Array:
         """The one-hot matrix, in float64: for a few rows."""

@@ -19,6 +19,7 @@ cdef class Arguments:
     cdef cnp.ndarray w, y, weight, offset
     cdef cnp.ndarray coef, intercept  # w and b as the kernels read them, where that is a copy
     cdef cnp.ndarray column_sources
+    cdef tuple factor_sources
     cdef double scalar_intercept
 
     cdef int set_matrix(self, object X) except -1

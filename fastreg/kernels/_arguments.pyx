@@ -6,6 +6,7 @@ Plain arrays take no Python call on the way. Values are checked by the pass that
 cimport cython
 cimport numpy as cnp
 
+from ._factors cimport factors_in, open_factors
 from ._feed cimport Feed, open_columns, open_feed
 from ._native cimport (
     FR_CLASS_FLOAT64,
@@ -27,6 +28,7 @@ import numpy as np
 from ..inputs import arrays, objective
 from ..inputs import diagnose as _diagnose
 from ..inputs._compressed import Csc
+from ..inputs.factored import Factored
 from ..inputs.isolation import ignoring_float_errors
 from ..inputs.frames import Columns
 from ._runtime import ROW_SUM_TOLERANCE
@@ -243,10 +245,14 @@ cdef class Arguments:
         if self.is_csc:
             self.set_sparse(by_rows(self.X))
         p.kernels = kernels_for(FR_FLOAT32 if dtype == cnp.NPY_FLOAT else FR_FLOAT64)
-        if p.sparse or cnp.PyArray_CheckExact(self.X):
-            open_feed(&p.X, p.kernels, <cnp.ndarray>(self.X[0] if p.sparse else self.X))
+        X = self.X
+        if not (p.sparse or cnp.PyArray_CheckExact(X)) and type(X) is Factored:
+            self.factor_sources = open_factors(X, p.kernels)
+            p.factors, X = factors_in(self.factor_sources[0]), X.numeric
+        if p.sparse or cnp.PyArray_Check(X):
+            open_feed(&p.X, p.kernels, <cnp.ndarray>(X[0] if p.sparse else X))
         else:
-            self.column_sources = open_columns(&p.X, p.kernels, self.X.arrays)
+            self.column_sources = open_columns(&p.X, p.kernels, X.arrays)
         open_optional(&p.y, p.kernels, self.y)
         open_optional(&p.weight, p.kernels, self.weight)
         open_optional(&p.offset, p.kernels, self.offset)
@@ -279,10 +285,11 @@ cdef class Arguments:
         return 1 if mean else factor
 
     cdef bint has_bad_coef(self) noexcept:
-        """Sparse X may have empty columns, whose coefficients reach no score."""
+        """Sparse X and factors may have empty columns, whose coefficients reach no score."""
         cdef const Problem *p = &self.problem
         cdef fr_lines coef = fr_lines(<void *>p.coef, 0)
-        return p.sparse and not p.kernels.all_finite(coef, 1, p.n_outputs * p.n_features)
+        cdef bint may_skip = p.sparse or p.factors != NULL
+        return may_skip and not p.kernels.all_finite(coef, 1, p.n_outputs * p.n_features)
 
     cdef int diagnose(self) except -1:
         """Raise the error that names a bad value, if there is one."""
@@ -302,7 +309,8 @@ cdef class Arguments:
 
     cdef int check_apart(self, cnp.ndarray target, str name) except -1:
         """Refuse an output that shares memory with an input."""
-        dense = self.X.arrays if type(self.X) is Columns else (self.X,)
+        X = self.X.numeric if type(self.X) is Factored else self.X
+        dense = X.arrays if type(X) is Columns else (X,)
         for array in (*self.X[:3], self.given_X) if self.problem.sparse else dense:
             if overlap(target, array if cnp.PyArray_Check(array) else getattr(array, "data", None)):
                 raise ValueError(f"{name} overlaps X in memory")

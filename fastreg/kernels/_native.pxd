@@ -1,6 +1,6 @@
 """Declarations of the C layer; src_c/kernels.h and src_c/pool.h document them."""
 
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 
 
 cdef extern from "stdbool.h":
@@ -46,6 +46,24 @@ cdef extern from "kernels.h" nogil:
         int64_t at, run_bytes, run_step, pace, credit
         int64_t forward_bytes, backward_bytes
 
+    ctypedef struct fr_factor:
+        const char *codes
+        int64_t step, code_size, first_column
+        uint64_t lowest, n_codes
+        const int32_t *table
+        uint32_t first_level, n_levels, n_heavy, first_slot, log_copies
+
+    ctypedef enum fr_slot_layout:
+        FR_BY_OUTPUT, FR_BY_SLOT, FR_IN_PLACE
+
+    ctypedef struct fr_levels:
+        const fr_factor *factors
+        int64_t n_factors, n_slots, stride, gram_stride, gram_size
+        uint32_t *slots
+        fr_slot_layout forward, backward
+        fr_lines coef, gradient
+        double *grams
+
     ctypedef struct fr_block:
         int64_t n_samples, n_features, n_outputs
         fr_lines X[2]
@@ -60,6 +78,7 @@ cdef extern from "kernels.h" nogil:
         void *loss_lanes
         void *weight_lanes
         void *intercept_lanes
+        fr_levels levels
         fr_ahead ahead
 
     ctypedef struct fr_cells:
@@ -103,6 +122,8 @@ cdef extern from "kernels.h" nogil:
         c_bool (*all_finite)(fr_lines, int64_t, int64_t) noexcept nogil
         checking_kernel loss[4]
         block_kernel backward[4]
+        c_bool (*read_slots)(const fr_factor *, int64_t, int64_t, uint32_t *) noexcept nogil
+        block_kernel forward_levels, backward_levels
         c_bool (*softmax_block)(fr_head *) noexcept nogil
         void (*softmax_losses)(fr_head *, int64_t) noexcept nogil
         void (*softmax_residuals)(fr_head *) noexcept nogil

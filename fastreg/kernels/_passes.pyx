@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
-from libc.stdint cimport int64_t
+from libc.stdint cimport UINT32_MAX, int64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
@@ -24,6 +24,17 @@ from ._blocks cimport (
     start_worker,
     trouble_met,
     worker_of,
+)
+from ._level_sums cimport write_level_gradient, write_level_grams
+from ._levels cimport (
+    Levels,
+    fold_levels,
+    lay_out_levels,
+    load_levels,
+    place_levels,
+    plan_levels,
+    split_off_levels,
+    start_levels,
 )
 from ._native cimport (
     FR_EXP_LOG_COST,
@@ -48,13 +59,14 @@ from ._problem cimport (
     gradient_lines,
 )
 from ._runtime cimport count_threads, run, run_to_the_end, usable_threads
-from ._summands cimport Summing, add_summand, line_of, outputs_per_loss, write_per_row
+from ._summands cimport Summing, add_summand, forward, line_of, outputs_per_loss, write_per_row
 from ._sums cimport (
     Sums,
     add_up_lanes,
     add_up_losses,
     fold_recent,
     lay_out_sums,
+    random_row,
     start_chunk,
     sums_of,
     write_gradient,
@@ -71,7 +83,8 @@ cdef double SMALLEST_MEAN_WEIGHT = 2.0 ** -24
 
 
 cdef struct Pass:
-    Problem *problem
+    Problem *problem  # beside factors, that of the numeric columns
+    Levels levels
     Plan plan
     Scratch scratch
 
@@ -85,16 +98,29 @@ cdef struct Pass:
     char stack[STACK_SCRATCH_BYTES]  # spares a small pass an allocation
 
 
+cdef inline bint load(const Pass *job, Worker *worker, int64_t start, int64_t end) noexcept nogil:
+    """False if the pass must stop."""
+    if not load_block(worker, job.problem, &job.plan, start, end):
+        return False
+    if job.problem.factors == NULL or load_levels(&worker.block, job.problem, start):
+        return True
+    worker.trouble |= CORRUPT
+    return False
+
+
 cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
     cdef Pass *job = <Pass *>context
     cdef Worker *worker = worker_of(&job.scratch, slot)
     cdef fr_block *block = &worker.block
+    cdef bint is_new = not worker.started
     cdef double *sums = start_chunk(&job.sums, chunk, slot)
     cdef int64_t start = chunk * job.plan.chunk_rows, until_fold = job.plan.fold_blocks
     cdef int64_t end = min(start + job.plan.chunk_rows, job.problem.n_samples)
+    cdef double *level_sums = sums + job.sums.levels_at
     cdef bint is_first = True
+    start_levels(&job.levels, worker, is_new, level_sums)
     while start < end:
-        if not load_block(worker, job.problem, &job.plan, start, end):
+        if not load(job, worker, start, end):
             return False
         if not add_summand(&job.summing, block):
             worker.trouble |= SUSPECT
@@ -102,6 +128,8 @@ cdef c_bool sum_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
             write_per_row(job.problem, block, start)
         start += block.n_samples
         until_fold -= 1
+        if job.levels.recent_at:
+            fold_levels(&job.levels, block, level_sums, random_row(block, start), start == end)
         if until_fold == 0 or start == end:
             fold_recent(&job.sums, block, sums, start, is_first, start == end)
             until_fold, is_first = job.plan.fold_blocks, False
@@ -152,10 +180,11 @@ cdef c_bool predict_chunk(void *context, int64_t chunk, int slot) noexcept nogil
     cdef int64_t end = min(start + job.plan.chunk_rows, job.problem.n_samples)
     if not worker.started:
         start_worker(worker, &job.scratch, job.problem)
+        start_levels(&job.levels, worker, True, NULL)
     while start < end:
-        if not load_block(worker, job.problem, &job.plan, start, end):
+        if not load(job, worker, start, end):
             return False
-        kernels.forward[<int>job.plan.forward](block)
+        forward(job.problem, &job.plan, block)
         kernels.finish_scores(block)
         if not kernels.all_finite(block.scores, block.n_outputs, block.n_samples):
             worker.trouble |= NOT_FINITE
@@ -173,8 +202,13 @@ cdef int write_sums(const Pass *job, bint mean, Gradient *out) noexcept nogil:
     cdef bint finite = isfinite(out.loss) != 0
     finite &= p.kernels.scale(total + 2, factor, out.intercept, p.n_outputs)
     cdef bint has_gradient = job.summing.summand == GRAM_AND_GRADIENT
-    if job.summing.n_grams:
+    cdef bint squared = job.summing.summand == CURVED_SQUARES
+    if job.summing.n_grams and p.factors != NULL:
+        finite &= write_level_grams(&job.levels, &job.sums, has_gradient, <double *>out.coef)
+    elif job.summing.n_grams:
         finite &= write_grams(&job.sums, has_gradient, <double *>out.coef)
+    elif p.factors != NULL:
+        finite &= write_level_gradient(&job.levels, &job.sums, 0, factor, squared, out.coef)
     elif gradient_lines(p):
         finite &= write_gradient(&job.sums, factor, out.coef)
     cdef bint weights_fit = p.n_samples * SMALLEST_MEAN_WEIGHT < out.weight < INFINITY
@@ -183,6 +217,12 @@ cdef int write_sums(const Pass *job, bint mean, Gradient *out) noexcept nogil:
 
 cdef inline void share_out(Pass *job, fr_job *work) noexcept nogil:
     work.context, work.n_chunks, work.nanoseconds = job, job.plan.n_chunks, job.plan.nanoseconds
+
+
+cdef inline void place_model(Pass *job) noexcept nogil:
+    if job.problem.factors != NULL:
+        place_levels(&job.levels, &job.scratch)
+    place_coef(&job.scratch, job.problem, &job.plan)
 
 
 cdef inline int conclude(const Pass *job, bint mean, Gradient *out) noexcept nogil:
@@ -199,7 +239,7 @@ cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_th
     memory = allocate(
         &job.scratch, count_threads(work, n_threads), job.stack, sizeof(job.stack), kept
     )
-    place_coef(&job.scratch, job.problem, &job.plan)
+    place_model(job)
     try:
         run(work, job.scratch.n_threads)
         trouble = conclude(job, mean, out)
@@ -216,19 +256,27 @@ cdef inline void plan_sum(
     Pass *job, fr_job *work, Problem *p, fr_loss loss, Summand summand
 ) noexcept nogil:
     cdef int loss_cost = FR_SQUARED_COST if loss == FR_SQUARED else FR_EXP_LOG_COST
-    cdef int64_t n_grams = summand in (GRAM, GRAM_AND_GRADIENT), n_losses = 0
+    cdef int64_t n_grams = summand in (GRAM, GRAM_AND_GRADIENT), n_losses = 0, n_lines
+    cdef bint has_recent
     if summand == PAIR_GRAMS:
         n_grams = p.n_outputs * (p.n_outputs - 1) // 2
     elif summand == GRADIENT and p.n_outputs > outputs_per_loss(p, loss):
         n_losses = p.n_outputs // outputs_per_loss(p, loss)
     elif summand == HESSIAN_PRODUCT:  # only the models take exponentials
         loss_cost = FR_SQUARED_COST + (loss_cost - FR_SQUARED_COST) * p.n_held // p.n_outputs
+    p = split_off_levels(&job.levels, p)
     job.problem, job.summing = p, Summing(p, &job.plan, loss, summand, n_grams)
     if summand == CURVED_SQUARES and p.centre == NULL:
         p.X.in_place, p.X.has_copy = False, True
     make_plan(&job.plan, p, loss_cost, gradient_lines(p) > 0, n_grams)
+    if p.factors != NULL:
+        n_lines = summand == GRAM_AND_GRADIENT if n_grams else gradient_lines(p)
+        plan_levels(&job.levels, &job.plan, n_lines, n_grams)
     lay_out(&job.scratch, p, &job.plan)
-    lay_out_sums(&job.sums, p, &job.plan, &job.scratch, n_grams, n_losses)
+    lay_out_sums(&job.sums, p, &job.plan, &job.scratch, n_grams, n_losses, job.levels.size)
+    if p.factors != NULL:
+        has_recent = job.sums.gradient_is_recent and p.kernels.real_size == 8 and not n_grams
+        lay_out_levels(&job.levels, &job.scratch, has_recent, job.plan.block_rows)
     work.map, work.merge = sum_chunk, merge_chunk
 
 
@@ -238,6 +286,8 @@ cdef int sum_pass(
     cdef Pass job
     cdef fr_job work
     plan_sum(&job, &work, p, loss, summand)
+    if job.levels.n_crossed > UINT32_MAX:
+        raise MemoryError("no room for the cross tables of X's factors")
     return run_pass(&job, &work, mean, out, n_threads)
 
 
@@ -256,7 +306,7 @@ cdef int gradient_pass_nogil(
     if memory == NULL:
         return NO_MEMORY
     place_scratch(&job.scratch, n_threads, memory)
-    place_coef(&job.scratch, p, &job.plan)
+    place_model(&job)
     run_to_the_end(&work, n_threads)
     cdef int trouble = conclude(&job, mean, out)
     release(&job.scratch)
@@ -270,9 +320,14 @@ cdef int prediction_pass(
 ) except -1:
     cdef Pass job
     cdef fr_job work
+    p = split_off_levels(&job.levels, p)
     job.problem, job.loss, job.prediction, job.predictions = p, loss, kind, <char *>out
     cdef int cost = FR_SQUARED_COST if kind in (SCORES, CLASS) else FR_EXP_LOG_COST
     make_plan(&job.plan, p, cost, False, 0)
+    if p.factors != NULL:
+        plan_levels(&job.levels, &job.plan, 0, 0)
     lay_out(&job.scratch, p, &job.plan)
+    if p.factors != NULL:
+        lay_out_levels(&job.levels, &job.scratch, False, job.plan.block_rows)
     work.map, work.merge = predict_chunk, NULL
     return run_pass(&job, &work, False, NULL, n_threads)

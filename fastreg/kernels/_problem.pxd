@@ -3,6 +3,7 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t
 
+from ._factors cimport Factors
 from ._feed cimport Feed
 from ._native cimport fr_indices, fr_kernels
 
@@ -31,6 +32,7 @@ cdef struct Problem:
     bint sparse
     fr_indices indptr, columns
     int64_t n_stored
+    const Factors *factors  # if not NULL, X is only the numeric columns beside them
 
     Feed y, weight, offset
     double weight_factor  # if not 0, scales the weights; for float64 arithmetic only

@@ -48,12 +48,24 @@ cdef inline void *line_of(const fr_kernels *kernels, fr_lines lines, int64_t i) 
     return <char *>lines.data + i * lines.stride * kernels.real_size
 
 
+cdef inline void forward(const Problem *p, const Plan *plan, fr_block *block) noexcept nogil:
+    p.kernels.forward[<int>plan.forward](block)
+    if p.factors != NULL:
+        p.kernels.forward_levels(block)
+
+
+cdef inline void backward(const Problem *p, const Plan *plan, fr_block *block) noexcept nogil:
+    p.kernels.backward[<int>plan.backward](block)
+    if p.factors != NULL:
+        p.kernels.backward_levels(block)
+
+
 cdef inline void forward_stack(const Summing *job, fr_block *block, int64_t first) noexcept nogil:
     """The scores of all outputs. Those from `first` on are models', and get the offset."""
     cdef const fr_kernels *kernels = job.problem.kernels
     cdef void *scores = block.scores.data
     cdef int64_t n_all = block.n_outputs
-    kernels.forward[<int>job.plan.forward](block)
+    forward(job.problem, job.plan, block)
     while first < n_all:
         block.scores.data = line_of(kernels, fr_lines(scores, block.scores.stride), first)
         block.n_outputs = outputs_per_model(job.problem) if block.offset.data else n_all - first
@@ -73,7 +85,7 @@ cdef inline void backward_stack(const Summing *job, fr_block *block) noexcept no
     if n < n_all and job.plan.backward == FR_SPARSE_BY_FEATURE:  # it reads whole vectors of outputs
         block.n_outputs = min(n_all, round_up(n, double_lanes(kernels)))
         memset(line_of(kernels, block.scores, n), 0, (block.n_outputs - n) * line_size)
-    kernels.backward[<int>job.plan.backward](block)
+    backward(job.problem, job.plan, block)
     block.n_outputs = n_all
 
 
@@ -113,7 +125,7 @@ cdef inline bint add_y_times_X(const Summing *job, fr_block *block) noexcept nog
     memset(block.scores.data, 0, block.n_outputs * block.scores.stride * kernels.real_size)
     block.offset = block.y
     kernels.finish_scores(block)
-    kernels.backward[<int>job.plan.backward](block)
+    backward(job.problem, job.plan, block)
     return kernels.all_finite(block.scores, block.n_outputs, block.n_samples)
 
 
@@ -130,7 +142,7 @@ cdef inline void write_per_row(const Problem *p, fr_block *block, int64_t start)
 cdef inline void add_curvature(const Summing *job, fr_block *block) noexcept nogil:
     cdef const fr_kernels *kernels = job.problem.kernels
     if job.loss != FR_SQUARED:
-        kernels.forward[<int>job.plan.forward](block)
+        forward(job.problem, job.plan, block)
         kernels.finish_scores(block)
     kernels.curvature(block, job.loss, job.summand == PAIR_GRAMS)
     if job.n_grams:
@@ -143,7 +155,7 @@ cdef inline void add_curvature(const Summing *job, fr_block *block) noexcept nog
             kernels.square(block.X[<int>job.plan.backward], block.n_features, block.n_samples)
         else:
             kernels.square(block.X[<int>job.plan.backward], block.n_samples, block.n_features)
-    kernels.backward[<int>job.plan.backward](block)
+    backward(job.problem, job.plan, block)
 
 
 cdef inline bint add_gram_and_gradient(const Summing *job, fr_block *block) noexcept nogil:

@@ -1,7 +1,7 @@
 """The running sums of a pass, at three levels: recent blocks, one chunk, and the whole.
 
 Each has the same form: a vector of lanes for the loss, one for the weight, one for each intercept
-and one for each loss that is kept apart, then the lines of the gradient.
+and one for each loss that is kept apart, then the lines of the gradient. Factors' sums come last.
 """
 
 from libc.math cimport isfinite
@@ -24,18 +24,19 @@ cdef struct Sums:
     const Plan *plan
     Scratch *scratch
     int64_t n_losses  # kept apart; 0 if the first vector takes the whole loss
-    int64_t n_grams, n_lanes, stride, size
+    int64_t n_grams, n_lanes, stride, levels_at, size
     bint gradient_is_recent  # else it adds straight into the chunk's sums
     int64_t recent_at, total_at
     int64_t slot_at[FR_SLOTS_PER_THREAD]
 
 
 cdef inline int64_t recent_size(const Sums *s) noexcept nogil:
-    return s.size if s.gradient_is_recent else s.n_lanes
+    return s.levels_at if s.gradient_is_recent else s.n_lanes
 
 
 cdef inline void lay_out_sums(
-    Sums *s, const Problem *p, const Plan *plan, Scratch *scratch, int64_t n_grams, int64_t n_losses
+    Sums *s, const Problem *p, const Plan *plan, Scratch *scratch, int64_t n_grams,
+    int64_t n_losses, int64_t n_level_sums,
 ) noexcept nogil:
     cdef int64_t n_lines = gradient_lines(p)
     cdef int own
@@ -46,7 +47,8 @@ cdef inline void lay_out_sums(
     elif plan.backward == FR_SPARSE_BY_FEATURE:
         n_lines, s.stride = p.n_features, round_up(n_lines, double_lanes(p.kernels))
     s.n_lanes = (2 + p.n_outputs + n_losses) * p.kernels.lanes
-    s.size = s.n_lanes + n_lines * s.stride
+    s.levels_at = s.n_lanes + n_lines * s.stride
+    s.size = s.levels_at + n_level_sums
     if p.kernels.real_size == 8:
         s.gradient_is_recent = plan.chunk_rows > LONGEST_CHAIN and (p.folds_grams or not n_grams)
     else:
@@ -81,7 +83,7 @@ cdef inline double *start_chunk(const Sums *s, int64_t chunk, int slot) noexcept
     if not s.gradient_is_recent:
         block.gradient.data = sums + s.n_lanes
     if s.problem.sparse or not s.gradient_is_recent:  # else the first fold overwrites them
-        memset(sums, 0, s.size * sizeof(double))
+        memset(sums, 0, s.levels_at * sizeof(double))
     return sums
 
 
@@ -102,12 +104,15 @@ cdef inline void fold_pairs(
                 recent[at] = 0
 
 
+cdef inline int64_t random_row(const fr_block *block, int64_t seed) noexcept nogil:
+    return (<uint64_t>seed * 0x9E3779B97F4A7C15ULL >> 32) * block.n_samples >> 32
+
+
 cdef inline void fold_recent(
     const Sums *s, fr_block *block, double *sums, int64_t end, bint is_first, bint is_last
 ) noexcept nogil:
     cdef const fr_kernels *kernels = s.problem.kernels
-    cdef uint64_t scrambled = <uint64_t>end * 0x9E3779B97F4A7C15ULL >> 32
-    cdef int64_t row = scrambled * block.n_samples >> 32
+    cdef int64_t row = random_row(block, end)
     if is_last or not s.problem.sparse:
         kernels.fold(block.loss_lanes, sums, recent_size(s), s.problem.sparse or not is_first)
         return

@@ -67,8 +67,7 @@ def test_every_copy_holds_the_same_cells(X, form):
     assert_array_equal(matrix.to_dense(), X)
     assert_array_equal(sp.csr_array(matrix.stored(), X.shape, copy=True).toarray(), X)
     assert_array_equal(sp.csc_array(matrix.by_columns(), X.shape).toarray(), X)
-    twice = matrix.stacked([matrix.to_array()] * 2)
-    assert_array_equal(matrix_of(twice).to_dense(), np.vstack((X, X)))
+    assert_array_equal(matrix.joined([matrix] * 2).to_dense(), np.vstack((X, X)))
     assert matrix.n_values == matrix.value_counts().sum() == len(matrix.stored()[0])
 
 
@@ -85,7 +84,7 @@ def test_rows_and_columns(X, form):
 def test_only_columns_that_store_nothing_are_left_out(X, form):
     matrix = matrix_of(form(X))
     used = np.flatnonzero(matrix.stored_columns())
-    assert_array_equal(used, np.delete(np.arange(N_COLUMNS), [EMPTY] * matrix.skips_zeros))
+    assert_array_equal(used, np.delete(np.arange(N_COLUMNS), [EMPTY] * matrix.storage.skips_zeros))
     assert_array_equal(matrix.renumbered(used).to_dense(), X[:, used])
 
 

@@ -236,6 +236,6 @@ def _stacked(blocks: list[Samples], n_threads: int | None) -> Samples:
         arrays = [getattr(block, name) for block in blocks]
         return None if arrays[0] is None else np.concatenate(arrays)
 
-    X = blocks[0].storage.stacked([block.matrix.to_array() for block in blocks])
+    X = blocks[0].matrix.joined([block.matrix for block in blocks])
     y, weight, offset, groups = map(joined, BESIDE_X)
     return Samples(X, y, weight, offset, n_threads, groups, blocks[0].weight_unit)

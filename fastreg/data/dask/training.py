@@ -129,7 +129,7 @@ def _scan(reading: Reading, parts: Parts) -> Scan:
         matrix.n_values,
         (X.shape[1], y_shape[1:]),
         matrix.values.dtype,
-        matrix.skips_zeros,
+        matrix.storage.skips_zeros,
         weight is None or bool(weight.any()),
         None if reading.is_persisted else fingerprint(X, labels.codes, parts),
     )
