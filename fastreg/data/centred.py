@@ -43,21 +43,23 @@ class Centred:
         self._read = self._read_curved = shift if samples.storage.skips_zeros else self.centre
         if samples.n_values > SMALL_VALUES:
             self._choose_arithmetic(mean)
+        if shift is not None and (full := samples.storage.full_columns) is not None:
+            shift[full] = self.centre[full]
 
     def _choose_arithmetic(self, mean: Array) -> None:
-        def has_large_means(dtype: type[np.floating]) -> bool:
-            return bool((mean**2 > TOLERATED_MEANS[dtype] ** 2 * self.variance).any())
+        def is_large(dtype: type[np.floating]) -> Array:
+            return np.asarray(mean**2 > TOLERATED_MEANS[dtype] ** 2 * self.variance)
 
-        may_shift = not self.samples.storage.skips_zeros
-        sizes = self.mean_square[self.mean_square > 0]
-        if (
-            self.samples.is_float32
-            and (np.abs(np.log(sizes)) < np.log(LARGEST_SQUARES[np.float32])).all()
-            and ((may_shift and self.fit_intercept) or not has_large_means(np.float32))
-        ):
-            self.dtype = np.float32
-            self.centre[:] = self.centre.astype(np.float32)
-        if may_shift and not (self.fit_intercept and has_large_means(self.dtype)):
+        full = self.samples.storage.full_columns
+        if self.samples.is_float32:
+            sizes, loses_digits = self.mean_square[self.mean_square > 0], is_large(np.float32)
+            if self.fit_intercept and full is not None:
+                loses_digits[full] = False
+            in_range = (np.abs(np.log(sizes)) < np.log(LARGEST_SQUARES[np.float32])).all()
+            if in_range and not loses_digits.any():
+                self.dtype = np.float32
+                self.centre[:] = self.centre.astype(np.float32)
+        if full is not None and not (self.fit_intercept and is_large(self.dtype).any()):
             self._read = None
 
     def on(self, samples: Rows) -> Self:

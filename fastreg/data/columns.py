@@ -30,12 +30,16 @@ def moments(samples: Rows, of_all_rows: bool = False) -> tuple[Array, Array, Arr
         return (*_moments_about(some, origin), origin)
     if of_all_rows:  # the squares of duplicates do not add up, which only a rough answer can bear
         samples.merge_duplicates()
-    mean, variance = _moments_about(samples, None)
+    is_known, known = np.zeros(samples.n_features, bool), None
+    if (full := samples.storage.full_columns) is not None:
+        is_known[full] = True
+        known = samples.row().x * is_known
+    mean, variance = _moments_about(samples, known)
     is_offset = mean**2 > SPARSE_TOLERATED_MEAN**2 * variance
-    if not is_offset.any():
-        return mean, variance, None
+    if not (is_offset & ~is_known).any():
+        return mean, variance, known
     # Only stored values are shifted, which is right if the column has one in every row.
-    origin = samples.row().x * is_offset
+    origin = samples.row().x * (is_offset | is_known)
     shifted_mean, shifted_variance = _moments_about(samples, origin)
     is_full = np.abs(shifted_mean - mean) <= 1e-12 * np.abs(mean)
     if not is_full.all() and samples.merge_duplicates():
@@ -62,13 +66,16 @@ def _moments_about(samples: Rows, origin: Array | None) -> tuple[Array, Array]:
 def resistant_centre(samples: Rows, mean: Array, variance: Array) -> Array:
     """The mean, or an actual value if that is near it, which it is when a few rows make the
     variance. Those rows' mean would round the other rows' digits away."""
+    centre = mean.copy()
     if samples.storage.skips_zeros:
         # Many rare columns together lean on the intercept, and need their means.
         share = FEW_ROWS / samples.n_samples if samples.n_features > MANY_COLUMNS else NEAR_SHARE
-        return np.where(mean * mean < share * variance, 0, mean)
-    centre = mean
-    for values in (samples.row(from_middle=True).x, samples.row().x):
-        centre = np.where((values - mean) ** 2 < NEAR_SHARE * variance, values, centre)
+        centre[mean * mean < share * variance] = 0
+    if (full := samples.storage.full_columns) is not None:
+        own, reach = mean[full], NEAR_SHARE * variance[full]
+        for values in (samples.row(from_middle=True).x[full], samples.row().x[full]):
+            own = np.where((values - mean[full]) ** 2 < reach, values, own)
+        centre[full] = own
     return centre
 
 
@@ -128,9 +135,11 @@ def column_scales(samples: Rows) -> Array:
 def deviations(samples: Rows) -> Array:
     """Each column's standard deviation, and 1 for a constant one."""
     mean, variance, origin = moments(samples, of_all_rows=True)
-    is_far = not samples.storage.skips_zeros and ((mean - origin) ** 2 > 1e4 * variance).any()
-    if is_far:  # the origin was an outlier, and cost the variance its digits
-        variance = np.where(variance, _moments_about(samples, mean)[1], 0)
+    full = samples.storage.full_columns
+    if full is not None and ((mean - origin) ** 2 > 1e4 * variance)[full].any():
+        assert origin is not None
+        origin[full] = mean[full]  # it was an outlier, and cost the variance its digits
+        variance = np.where(variance, _moments_about(samples, origin)[1], 0)
     # As for scikit-learn's scaler, a spread within the rounding of the mean is none.
     is_constant = variance <= (4 * np.finfo(float).eps * mean) ** 2
     return np.where(is_constant, 1, np.sqrt(variance))

@@ -223,7 +223,7 @@ class FactorMatrix(Matrix):
         self.operand, self.values, self.shape = operand, operand.numeric, operand.shape
         # Rows may have no level, so a lone level counts half, or X could pass for full.
         n_factors = sum(min(factor.n_levels / 2, 1) for factor in operand.factors)
-        self.storage = FactorStorage(self.values.shape[1], n_factors)
+        self.storage = FactorStorage(operand.numeric_columns(), n_factors)
         self.n_values = int(self.shape[0] * (self.values.shape[1] + n_factors))
         self.is_checked = False
 

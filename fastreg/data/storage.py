@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.inputs.numeric import Array
+
 # On the nominal machine of costs.py.
 BYTE_SECONDS = 2e-11
 MULTIPLY_ADD_SECONDS = 1.2e-11  # float64, in the kernels
@@ -16,6 +18,7 @@ class Storage:
     """Dense."""
 
     skips_zeros = False  # if passes do, they can shift only a column that has none
+    full_columns: slice | Array | None = slice(None)  # that store every cell, whatever its value
     has_cheap_cross = False  # or some columns' products cost as much as the whole Gram matrix
     has_cheap_columns = True  # or picking some costs more than reading the others
     columns_are_views = False
@@ -33,6 +36,7 @@ class Storage:
 
 class SparseStorage(Storage):
     skips_zeros = has_cheap_cross = True
+    full_columns: Array | None = None
     has_cheap_columns = False
     diagonal_steps = 25  # sparse columns overlap little
     copied_share = 0.5
@@ -49,9 +53,10 @@ class FactorStorage(SparseStorage):
 
     has_cheap_columns = columns_are_views = True
 
-    def __init__(self, n_numeric: int, n_factors: float) -> None:
-        self.n_numeric, self.n_factors = n_numeric, n_factors
-        self.row_values = max(n_numeric + n_factors, 1)
+    def __init__(self, numeric_columns: Array, n_factors: float) -> None:
+        self.n_numeric, self.n_factors = len(numeric_columns), n_factors
+        self.full_columns = numeric_columns if self.n_numeric else None
+        self.row_values = max(self.n_numeric + n_factors, 1)
 
     def value_seconds(self, dtype: np.dtype[Any], n_outputs: int, item_size: int) -> float:
         numeric = self.n_numeric * Storage.value_seconds(self, dtype, n_outputs, item_size)

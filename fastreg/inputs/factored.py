@@ -101,9 +101,11 @@ class Factored:
 
     def numeric_columns(self) -> Array:
         """Where the numeric columns lie in the matrix."""
-        widths = np.ones(self.numeric.shape[1] + len(self.factors), np.intp)
-        widths[list(self.positions)] = [factor.n_levels for factor in self.factors]
-        return np.delete(widths.cumsum() - 1, self.positions)
+        columns = np.arange(self.numeric.shape[1])
+        for i, (factor, position) in enumerate(zip(self.factors, self.positions, strict=True)):
+            if position - i < len(columns):
+                columns[position - i :] += factor.n_levels
+        return columns
 
     def check_codes(self) -> None:
         """Raise a `CodeError` for the first factor that has an invalid one."""

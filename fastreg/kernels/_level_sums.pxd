@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from ._factors cimport Factors
-from ._levels cimport Levels, cell_value, set_real, slot_of, steps_of
+from ._levels cimport Levels, cell_value, is_one_run, set_real, slot_of, steps_of
 from ._native cimport FR_BY_SLOT, fr_factor, fr_levels
 from ._problem cimport Problem, gradient_lines
 from ._sums cimport Sums, sums_of
@@ -38,7 +38,7 @@ cdef inline bint write_factor(
     cdef double scale, value
     cdef bint finite = True
     output_step, slot_step = steps_of(own.backward == FR_BY_SLOT, own.gradient.stride)
-    if slot_step == 1 and f.log_copies == 0 and p.centre == NULL:
+    if is_one_run(p, f, slot_step):
         for k in range(gradient_lines(p)):
             finite &= p.kernels.scale(
                 sums + k * output_step + slot_of(f, 0),

@@ -52,6 +52,17 @@ cdef inline double cell_value(const Problem *whole, int64_t column) noexcept nog
     return 1 - get_real(whole.centre, column, whole.kernels.real_size)
 
 
+cdef inline bint is_one_run(const Problem *p, const fr_factor *f, int64_t slot_step) noexcept nogil:
+    """Whether an output's slots are its coefficients as they stand, which vector code can move."""
+    cdef int64_t column
+    if slot_step != 1 or f.log_copies:
+        return False
+    for column in range(f.first_column, f.first_column + f.n_levels * (p.centre != NULL)):
+        if cell_value(p, column) != 1:
+            return False
+    return True
+
+
 cdef inline int64_t slot_of(const fr_factor *f, int64_t level) noexcept nogil:
     """Its first copy."""
     return f.first_slot + (level + 1 << f.log_copies)
@@ -158,7 +169,7 @@ cdef inline void fill_table(const Levels *levels, const fr_factor *f) noexcept n
     cdef int64_t k, level, slot, column, output_step, slot_step, size = p.kernels.real_size
     cdef double value
     output_step, slot_step = steps_of(levels.start.forward == FR_BY_SLOT, levels.start.coef.stride)
-    if slot_step == 1 and f.log_copies == 0 and p.centre == NULL:
+    if is_one_run(p, f, slot_step):
         for k in range(p.n_outputs):
             memcpy(
                 table + (k * output_step + slot_of(f, 0)) * size,

@@ -7,7 +7,8 @@ from factor_problems import make_frame
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastreg.data import structure
-from fastreg.data.columns import moments
+from fastreg.data.centred import Centred
+from fastreg.data.columns import deviations, moments
 from fastreg.data.matrix import matrix_of
 from fastreg.data.samples import Samples
 from fastreg.inputs.factored import Factored
@@ -82,6 +83,25 @@ def test_a_heavy_gram(pair, n_heavy, n_light):
     cells -= shifts * (cells != 0)
     gram = matrix.heavy_gram(curvatures, shifts, places, n_heavy, None)
     assert_allclose(gram, cells.T * curvatures @ cells[:, : n_heavy + 1], rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("mean", [0, 30, 1e5])
+def test_numeric_columns_are_centred_as_dense_ones_are(dtype, mean):
+    X, _ = make_frame(30_000, 2, [6, 9], dtype, "F")
+    X.numeric[:] += mean
+    data = Centred(Samples(X, np.zeros(len(X))), True, rows_saturate=True)
+    cells = np.c_[X.toarray() - data.centre, np.ones(len(X))]
+    (gram,), _ = data.grams("squared", np.zeros((1, X.shape[1])), np.zeros(1))
+    assert data.dtype is dtype
+    assert_allclose(gram, 2 * cells.T @ cells, rtol=0, atol=30 * np.finfo(dtype).eps * len(X))
+
+
+def test_an_outlier_in_the_first_row_costs_the_deviations_no_digits():
+    X, _ = make_frame(100_000, 1, [3], order="F")
+    X.numeric[0], weight = 1e6, np.r_[1e-12, np.ones(len(X) - 1)]
+    exact = np.sqrt(np.cov(X.toarray().T, aweights=weight, ddof=0).diagonal())
+    assert_allclose(deviations(Samples(X, weight, weight)), exact, rtol=1e-12)
 
 
 def test_a_large_mean_costs_no_digits():
