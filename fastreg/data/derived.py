@@ -19,8 +19,10 @@ def derive(rows: Rows, function: Callable[[Samples], Samples], n_cells: int | No
 
 
 def picked(rows: Rows, columns: Array, n_cells: int | None) -> Rows:
-    n_cells = 0 if rows.storage.columns_are_views else n_cells
-    return derive(rows, methodcaller("columns", columns), n_cells)
+    pick = methodcaller("columns", columns)
+    if rows.storage.columns_are_views and not isinstance(rows, Derived):
+        return rows.mapped(pick)
+    return derive(rows, pick, n_cells)
 
 
 class Derived(Rows):

@@ -245,18 +245,22 @@ class FactorMatrix(Matrix):
         return cast(Factored, self.operand)
 
     def to_array(self) -> Any:
-        return scipy.sparse.csr_array(self.stored(), self.shape)
+        values, columns, indptr = self.stored()
+        indptr = indptr.astype(np.int32) if len(values) < 2**31 else indptr  # or both are widened
+        return scipy.sparse.csr_array((values, columns, indptr), self.shape)
 
     def to_dense(self, dtype: Any = None) -> Array:
+        values, columns, indptr = self.stored()
         own = np.float32 if is_single(self.values.dtype) else np.float64
-        return np.asarray(self.to_array().toarray(), dtype or own)
+        cells = np.zeros(self.shape, own if dtype is None else dtype)
+        cells[np.arange(len(cells)).repeat(np.diff(indptr)), columns] = values
+        return cells
 
     def stored(self) -> Lines:
         return one_hot(self.operand)
 
     def row(self, i: int) -> Array:
-        values, columns, _ = one_hot(self.operand.take(slice(i, i + 1)))
-        return np.bincount(columns, values, self.shape[1]).astype(float)
+        return np.asarray(self.rows(slice(i, i + 1)).to_dense(float)[0])
 
     def rows(self, rows: slice | Array) -> Matrix:
         return FactorMatrix(self.operand.take(rows))

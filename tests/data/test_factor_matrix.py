@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastreg.data import structure
 from fastreg.data.centred import Centred
 from fastreg.data.columns import deviations, moments
+from fastreg.data.derived import picked
 from fastreg.data.matrix import matrix_of
 from fastreg.data.samples import Samples
 from fastreg.inputs.factored import Factored
@@ -57,6 +58,16 @@ def test_columns_share_the_codes(pair, share):
         matrix, X = matrix.columns(kept), X[:, kept]
         assert_array_equal(matrix.to_dense(), X)
         assert all(any(f.codes is own for own in codes) for f in matrix.operand.factors)
+
+
+def test_picked_columns_of_a_subsample_are_read_in_place():
+    X, csr = make_frame(9000, 2, [5, 9])
+    columns = np.arange(1, X.shape[1], 2)
+    own, exact = (
+        picked(Samples(each, np.zeros(len(X))).subsampled(3), columns, None) for each in (X, csr)
+    )
+    assert own.source.matrix.operand.factors[0].codes is X.factors[0].codes
+    assert_allclose(own.column_sums("gram").for_coef, exact.column_sums("gram").for_coef, 0, 1e-10)
 
 
 def test_tallies(pair):
