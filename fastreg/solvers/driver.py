@@ -32,6 +32,9 @@ NEWTON_STEEPEST_END = 0.2
 SLOW_SHORTFALL, POLISHING = 8, 1e5
 # Under the exact Hessian, so many slow steps mean that its factor is unresolved, or else a tail.
 CRAWLING_STEPS = 8
+# Newton's step is damped once the search cuts it to the first share, and less so beyond the second.
+# A search that finds no descent counts as the third.
+SHORT_LENGTH, LONG_LENGTH, WALL_LENGTH = 0.1, 0.5, 1e-3
 STALLED_STEPS, STALLED_NEWTON_STEPS, MAX_RESTARTS = 8, 3, 2
 
 
@@ -167,7 +170,9 @@ class _Descent:
         is_unresolved = guide.curvature.smallest_pivot < resolved_pivot(self.objective.data)
         if is_unresolved and self._widen():
             return self._propose()
-        self.has_stalled |= not decrement < math.inf
+        if not decrement < math.inf:
+            self.has_stalled = True
+            return Proposal(np.zeros(len(proposal.step)), self.point.theta, self.point.value)
         is_fresh = guide.built_at is self.point.theta or not self.progress.decrements
         if is_fresh or self.has_stalled or self.progress.is_fast(decrement):
             return proposal
@@ -191,13 +196,15 @@ class _Descent:
         if self.is_newton or (is_fresh and is_costly):
             steepest_end = 0 if self.is_in_tail else NEWTON_STEEPEST_END
         step = search(self.objective, self.point, proposal, steepest_end)
+        may_damp = self.is_newton and not self.objective.loss.is_quadratic
+        if may_damp:
+            self._adapt_damping(proposal, step.length or WALL_LENGTH)
         if self.is_in_tail and (step.point is None or (step.is_noise and step.length < 1)):
             step = through_tail(self.objective, self.point, proposal)
         guide.spend(step.n_passes)
-        if self.is_newton and not self.objective.loss.is_quadratic:
-            self._adapt_damping(proposal, step.length)
         if step.point is None:
-            self.has_stalled = True
+            self.progress.n_idle += 1
+            self.has_stalled = not may_damp or self.progress.n_idle >= STALLED_NEWTON_STEPS
             return
         if not self.is_newton:
             taken = proposal.step if step.length == 1 else step.length * proposal.step
@@ -216,11 +223,11 @@ class _Descent:
         """Saturated rows have no curvature to keep a step from running into them."""
         size = float(np.sum((proposal.step * self.objective.spreads) ** 2))
         curvature = 2 * proposal.decrement / (size + 1e-300)
-        if 0 < length < 0.1:
+        if length < SHORT_LENGTH:
             self.damping = curvature / length
         elif proposal.decrement <= PROVING_GAIN * self.reference:
             self.damping = 0.0
-        elif length > 0.5:
+        elif length > LONG_LENGTH:
             self.damping /= 10 if self.damping > curvature / 10 else 100
 
     def _seek_proof(self, proposal: Proposal, may_step: bool) -> float:
@@ -241,7 +248,7 @@ class _Descent:
 
     def _restart(self, plan: Plan) -> None:
         self.guide.rebuild(plan, self.objective, self.point)
-        self.progress, self.n_crawling = Progress(), 0
+        self.progress, self.n_crawling, self.damping = Progress(), 0, 0.0
         self.is_newton = self.is_struggling = self.is_in_tail = self.has_stalled = False
 
     def _escalate(self) -> bool:
@@ -281,9 +288,9 @@ class _Descent:
         self.is_resolved = step.smallest_pivot > resolved_pivot(objective.data)
         self.newton_effort += 1 + step.is_cut_short
         is_short = step.proposal.decrement <= PROVING_GAIN * self.reference
-        if step.correction and (is_short or objective.loss.is_quadratic) and not self.damping:
+        if step.correction and (is_short or objective.loss.is_quadratic):
             proof = self.prover.check(objective, self.point, step.correction)
-            self.is_in_tail = not proof.is_feasible
+            self.is_in_tail = not (proof.is_feasible or self.damping)
             if self.is_in_tail and step.damped:
                 self.prover.check(objective, self.point, step.damped())
         self.last_newton: Proposal = step.proposal

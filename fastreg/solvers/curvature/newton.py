@@ -101,8 +101,9 @@ class _ActiveSet:
         is_wanted = None if self.penalty.is_smooth else self.is_active
         n_intercepts = int(np.count_nonzero(objective.is_intercept))
         self.block = Block(objective, point.theta, n_heavy or n_intercepts, 1, is_wanted)
+        self.is_damped = ~objective.is_intercept & bool(damping)
         if damping:
-            added, product = damping * objective.spreads**2, self.product
+            added, product = damping * self.is_damped * objective.spreads**2, self.product
             self.product = lambda vectors: product(vectors) + added * vectors
             self.block.diagonal = self.block.diagonal + added
             self.block.raised = self.block.raised + added[self.block.heavy]
@@ -210,7 +211,7 @@ class _ActiveSet:
         if not self._crosses(-last).any():
             self._move(-last, np.zeros(len(last)), gain)
             gain = 0.0  # or else the proof is charged for it
-        given = self.step, self.target, block.exact, self.objective
+        given = self.step, self.target, block.exact[~self.is_damped[block.exact]], self.objective
         return Correction(*given, floor=self.floor, cost=gain)
 
     def _slide(self, block: BlockFactor) -> bool:
