@@ -22,7 +22,7 @@ SMALL_VALUES = 1 << 16
 # A squared mean below this share of the variance hardly changes the Hessian's diagonal.
 NEGLIGIBLE_MEAN = 0.2
 TYPICAL_ROWS, COUNTED_ROWS = 64, 512
-FIRST_ORDER = ("gradient", "dual_step", "anchored_dual_step")
+FIRST_ORDER = ("gradient", "hessian_product", "dual_step", "anchored_dual_step")
 
 
 class Centred:

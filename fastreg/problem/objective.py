@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,6 @@ from fastreg.data.caching import cached_property
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_sizes
 from fastreg.data.costs import PARAMETER_SECONDS, pass_seconds
-from fastreg.data.derived import derive
 from fastreg.data.rows import Array
 from fastreg.data.samples import Samples
 
@@ -20,8 +20,8 @@ from .losses import Loss
 from .penalty import Penalty
 from .settings import Model
 
-# A product on several vectors takes this many at a time, which bounds its memory.
-VECTORS_AT_ONCE = 32
+# A product on several vectors takes no more outputs or parameters in one pass, for its memory.
+OUTPUTS_AT_ONCE, CELLS_AT_ONCE = 64, 1 << 20
 
 
 class Point(NamedTuple):
@@ -179,27 +179,24 @@ class Objective:
 
     def hessian_product(self, theta: Array) -> Callable[[Array], Array]:
         """Multiplies each row of a matrix by the loss's Hessian."""
-        if self.loss.n_outputs > 1:
-            return lambda vectors: np.array([self.dual_step(v, theta).change for v in vectors])
-        # Weighted by curvature, the rows have that Hessian as least squares, whose pass is cheap.
-        weighted = partial(_weighted_by_curvature, self.loss.name, self.model(theta))
-        rows = self.rows if self.loss.is_quadratic else derive(self.rows, weighted, 0)
-        against_zero: dict[int, Centred] = {}
+        data, loss, n_outputs = self.data, self.loss.name, self.loss.n_outputs
+        if n_outputs == 1 and not self.loss.is_quadratic and self.rows.in_memory(0):
+            # Weighted by curvature, the rows have that Hessian as least squares: no scores needed.
+            weighted = partial(_weighted_by_curvature, loss, self.model(theta))
+            data, loss = data.on(self.rows.mapped(weighted)), "squared"
+        at_once = max(min(OUTPUTS_AT_ONCE // n_outputs, CELLS_AT_ONCE // prod(self.shape)), 1)
 
         def of_some(vectors: Array) -> Array:
-            if (count := len(vectors)) not in against_zero:
-                against_zero[count] = self.data.on(rows.mapped(partial(_against_zero, count)))
-            if self.places is not None:
-                vectors = np.vstack([self.expand(each) for each in vectors])
-            sums = against_zero[count].gradient("squared", vectors[:, :-1], vectors[:, -1])
-            products = _laid_out(sums.for_coef, sums.for_intercept)
+            stack = np.array([*map(self.expand, vectors), self.expand(theta)])
+            sums = data.gradient(loss, stack[..., :-1], stack[..., -1], "hessian_product")
+            products = _laid_out(sums.for_coef, sums.for_intercept).reshape(len(vectors), -1)
             return products if self.places is None else products.take(self.places, axis=1)
 
         def product(vectors: Array) -> Array:
-            if len(vectors) <= VECTORS_AT_ONCE:
+            if len(vectors) <= at_once:
                 return of_some(vectors)
-            starts = range(0, len(vectors), VECTORS_AT_ONCE)
-            return np.vstack([of_some(vectors[at : at + VECTORS_AT_ONCE]) for at in starts])
+            starts = range(0, len(vectors), at_once)
+            return np.vstack([of_some(vectors[at : at + at_once]) for at in starts])
 
         return product
 
@@ -210,11 +207,6 @@ def _laid_out(for_coef: Array, for_intercept: Array) -> Array:
 
 def _weighted_by_curvature(loss: str, model: Model, part: Samples) -> Samples:
     return part.replacing(weight=part.row_curvatures(loss, *model)[0] / 2)
-
-
-def _against_zero(n_targets: int, part: Samples) -> Samples:
-    shape = (part.n_samples, n_targets) if n_targets > 1 else (part.n_samples,)
-    return part.replacing(y=np.broadcast_to(0.0, shape), offset=None)
 
 
 def objective_for(data: Centred, loss: Loss, penalty: Penalty) -> Objective:

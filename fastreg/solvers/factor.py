@@ -38,7 +38,7 @@ COLLINEAR = 1e-12
 MEAN_SHARE = 1e-3
 # A column counts as at most this many times the size of its typical values.
 OUTLIER_RATIO = 1e8
-MAX_REFINEMENTS, MIXTURE_PRODUCTS = 5, 3
+MAX_REFINEMENTS = 5
 
 
 def resolved_pivot(data: Centred) -> float:
@@ -181,29 +181,11 @@ def revealing(
     # One row of huge values would make all columns look alike.
     caps = OUTLIER_RATIO * np.sqrt(weight) * np.append(data.typical_scales, 0)[columns]
     sizes = np.where(caps, np.minimum(sizes, caps), sizes)
-    is_dear = objective.loss.n_outputs > 1 and len(sizes) - factor.rank > MIXTURE_PRODUCTS
-    if is_dear and _is_rest_null(factor, product, sizes):
-        return factor
     for _ in range(MAX_REFINEMENTS):
         factor, is_settled = _refined(factor, product, sizes)
         if is_settled:
             break
     return factor
-
-
-def _is_rest_null(factor: Factor, product: Callable[[Array], Array], sizes: Array) -> bool:
-    """One mixture of the directions that look null is as long as any of them, so it can speak
-    for all. That matters to softmax, where each direction takes a pass of its own."""
-    directions = factor.null_space(is_cleaned=False)
-    roundings = np.linalg.norm(directions * sizes, axis=1)
-    amounts = (2 + _patternless(len(directions))) / np.where(roundings, roundings, np.inf)
-    mixture = amounts[None] @ directions
-    for _ in range(MIXTURE_PRODUCTS):
-        curved = product(mixture)
-        if np.vdot(mixture, curved) <= COLLINEAR**2:
-            return True
-        mixture -= factor.solve(curved)
-    return False
 
 
 def _refined(
