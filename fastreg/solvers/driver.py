@@ -158,7 +158,7 @@ class _Descent:
     def _estimate(self, decrement: float) -> float:
         """For a point without proof."""
         bound = min(self.prover.gap, plain_gap(self.objective, self.point, decrement))
-        if not bound < self.point.value:
+        if not bound < self.point.value / 2:
             bound = min(100 * decrement, self.point.value)
         return max(bound / self.reference, 2 * self.goal.tol)
 

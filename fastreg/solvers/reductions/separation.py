@@ -7,27 +7,23 @@ part of the model that the other rows do not feel is then tested.
 """
 
 from functools import partial
-from itertools import islice
 from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.centred import Centred
 from fastreg.data.columns import column_scales
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 from fastreg.data.structure import NEGATIVE, POSITIVE, class_signs
 from fastreg.problem.losses import Loss
 from fastreg.problem.objective import Objective
-from fastreg.problem.penalty import Penalty
 from fastreg.problem.settings import Model, score_cells
 
-from ..curvature.block import Block, BlockFactor
-from ..curvature.conjugate_gradients import conjugate_gradients
 from ..descents import Problem
 from ..driver import Status
-from ..planning import Planner
+from .projection import felt_part
+from .rivals import FAINT, Direction, Rivals
 
 # A row beyond the first margin is a candidate: one that is left out can hide many others, whereas
 # one too many costs a projection. A separated row ends at the second, with a loss of 1e-13.
@@ -40,17 +36,7 @@ STEPS_AHEAD = 10
 PATIENCE = 64
 # Each count that finds more makes the coefficients of the earlier ones larger.
 MAX_COUNTS = 6
-MAX_PROJECTIONS, MAX_PRODUCTS = 8, 700
-# Conjugate gradients diverge on a singular matrix once they meet its rounding, so a projection is
-# made in several rounds, each of which shrinks the squared residual by this much.
-ROUNDS, ROUND_SHRINKING = 3, 1e-8
-# What it leaves of a coefficient is rounding if it changes a typical score by less than this.
-ROUNDED_SCORE = 1e-8
-# A handicap that leaves a class no probability at all, whatever its score.
-RULED_OUT = 1e30
-# Where the other rows leave a choice, a projection keeps the candidates' margins as well as it can.
-# For that they count exp(-this) as much: less would cost digits, and more would cost products.
-CANDIDATE_HANDICAP = 9
+MAX_PROJECTIONS = 8
 # An outlier can spoil a projection. A margin then falls by more than this, or by more than this
 # share of the terms of a typical score.
 TOLERATED_FALL = 1e-4
@@ -58,11 +44,6 @@ TOLERATED_FALL = 1e-4
 NAMED_SHARE = 1e-3
 # Most columns show every sign in every class within this many cells, which spares them a pass.
 TRIAL_CELLS = 1 << 15
-
-
-class Direction(NamedTuple):
-    model: Model
-    least_rise: float  # of the margins that it rules out; the others are 0, but for rounding
 
 
 class Separation(NamedTuple):
@@ -74,10 +55,13 @@ class Separation(NamedTuple):
     is_dead: Array | None = None  # parameters that no row of the rest feels
     model: Model | None = None  # of the rest, once it is fitted
 
+    @property
+    def rivals(self) -> Rivals:
+        return Rivals(self.problem.loss, self.directions)
+
     def with_direction(self, direction: Direction) -> "Separation":
-        directions = (*self.directions, direction)
-        without = partial(_without, self.problem.loss, directions, (), RULED_OUT)
-        return self._replace(rest=self.problem.rows.mapped(without), directions=directions)
+        more = self._replace(directions=(*self.directions, direction))
+        return more._replace(rest=more.rivals.left_in(self.problem.rows))
 
     def restored(self, model: Model) -> Model:
         """A model of the rest, taken far enough along each direction to saturate its rows."""
@@ -204,8 +188,7 @@ def _of_all_rows(separation: Separation, objective: Objective, theta: Array) -> 
     theta = theta * _may_run_off(objective, theta)
     theta[_blocked(objective, theta)] = 0
     model = objective.model(theta)
-    of_block = partial(_rises, separation.problem.loss, separation.directions, (), model)
-    least = separation.problem.rows.reduce(of_block, min, score_cells(model))
+    least = separation.rivals.least_rise(separation.problem.rows, model)
     if not 0 < least < np.inf:
         return None
     return Direction((model[0] / least, model[1] / least), 0.5)
@@ -215,124 +198,33 @@ def _of_saturated_rows(
     separation: Separation, objective: Objective, theta: Array, margin: float, spent: float
 ) -> Direction | None:
     """Candidates whose margins do not rise join the other rows, and the test is repeated."""
-    (rows, loss, *_), known = separation.problem, separation.directions
-    may_move = _may_run_off(objective, theta)
-    tests: tuple[Direction, ...] = (Direction(objective.model(theta), margin),)
-    rows = rows.mapped(methodcaller("replacing", offset=None)) if rows.has_offset else rows
-
-    def least_rise(model: Model) -> float:
-        of_block = partial(_rises, loss, known, tests, model)
-        return rows.reduce(of_block, min, score_cells(model))
-
+    rows, may_move = _without_offset(separation.problem.rows), _may_run_off(objective, theta)
+    rivals = separation.rivals._replace(tests=(Direction(objective.model(theta), margin),))
     for _ in range(MAX_PROJECTIONS):
-        if not may_move.any() or least_rise(tests[0].model) == np.inf:
+        if not may_move.any() or rivals.least_rise(rows, rivals.tests[0].model) == np.inf:
             return None
-        felt, metric = (
-            rows.mapped(partial(_without, loss, known, tests, handicap))
-            for handicap in (RULED_OUT, CANDIDATE_HANDICAP)
-        )
-        direction = (theta * may_move).copy()
+        felt, direction = rivals.left_in(rows), theta * may_move
         if felt.total_weight:
-            direction -= _felt_part(objective, felt, metric, may_move, direction, spent)
+            metric = rivals.left_in(rows, FAINT)
+            direction -= felt_part(objective, felt, metric, may_move, direction, spent)
         if not direction.any():
             return None
-        if least_rise(objective.model(direction)) <= 1:
-            tests += (Direction(objective.model(direction), 1.0),)
+        if rivals.least_rise(rows, model := objective.model(direction)) <= 1:
+            rivals = rivals._replace(tests=(*rivals.tests, Direction(model, 1.0)))
             continue
         # What no row at all feels would only blur the columns' names.
-        rest = rows.mapped(partial(_without, loss, known, (), RULED_OUT))
-        direction = _felt_part(objective, rest, rest, may_move, direction, spent)
+        rest = separation.rivals.left_in(rows)
+        direction = felt_part(objective, rest, rest, may_move, direction, spent)
         if not (is_blocked := _blocked(objective, direction)).any():
-            model = objective.model(direction)
-            least = rows.reduce(partial(_rises, loss, known, (), model), min, score_cells(model))
+            least = separation.rivals.least_rise(rows, model := objective.model(direction))
             size = float((np.abs(model[0]) @ column_scales(rows)).max())
             return Direction(model, 0.5) if least >= -TOLERATED_FALL * min(size, 1) else None
         may_move &= ~is_blocked
     return None
 
 
-def _felt_part(
-    objective: Objective, rows: Rows, metric: Rows, may_move: Array, theta: Array, spent: float
-) -> Array:
-    """What those coordinates need of theta to give these rows the same margins: a least-squares
-    fit, under the Hessian where all the classes that are left are equally likely. Of all such
-    fits it is the one that the rows of `metric` feel least, as their Hessian preconditions it."""
-    indices, data = np.flatnonzero(may_move), Centred(rows, objective.data.fit_intercept, True)
-    zeros = np.zeros(objective.size)
-    whole = Objective(data.in_float64(), objective.loss, Penalty(zeros, zeros), objective.places)
-    probe, given = whole.restricted(indices), whole.theta(objective.model(theta))
-    planner, origin = Planner(probe), np.zeros(probe.size)
-    planner.spent = spent
-    product, measure = probe.hessian_product(origin), probe
-    if metric is not rows:
-        measure = Objective(whole.data.on(metric), whole.loss, whole.penalty, whole.places)
-        measure = measure.restricted(indices)
-    block = Block(measure, origin, planner.newton(None)[0])
-    solve = BlockFactor(block, measure, None, measure.hessian_product(origin)).solve
-    unfelt = given * may_move
-    for _ in range(ROUNDS):
-        slopes = product(unfelt[None, indices])[0]
-        iterates = conjugate_gradients(lambda vector: product(vector[None])[0], solve, slopes)
-        last = first = next(iterates)
-        for last in islice(iterates, MAX_PRODUCTS):
-            if last.size <= ROUND_SHRINKING * first.size:
-                break
-        unfelt[indices] += last.step
-    is_felt = whole.by_coordinate(data.squares, 1) > 0
-    unfelt[is_felt & (np.abs(unfelt) * whole.spreads < ROUNDED_SCORE)] = 0
-    return np.asarray(theta - objective.theta(whole.model(unfelt)))
-
-
-def _marked(
-    loss: Loss, directions: tuple[Direction, ...], combine: np.ufunc, block: Samples
-) -> Array:
-    rises = (loss.margins(block, model, False) > least for model, least in directions)
-    return np.asarray(combine.reduce(list(rises)))
-
-
-def _is_out(
-    loss: Loss, known: tuple[Direction, ...], tests: tuple[Direction, ...], block: Samples
-) -> Array:
-    """Whether a known direction raises the margin, or all the tests do."""
-    is_out = _marked(loss, known, np.logical_or, block) if known else False
-    return np.asarray(is_out | (_marked(loss, tests, np.logical_and, block) if tests else False))
-
-
-def _without(
-    loss: Loss,
-    known: tuple[Direction, ...],
-    tests: tuple[Direction, ...],
-    handicap: float,
-    part: Samples,
-) -> Samples:
-    """Without the rivals that are known to be out, and with a handicap for the candidates."""
-    if not (known or tests):
-        return part
-
-    def handicaps(block: Samples) -> Array:
-        found = _is_out(loss, known, tests, block) * np.float32(RULED_OUT)
-        if handicap < RULED_OUT:  # each margin is kept to the same share, an outlier's too
-            margins = np.fmax(loss.margins(block, tests[0].model) / CANDIDATE_MARGIN, 1)
-            softer = np.minimum(found, handicap + 2 * np.log(margins))
-            np.copyto(found, softer, where=~_is_out(loss, known, (), block))
-        return found
-
-    cells = score_cells((known or tests)[0].model)
-    return loss.handicapped(part, part.for_each_row(handicaps, cells))
-
-
-def _rises(
-    loss: Loss,
-    known: tuple[Direction, ...],
-    tests: tuple[Direction, ...],
-    model: Model,
-    block: Samples,
-) -> float:
-    """The least margin that passes all the tests, of those that no known direction rules out."""
-    margins = loss.margins(block, model, False)
-    counts = _marked(loss, tests, np.logical_and, block) if tests else ~np.isnan(margins)
-    counts &= ~_is_out(loss, known, (), block)
-    return float(margins.min(where=counts, initial=np.inf))
+def _without_offset(rows: Rows) -> Rows:
+    return rows.mapped(methodcaller("replacing", offset=None)) if rows.has_offset else rows
 
 
 def _length_to_saturate(loss: Loss, model: Model, direction: Direction, block: Samples) -> float:
