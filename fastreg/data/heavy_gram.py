@@ -14,6 +14,7 @@ from .samples import Samples
 BLOCK_ROWS = 1 << 19
 # With less of its cells in use, the light columns' part is quicker as a sparse matrix.
 SPARSE_SHARE = 0.2
+CENTRED_ROWS = 512  # at a time, which keeps the temporary small
 
 
 class HeavyGram:
@@ -21,7 +22,13 @@ class HeavyGram:
     1. The light columns' part is centred as it is applied, which keeps it sparse."""
 
     def __init__(
-        self, data: Centred, loss: str, model: tuple[Array, Array], heavy: Array, light: Array
+        self,
+        data: Centred,
+        loss: str,
+        model: tuple[Array, Array],
+        heavy: Array,
+        light: Array,
+        is_dense: bool = False,
     ) -> None:
         """`model` gives the scores on X itself."""
         n_heavy, size = len(heavy), len(heavy) + data.fit_intercept
@@ -38,18 +45,30 @@ class HeavyGram:
         gram: Array = data.samples.reduce(of_block, iadd, 0, BLOCK_ROWS)
         gram *= data.scale
         square = gram[None, : n_heavy + 1].copy()
-        self._light: Any = gram[n_heavy + 1 :, :size]  # an array, or sparse if that is cheaper
         centre_grams(square, rest[:n_heavy])
         self.square = np.ascontiguousarray(square[0, :size, :size])
         self._heavy_rest, self._light_rest = rest[:size], rest[n_heavy + 1 :]
         self._with_ones = square[0, -1, :size]
-        if np.count_nonzero(self._light[::16]) < SPARSE_SHARE * self._light[::16].size:
+        self._light: Any = gram[n_heavy + 1 :, :size]  # an array, or sparse if that is cheaper
+        if (
+            not is_dense
+            and np.count_nonzero(self._light[::16]) < SPARSE_SHARE * self._light[::16].size
+        ):
             cells = np.flatnonzero(self._light != 0)
             rows, columns = np.divmod(cells, size)
             starts = np.searchsorted(rows, np.arange(len(light) + 1))
             arrays = self._light[rows, columns], columns.astype(np.int32), starts.astype(np.int32)
             self._light = scipy.sparse.csr_array(arrays, self._light.shape)
         self._transposed = self._light.T
+
+    def take_light(self) -> Array:
+        """The products of the light columns, as they are stored, with the centred heavy ones. They
+        must be dense, and are changed in place, so nothing else may be asked afterwards."""
+        light: Array = self._light
+        for start in range(0, len(light), CENTRED_ROWS):
+            rows = light[start : start + CENTRED_ROWS]
+            rows -= rows[:, -1:] * self._heavy_rest
+        return light
 
     def light_times(self, of_heavy: Array) -> Array:
         uncentred = of_heavy.copy()

@@ -223,7 +223,12 @@ class FactorMatrix(Matrix):
         self.operand, self.values, self.shape = operand, operand.numeric, operand.shape
         # Rows may have no level, so a lone level counts half, or X could pass for full.
         n_factors = sum(min(factor.n_levels / 2, 1) for factor in operand.factors)
-        self.storage = FactorStorage(operand.numeric_columns(), n_factors)
+        levels = (
+            range(at, at + each.n_levels)
+            for at, each in zip(operand.starts, operand.factors, strict=True)
+        )
+        largest = max(levels, key=len, default=range(0))
+        self.storage = FactorStorage(operand.numeric_columns(), n_factors, largest)
         self.n_values = int(self.shape[0] * (self.values.shape[1] + n_factors))
         self.is_checked = False
 

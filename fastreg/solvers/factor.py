@@ -66,12 +66,12 @@ def _patternless(size: int) -> Array:
 
 def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], float]:
     """A solver for rows, and the least squared pivot as a share of its diagonal, which must be
-    positive. The matrix is changed."""
-    on_diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
-    first_jitter = jitter
+    positive. The factor overwrites the matrix."""
+    on_diagonal, first_jitter = hessian.diagonal().copy(), jitter
     while jitter < 1e6:
         on_diagonal *= 1 + jitter
-        factor, failed = dpotrf(hessian.T, 1, 0)
+        np.fill_diagonal(hessian, on_diagonal)
+        factor, failed = dpotrf(hessian.T, 1, 0, 1)
         if not failed and (pivot := float((factor.diagonal() ** 2 / on_diagonal).min())) > 0:
             solve = partial(cholesky_solve, factor, lower=True)
             # Several moderate pivots can hide one flat direction, which inverse iteration shows.
@@ -80,7 +80,8 @@ def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], f
             least = float(flattest @ probe / (flattest * flattest @ on_diagonal))
             # Jitter that had to be raised is all that the least pivots are made of.
             return solve, min(pivot, EIGENVALUE_PIVOT * least) * (jitter == first_jitter)
-        jitter *= 100
+        jitter, untouched = 100 * jitter, np.tril(hessian, -1)
+        hessian = untouched + untouched.T
     return (lambda rows: rows / on_diagonal), 0.0
 
 
@@ -97,6 +98,10 @@ class Factor(NamedTuple):
     @property
     def rank(self) -> int:
         return len(self.triangle)
+
+    @property
+    def size(self) -> int:
+        return len(self.order)
 
     def solve(self, gradients: Array) -> Array:
         """One row each. Collinear columns stay at 0."""
@@ -118,14 +123,7 @@ class Factor(NamedTuple):
         return rows
 
     def with_least_norm(self, rows: Array, n_features: int) -> Array:
-        """The parameters with the same scores and the shortest coef."""
-        if self.rank == len(self.order):
-            return rows
-        basis, triangle = np.linalg.qr(self.null_space()[:, :n_features].T)
-        amounts = solve_upper(triangle, (rows[:, :n_features] @ basis).T)
-        # Errors in two columns that are nearly alike cancel, unless only one is cleaned away.
-        shortest: Array = rows - amounts.T @ self.null_space(is_cleaned=False)
-        return shortest
+        return rows if self.rank == self.size else shortest(rows, self.null_space, n_features)
 
     def condensed(self) -> Array:
         """Rows with the weighted Gram matrix of [X - centre, 1]; for a factor without penalty."""
@@ -142,6 +140,14 @@ class Factor(NamedTuple):
         rank = self.rank - ones.shape[1]
         values[:rank] = np.linalg.svd(X, compute_uv=False)[:rank] if rank else 0
         return values
+
+
+def shortest(rows: Array, null_space: Callable[[bool], Array], n_features: int) -> Array:
+    """The parameters with the same scores and the shortest coef."""
+    basis, triangle = np.linalg.qr(null_space(True)[:, :n_features].T)
+    amounts = solve_upper(triangle, (rows[:, :n_features] @ basis).T)
+    # Errors in two columns that are nearly alike cancel, unless only one is cleaned away.
+    return np.asarray(rows - amounts.T @ null_space(False))
 
 
 def pivoted(
@@ -165,10 +171,16 @@ def pivoted(
 
 
 def revealing(
-    objective: Objective, columns: Array, hessian: Array, product: Callable[[Array], Array]
+    objective: Objective,
+    columns: Array,
+    hessian: Array,
+    product: Callable[[Array], Array],
+    squares: Array | None = None,
 ) -> Factor:
-    """Of a Hessian on coordinates in those `columns`. `product` multiplies by it, through X."""
-    data, squares = objective.data, np.maximum(hessian.diagonal(), 0)
+    """Of a Hessian on coordinates in those `columns`. `product` multiplies by it, through X.
+    A Schur complement has the rounding of the diagonal that it came from, `squares`."""
+    data = objective.data
+    squares = np.maximum(hessian.diagonal() if squares is None else squares, 0)
     weight = 2 * data.total_weight
     means = np.append(MEAN_SHARE * data.centre, 0)[columns]
     sizes = np.sqrt(squares + weight * means**2)
@@ -216,24 +228,28 @@ def _refined(
     return Factor(triangle, order[later], scales[later], error), is_settled
 
 
+def squares_hessian(data: Centred, l2: Array | float) -> tuple[Objective, Callable[[Array], Array]]:
+    """Least squares with the strengths `l2` on X's columns, and its Hessian's product."""
+    strengths = np.zeros(len(data.centre) + 1)
+    strengths[:-1] = l2
+    objective = objective_for(data, SQUARED, Penalty(np.zeros(len(strengths)), strengths))
+    product = objective.hessian_product(np.zeros(objective.size))
+    return objective, lambda rows: product(rows) + objective.penalty.l2 * rows
+
+
 def factorise(data: Centred, l2: Array | float = 0.0, gram: Array | None = None) -> Factor:
     """Of the least-squares Hessian, with the strengths `l2` on X's columns."""
     n_features = len(data.centre)
     size = n_features + data.fit_intercept
     if gram is None:
         gram = data.grams("squared", np.zeros((1, n_features)), np.zeros(1))[0][0]
-    hessian, strengths = gram[:size, :size], np.zeros(n_features + 1)
+    hessian = gram[:size, :size]
     if data.dtype is np.float64:
         check_sizes(hessian.diagonal() / data.total_weight, data.samples)
     elif not np.isfinite(hessian.diagonal()).all():
         return factorise(data.in_float64(), l2)
-    strengths[:n_features] = l2
-    gram.reshape(-1)[:: n_features + 2] += strengths
-    objective = objective_for(data, SQUARED, Penalty(np.zeros(n_features + 1), strengths))
-
-    def product(rows: Array) -> Array:
-        return np.asarray(objective.hessian_product(np.zeros(size))(rows) + strengths[:size] * rows)
-
+    objective, product = squares_hessian(data, l2)
+    gram.reshape(-1)[: -1 : n_features + 2] += l2
     factor = revealing(objective, np.arange(size), hessian, product)
     is_final = factor.rank == size or data.dtype is np.float64
     return factor if is_final else factorise(data.in_float64(), l2)

@@ -31,7 +31,10 @@ class Guide:
         self.rebuild(plan or planner.best(), objective, point)
 
     def rebuild(self, plan: Plan, objective: Objective, point: Point) -> None:
-        self.curvature = self.planner.build(plan, objective, point, vars(self).get("curvature"))
+        # The old matrices go before the new ones are made.
+        lessons = vars(self).pop("curvature").lessons() if hasattr(self, "curvature") else None
+        self.witness = None if plan.n_heavy else self.witness
+        self.curvature = self.planner.build(plan, objective, point, lessons)
         self.plan, self.age, self.gained_before, self.built_at = plan, 0.0, self.gained, point.theta
         if self.curvature.can_prove:
             self.witness = Witness(self.curvature, plan.subsampling, point.theta, self.gained)

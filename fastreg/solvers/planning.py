@@ -91,18 +91,13 @@ class Planner:
     def is_exact(self, plan: Plan) -> bool:
         return plan.n_heavy == self.size and plan.subsampling == 1
 
-    def build(
-        self, plan: Plan, objective: Objective, point: Point, earlier: Curvature | None
-    ) -> Curvature:
+    def build(self, plan: Plan, objective: Objective, point: Point, lessons: object) -> Curvature:
         self.spent, self.next_look = self.spent + plan.build_seconds, 0.0
         theta, subsampling = point.theta, plan.subsampling
         if plan.kind is Dense:
             return Dense(objective, point, subsampling)
         if plan.kind is LowRank:
-            model = LowRank(objective, point)
-            if isinstance(earlier, LowRank):
-                model.model.inherit(earlier.model, np.arange(self.size))
-            return model
+            return LowRank(objective, point, lessons)
         if plan.kind is Sweeps:
             return Sweeps(objective)
         # A pair costs four sweeps over the parameters; together they may cost about a pass.
@@ -113,7 +108,7 @@ class Planner:
             hessian: Block | Kronecker = Kronecker(objective, theta, subsampling)
         else:
             hessian = Block(objective, theta, plan.n_heavy, subsampling)
-        return QuasiNewton(objective, hessian, min(max(n_pairs, 4), 25), earlier)
+        return QuasiNewton(objective, hessian, min(max(n_pairs, 4), 25), lessons)
 
     def best(self, steps_to_go: float = 0.0) -> Plan:
         """For a solve that has taken `spent`."""
@@ -270,7 +265,8 @@ class Planner:
         if not self._has_correlated_heavy_columns:
             return None
         for n_heavy in BLOCK_SIZES:
-            if n_heavy < self.size and (seconds := self._block_seconds(n_heavy)) <= budget:
+            is_apt = n_heavy < self.size and n_heavy <= self.objective.rows.storage.largest_block
+            if is_apt and (seconds := self._block_seconds(n_heavy)) <= budget:
                 return Plan(Block, seconds, 1.3 * self._smooth_step + CALL_SECONDS, 1, n_heavy)
         return None
 

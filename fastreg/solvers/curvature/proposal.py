@@ -41,6 +41,10 @@ class Curvature(ABC):
     def learn(self, start: Point, end: Point, step: Array) -> None:
         """From the change of gradient over a step."""
 
+    def lessons(self) -> object:
+        """What it has learnt, if a model of the same kind can go on from that."""
+        return None
+
     def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
         """What `correction` would prove, were the curvature still right."""
         return math.inf

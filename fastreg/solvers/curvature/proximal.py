@@ -113,7 +113,7 @@ def _has_seen_every_column(objective: Objective, theta: Array) -> bool:
 class LowRank(Curvature):
     """The Hessian's diagonal, with L-BFGS's corrections."""
 
-    def __init__(self, objective: Objective, point: Point) -> None:
+    def __init__(self, objective: Objective, point: Point, lessons: object) -> None:
         self.dtype, diagonals = objective.data.dtype, objective.diagonals(point.theta)
         diagonal = np.maximum(objective.gather(diagonals), least_curvature(objective))
         if not objective.loss.is_quadratic:
@@ -125,6 +125,11 @@ class LowRank(Curvature):
             np.maximum(diagonal, of_average_rows, out=diagonal)
             np.maximum(diagonal, np.abs(point.slopes) * sizes / LONGEST_MOVE, out=diagonal)
         self.model = LowRankModel(diagonal, max(point.value, 1e-100))
+        if isinstance(lessons, LowRankModel):
+            self.model.inherit(lessons, np.arange(objective.size))
+
+    def lessons(self) -> object:
+        return self.model
 
     def learn(self, start: Point, end: Point, step: Array) -> None:
         if not _is_noise(self.dtype, start, step):

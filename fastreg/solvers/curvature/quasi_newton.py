@@ -23,17 +23,20 @@ class QuasiNewton(Curvature):
         objective: Objective,
         model: Block | Kronecker,
         n_pairs: int,
-        earlier: Curvature | None,
+        lessons: object,
     ) -> None:
-        """The pairs of `earlier` still correct a model that is not the whole Hessian."""
+        """Earlier pairs still correct a model that is not the whole Hessian."""
         self.model, self.penalty, self.scale, self.age = model, objective.penalty, 1.0, 0
         self.preconditioner = model.factorised(objective)
         self.smallest_pivot = self.preconditioner.smallest_pivot
         self.is_whole = model.is_whole
         self.can_prove = isinstance(model, Block) and len(model.heavy) > 0
         self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=n_pairs)
-        if isinstance(earlier, QuasiNewton) and not self.is_whole:
-            self.pairs += earlier.pairs
+        if isinstance(lessons, deque) and not self.is_whole:
+            self.pairs += lessons
+
+    def lessons(self) -> object:
+        return self.pairs
 
     def learn(self, start: Point, end: Point, step: Array) -> None:
         self._add(step, end.slopes - start.slopes)

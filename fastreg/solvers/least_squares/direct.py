@@ -8,9 +8,7 @@ import numpy as np
 from fastreg.data.centred import Centred
 from fastreg.data.costs import (
     CALL_SECONDS,
-    cholesky_seconds,
     gram_seconds,
-    largest_factor,
     pass_seconds,
 )
 from fastreg.data.rows import Array, Sums, add_each
@@ -19,6 +17,7 @@ from fastreg.kernels._exact import add_squared_gradient
 from fastreg.problem.losses import check_loss
 from fastreg.problem.settings import VALUE_FLOOR, Fit
 
+from ..absorbed import Absorbed, absorbs, cheapest_factor, factor_seconds, is_factor_affordable
 from ..descents import Problem
 from ..factor import Factor, factorise
 
@@ -37,13 +36,11 @@ SINGULAR_FEATURES = 256
 def is_worth_a_factor(problem: Problem) -> bool:
     """Without a penalty on every column, the factor is worth its rank alone."""
     rows = problem.rows
-    if rows.n_features >= largest_factor(rows):
-        return False
+    if problem.has_free_columns:
+        return is_factor_affordable(rows)
     n_passes = (rows.storage.diagonal_steps + OTHER_PASSES) * rows.n_targets
-    affordable = n_passes * (pass_seconds(rows, 1) + CALL_SECONDS)
-    return (
-        problem.has_free_columns
-        or gram_seconds(rows) + cholesky_seconds(rows.n_features) < affordable
+    return gram_seconds(rows) + factor_seconds(rows) < n_passes * (
+        pass_seconds(rows, 1) + CALL_SECONDS
     )
 
 
@@ -60,12 +57,16 @@ def solve_directly(problem: Problem, data: Centred, strengths: Sequence[float]) 
     # The intercept is the uncentred one, or its digits would be lost in uncentring.
     coef, intercept = np.zeros((problem.rows.n_targets, len(data.centre))), first_guess(problem)
     sums = gram = None
-    if strengths and len(coef) == 1 and (data.dtype is np.float64 or len(strengths) > 1):
+    is_shared = strengths and len(coef) == 1 and not absorbs(problem.rows)
+    if is_shared and (data.dtype is np.float64 or len(strengths) > 1):
         data = data.in_float64()
         sums, gram = data.gradient_and_gram("squared", coef, intercept)
     for strength in strengths:
         l2 = strength * problem.of_columns(problem.unit.l2)[0]
-        factor = factorise(data, l2, gram if gram is None or len(strengths) == 1 else gram.copy())
+        if gram is None:
+            factor = cheapest_factor(data, l2)
+        else:
+            factor = factorise(data, l2, gram if len(strengths) == 1 else gram.copy())
         fit = _refined(problem, data.in_float64(), l2, factor, sums, coef.copy(), intercept.copy())
         if problem.on_step:
             problem.on_step(fit.n_iter, fit.gap)
@@ -76,14 +77,14 @@ def _refined(
     problem: Problem,
     data: Centred,
     l2: Array,
-    factor: Factor,
+    factor: Factor | Absorbed,
     sums: Sums | None,
     coef: Array,
     intercept: Array,
 ) -> Fit:
     """From the model, whose `sums` may be known."""
     samples, goal, (n_targets, n_features) = data.samples, problem.goal, coef.shape
-    size, centre = len(factor.order), data.centre
+    size, centre = factor.size, data.centre
     is_exact = samples.n_values * n_targets <= EXACT_PRODUCTS
     is_exact |= factor.dtype is np.float64 and factor.error > EXACT_ERROR
     first_loss, last_decrement, gap = 0.0, np.inf, np.inf
@@ -115,7 +116,7 @@ def _refined(
     rank = singular = None
     if not l2.any():
         rank = factor.rank - data.fit_intercept
-    if rank is not None and n_features <= SINGULAR_FEATURES:
+    if rank is not None and n_features <= SINGULAR_FEATURES and isinstance(factor, Factor):
         singular = (
             factor.singular_values(n_features)[: samples.n_samples] * samples.weight_unit**0.5
         )

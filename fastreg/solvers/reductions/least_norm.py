@@ -5,14 +5,13 @@ from itertools import islice
 
 import numpy as np
 
-from fastreg.data.costs import largest_factor
 from fastreg.problem.layout import uncentred
 from fastreg.problem.settings import Goal, Model
 
+from ..absorbed import cheapest_factor, is_factor_affordable
 from ..curvature.conjugate_gradients import conjugate_gradients
 from ..descents import Problem, is_resolved
 from ..driver import State
-from ..factor import factorise
 from ..start import null_point
 
 # Unpreconditioned steps may take this many for each step of the fit, and these besides.
@@ -29,12 +28,12 @@ def least_norm(problem: Problem, state: State) -> Model:
     data, parameters = objective.data, objective.expand(state.theta).copy()
     if not len(columns := np.flatnonzero(problem.of_columns(problem.unit.is_free).all(axis=0))):
         return objective.model(state.theta)
-    if len(columns) >= largest_factor(objective.rows):
+    free = data if len(columns) == len(data.centre) else data.narrowed(columns, None)
+    if not is_factor_affordable(free.samples):
         is_plain = objective.loss.is_quadratic and objective.penalty.is_free.all()
         return (is_plain and _by_plain_steps(state, problem.goal)) or objective.model(state.theta)
-    is_all = len(columns) == len(data.centre)
-    factor = factorise((data if is_all else data.narrowed(columns, None)).in_float64())
     own = np.append(columns, [-1] * data.fit_intercept).astype(np.intp)
+    factor = cheapest_factor(free.in_float64())
     parameters[:, own] = factor.with_least_norm(parameters[:, own], len(columns))
     # Large shares of columns that cancel only to their rounding can cost more than tol allows.
     shortest, goal = uncentred(parameters, data.centre), problem.goal
