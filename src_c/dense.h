@@ -109,6 +109,7 @@ INLINE product product_on(fr_block *b, const fr_layout layout, const bool forwar
                      .start = forward ? b->intercept : NULL,
                      .prefetch_bytes = forward ? b->ahead.forward_bytes : b->ahead.backward_bytes,
                      .X_type = b->X_type,
+                     .n_strips = 1,
                      .ahead = &b->ahead};
 }
 

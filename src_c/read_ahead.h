@@ -7,7 +7,9 @@
 
 enum { PAIR_BYTES = 2 * FR_CACHE_LINE };
 /* A step that asks for fewer bytes than this would mostly repeat the last one's prefetches. */
-enum { STEADY_BYTES = 32 };
+enum { STEADY_BYTES = 40 };
+/* Longer bursts stall on memory, and shorter ones mispredict more branches. */
+enum { BURST_PAIRS = 4, BURST_BYTES = BURST_PAIRS * PAIR_BYTES };
 
 /* For a loop whose every step does `work` vector operations; it lives in registers. */
 typedef struct {
@@ -18,8 +20,8 @@ typedef struct {
 } pacer;
 
 INLINE pacer start_pacer(fr_ahead *ahead, int64_t work) {
-    const bool is_done = ahead->run + ahead->at >= ahead->end;
-    const int64_t step = is_done ? 0 : work * ahead->pace, bytes = step / FR_PACE_UNIT;
+    if (!ahead->pace || ahead->run + ahead->at >= ahead->end) return (pacer){0};
+    const int64_t step = work * ahead->pace, bytes = step / FR_PACE_UNIT;
     return (pacer){ahead, ahead->run, ahead->at, step, ahead->credit,
                    bytes < STEADY_BYTES ? 0 : MIN(bytes, PAIR_BYTES)};
 }
@@ -36,8 +38,8 @@ INLINE void prefetch_pair(pacer *p, int64_t n_bytes) {
 
 INLINE void keep_pace(pacer *p, int64_t n_steps) {
     p->credit += n_steps * p->step;
-    for (; __builtin_expect(p->credit > 0, 0); p->credit -= PAIR_BYTES * FR_PACE_UNIT)
-        prefetch_pair(p, PAIR_BYTES);
+    for (; __builtin_expect(p->credit > 0, 0); p->credit -= BURST_BYTES * FR_PACE_UNIT)
+        for (int i = 0; i < BURST_PAIRS; i++) prefetch_pair(p, PAIR_BYTES);
 }
 
 /* The same for a tight loop, where a branch that is taken now and then would be mispredicted. It
@@ -51,6 +53,7 @@ INLINE void catch_up(pacer *p, int64_t n_steps) {
 }
 
 INLINE void stop_pacer(const pacer *p) {
+    if (!p->step) return;
     p->ahead->run = p->run;
     p->ahead->at = p->at;
     p->ahead->credit = p->credit;

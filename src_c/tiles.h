@@ -11,7 +11,8 @@
 /* A tile keeps its sums in registers: TILE_OUTPUTS x TILE_WIDTH, or 1 x SINGLE_WIDTH. */
 enum { TILE_OUTPUTS = REGISTERS == 32 ? 6 : 3, TILE_WIDTH = 4, SINGLE_WIDTH = 8 };
 
-/* `factors` are the coefficients on the way forward, and the residuals on the way back. */
+/* `factors` are the coefficients on the way forward, and the residuals on the way back.
+ * Beyond its present 96 bytes, GCC would clear it by a slow string instruction at each block. */
 typedef struct {
     fr_lines out, factors, X;
     int64_t n_lines, length;
@@ -19,7 +20,7 @@ typedef struct {
     fr_ahead *ahead;
     int64_t prefetch_bytes; /* if not 0, each load of X prefetches this far on */
     fr_type X_type;         /* see `type_of` */
-    int64_t n_strips; /* tiles side by side, when lines are combined for several outputs */
+    int32_t n_strips; /* tiles side by side, when lines are combined for several outputs */
 } product;
 
 INLINE fr_type type_of(const product *p) { return is_narrow(p->X_type) ? p->X_type : OWN_TYPE; }
@@ -67,7 +68,7 @@ INLINE void combine_tile(product p, pacer *pace, int64_t last_lanes, const bool 
 }
 
 INLINE void prefetch_lines(const product *p, int64_t i, const int n_lines, const fr_type type) {
-    if (p->prefetch_bytes && i * size_of(type) % FR_CACHE_LINE == 0)
+    if (p->prefetch_bytes && (type == OWN_TYPE || i * size_of(type) % FR_CACHE_LINE == 0))
         UNROLLED for (int l = 0; l < n_lines; l++) prefetch_X(p, l, i, type);
 }
 
@@ -75,12 +76,12 @@ INLINE void stream_step(const product *p, const vec *factors, int64_t i, int64_t
                         const int height, const fr_type type) {
     real *out = line(p->out, 0) + i;
     vec sums[2] = {ZERO, ZERO};
+    prefetch_lines(p, i, height, type);
     UNROLLED for (int l = 0; l < height; l++) {
         vec term = factors[l] * load_first_as(X_from(p, l, i, type).data, lanes, type);
         sums[l % 2] = l < 2 ? term : sums[l % 2] + term;
     }
     store(out, (p->start ? splat(*p->start) : load(out)) + (sums[0] + sums[1]));
-    prefetch_lines(p, i, height, type);
 }
 
 /* The same for one output, on `height` whole lines. Each has a load instruction of its own, which
@@ -126,17 +127,18 @@ INLINE void dot_tile(product p, pacer *pace, const int n_outputs, const int widt
             for (; i + LANES <= end; i += LANES)
                 dot_step(sums, &p, i, LANES, n_outputs, width, type);
         for (; i + LANES <= end; i += LANES) {
-            dot_step(sums, &p, i, LANES, n_outputs, width, type);
             prefetch_lines(&p, i, width, type);
-            keep_steady_pace(pace);
+            dot_step(sums, &p, i, LANES, n_outputs, width, type);
+            if (n_outputs > 1) keep_steady_pace(pace);
         }
         if (i < end) {
-            dot_step(sums, &p, i, end - i, n_outputs, width, type);
             prefetch_lines(&p, i, width, type);
-            keep_steady_pace(pace);
+            dot_step(sums, &p, i, end - i, n_outputs, width, type);
         }
-        catch_up(pace, (end - first + LANES - 1) / LANES);
-        keep_pace(pace, FR_REDUCE_COST);
+        if (pace->step) {
+            const bool has_kept_up = n_outputs > 1 && pace->steady_bytes;
+            keep_pace(pace, FR_REDUCE_COST + (i < end) + (has_kept_up ? 0 : (i - first) / LANES));
+        }
         i = end;
 
         sum_lanes_of_each(sums, n_outputs * width);
