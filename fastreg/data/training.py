@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..inputs.axes import AxisLabels
 from ..inputs.coding import count_outputs
+from ..inputs.terms import Terms
 from .rows import Array, Rows
 
 
@@ -21,6 +22,7 @@ class Training(NamedTuple):
     is_present: Array | None  # for each class; None if all are
     y_ndim: int
     sample_weight: Array | None = None  # as given, without the class weights
+    terms: Terms | None = None  # if X has factors; `rows` has a column for each of their levels
 
     @property
     def n_classes(self) -> int:
@@ -42,7 +44,8 @@ class Training(NamedTuple):
 
     @property
     def column_titles(self) -> AxisLabels | None:
-        return self.names or self.columns
+        """Of the columns of `rows`."""
+        return self.terms.names if self.terms else self.names or self.columns
 
     def without_absent_classes(self) -> "Training":
         """As if y had never held them."""

@@ -56,7 +56,10 @@ def _curvatures(training: Training, penalty: Regularisation) -> Array:
     """Roughly the L2 strength that would halve each penalised coefficient, were it alone."""
     rows = training.rows
     variances = moments(rows, of_all_rows=True)[1]
-    sizes = _over_factors(np.sign(variances) if penalty.standardize else variances, penalty)
+    if penalty.standardize:
+        is_level = False if penalty.is_level is None else penalty.is_level
+        variances = np.where(is_level, variances, np.sign(variances))
+    sizes = _over_factors(variances, penalty)
     return sizes * ((0.25 if training.n_classes else 2.0) * rows.total_weight * rows.weight_unit)
 
 

@@ -14,7 +14,7 @@ from .axes import AxisLabels, plain_labels
 from .frames import Columns, frame_columns, frame_values
 from .libraries import frame_library
 from .locking import locked
-from .numeric import REAL_TYPES
+from .numeric import REAL_TYPES, is_real
 
 
 def read_features(X: Any, model: object = None) -> tuple[Any, list[str] | None, AxisLabels | None]:
@@ -25,19 +25,23 @@ def read_features(X: Any, model: object = None) -> tuple[Any, list[str] | None, 
     names = columns = None
     if library := frame_library(X.__class__):
         X, labels = frame_values(X, library), frame_columns(X, library)
-        names, columns = _names_and_labels(labels or [])
+        names, columns = names_and_labels(labels or [])
     elif not is_sparse(X):
         X = as_array(X, "X")
-    if X.ndim != 2 or 0 in X.shape:
-        from sklearn.utils import check_array
-
-        # SciPy's conversions crash on corrupt indices, so scikit-learn is shown only the shape.
-        shown = X if type(X) is np.ndarray else np.broadcast_to(0.0, X.shape)
-        locked(check_array, shown, ensure_all_finite=False, estimator=model, input_name="X")
+    check_shape(X, model)
     return X if type(X) in (np.ndarray, Columns) else as_compressed(X, as_array), names, columns
 
 
-def _names_and_labels(labels: list[Any]) -> tuple[list[str] | None, AxisLabels]:
+def check_shape(X: Any, model: object = None) -> None:
+    if len(shape := X.shape) != 2 or 0 in shape:
+        from sklearn.utils import check_array
+
+        # SciPy's conversions crash on corrupt indices, so scikit-learn is shown only the shape.
+        shown = X if type(X) is np.ndarray and is_real(X.dtype) else np.broadcast_to(0.0, shape)
+        locked(check_array, shown, ensure_all_finite=False, estimator=model, input_name="X")
+
+
+def names_and_labels(labels: list[Any]) -> tuple[list[str] | None, AxisLabels]:
     if (kinds := set(map(type, labels))) == {str}:
         return labels, labels
     if str in kinds:  # scikit-learn refuses this too, in like words

@@ -58,6 +58,13 @@ def frame_values(frame: Any, library: str, name: str = "X") -> Any:
     if library == "pyarrow":
         columns = zip(frame.column_names, frame.columns, strict=True)
         return _gathered(columns, read_arrow, name, len(frame))
+    return frame_values(*known_frame(frame, library, name), name)
+
+
+def known_frame(frame: Any, library: str, name: str = "X") -> tuple[Any, str]:
+    """As a frame of pandas, Polars or Arrow, and which of those it is."""
+    if library in ("pandas", "polars", "pyarrow"):
+        return frame, library
     if (wrapped := _through_narwhals(frame)) is None:
         if (kind := type(frame)).__name__ == "LazyFrame":
             raise TypeError(f"{name} is a LazyFrame; pass {name}.collect()")
@@ -67,8 +74,8 @@ def frame_values(frame: Any, library: str, name: str = "X") -> Any:
         )
     frame = wrapped.to_native()
     if (library := frame_library(frame.__class__) or "other") == "other":
-        frame, library = wrapped.to_pandas(), "pandas"
-    return frame_values(frame, library, name)
+        return wrapped.to_pandas(), "pandas"
+    return frame, library
 
 
 def row_index(data: Any) -> Any:
@@ -88,7 +95,11 @@ def _through_narwhals(frame: Any) -> Any:
 
 
 def _gathered(columns: Iterable[tuple[Any, Any]], read: Reader, name: str, n_rows: int) -> Any:
-    if not (arrays := [read(column, name, label) for label, column in columns]):
+    return side_by_side([read(column, name, label) for label, column in columns], n_rows)
+
+
+def side_by_side(arrays: list[NDArray[Any]], n_rows: int) -> Any:
+    if not arrays:
         return np.empty((n_rows, 0))
     return Columns(arrays) if n_rows >= SEPARATE_ROWS else Columns(arrays)[:]
 

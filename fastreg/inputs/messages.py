@@ -39,9 +39,11 @@ class ColumnError(ValueError):
         """Use the column's label, if its argument is among these and is a frame."""
         labels = column_labels(arguments.get(self.argument))
         if labels and self.position < len(labels):
-            title = column_title(self.position, labels)
-            self.args = (str(self).replace(column_title(self.position), title, 1),)
-            self.argument = ""  # so that no caller further out names it again
+            self.retitle(column_title(self.position, labels))
+
+    def retitle(self, title: str) -> None:
+        self.args = (str(self).replace(column_title(self.position), title, 1),)
+        self.argument = ""  # so that no caller further out names it again
 
 
 def naming_columns(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

@@ -10,13 +10,17 @@ from ..data.rows import Rows
 from ..data.training import Training
 from ..fitting.absent_classes import excluding_absent, narrow_bounds
 from ..inputs.axes import AxisLabels, check_column_order, check_row_order, match_columns
+from ..inputs.cells import Cells
 from ..inputs.coding import output_labels
+from ..inputs.design import FITTED_COLUMNS as FITTED_COLUMNS
+from ..inputs.design import Design, match_terms, read_amounts
 from ..inputs.features import read_features
 from ..inputs.isolation import isolated
 from ..inputs.libraries import any_dask, is_dask
 from ..inputs.messages import ColumnError
 from ..inputs.numeric import Array
 from ..inputs.targets import OUTPUTS, read_offset, require_y
+from ..inputs.terms import Terms
 from ..inputs.weights import spread_scalar
 from ..kernels._reductions import predict
 from ..problem.settings import Fit, Settings
@@ -27,7 +31,6 @@ from .reporting import OnStep, warn_of_trouble
 
 # A fit without its offset is another model, so routing passes one on without being asked.
 OFFSET_REQUEST = {"offset": True}
-FITTED_COLUMNS = "the columns that the model was fitted on"
 
 
 class LinearModel(BaseEstimator):  # type: ignore[misc]
@@ -44,6 +47,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     verbose: int
     lower_bounds: Any
     upper_bounds: Any
+    categorical_features: Any
+    handle_unknown: str
     # For the estimators that lack these parameters.
     l1_ratio: Any = 0.0
     penalty_factor: Any = None
@@ -66,6 +71,27 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     _is_present: Array | None = None  # as in `Training`
     _column_labels: AxisLabels | None = None  # those of a frame that gave no `feature_names_in_`
     _target_labels: AxisLabels | None = None
+    _terms: Terms | None = None  # if the fit had factors
+    _reads_digits = False  # as version 0.3.0 did, for the models that it pickled
+
+    @property
+    def categories_(self) -> dict[Any, Array]:
+        """The levels of each factor, by its column's label, or by its position in an array."""
+        return self._all_terms().categories
+
+    @property
+    def coef_names_(self) -> Array:
+        """What each coefficient stands for, such as "distance" or "carrier[AA]"."""
+        return self._all_terms().name_array
+
+    def _all_terms(self) -> Terms:
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self, "coef_")
+        if self._terms:
+            return self._terms
+        names = getattr(self, "feature_names_in_", None)
+        columns = self._column_labels if names is None else names.tolist()
+        return Terms(columns, np.shape(self.coef_)[-1], {})
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, unchecked, as scikit-learn requires."""
@@ -105,19 +131,21 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _keep(self, fit: Fit, training: Training, **fitted: Any) -> None:
         """Warn of any trouble, and only then store the fit, so that a warning turned into an
         error leaves an earlier fit whole."""
-        warn_of_trouble(type(self).__name__, fit, self._iteration_limit(), training.column_titles)
+        warn_of_trouble(type(self).__name__, fit, self._iteration_limit(), training)
         self._store(fit, training, **fitted)
 
     def _store(self, fit: Fit, training: Training, **extras: Any) -> None:
         """Replace the fitted attributes in a step that Ctrl-C cannot split; None removes one."""
-        names = training.names
+        names, terms = training.names, training.terms
         fitted = self._attributes(fit, training)
         fitted.update(
             extras,
-            n_features_in_=fit.coef.shape[1],
+            n_features_in_=terms.n_columns if terms else fit.coef.shape[1],
             feature_names_in_=None if names is None else np.array(names, dtype=object),
             _column_labels=training.columns if names is None else None,
             _target_labels=training.targets,
+            _terms=terms,
+            _reads_digits=None,
             gap_=float(fit.gap),
             converged_=bool(fit.converged),
             requires_offset_=training.rows.has_offset,
@@ -128,11 +156,24 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
                 del state[name]
         self.__dict__ = state
 
-    def _has_features(self, n_features: int, names: list[str] | None) -> bool:
-        """Whether the fit had these columns."""
+    def _check_features(self, X: Any, n_features: int, names: list[str] | None) -> None:
+        """scikit-learn words the error or warning, unless the fit had these columns."""
         known = getattr(self, "feature_names_in_", None)
-        is_named_alike = names == (None if known is None else known.tolist())
-        return is_named_alike and n_features == self.coef_.shape[-1]
+        n_fitted = self._terms.n_columns if self._terms else self.coef_.shape[-1]
+        if names != (None if known is None else known.tolist()) or n_features != n_fitted:
+            validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _read_X(self, X: Any) -> Any:
+        """The operand, with a column for each coefficient."""
+        if type(X) is Design:
+            return X.operand
+        if self._terms:
+            cells = Cells(X, self)
+            self._check_features(cells.X, cells.shape[1], cells.names)
+            return match_terms(cells, self._terms, self.handle_unknown == "ignore")
+        matrix, names, _ = read_amounts(X, self, self._reads_digits)
+        self._check_features(X, matrix.shape[1], names)
+        return matrix
 
     def _predict(self, X: Any, offset: Any, kind: Any) -> Array:
         if not hasattr(self, "coef_"):
@@ -146,9 +187,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             from ..data.dask.prediction import predict_lazily
 
             return predict_lazily(self._predictor(X, offset, kind), X, offset, n_threads)  # type: ignore[no-any-return]
-        matrix, names, _ = read_features(X, self)
-        if not self._has_features(matrix.shape[1], names):
-            validate_data(self, X, reset=False, skip_check_array=True)
+        matrix = self._read_X(X)
         coef = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
         intercept = self.intercept_
         if isinstance(intercept, float | int):
@@ -160,23 +199,29 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         try:
             result = predict(matrix, coef, intercept, kind, offset, n_threads)
         except ColumnError as error:
+            if self._terms:
+                self._terms.name_column(error)
             error.name_column(X=X)
             raise
         return self.classes_[result] if kind == "class" else result
 
     def _predictor(self, X: Any, offset: Any, kind: str) -> Any:
         """For the partitions of X. A row of zeros meets all the checks, here and now."""
-        from ..data.dask.arguments import row_of_zeros
+        from ..data.dask.arguments import Matching, row_of_zeros
         from ..data.dask.prediction import Predictor
 
         coef = np.array(self.coef_, np.float64, ndmin=2)
-        row, zeros = row_of_zeros(X, coef.shape[1]), np.zeros((1, len(coef)))
+        matching = Matching(self._all_terms(), self.handle_unknown == "ignore", self._reads_digits)
+        row, zeros = row_of_zeros(X, matching.terms.n_columns), np.zeros((1, len(coef)))
+        if self._terms:  # 0 need not be a level
+            self._check_features(row, row.shape[1], read_features(row)[1])
+            row = Design(np.zeros((1, coef.shape[1])), None, None)
         no_rows = self._predict(row, None if offset is None else zeros, kind)[:0]
         intercept = np.full(len(coef), self.intercept_, np.float64)
         if self._is_present is not None and kind != "scores":
             intercept = excluding_absent(intercept, self._is_present)
         classes = self.classes_.copy() if kind == "class" else None
-        return Predictor(coef, intercept, kind, classes, self._output_labels(), no_rows)
+        return Predictor(coef, intercept, kind, classes, self._output_labels(), no_rows, matching)
 
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
         raise NotImplementedError

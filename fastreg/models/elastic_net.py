@@ -27,7 +27,7 @@ class ElasticNet(LeastSquaresModel):
         From 0 for L2 to 1 for L1. Above 0, coefficients can be exactly 0.
     fit_intercept, tol, max_iter, n_jobs, verbose, positive, lower_bounds, upper_bounds
         As in `LinearRegression`.
-    warm_start, standardize, penalty_factor
+    warm_start, standardize, penalty_factor, categorical_features, handle_unknown
         As in `LogisticRegression`.
     precompute, copy_X, selection, random_state
         Accepted for code written for scikit-learn. They have no effect.
@@ -66,6 +66,8 @@ class ElasticNet(LeastSquaresModel):
         copy_X: bool = True,
         selection: str = "cyclic",
         random_state: Any = None,
+        categorical_features: Any = "from_dtype",
+        handle_unknown: str = "error",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -116,5 +118,7 @@ class Lasso(ElasticNet):
         copy_X: bool = True,
         selection: str = "cyclic",
         random_state: Any = None,
+        categorical_features: Any = "from_dtype",
+        handle_unknown: str = "error",
     ) -> None:
         self._keep_parameters(locals())

@@ -40,10 +40,14 @@ class LinearRegression(LeastSquaresModel):
     lower_bounds, upper_bounds : float, array, dict or None, default=None
         Limits on `coef_`: one for all, one for each feature, or one for each coefficient. A dict or
         a pandas Series is keyed by column name.
+    categorical_features, handle_unknown
+        As in `LogisticRegression`.
 
     Attributes
     ----------
-    coef_ : float64 array of shape (n_features,) or (n_targets, n_features)
+    coef_ : float64 array of shape (n_coefs,) or (n_targets, n_coefs)
+    coef_names_, categories_
+        As in `LogisticRegression`.
     intercept_ : float or array of shape (n_targets,)
     rank_, singular_ : int, and array
         The rank and the singular values of the centred X; each is set only if the solver found it.
@@ -72,6 +76,8 @@ class LinearRegression(LeastSquaresModel):
         positive: bool = False,
         lower_bounds: Any = None,
         upper_bounds: Any = None,
+        categorical_features: Any = "from_dtype",
+        handle_unknown: str = "error",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -93,7 +99,7 @@ class Ridge(LeastSquaresModel):
         The penalty's strength. The intercept is never penalised.
     fit_intercept, copy_X, tol, max_iter, n_jobs, verbose, positive, lower_bounds, upper_bounds
         As in `LinearRegression`.
-    standardize, penalty_factor
+    standardize, penalty_factor, categorical_features, handle_unknown
         As in `LogisticRegression`.
     solver, random_state
         Accepted for code written for scikit-learn. They have no effect.
@@ -128,6 +134,8 @@ class Ridge(LeastSquaresModel):
         penalty_factor: Any = None,
         lower_bounds: Any = None,
         upper_bounds: Any = None,
+        categorical_features: Any = "from_dtype",
+        handle_unknown: str = "error",
     ) -> None:
         self._keep_parameters(locals())
 

@@ -11,6 +11,7 @@ from ..fitting.record import record_of
 from ..fitting.solving import solve
 from ..inputs.isolation import isolated
 from ..inputs.messages import naming_columns
+from ..inputs.terms import naming_terms
 from ..inputs.weights import ClassWeight
 from .classifier import LinearClassifier
 from .parameters import MAX_ITER, check_parameters
@@ -50,20 +51,31 @@ class LogisticRegression(LinearClassifier):
         Accepted for code written for scikit-learn. They have no effect.
     standardize : bool, default=False
         Penalise each coefficient times its column's standard deviation. `coef_` stays in X's units.
+        Levels of factors are left unscaled.
     penalty_factor : float, array of shape (n_features,), dict or None, default=None
         Multiplies each feature's penalty; 0 leaves it unpenalised. A dict or a pandas Series is
-        keyed by column name.
+        keyed by column name, or for one level of a factor by its name or by (column, level).
     lower_bounds, upper_bounds : like `penalty_factor`, or of the shape of `coef_`, default=None
         Limits on `coef_`, in X's units. They may be infinite.
     firth : bool, default=False
         Firth's bias reduction, whose coefficients are finite even for separated classes. It needs
         `C=np.inf`, two classes and no bounds.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        A frame's categorical columns are factors, which have a coefficient for each level. So are
+        any columns given here by name, by position or as a boolean mask. None allows no factors.
+    handle_unknown : "error" or "ignore", default="error"
+        Whether a level that the fit did not have raises at prediction, or adds nothing.
 
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
         Every label of y, sorted. A class whose rows all have weight 0 has probability 0.
-    coef_ : float64 array of shape (1, n_features) or (n_classes, n_features)
+    coef_ : float64 array of shape (1, n_coefs) or (n_classes, n_coefs)
+        n_coefs counts the numeric columns and the factors' levels.
+    coef_names_ : array of shape (n_coefs,)
+        Such as "distance" and "carrier[AA]".
+    categories_ : dict
+        The levels of each factor, by its column. None is the level of missing values.
     intercept_ : float64 array of shape (1,) or (n_classes,)
     n_iter_ : array of shape (1,)
     gap_ : float
@@ -100,6 +112,8 @@ class LogisticRegression(LinearClassifier):
         lower_bounds: Any = None,
         upper_bounds: Any = None,
         firth: bool = False,
+        categorical_features: Any = "from_dtype",
+        handle_unknown: str = "error",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -113,7 +127,7 @@ class LogisticRegression(LinearClassifier):
         check_parameters(self)
         training = read_training(self, X, y, sample_weight, offset)
         strength = self._strength(float(self.C), training.rows)
-        with progress(type(self).__name__, self.verbose) as on_step:
+        with naming_terms(training.terms), progress(type(self).__name__, self.verbose) as on_step:
             settings = self._settings(strength, training, on_step)
             if self.firth:
                 self._check_firth(training.n_present)

@@ -5,7 +5,7 @@ import inspect
 from numbers import Integral, Real
 from typing import Any
 
-from sklearn.utils._param_validation import Interval, make_constraint
+from sklearn.utils._param_validation import Interval, StrOptions, make_constraint
 
 from ..kernels._runtime import get_num_threads
 
@@ -26,6 +26,8 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
     "positive": ["boolean"],
     "warm_start": ["boolean"],
     "random_state": ["random_state"],
+    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+    "handle_unknown": [StrOptions({"error", "ignore"})],
 }
 
 

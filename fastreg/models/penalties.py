@@ -19,12 +19,12 @@ from ..inputs.axes import (
     match_index,
     plain_labels,
 )
+from ..inputs.choosing import NO_NAMES
 from ..inputs.coding import output_labels
 from ..inputs.messages import column_title
 from ..inputs.numeric import Array
+from ..inputs.terms import Terms
 from ..problem.settings import Regularisation
-
-NO_NAMES = '; X has no column names. In a Pipeline, set_output(transform="pandas") passes them on'
 
 
 def read_penalty(model: Any, strength: float, training: Training) -> Regularisation:
@@ -35,8 +35,10 @@ def read_penalty(model: Any, strength: float, training: Training) -> Regularisat
         factors = _read_factors(model.penalty_factor, training)
     if model.positive or model.lower_bounds is not None or model.upper_bounds is not None:
         lower, upper = _read_bounds(model, training)
+    standardize, terms = bool(model.standardize), training.terms
+    is_level = terms.indicators() if standardize and terms else None
     return Regularisation(
-        strength, float(model.l1_ratio), factors, bool(model.standardize), lower, upper
+        strength, float(model.l1_ratio), factors, standardize, lower, upper, is_level
     )
 
 
@@ -79,11 +81,12 @@ def _read_bound(given: Any, name: str, unbounded: float, training: Training) -> 
 def _per_feature(
     given: Any, name: str, default: float, training: Training, n_outputs: int | None = None
 ) -> Array:
-    """A float64 copy, (n_features,) or, if `n_outputs` allows it, (n_outputs, n_features)."""
+    """A float64 copy, (n_features,) or, if `n_outputs` allows it, (n_outputs, n_features). Each of
+    a factor's levels is a feature."""
     n_features = training.rows.n_features
-    labels = training.column_titles
     if isinstance(given, Mapping):
         return _by_column(plain_labels(given), list(given.values()), name, default, training)
+    labels, terms = training.columns, training.terms
     index, keys = index_labels(given), column_labels(given)
     if keys is None and index is not None and _is_keyed(index, labels):
         return _by_column(index, as_array(given, name), name, default, training)
@@ -101,9 +104,12 @@ def _per_feature(
     shapes = [(n_features,)] if n_outputs is None else [(n_features,), (n_outputs, n_features)]
     if not values.ndim:
         return np.full(n_features, values, np.float64)
+    if terms and values.shape[-1] == terms.n_columns:
+        values = terms.expanded(values)
     if values.shape not in shapes:
+        counts = f"{terms.n_columns} columns and {n_features} coefficients" if terms else ""
         raise ValueError(
-            f"{name} has shape {values.shape}, but X has {n_features} features, "
+            f"{name} has shape {values.shape}, but X has {counts or f'{n_features} features'}, "
             f"so it must be a number or have shape {' or '.join(map(str, shapes))}"
         )
     return np.array(values, np.float64, order="C")
@@ -115,22 +121,32 @@ def _is_keyed(keys: Any, labels: AxisLabels | None) -> bool:
 
 
 def _by_column(keys: Any, numbers: Any, name: str, default: float, training: Training) -> Array:
+    """The value for a level goes before that for its factor."""
     values = np.full(training.rows.n_features, default)
-    labels = training.column_titles or []
-    position_of, counts = {label: j for j, label in enumerate(labels)}, Counter(labels)
-    takes_positions = not any(isinstance(label, Real) for label in labels)
+    terms = training.terms or Terms(training.columns, len(values), {})
+    takes_positions = not any(isinstance(label, Real) for label in terms.columns or ())
     if repeated := [key for key, count in Counter(keys).items() if count > 1]:
         raise ValueError(f"{name} has the key {repeated[0]!r} more than once")
+    given: dict[tuple[int, int], Array] = {}
     for key, value in zip(keys, numbers, strict=True):
-        is_position = takes_positions and isinstance(key, Integral) and 0 <= int(key) < len(values)
-        if not is_position and key not in position_of:
-            hint = NO_NAMES * (isinstance(key, str) and not labels)
-            raise ValueError(f"{name} has the key {key!r}, which is not a column of X{hint}")
-        if counts[key] > 1:
-            raise ValueError(f"{name} has the key {key!r}, which names {counts[key]} columns of X")
+        is_position = (
+            takes_positions and isinstance(key, Integral) and 0 <= int(key) < terms.n_columns
+        )
+        spans = [terms.span(int(key))] if is_position else terms.find(key)
+        if not spans:
+            hint = NO_NAMES * (isinstance(key, str) and not terms.columns)
+            level = ", nor a level of a factor" * bool(terms.levels)
+            raise ValueError(f"{name} has the key {key!r}, which is not a column of X{level}{hint}")
+        if len(spans) > 1:
+            raise ValueError(f"{name} has the key {key!r}, which names {len(spans)} columns of X")
         if (value := as_array(value, name)).ndim:
             raise ValueError(f"{name} must hold one number for each column, got {value.tolist()!r}")
-        values[int(key) if is_position else position_of[key]] = value
+        place = spans[0].start - spans[0].stop, spans[0].start
+        if given.setdefault(place, value) != value and not np.isnan(value):
+            title = column_title(spans[0].start, training.column_titles)
+            raise ValueError(f"{name} has two keys for {title}, with different values")
+    for (minus_width, start), value in sorted(given.items()):
+        values[start : start - minus_width] = value
     return values
 
 

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from ..inputs.terms import Terms
 from .parameters import defaults_of
 
 # Raise this when a stored value changes its meaning, and convert older states in `restore`.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT_KEY = "_fastreg_format"
 REQUESTS_KEY = "_metadata_request"
+TERMS_KEY = "_terms"
 ROUTED_METHODS = (
     "fit",
     "predict",
@@ -20,6 +22,8 @@ ROUTED_METHODS = (
 
 def state_of(model: Any) -> dict[str, Any]:
     state: dict[str, Any] = vars(model) | {FORMAT_KEY: FORMAT_VERSION}
+    if TERMS_KEY in state:
+        state[TERMS_KEY] = state[TERMS_KEY].state()
     if REQUESTS_KEY in state:  # left by `set_fit_request` and its kin, in a private class
         request = state[REQUESTS_KEY]
         state[REQUESTS_KEY] = {
@@ -36,6 +40,10 @@ def restore(model: Any, state: dict[str, Any]) -> None:
             f"This {type(model).__name__} was pickled in format {version}, but this fastreg reads "
             f"formats up to {FORMAT_VERSION}; upgrade fastreg or fit the model again"
         )
+    if version == 1 and "coef_" in state:  # it may have been fitted on digits, as numbers
+        state["_reads_digits"] = True
+    if TERMS_KEY in state:
+        state[TERMS_KEY] = Terms(**state[TERMS_KEY])
     requests = state.pop(REQUESTS_KEY, None)
     vars(model).update(state)
     if requests is not None:

@@ -14,6 +14,7 @@ from ..fitting.solving import fit_each_strength, needs_solver, solve
 from ..inputs.isolation import isolated
 from ..inputs.messages import naming_columns
 from ..inputs.numeric import Array
+from ..inputs.terms import naming_terms
 from ..problem.settings import Fit
 from .base import LinearModel
 from .parameters import SHARED_CONSTRAINTS, check_parameters
@@ -70,7 +71,7 @@ class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc
         check_parameters(self)
         training = read_training(self, X, y, sample_weight, offset)
         strengths = self._strengths(training)
-        with progress(type(self).__name__, self.verbose) as on_step:
+        with naming_terms(training.terms), progress(type(self).__name__, self.verbose) as on_step:
             settings = self._settings(max(strengths), training, on_step)
             if len(set(strengths)) == 1 or not needs_solver(training, settings):
                 fit = solve(training, settings, read_start(self, training))

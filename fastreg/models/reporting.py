@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 
 from sklearn.exceptions import ConvergenceWarning
 
+from ..data.training import Training
 from ..inputs.axes import AxisLabels
 from ..inputs.messages import warn
 from ..problem.settings import Fit
@@ -51,8 +52,9 @@ def _progress_bar(title: str) -> Iterator[OnStep]:
         yield on_step
 
 
-def warn_of_trouble(title: str, fit: Fit, max_iter: int, names: AxisLabels | None) -> None:
+def warn_of_trouble(title: str, fit: Fit, max_iter: int, training: Training) -> None:
     if fit.separating_columns is not None:
+        names = training.column_titles
         firth = "; or C=np.inf with firth=True, and no bounds" * (len(fit.intercept) == 1)
         warn(
             f"The classes are separated by {_list_columns(fit.separating_columns, names)}, so the "

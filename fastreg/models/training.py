@@ -9,10 +9,11 @@ from ..data.samples import Samples
 from ..data.training import Training
 from ..inputs.axes import check_row_order, column_labels
 from ..inputs.coding import Reader
-from ..inputs.features import read_features
+from ..inputs.design import design_like, learn_design
 from ..inputs.libraries import any_dask, is_dask
 from ..inputs.numeric import Array
 from ..inputs.targets import require_y
+from ..inputs.terms import Terms
 from ..inputs.weights import read_sample_weight
 from .parameters import thread_count
 
@@ -26,8 +27,10 @@ def read_training(
     *,
     classes: Array | None = None,
     groups: Array | None = None,
+    terms: Terms | None = None,
 ) -> Training:
-    """With `classes`, those of a fitted model, y is encoded against them. `groups` is carried."""
+    """y and X are coded by the `classes` and `terms` of a fitted model, if those are given.
+    `groups` is carried."""
     require_y(y, model)
     check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
     if model._is_classifier:
@@ -41,12 +44,14 @@ def read_training(
 
         others = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         if is_dask(X):
-            return read_partitions(reader, X, others, n_threads)
+            return read_partitions(reader, X, others, n_threads, model.categorical_features, terms)
         *given, groups = collected(X, **others)
         groups = None if groups is None else np.asanyarray(groups)
-        return read_training(model, X, *given, classes=classes, groups=groups)
+        return read_training(model, X, *given, classes=classes, groups=groups, terms=terms)
 
-    X, names, columns = read_features(X, model)
+    X, names, columns, terms = (
+        design_like(X, terms) if terms else learn_design(X, model.categorical_features, model)
+    )
     X, n_samples, labels = matrix_of(X), X.shape[0], reader.read_y(y)
     if len(labels.codes) != n_samples:
         raise ValueError(
@@ -66,4 +71,5 @@ def read_training(
         coding.is_present,
         labels.codes.ndim,
         sample_weight,
+        terms,
     )

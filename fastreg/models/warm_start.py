@@ -27,6 +27,9 @@ def read_start(model: Any, training: Training) -> Model | None:
         coef, intercept = _matched_by_label(coef, intercept, training)
     coef = np.array(as_array(coef, "coef_"), np.float64, ndmin=2)
     intercept = as_array(intercept, "intercept_")
+    old, new = model._terms, training.terms
+    if old and new and old != new and coef.shape[1] == old.n_coefs:
+        coef = new.carried_over(coef, old)
     if coef.shape != shape or intercept.shape not in ((), (1,), shape[:1]):
         raise ValueError(
             f"warm_start needs a coef_ of shape {shape} and an intercept_ of shape {shape[:1]}, "
@@ -38,16 +41,19 @@ def read_start(model: Any, training: Training) -> Model | None:
 
 
 def _had_same_problem(model: Any, training: Training) -> bool:
-    """Whether the last fit had these features, and these classes or targets."""
-    names = getattr(model, "feature_names_in_", None)
+    """Whether the last fit had these columns and factors, whatever their levels, and these classes
+    or targets."""
+    names, old, new = getattr(model, "feature_names_in_", None), model._terms, training.terms
     features = model.n_features_in_, model._column_labels if names is None else names.tolist()
-    if features != (training.rows.n_features, training.column_titles):
+    if features != (new.n_columns if new else training.rows.n_features, training.columns):
+        return False
+    if (old and old.levels.keys()) != (new and new.levels.keys()):
         return False
     if training.classes is None:
         n_targets = np.size(model.n_iter_)  # coef_ may have been replaced since
         return (n_targets, model._target_labels) == (training.n_outputs, training.targets)
     pairs: Any = (model.classes_, training.classes), (model._is_present, training.is_present)
-    return all(old is new or np.array_equal(old, new) for old, new in pairs)
+    return all(had is has or np.array_equal(had, has) for had, has in pairs)
 
 
 def _matched_by_label(coef: Any, intercept: Any, training: Training) -> tuple[Any, Any]:

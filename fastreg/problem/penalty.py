@@ -100,6 +100,12 @@ class Penalty:
         return penalty_gap(self.l1, self.l2, theta, slopes, loss, floor)
 
 
+def penalty_scales(rows: Rows, given: Regularisation) -> Array:
+    """What `standardize` multiplies each coefficient by."""
+    scales = deviations(rows)
+    return scales if given.is_level is None else np.where(given.is_level, 1.0, scales)
+
+
 def unit_penalty(rows: Rows, n_outputs: int, given: Regularisation) -> Penalty:
     """For a strength of 1, on all the parameters."""
     shape = n_outputs, rows.n_features + 1
@@ -109,7 +115,7 @@ def unit_penalty(rows: Rows, n_outputs: int, given: Regularisation) -> Penalty:
         parameters[:, :-1], parameters[:, -1] = of_coef, of_intercept
         return parameters.ravel()
 
-    scales = deviations(rows) if given.standardize else 1.0
+    scales = penalty_scales(rows, given) if given.standardize else 1.0
     factors = scales / rows.weight_unit * (1.0 if given.factors is None else given.factors)
     l1 = laid_out(given.l1_ratio * factors, 0) if given.l1_ratio else np.zeros(shape).ravel()
     l2 = laid_out((1 - given.l1_ratio) * factors * scales, 0)

@@ -25,6 +25,7 @@ class Regularisation(NamedTuple):
     standardize: bool = False
     lower: Array | None = None
     upper: Array | None = None
+    is_level: Array | None = None  # the indicators of factors, which `standardize` leaves unscaled
 
     @property
     def is_plain_l2(self) -> bool:

@@ -151,12 +151,17 @@ def test_numbers_and_gaps_are_read_as_they_are(kind, n_rows):
 def test_other_columns_of_X_are_refused_by_name(held, make, n_rows):
     for X in frames_with(make([0, 1, 1] * (n_rows // 3))):
         y, w = np.zeros(len(X)), np.zeros(X.shape[1])
-        for call, arguments in [
+        calls = [
             (fastreg.squared_loss_grad, (y, w)),
             (vectorized.squared_loss_grad, (y, w)),
-            (fastreg.Ridge().fit, (y,)),
-            (fastreg.Ridge().fit(np.eye(len(w)), w).predict, ()),
-        ]:
+            (fastreg.Ridge(categorical_features=None).fit, (y,)),
+        ]
+        if held != "categorical":  # estimators take those
+            calls += [
+                (fastreg.Ridge().fit, (y,)),
+                (fastreg.Ridge().fit(np.eye(len(w)), w).predict, ()),
+            ]
+        for call, arguments in calls:
             with pytest.raises(TypeError, match=f"^X must hold numbers.*{held}.*column 'odd'; "):
                 call(X, *arguments)
 
@@ -179,7 +184,7 @@ def test_they_are_refused_as_any_other_numbers(held, make):
 
 def test_the_remedy_for_a_factor_is_given():
     with pytest.raises(ValueError, match=r"column 'month'; one-hot encode it.*get_dummies"):
-        fastreg.Ridge().fit(pd.DataFrame({"month": pd.Categorical([1, 2])}), [0, 1])
+        fastreg.logistic_proba(pd.DataFrame({"month": pd.Categorical([1, 2])}), [1.0])
 
 
 @pytest.mark.parametrize(

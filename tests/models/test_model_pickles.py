@@ -9,6 +9,8 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 import sklearn
@@ -115,6 +117,29 @@ def test_what_release_0_3_0_pickled_opens_whole():
     np.testing.assert_allclose(model.fit(X, y, y > 0).predict_proba(X)[:, 1:], expected)
 
 
+@pytest.mark.parametrize("release", ["0_3_0", "0_4_0"])
+def test_earlier_releases_keep_their_slopes_on_categoricals_and_digits(release):
+    """Each file holds the columns, y, and models with their predictions that day. 0.3.0 was given
+    the month as a categorical and the floor as text."""
+    data, y, cases = pickle.loads(FORMAT_1.with_name(f"frames_{release}.pickle").read_bytes())
+    plain = pd.DataFrame(data)
+    X = plain.astype({"month": "category", "floor": str})
+    digits = pl.DataFrame(data).cast({"month": pl.String, "floor": pl.String})
+    frames = [plain, X, pa.Table.from_pandas(X), digits.cast({"month": pl.Categorical})]
+    assert len(cases) == 7
+    for model, expected in cases:
+        model = copy.deepcopy(model.model_at(2) if hasattr(model, "model_at") else model)
+        assert (model.categories_, model.coef_names_.tolist()) == ({}, list(data))
+        for frame in frames:
+            predict = getattr(model, "predict_proba", model.predict)
+            np.testing.assert_allclose(predict(frame), expected, rtol=1e-12)
+            np.testing.assert_allclose(predict(frame[:1]), expected[:1], rtol=1e-12)
+    with pytest.raises(ValueError, match="text in column 'floor'"):
+        model.predict(X.assign(floor="top"))
+    with pytest.raises(ValueError, match="text in column 'floor'"):
+        model.fit(plain, y).predict(X)
+
+
 def test_the_warning_pickles_by_its_public_name():
     names = classes_in(pickle.dumps(SeparationWarning("x")))
     # Once Dask is imported, tblib takes part in pickling every exception.
@@ -150,7 +175,7 @@ def test_format_1_still_opens():
         assert sklearn.clone(model).get_params() == model.get_params()
 
 
-@pytest.mark.parametrize("version", [2, None])
+@pytest.mark.parametrize("version", [3, None])
 def test_an_unknown_format_is_refused(version):
     state = LogisticRegression().__getstate__() | {"_fastreg_format": version}
     with pytest.raises(ValueError, match=f"pickled in format {version}"):

@@ -1,15 +1,20 @@
 """Reads one partition of each argument, with the checks that input in memory gets."""
 
 import sys
-from typing import Any
+import zlib
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.inputs.arrays import as_array
-from fastreg.inputs.axes import AxisLabels
+from fastreg.inputs.axes import AxisLabels, column_labels
+from fastreg.inputs.cells import Cells
+from fastreg.inputs.choosing import factor_positions
+from fastreg.inputs.design import learn_design, match_terms, read_amounts
 from fastreg.inputs.features import read_features
 from fastreg.inputs.libraries import is_dask
 from fastreg.inputs.numeric import Array
+from fastreg.inputs.terms import Terms
 from fastreg.inputs.weights import read_sample_weight
 from fastreg.kernels._sparse import by_rows
 
@@ -18,6 +23,14 @@ from .assembly import Parts
 from .order import check_rows, is_frame, shuffles_behind
 from .pairing import Pairing, check_supported
 from .sources import block_keys
+
+
+class Matching(NamedTuple):
+    """How a fitted model reads X."""
+
+    terms: Terms
+    ignore_unknown: bool = False
+    reads_digits: bool = False
 
 
 def pair(X: Any, n_threads: int | None, is_for_lazy_result: bool = False, **others: Any) -> Pairing:
@@ -54,12 +67,41 @@ def row_of_zeros(X: Any, n_features_if_unknown: int = 1) -> Any:
     return np.zeros((1, n_features_if_unknown if np.isnan(X.shape[1]) else X.shape[1]))
 
 
-def read_block(block: Any, columns: AxisLabels | None) -> Any:
-    """An array, `Columns` or `Csr`."""
-    X, _, found = read_features(block)
-    if columns is not None and found != columns:
+def chosen_factors(X: Any, columns: AxisLabels | None, categorical_features: Any) -> Any:
+    """`categorical_features` for each partition, whose dtypes need not be those of the frame."""
+    if not is_frame(X) or categorical_features is None:
+        return categorical_features
+    n_columns = len(X.columns)
+    positions = factor_positions(categorical_features, columns, n_columns, X.dtypes.tolist())
+    return np.isin(np.arange(n_columns), positions)
+
+
+def learn_block(block: Any, columns: AxisLabels | None, chosen: Any) -> tuple[Any, Terms | None]:
+    """Its operand, and its own levels."""
+    _check_columns(block, columns)
+    X, _, _, terms = learn_design(block, chosen)
+    for j in terms.levels if terms and columns else ():
+        if not chosen[j]:
+            raise ValueError(f"X's column {columns[j]!r} is categorical, unlike its Dask metadata")  # type: ignore[index]
+    return by_rows(X), terms
+
+
+def read_block(block: Any, columns: AxisLabels | None, matching: Matching | None = None) -> Any:
+    """An array, `Columns`, `Csr` or `Factored`."""
+    _check_columns(block, columns)
+    if matching is None:
+        return by_rows(read_features(block)[0])
+    if not matching.terms.levels:
+        return by_rows(read_amounts(block, None, matching.reads_digits)[0])
+    cells, n_columns = Cells(block), matching.terms.n_columns
+    if cells.shape[1] != n_columns:
+        raise ValueError(f"X has {cells.shape[1]} features, but the model has {n_columns}")
+    return match_terms(cells, matching.terms, matching.ignore_unknown, few_rows=0)
+
+
+def _check_columns(block: Any, columns: AxisLabels | None) -> None:
+    if columns is not None and (found := column_labels(block)) != columns:
         raise ValueError(f"X has the columns {found}, but its Dask metadata says {columns}")
-    return by_rows(X)
 
 
 def read_weights(parts: Parts, scalar: Array | None) -> Array | None:
@@ -72,12 +114,17 @@ def read_weights(parts: Parts, scalar: Array | None) -> Array | None:
     return weight
 
 
-def fingerprint(X: Any, y: Array, parts: Parts) -> int:
+def fingerprint(X: Any, terms: Terms | None, y: Array, parts: Parts) -> int:
     """Of two columns of X, row by row with y, the weights and the offset. The order of the rows
     does not change it."""
     beside = [as_array(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
     marks, *columns = (bits(each.reshape(len(y), -1)[:, 0]) for each in (y, *beside))
-    columns += matrix_of(X).row_marks()
+    if terms and terms.levels:  # by value, as the scan numbers each partition's levels apart
+        levels = terms.levels[X.positions[0]]
+        hashes = np.array([zlib.crc32(ascii(level).encode()) for level in levels], np.uint64)
+        columns.append(hashes[X.factors[0].levels()])
+        X = X.numeric
+    columns += matrix_of(X).row_marks() if X.shape[1] else []
     for column in columns:  # a sum of these would not notice labels that change places
         marks = (marks ^ (marks >> 32) ^ column) * np.uint64(0x9E3779B97F4A7C15)
     return int((marks ^ (marks >> 32)).sum())

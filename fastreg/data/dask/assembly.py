@@ -10,6 +10,7 @@ from dask.typing import Key
 from sklearn.utils import _safe_indexing
 
 from fastreg.inputs._compressed import Csr
+from fastreg.inputs.design import UnknownLevelError
 from fastreg.inputs.messages import ColumnError
 from fastreg.inputs.numeric import NotNumericError
 from fastreg.kernels._sparse import as_matrix
@@ -19,6 +20,7 @@ from ..matrix import to_scipy
 from .order import UnpairedError, check_rows, is_frame
 
 ENCODED = "encoded"  # the name of the part that `Pairing.persist` makes
+ERROR_KINDS = (NotNumericError, UnknownLevelError, TypeError, ValueError)
 
 
 class Piece(NamedTuple):
@@ -60,7 +62,7 @@ def assemble_and_work(
     except (TypeError, ValueError) as error:
         if is_tentative and isinstance(error, UnpairedError):
             return error
-        kind = next(it for it in (NotNumericError, TypeError, ValueError) if isinstance(error, it))
+        kind = next(each for each in ERROR_KINDS if isinstance(error, each))
         if isinstance(error, ColumnError):
             error.name_column(X=blocks[0])
         raise kind(f"In partition {partition.number}: {error}") from error

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.inputs.axes import column_labels
 from fastreg.inputs.diagnose import check_finite, check_matrix
+from fastreg.inputs.factored import Factored
+from fastreg.inputs.terms import Terms, naming_terms
 
 from ..rows import Array, Result, Row, Rows, Sums, add_each
 from ..samples import BESIDE_X, WEIGHT_RANGE, Samples
@@ -168,8 +171,17 @@ def _on_partition(
                 part = change(part)
             return work(parts.partition.number, part) if by_number else work(part)
     except ValueError:
-        _check_cells(given)  # a block or a sample has row numbers of its own
-        raise
+        with naming_terms(_layout(given.matrix.operand, parts["X"])):
+            _check_cells(given)  # a block or a sample has row numbers of its own
+            raise
+
+
+def _layout(X: Any, block: Any) -> Terms | None:
+    """Which of the block's columns each of X's belongs to."""
+    if not isinstance(X, Factored):
+        return None
+    levels = {j: [None] * each.n_levels for j, each in zip(X.positions, X.factors, strict=True)}
+    return Terms(column_labels(block), block.shape[1], levels)
 
 
 def _check_cells(part: Samples) -> None:

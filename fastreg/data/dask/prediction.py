@@ -11,11 +11,12 @@ from fastreg.inputs.axes import AxisLabels, column_labels
 from fastreg.inputs.diagnose import check_finite, check_weights
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.targets import read_offset, read_targets
+from fastreg.inputs.terms import naming_terms
 from fastreg.kernels._reductions import predict
 
 from ..metrics import accuracy
 from ..rows import add_each
-from .arguments import pair, read_block, read_weights, scalar_weight
+from .arguments import Matching, pair, read_block, read_weights, scalar_weight
 from .assembly import Parts
 
 
@@ -29,6 +30,7 @@ class Predictor:
     classes: Array | None  # for the kind "class"
     outputs: AxisLabels | None
     no_rows: Array  # a prediction's dtype and columns
+    matching: Matching
     columns: AxisLabels | None = None
     n_threads: int = 1
 
@@ -36,11 +38,12 @@ class Predictor:
         n_rows = parts["X"].shape[0]
         if not n_rows:
             return self.no_rows
-        X = read_block(parts["X"], self.columns)
+        X = read_block(parts["X"], self.columns, self.matching)
         if X.shape[1] != self.coef.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but the model has {self.coef.shape[1]}")
         offset = read_offset(parts.get("offset"), n_rows, len(self.coef), self.outputs)
-        result = predict(X, self.coef, self.intercept, self.kind, offset, self.n_threads)
+        with naming_terms(self.matching.terms if self.matching.terms.levels else None):
+            result = predict(X, self.coef, self.intercept, self.kind, offset, self.n_threads)
         return result if self.classes is None else self.classes[result]
 
 

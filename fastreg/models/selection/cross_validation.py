@@ -2,7 +2,7 @@
 
 import copy
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer_names
@@ -19,6 +19,7 @@ from fastreg.inputs.libraries import any_dask, is_dask
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.targets import read_targets
+from fastreg.inputs.terms import naming_terms
 from fastreg.problem.settings import Fit
 
 from ..base import OFFSET_REQUEST, LinearModel
@@ -53,7 +54,7 @@ class CrossValidated(LinearModel):
     scoring: Any
     rule: str
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> Training:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> Self:
         check_parameters(self)
         if is_dask(X):
             raise TypeError(
@@ -61,7 +62,13 @@ class CrossValidated(LinearModel):
                 "if X fits in memory, pass X.compute()"
             )
         check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
-        return read_training(self, X, y, sample_weight, offset)
+        training = read_training(self, X, y, sample_weight, offset)
+        with naming_terms(training.terms):
+            self._search_and_keep(training, X, y, groups)
+        return self
+
+    def _search_and_keep(self, training: Training, X: Any, y: Any, groups: Any) -> None:
+        raise NotImplementedError
 
     def _plain_models(self, l1_ratios: Any, name: str) -> list[Any]:
         ratios = np.atleast_1d(as_array(l1_ratios, name))
@@ -83,9 +90,7 @@ class CrossValidated(LinearModel):
         self, fit: Fit, training: Training, found: Search, choice: Choice, **fitted: Any
     ) -> None:
         title, given = type(self).__name__, getattr(self, self._grid_name)
-        warn_of_trouble(
-            title, worst_of([fit, found.worst]), self._iteration_limit(), training.column_titles
-        )
+        warn_of_trouble(title, worst_of([fit, found.worst]), self._iteration_limit(), training)
         # A derived grid starts where nearly nothing is left to shrink.
         is_derived = isinstance(given, Integral)
         if choice.rising_edge == "weakest" or (

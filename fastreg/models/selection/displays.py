@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastreg.fitting.choice import mean_and_error
 from fastreg.inputs.labels import label_list
-from fastreg.inputs.messages import feature_titles
 from fastreg.inputs.numeric import Array
+from fastreg.inputs.terms import Terms
 
 from .cross_validation import CrossValidated
 from .path import RegularizationPath, regularization_path
@@ -132,13 +132,16 @@ class CoefficientPathDisplay:
         return coefs[:, [classes.index(class_label)]]
 
     def _names(self, given: Any) -> list[str]:
-        n_features = self.path.coefs.shape[-1]
-        names = self.path.feature_names if given is None else given
-        if names is None:
-            return feature_titles(self.path._model._column_labels, n_features)
-        if len(names) != n_features:
-            raise ValueError(f"feature_names has {len(names)} names for {n_features} features")
-        return list(map(str, names))
+        """Those given are of the coefficients, or of X's columns."""
+        terms: Terms = self.path._model._all_terms()
+        if given is None:
+            return terms.names
+        names = list(map(str, given))
+        if len(names) == terms.n_columns:
+            return Terms(names, len(names), terms.levels).names
+        if len(names) != terms.n_coefs:
+            raise ValueError(f"feature_names has {len(names)} names for {terms.n_columns} features")
+        return names
 
 
 class CrossValidationDisplay:

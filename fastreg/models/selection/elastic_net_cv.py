@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from fastreg.data.training import Training
 from fastreg.fitting.trace import Trace
 from fastreg.inputs.isolation import isolated
 from fastreg.inputs.locking import locked
@@ -35,7 +36,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         A scikit-learn scorer. None chooses by squared error, and leaves `score` R²;
         any other is used by `score` too.
     fit_intercept, tol, max_iter, n_jobs, verbose, positive, standardize, penalty_factor, \
-lower_bounds, upper_bounds
+lower_bounds, upper_bounds, categorical_features, handle_unknown
         As in `ElasticNet`.
     precompute, copy_X, selection, random_state
         Accepted for code written for scikit-learn. They have no effect.
@@ -90,6 +91,8 @@ lower_bounds, upper_bounds
         copy_X: bool = True,
         selection: str = "cyclic",
         random_state: Any = None,
+        categorical_features: Any = "from_dtype",
+        handle_unknown: str = "error",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -99,7 +102,9 @@ lower_bounds, upper_bounds
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
         """As `ElasticNet.fit`, for one target. `groups`, one label a row, goes to the splitter."""
-        training = self._read(X, y, sample_weight, offset, groups)
+        return self._fit(X, y, sample_weight, offset, groups)
+
+    def _search_and_keep(self, training: Training, X: Any, y: Any, groups: Any) -> None:
         if training.y_ndim > 1:
             y, training = locked(column_or_1d, y, warn=True), training._replace(y_ndim=1)
         models = self._plain_models(self.l1_ratio, "l1_ratio")
@@ -127,4 +132,3 @@ lower_bounds, upper_bounds
             mse_path_=np.moveaxis(found.losses, 0, -1).squeeze(),
             n_iter_=self._count_steps(fit),
         )
-        return self

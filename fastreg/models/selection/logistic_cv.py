@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Options
 
+from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import widen_model
 from fastreg.fitting.choice import Choice, choose
 from fastreg.fitting.trace import Trace
@@ -45,7 +46,7 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
     refit : bool, default=True
         If False, average the folds' best fits in place of a fit on all rows.
     fit_intercept, class_weight, tol, max_iter, n_jobs, verbose, standardize, penalty_factor, \
-lower_bounds, upper_bounds
+lower_bounds, upper_bounds, categorical_features, handle_unknown
         As in `LogisticRegression`.
     solver, random_state, use_legacy_attributes
         Accepted for code written for scikit-learn, the last only as False. They have no effect.
@@ -58,7 +59,7 @@ lower_bounds, upper_bounds
         A fold that has no score holds NaN in `scores_`, and does not count.
     standard_errors_ : array of shape (n_l1_ratios, n_cs)
         Of the mean score.
-    coefs_paths_ : array of shape (n_folds, n_l1_ratios, n_cs, len(coef_), n_features + 1)
+    coefs_paths_ : array of shape (n_folds, n_l1_ratios, n_cs, len(coef_), n_coefs + 1)
         The last column is the intercept, and is there only with `fit_intercept`.
     at_grid_edge_ : bool
     And those of `LogisticRegression`.
@@ -101,6 +102,8 @@ lower_bounds, upper_bounds
         solver: str = "auto",
         random_state: Any = None,
         use_legacy_attributes: bool = False,
+        categorical_features: Any = "from_dtype",
+        handle_unknown: str = "error",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -110,7 +113,9 @@ lower_bounds, upper_bounds
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
         """As `LogisticRegression.fit`. `groups`, one label a row, goes to the splitter."""
-        training = self._read(X, y, sample_weight, offset, groups)
+        return self._fit(X, y, sample_weight, offset, groups)
+
+    def _search_and_keep(self, training: Training, X: Any, y: Any, groups: Any) -> None:
         models = self._plain_models(0.0 if self.l1_ratios is None else self.l1_ratios, "l1_ratios")
         ratios = np.array([model.l1_ratio for model in models])
         splits = split_rows(self.cv, training, X, y, groups)
@@ -155,7 +160,6 @@ lower_bounds, upper_bounds
             coefs_paths_=paths[..., : n_features + bool(self.fit_intercept)],
             n_iter_=found.n_iter,
         )
-        return self
 
     def _points_to_average(self, found: Search, choice: Choice, strengths: Array) -> Array:
         """Rows of (fold, l1_ratio, C). Without a refit each fold has its own best, as in

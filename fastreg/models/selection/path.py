@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fastreg.data.columns import deviations
+from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import widen_model
 from fastreg.fitting.record import path_records
 from fastreg.fitting.solving import worst_of
@@ -16,6 +16,8 @@ from fastreg.fitting.trace import trace_path
 from fastreg.inputs.isolation import isolated
 from fastreg.inputs.messages import naming_columns
 from fastreg.inputs.numeric import Array
+from fastreg.inputs.terms import naming_terms
+from fastreg.problem.penalty import penalty_scales
 
 from ..parameters import check_parameters
 from ..reporting import counting_fits, warn_of_trouble
@@ -35,7 +37,9 @@ class RegularizationPath:
     coefs, intercepts, n_iter, gaps, converged : arrays
         The estimator's `coef_`, `intercept_`, `n_iter_`, `gap_` and `converged_`, stacked.
     classes, feature_names : array or None
-    deviations : array of shape (n_features,) or None
+    coef_names, categories
+        The estimator's `coef_names_` and `categories_`.
+    deviations : array of shape (n_coefs,) or None
         With `standardize=True`, what each coefficient was multiplied by for the penalty.
     """
 
@@ -55,8 +59,18 @@ class RegularizationPath:
     deviations: Array | None = None
 
     @property
+    def coef_names(self) -> Array:
+        """What each coefficient stands for."""
+        return self._model.coef_names_  # type: ignore[no-any-return]
+
+    @property
+    def categories(self) -> dict[Any, Array]:
+        """The levels of each factor."""
+        return self._model.categories_  # type: ignore[no-any-return]
+
+    @property
     def n_nonzero(self) -> Array:
-        """The number of features in use at each penalty."""
+        """The number of features and levels in use at each penalty."""
         by_output = self.coefs.reshape(len(self), -1, self.coefs.shape[-1])
         return np.asarray(by_output.any(axis=1).sum(axis=1))
 
@@ -124,14 +138,17 @@ def regularization_path(
     if training.rows.n_targets > 1:
         raise ValueError(f"A path takes one target, but y has {training.rows.n_targets}")
     training = training._replace(y_ndim=1)
+    with naming_terms(training.terms):
+        return _path(model, training, penalties, eps)
+
+
+def _path(model: Any, training: Training, penalties: Any, eps: float | None) -> RegularizationPath:
     (grid,) = penalty_grids([model], training, penalties, eps, "penalties")
     title = f"The path of {type(model).__name__}"
     settings = model._settings(1.0, training)
     with counting_fits(title, model.verbose, len(grid)) as on_fit:
         trace = trace_path(model, training, settings, grid, on_fit)
-    warn_of_trouble(
-        title, worst_of(trace.reports), model._iteration_limit(), training.column_titles
-    )
+    warn_of_trouble(title, worst_of(trace.reports), model._iteration_limit(), training)
 
     model._store(trace.fit(0), training)
     coefs, intercepts = widen_model(trace.models(), training.is_present)
@@ -147,5 +164,5 @@ def regularization_path(
         feature_names=getattr(model, "feature_names_in_", None),
         _model=model,
         _records=path_records(trace.fit, training, settings, model._strength(grid, training.rows)),
-        deviations=deviations(training.rows) if model.standardize else None,
+        deviations=penalty_scales(training.rows, settings.penalty) if model.standardize else None,
     )

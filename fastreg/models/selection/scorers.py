@@ -15,6 +15,7 @@ from fastreg.data.samples import Samples
 from fastreg.data.training import Training
 from fastreg.inputs._compressed import Csr
 from fastreg.inputs.coding import codes_among
+from fastreg.inputs.design import Design
 from fastreg.inputs.labels import encode_labels
 from fastreg.inputs.locking import locked
 from fastreg.inputs.numeric import Array
@@ -106,7 +107,10 @@ def fold_scorer(
 ) -> Callable[[float, Fit], float]:
     """A scorer wants an estimator and an X, so the held-out rows are copied, once."""
     rows, test = cast(Samples, whole.rows), fold.test
-    X = to_scipy(take_rows(X, test)) if isinstance(X, Csr) else _safe_indexing(X, test)
+    if whole.terms and isinstance(scoring, str):  # which passes X on unread, so it can stay coded
+        X = Design(rows.matrix.rows(test).operand, whole.names, whole.columns, whole.terms)
+    else:
+        X = to_scipy(take_rows(X, test)) if isinstance(X, Csr) else _safe_indexing(X, test)
     y = rows.y[test] if whole.classes is None else whole.classes[rows.y[test]]
     weight, offset = (a if a is None else a[test] for a in (whole.sample_weight, rows.offset))
     model = clone(model)

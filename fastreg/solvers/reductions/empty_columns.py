@@ -59,8 +59,8 @@ def without_empty_columns(rows: Rows, n_outputs: int, settings: Settings) -> Nar
 
 
 def _on_columns(penalty: Regularisation, columns: Array) -> Regularisation:
-    factors, lower, upper = (
+    factors, lower, upper, is_level = (
         each if each is None else each.take(columns, axis=-1)
-        for each in (penalty.factors, penalty.lower, penalty.upper)
+        for each in (penalty.factors, penalty.lower, penalty.upper, penalty.is_level)
     )
-    return penalty._replace(factors=factors, lower=lower, upper=upper)
+    return penalty._replace(factors=factors, lower=lower, upper=upper, is_level=is_level)
