@@ -7,7 +7,7 @@ take the GIL, and return a `Status` where those raise an error.
 cimport cython
 cimport numpy as cnp
 from libc.math cimport isfinite
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
@@ -27,9 +27,9 @@ from .kernels._native cimport (
     fr_type,
 )
 from .kernels._passes cimport Gradient, gradient_pass_nogil
-from .kernels._problem cimport Problem
+from .kernels._problem cimport Problem, index_at
 from .kernels._runtime cimport kernels_for
-from .kernels._survey cimport Survey, rows_sum_to_one, survey
+from .kernels._survey cimport Survey, rows_sum_to_one, survey, weight_factor_for
 
 from .inputs._compressed import Csc, Csr
 from .inputs.arrays import as_array, as_operand
@@ -99,12 +99,11 @@ cdef class Dataset:
             s.X.n_columns = operand.shape[1]
         else:
             s.X = describe(operand[:], "X", self.arrays)
-        s.y = describe(labels, "y", self.arrays)
+        s.y = per_sample(self, labels, "y")
         if sample_weight is not None:
-            weights = as_array(sample_weight, "sample_weight")
-            s.sample_weight = describe(weights, "sample_weight", self.arrays)
+            s.sample_weight = per_sample(self, sample_weight, "sample_weight")
         if offset is not None:
-            s.offset = describe(as_array(offset, "offset"), "offset", self.arrays)
+            s.offset = per_sample(self, offset, "offset")
 
     @property
     def descriptor(self):
@@ -129,6 +128,13 @@ cdef Array describe(cnp.ndarray array, str name, list kept) except *:
     if array.ndim == 2:
         found.n_columns, found.column_step = array.shape[1], array.strides[1]
     return found
+
+
+cdef Array per_sample(Dataset data, object given, str name) except *:
+    """A single row serves as a vector."""
+    array = as_array(given, name)
+    is_row = array.shape == (1, count_samples(&data.samples))
+    return describe(array[0] if is_row else array, name, data.arrays)
 
 
 cdef struct Call:
@@ -235,8 +241,8 @@ cdef inline Status check_indices(const Array *a, int64_t length) noexcept nogil:
     return check_array(a, length, 1)
 
 
-cdef inline int64_t index_at(const Array *a, int64_t i) noexcept nogil:
-    return (<const int64_t *>a.data)[i] if a.dtype == INT64 else (<const int32_t *>a.data)[i]
+cdef inline fr_indices indices_of(const Array *a) noexcept nogil:
+    return fr_indices(a.data, a.dtype == INT64)
 
 
 cdef Status check_description(const Call *call) noexcept nogil:
@@ -260,7 +266,8 @@ cdef Status check_description(const Call *call) noexcept nogil:
     status = check_indices(&s.indptr, n + 1)
     if status == OK:
         status = check_indices(&s.indices, s.X.n_rows)
-    if status == OK and not 0 == index_at(&s.indptr, 0) <= index_at(&s.indptr, n) <= s.X.n_rows:
+    cdef fr_indices indptr = indices_of(&s.indptr)
+    if status == OK and not 0 == index_at(indptr, 0) <= index_at(indptr, n) <= s.X.n_rows:
         status = BAD_INDICES
     return status
 
@@ -286,8 +293,7 @@ cdef void set_up(Problem *p, const Call *call) noexcept nogil:
     p.n_samples, p.n_features, p.n_outputs = count_samples(s), call.n_features, call.n_outputs
     if is_sparse(s):
         p.sparse, p.n_stored = True, X.n_rows
-        p.indptr = fr_indices(s.indptr.data, s.indptr.dtype == INT64)
-        p.columns = fr_indices(s.indices.data, s.indices.dtype == INT64)
+        p.indptr, p.columns = indices_of(&s.indptr), indices_of(&s.indices)
     open_array(&p.X, p, &X)
     open_array(&p.y, p, &s.y)
     if call.loss == FR_SOFTMAX and s.y.dtype == FLOAT64:
@@ -330,12 +336,13 @@ cdef Status check_values(const Call *call) noexcept nogil:
     """Tell a bad input from a score that overflowed."""
     cdef const Samples *s = call.samples
     cdef int64_t n = count_samples(s), k = call.n_outputs
+    cdef Array X = stored_values(s, index_at(indices_of(&s.indptr), n)) if is_sparse(s) else s.X
     cdef Survey y = survey_array(s.y), weights
     if not (
         y.finite
         and survey_array(parameters(call, call.W, k * call.n_features)).finite
         and survey_array(parameters(call, call.b, k)).finite
-        and survey_array(stored_values(s, index_at(&s.indptr, n)) if is_sparse(s) else s.X).finite
+        and survey_array(X).finite
         and (s.offset.data == NULL or survey_array(s.offset).finite)
     ):
         return NOT_FINITE
@@ -374,9 +381,7 @@ cdef Status redo_with_more_range(Call call, Gradient *out) noexcept nogil:
     cdef double *gradient = model + size
     cdef Gradient wide = Gradient(0, 0, gradient, gradient + n_coef)
     set_up(&p, &call)
-    p.weight_factor = 1 / min(max(survey_array(weighted.sample_weight).high, 1e-300), 1e298)
-    if call.mean:  # so that a mean that fits does not overflow as a sum
-        p.weight_factor /= n
+    p.weight_factor = weight_factor_for(survey_array(weighted.sample_weight).high, n, call.mean)
     cdef int trouble = gradient_pass_nogil(&p, call.loss, call.mean, &wide, call.n_threads)
     cdef double factor = 1 if call.mean else p.weight_factor
     out.loss = wide.loss / factor

@@ -22,6 +22,7 @@ from ._native cimport (
     fr_lines,
 )
 from ._runtime cimport kernels_for
+from ._survey cimport weight_factor_for
 
 import numpy as np
 
@@ -277,9 +278,7 @@ cdef class Arguments:
         """For valid input of extreme size: bind in float64, and return what multiplies a sum."""
         if self.weight is None:
             self.weight = np.broadcast_to(1.0, self.problem.n_samples)
-        cdef double factor = 1 / min(max(float(self.weight.max()), 1e-300), 1e298)
-        if mean:  # so that a mean that fits does not overflow as a sum
-            factor /= self.problem.n_samples
+        cdef double factor = weight_factor_for(self.weight.max(), self.problem.n_samples, mean)
         self.problem.weight_factor = factor
         self.bind(cnp.NPY_DOUBLE)
         return 1 if mean else factor

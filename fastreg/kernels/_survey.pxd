@@ -45,6 +45,11 @@ cdef inline Survey survey(fr_strided lines, int64_t n_lines, int64_t length) noe
     return found
 
 
+cdef inline double weight_factor_for(double largest, int64_t n_samples, bint mean) noexcept nogil:
+    """What brings weights of extreme size near 1. A mean that fits must not overflow as a sum."""
+    return 1 / min(max(largest, 1e-300), 1e298) / (n_samples if mean else 1)
+
+
 cdef inline bint rows_sum_to_one(
     fr_strided columns, int64_t n_columns, int64_t n_rows
 ) noexcept nogil:

@@ -116,6 +116,15 @@ def test_y_with_a_column_for_each_output(loss):
     assert_same_bits(loss, given)
 
 
+@pytest.mark.parametrize("name", ["y", "sample_weight", "offset"])
+@pytest.mark.parametrize("layout", ["C", "csr"])
+def test_a_single_row_serves_as_a_vector(layout, name):
+    given = problem("logistic")
+    assert_same_bits(
+        "logistic", given | {"X": LAYOUTS[layout](given["X"]), name: given[name][None]}
+    )
+
+
 @pytest.mark.parametrize("dtype", [*"?bhilBHILefdg", ">f8", ">i2", ml_dtypes.bfloat16])
 def test_every_dtype_of_x(dtype):
     given = problem("logistic")
