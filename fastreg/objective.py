@@ -5,10 +5,10 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from .inputs.arrays import as_array
-from .inputs.axes import check_kernel_labels
+from .inputs.axes import check_kernel_labels, column_labels
 from .inputs.messages import naming_columns
 from .inputs.numeric import Array
-from .inputs.objective import check_settings, output_axis, read_parameters, unpacked
+from .inputs.objective import check_settings, output_axis, unpacked
 from .kernels._objective import Passes
 from .kernels._sparse import as_matrix
 
@@ -84,6 +84,7 @@ class Objective:
             "fit_intercept": bool(fit_intercept),
             "reduction": reduction,
             "n_threads": n_threads,
+            "features": column_labels(X),
         }
         self._passes = Passes(**self._definition)
 
@@ -123,9 +124,7 @@ class Objective:
         """
         definition = self._definition
         shape = *definition["output_axis"], definition["X"].shape[1]
-        return unpacked(
-            read_parameters(theta, "theta", self.size), shape, definition["fit_intercept"]
-        )
+        return unpacked(self._passes.read(theta, "theta"), shape, definition["fit_intercept"])
 
     def __repr__(self) -> str:
         loss, X, l2 = (self._definition[name] for name in ("loss", "X", "l2"))

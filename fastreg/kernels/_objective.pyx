@@ -37,6 +37,7 @@ from ._problem cimport (
 
 import numpy as np
 
+from ..inputs.axes import column_labels, index_labels, matching_order
 from ..inputs.diagnose import check_parameter, overflow_error
 from ..inputs.isolation import ignoring_float_errors
 from ..inputs.objective import check_pairing, read_parameters
@@ -73,7 +74,7 @@ cdef inline bint all_finite(const fr_kernels *kernels, const void *values, int64
 
 @cython.final
 cdef class Passes:
-    """`output_axis` is the shape of a model's intercept."""
+    """`output_axis` is the shape of a model's intercept, and `features` labels X's columns."""
 
     cdef readonly Py_ssize_t size
     cdef Flat flat
@@ -82,16 +83,16 @@ cdef class Passes:
     cdef double l2
     cdef tuple data, output_axis
     cdef object n_threads
-    cdef list kept_scratch
+    cdef list features, kept_scratch
     cdef Arguments in_float64, in_float32, rescaled  # the last two are made on first use
 
     def __cinit__(
         self, X, y, weight, offset, str loss, tuple output_axis, double l2, bint fit_intercept,
-        reduction, n_threads,
+        reduction, n_threads, list features=None,
     ):
         self.data, self.output_axis = (X, y, weight, offset), output_axis
         self.loss, self.mean, self.l2 = loss_named(loss), is_mean(reduction), l2
-        self.n_threads, self.kept_scratch = n_threads, []
+        self.n_threads, self.features, self.kept_scratch = n_threads, features, []
         self.flat = Flat(output_axis[0] if output_axis else 1, X.shape[1], fit_intercept)
         self.size = self.flat.n_outputs * (self.flat.n_features + fit_intercept)
         self.in_float64 = self.describe()
@@ -155,10 +156,29 @@ cdef class Passes:
             return False
         return (<cnp.ndarray>given).shape[(<cnp.ndarray>given).ndim - 1] == self.size
 
-    cdef inline cnp.ndarray read(self, given, str name):
+    cpdef cnp.ndarray read(self, given, str name):
+        """A vector of parameters, or a stack of them."""
         if self.is_ready(given):
             return <cnp.ndarray>given
-        return read_parameters(given, name, self.size)
+        array = read_parameters(given, name, self.size)
+        if self.features:
+            labels = column_labels(given) if array.ndim == 2 else index_labels(given)
+            self.check_labels(labels, name)
+        return array
+
+    cdef int check_labels(self, list labels, str name) except -1:
+        """Refuse labels that put one of X's columns in another's place, or in the intercept's."""
+        if labels is None or labels == list(range(self.size)):  # pandas' own, for no labels
+            return 0
+        wanted = self.features + ["the intercept"] * self.flat.has_intercept
+        what = "X's columns" + " followed by the intercept" * self.flat.has_intercept
+        for start in range(0, self.size, len(wanted)):
+            if matching_order(labels[start : start + len(wanted)], wanted, name, what):
+                raise ValueError(
+                    f"The labels of {name} are {what} in another order. Give it their order, or "
+                    f"pass {name}.to_numpy() to pair them by position"
+                )
+        return 0
 
     cdef inline object shaped_as(self, given, result):
         return result if self.is_ready(given) else result.reshape(np.shape(given))

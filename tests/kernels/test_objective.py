@@ -1,9 +1,11 @@
 """`fastreg.Objective`: its values against long double, and its conduct as an object."""
 
 import copy
+import gzip
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -286,6 +288,16 @@ def test_data_as_users_hold_it(form):
     for g in f, pickle.loads(pickle.dumps(f)), copy.deepcopy(f):
         for ours, theirs in zip(everything(g, *odd), everything(plain, theta, v), strict=True):
             np.testing.assert_allclose(ours, theirs, 1e-12, 1e-13)
+
+
+def test_earlier_pickles_open():
+    """Of an array, CSR and a frame's columns. The last two name classes of `fastreg.inputs`."""
+    saved = gzip.decompress(Path(__file__).with_name("objectives.pickle.gz").read_bytes())
+    rows, theta = np.arange(4096), np.array([0.3, -0.2, 0.1, 0.5])
+    cells = np.arange(4096 * 3).reshape(-1, 3) % 5
+    for f, X in zip(pickle.loads(saved), [cells, cells * (rows < 9)[:, None], cells], strict=True):
+        expected = vectorized.Objective(X, rows % 2, "logistic", l2=0.5)(theta)
+        np.testing.assert_allclose(np.hstack(f(theta)), np.hstack(expected), 1e-12)
 
 
 @each_backend

@@ -87,6 +87,28 @@ def test_a_penalty_that_overflows(backend):
         backend.Objective(0 * X, y, "logistic", l2=1.0)(np.full(4, 1e200))
 
 
+@pytest.mark.parametrize(
+    ("loss", "good", "bad"),
+    [
+        ("logistic", [*"abc", "const"], ["const", *"abc"]),
+        ("logistic", [*"abc"], [*"acb"]),
+        ("logistic", [*"wxyz"], [*"bxyz"]),
+        ("softmax", [*"abc1abc1"], [*"abc1bac1"]),
+        ("softmax", range(6), [*"aabbcc"]),
+    ],
+)
+def test_labelled_parameters_must_follow_the_columns(loss, good, bad):
+    f = fastreg.Objective(FRAME, y, loss, fit_intercept=len(good) % 3 > 0)
+    theta = np.linspace(0, 0.1, f.size)
+    for hold in pd.Series, pd.DataFrame, lambda *labelled: pd.DataFrame(*labelled).T:
+        assert f(hold(theta, good))[0] == f(theta)[0]
+        for method in f, f.hessian, f.residuals, f.unpack:
+            with pytest.raises(ValueError, match=r"labels of theta .*X's columns"):
+                method(hold(theta, bad))
+        with pytest.raises(ValueError, match=r"labels of v .*X's columns"):
+            f.hessp(theta, hold(theta, bad))
+
+
 def test_data_that_is_spoiled_later():
     dense, csr, labels, weights = X.copy(), sparse.csr_array(X), y.copy(), np.ones(4)
     for matrix, array, value, cause in [
