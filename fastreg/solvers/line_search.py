@@ -18,6 +18,7 @@ VALUE_NOISE = {np.float32: 2e-6, np.float64: 1e-12}
 SCORE_NOISE = 1e-15
 # A step is far enough, and not too far, once the slope is within this share of the first.
 FLAT_ENOUGH = 0.8
+SHORTFALL_SHARE = 0.3
 MAX_TRIALS, LONGEST, TAIL_LENGTH = 50, 1000, 100
 
 
@@ -72,7 +73,10 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
             is_rough = is_noise or high.length < 1.001 * low.length  # or a kink of the penalty
             if best.point is not None and low.length and (is_rough or low.slope >= flat):
                 break
-            length = _between(low, high, is_noise)
+            # After a trial that fell short, the next goes well beyond it, or they would creep.
+            least = SHORTFALL_SHARE if trial is low else 0.01 if low.length else 1e-6
+            share = min(max(_share_between(low, high, is_noise), least), 0.99)
+            length = low.length + (high.length - low.length) * share
             continue
         longest = _longest(objective, proposal) if math.isnan(longest) else longest
         if best.point is not None and length >= longest:
@@ -82,21 +86,20 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
     return best._replace(n_passes=n_passes)
 
 
-def _between(low: Trial, high: Trial, is_noise: bool) -> float:
-    """Where the slope is 0, if it grows as a power of the distance that fits both values.
+def _share_between(low: Trial, high: Trial, is_noise: bool) -> float:
+    """How far from low to high the slope is 0, if it grows as a power of the distance that fits both values.
 
     A high power is a wall: saturated rows that regain their curvature at once. Only a point at its
     foot lets the next step go along it. Beyond the wall the loss is linear and the power is near 0;
     the wall then lies where the two tangents meet."""
     width, rise = high.length - low.length, high.slope - low.slope
     if not 0 < high.slope < math.inf:
-        return low.length + width * (0.5 if low.length else 0.01 if high.slope > 0 else 0.1)
+        return 0.5 if low.length else 0.01 if high.slope > 0 else 0.1
     # Of the width, from where the tangents meet to the high end.
     beyond = 0.5 if is_noise else ((low.decrease - high.decrease) / width - low.slope) / rise
-    share = 1 - beyond
     if 0 < beyond < 2 / 3:
-        share = (-low.slope / rise) ** (beyond / (1 - beyond))
-    return low.length + width * min(max(share, 0.01 if low.length else 1e-6), 0.99)
+        return float((-low.slope / rise) ** (beyond / (1 - beyond)))
+    return 1 - beyond
 
 
 def through_tail(objective: Objective, start: Point, proposal: Proposal) -> Step:

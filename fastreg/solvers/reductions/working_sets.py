@@ -74,9 +74,9 @@ class WorkingSets:
             gap, missing = look.gap_of_all(state, goal)
             if not (look.wants_new_set or (missing is not None and n_iter < goal.max_iter)):
                 break
-            is_kept = (n_sets > FREE_SETS or missing is not None) and not look.is_bloated
+            is_kept = n_sets > FREE_SETS or (missing is not None and len(missing) > 0)
             kept = [each for each in (self.set.indices, missing) if each is not None]
-            self._replace_set(kept if is_kept else [], may_sweep=False)
+            self._replace_set(kept if is_kept and not look.is_bloated else [], may_sweep=False)
         allowed = min(aim, 1e-8) * state.reference
         theta = self.set.spread(without_idle(state.objective, state.point, state.theta, allowed))
         exact = state.exact if self.set.indices is None else self.set.indices[state.exact]
