@@ -69,6 +69,10 @@ typedef struct {
     int64_t at, run_bytes, run_step;
     int64_t pace; /* bytes per FR_PACE_UNIT vector operations */
     int64_t credit;
+    /* If not NULL, the runs are rows `start` to `start + n_rows` of separate columns. */
+    const fr_strided *column, *last_column;
+    int64_t start, n_rows;
+    bool is_steady; /* tiles may prefetch at each step, and not only in bursts */
     /* For X that is read in place: if not 0, each load also prefetches this many bytes on. */
     int64_t forward_bytes, backward_bytes;
 } fr_ahead;

@@ -23,7 +23,7 @@ INLINE pacer start_pacer(fr_ahead *ahead, int64_t work) {
     if (!ahead->pace || ahead->run + ahead->at >= ahead->end) return (pacer){0};
     const int64_t step = work * ahead->pace, bytes = step / FR_PACE_UNIT;
     return (pacer){ahead, ahead->run, ahead->at, step, ahead->credit,
-                   bytes < STEADY_BYTES ? 0 : MIN(bytes, PAIR_BYTES)};
+                   ahead->is_steady && bytes >= STEADY_BYTES ? MIN(bytes, PAIR_BYTES) : 0};
 }
 
 /* Asks for two cache lines, and moves on by no more than those. */
@@ -36,10 +36,24 @@ INLINE void prefetch_pair(pacer *p, int64_t n_bytes) {
     p->at &= ~is_past;
 }
 
+INLINE void turn_to_next_column(pacer *p) {
+    fr_ahead *ahead = p->ahead;
+    if (ahead->column == ahead->last_column) {
+        ahead->pace = p->step = p->credit = 0;
+        return;
+    }
+    const fr_strided *column = ++ahead->column;
+    p->run = (uintptr_t)column->data + ahead->start * column->element_step + FR_CACHE_LINE - 1;
+    ahead->run_bytes = ahead->n_rows * column->element_step;
+}
+
 INLINE void keep_pace(pacer *p, int64_t n_steps) {
     p->credit += n_steps * p->step;
     for (; __builtin_expect(p->credit > 0, 0); p->credit -= BURST_BYTES * FR_PACE_UNIT)
-        for (int i = 0; i < BURST_PAIRS; i++) prefetch_pair(p, PAIR_BYTES);
+        for (int i = 0; i < BURST_PAIRS; i++) {
+            prefetch_pair(p, PAIR_BYTES);
+            if (p->ahead->column && !p->at) turn_to_next_column(p);
+        }
 }
 
 /* The same for a tight loop, where a branch that is taken now and then would be mispredicted. It

@@ -26,13 +26,18 @@ cdef inline void aim_cursor(
     cdef int64_t n_runs, run_bytes
     n_runs, run_bytes = lines_and_length(feed, n_rows)
     run_bytes *= feed.source.element_step
-    if n_runs == 1 or feed.source.line_step == run_bytes:
+    if feed.columns != NULL:
+        ahead.column, ahead.last_column = feed.columns, feed.columns + n_runs - 1
+        ahead.start, ahead.n_rows = start, n_rows
+    elif n_runs == 1 or feed.source.line_step == run_bytes:
         n_runs, run_bytes = 1, n_runs * run_bytes
     # The first cache line of a column is mostly the last of the block before.
     ahead.run = <uintptr_t>feed.source.data + start * feed.row_step + FR_CACHE_LINE - 1
     ahead.at, ahead.run_bytes = 0, run_bytes
     ahead.run_step = feed.source.line_step if n_runs > 1 else run_bytes
     ahead.end = ahead.run + n_runs * ahead.run_step
+    if feed.columns != NULL:  # their sizes may differ, and the last one ends the cursor
+        ahead.end, run_bytes = <uintptr_t>-1, n_rows * feed.item_size
     ahead.pace = <int64_t>(max(n_runs * run_bytes, 0) * (FR_PACE_UNIT / work))
 
 
@@ -63,7 +68,9 @@ cdef inline void look_ahead(
             ahead.forward_bytes = COLUMNS_AHEAD * column_step * has_short_runs(p)
         if p.X.layout == FR_COL_MAJOR and plan.block_rows * row_bytes > LARGEST_BLOCK_AHEAD:
             ahead.backward_bytes = COLUMNS_AHEAD * column_step
-    elif p.X.columns == NULL:
+    else:
+        # The tiles of a Gram matrix lose more by it than memory gains.
+        ahead.is_steady = not plan.has_grams and p.X.columns == NULL
         aim_cursor(ahead, &p.X, start, n_rows, plan.block_rows * plan.ahead_cost)
     prefetch_column(&p.y, start, n_rows)
     prefetch_column(&p.weight, start, n_rows)

@@ -22,14 +22,10 @@ from ._native cimport (
     fr_lines,
     fr_strided,
     fr_type,
-    prefetch,
 )
 
 
 cdef enum:
-    # The CPU takes a while to notice that a new column is being read.
-    RUNS_AHEAD = 2
-    RUN_START_BYTES = 1024
     # Shorter lines that follow each other are converted as one, as their ends would cost the most.
     SHORT_LINE = 64
 
@@ -169,11 +165,8 @@ cdef inline fr_lines gather_columns(
 ) noexcept nogil:
     cdef Room room = feed.converted
     cdef fr_strided run
-    cdef int64_t j, line
+    cdef int64_t j
     for j in range(feed.n_columns):
-        run = feed.columns[min(j + RUNS_AHEAD, feed.n_columns - 1)]
-        for line in range(min(n_rows * run.element_step, RUN_START_BYTES) // FR_CACHE_LINE):
-            prefetch(run.data + start * run.element_step + line * FR_CACHE_LINE)
         run = feed.columns[j]
         run.data += start * run.element_step
         kernels.convert(&run, 1, n_rows, lines_in(scratch, room))

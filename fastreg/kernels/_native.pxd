@@ -44,6 +44,10 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct fr_ahead:
         uintptr_t run, end
         int64_t at, run_bytes, run_step, pace, credit
+        const fr_strided *column
+        const fr_strided *last_column
+        int64_t start, n_rows
+        c_bool is_steady
         int64_t forward_bytes, backward_bytes
 
     ctypedef struct fr_factor:

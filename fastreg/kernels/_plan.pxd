@@ -49,6 +49,7 @@ cdef enum:
 cdef struct Plan:
     fr_layout forward, backward
     bint copies_X  # although it could be read in place
+    bint has_grams
     bint is_narrow  # X is read in place, although it does not hold reals
     bint aligns_coef  # by a copy: a vector that straddles cache lines takes two loads
     int64_t block_rows, chunk_rows, n_chunks
@@ -110,6 +111,7 @@ cdef inline int64_t dense_block_rows(
     cdef int64_t row_bytes = p.n_features * X_size + n_outputs * size
     cdef int64_t rows = L1_BYTES // row_bytes, fewest, most = 2 * FR_CHAIN * lanes
     cdef bint streams_columns = p.X.layout == FR_COL_MAJOR and dense_bytes(p) > 2 * L2_BYTES
+    cdef bint is_gathered_from_afar = p.X.columns != NULL and dense_bytes(p) > L3_BYTES
 
     # Too few rows, and the traffic of coef and the gradient outweighs that of X.
     if backward == FR_COL_MAJOR:
@@ -124,7 +126,7 @@ cdef inline int64_t dense_block_rows(
         most = 8 * FR_CHAIN
 
     # Memory serves columns fast only in long runs, so their blocks make do with L2, or else L3.
-    if streams_columns and n_outputs > 1:
+    if streams_columns and (n_outputs > 1 or is_gathered_from_afar):
         rows = max(L2_BYTES // 4 // row_bytes, 4 * tile * (n_outputs <= FEW_OUTPUTS))
     elif streams_columns:
         rows = L2_BYTES // row_bytes
@@ -170,7 +172,7 @@ cdef inline void make_plan(
     cdef int64_t n_parameters = p.n_features * (n_grams * p.n_features or gradient_lines(p))
     cdef double row_cost = <double>loss_cost * p.n_outputs / lanes, row_bytes, row_values
     plan.copies_X = plan.is_narrow = plan.aligns_coef = False
-    plan.ahead_cost = 0
+    plan.ahead_cost, plan.has_grams = 0, n_grams > 0
     if p.sparse:
         row_values = <double>p.n_stored / p.n_samples / max(p.subsampling, 1)
         row_bytes = row_values * (p.X.item_size + 4)
