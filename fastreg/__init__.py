@@ -19,8 +19,10 @@ from .result import LossGrad
 
 if TYPE_CHECKING:
     from . import reference
+    from .inference.prediction import Prediction
     from .inference.summarise import summary
-    from .inference.table import NullTest, Summary
+    from .inference.table import Summary
+    from .inference.wald import NullTest
     from .models.elastic_net import ElasticNet, Lasso
     from .models.least_squares import LinearRegression, Ridge
     from .models.logistic import LogisticRegression
@@ -42,6 +44,7 @@ __all__ = [
     "LossGrad",
     "NullTest",
     "Objective",
+    "Prediction",
     "RegularizationPath",
     "Ridge",
     "SeparationWarning",
@@ -72,7 +75,8 @@ _LAZY_MODULE_OF = {
     "LinearRegression": ".models.least_squares",
     "LogisticRegression": ".models.logistic",
     "LogisticRegressionCV": ".models.selection.logistic_cv",
-    "NullTest": ".inference.table",
+    "NullTest": ".inference.wald",
+    "Prediction": ".inference.prediction",
     "RegularizationPath": ".models.selection.path",
     "Ridge": ".models.least_squares",
     "SeparationWarning": ".models.reporting",

@@ -1,11 +1,10 @@
 """Formats a summary's numbers, and lays its page out as text or as HTML."""
 
+import math
 import textwrap
 import unicodedata
 from html import escape
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ..data.rows import Array
 from ..inputs.labels import label_list
@@ -36,17 +35,21 @@ def format_label(label: Any) -> str:
 
 
 def printable(name: str) -> str:
+    if name.isprintable():
+        return name
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in name)
 
 
 def _width(text: str) -> int:
     """In a terminal's cells."""
+    if text.isascii():
+        return len(text)
     spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me"))
     return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in spacing)
 
 
 def format_number(value: float | None, digits: int = 4) -> str:
-    return "" if value is None or np.isnan(value) else f"{value:#.{digits}g}".rstrip(".")
+    return "" if value is None or math.isnan(value) else f"{value:#.{digits}g}".rstrip(".")
 
 
 def format_p_value(value: float) -> str:

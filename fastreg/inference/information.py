@@ -6,10 +6,19 @@ import numpy as np
 
 from ..data.centred import Centred
 from ..data.rows import Array
-from ..problem.layout import uncentred_basis
+from ..problem.layout import split, uncentred_basis
 from ..problem.objective import Objective, Point
+from ..problem.settings import Model
 from ..solvers.factor import COLLINEAR, GRAM_ERROR, JITTER, MEAN_SHARE, Factor, pivoted
+from ..solvers.panels import product
 from ..solvers.whitened import TOLERATED_ERROR, Whitened, roots_of
+
+
+class Flat(NamedTuple):
+    """Changes of the centred parameters that no row with any curvature feels."""
+
+    directions: Array  # the axes are the free outputs, their parameters, and the directions
+    spreads: Array  # of the columns: what the directions' rounding is measured against
 
 
 class Information(NamedTuple):
@@ -40,19 +49,36 @@ def _of_free(hessian: Array, free: Array) -> Array:
     return np.asarray(hessian[np.ix_(kept, kept)])
 
 
-def plain_information(objective: Objective, point: Point, free: Array) -> Information | None:
-    """From one pass for the Hessian; None unless that leaves enough digits."""
-    if point.loss == np.inf:
+def derivatives(objective: Objective, model: Model) -> tuple[Point, Array | None]:
+    """With the Hessian, unless the loss overflows. For one output they share a pass."""
+    theta = objective.theta(model)
+    if objective.loss.n_outputs > 1:
+        point = objective.at(theta)
+        return point, objective.hessian(theta) if point.loss < np.inf else None
+    centred = split(objective.expand(theta), objective.rows.n_features)
+    sums, gram = objective.data.gradient_and_gram(objective.loss.name, *centred)
+    point = objective.point(theta, sums.loss, np.column_stack((sums.for_coef, sums.for_intercept)))
+    return point, gram[: objective.size, : objective.size] if point.loss < np.inf else None
+
+
+def plain_information(
+    objective: Objective, hessian: Array | None, free: Array, held: Array
+) -> Information | None:
+    """None unless the Hessian, which is changed, has enough digits. The parameters at the places
+    `held` are left out."""
+    if hessian is None:
         return None
     data, least_pivot = objective.data, GRAM_ERROR[np.float64] / TOLERATED_ERROR
-    hessian = _of_free(objective.hessian(point.theta), free)
+    hessian = _of_free(hessian, free)
     squares = hessian.diagonal().reshape(len(free), -1).copy()
     if data.fit_intercept:  # a column that is nearly all mean may be a constant, rounded
         squares[:, :-1] += squares[:, -1:] * (COLLINEAR * data.centre) ** 2 / least_pivot
+    hessian[held] = hessian[:, held] = 0
+    squares.ravel()[held] = 1
     if not squares.min() > 1e-290:
         return None
     factor = pivoted(hessian, least_pivot, np.sqrt(squares).ravel())
-    if factor.rank < len(hessian):
+    if factor.rank < len(hessian) - len(held):
         return None
     coordinates, root = roots_of(factor)
     return Information(objective, root, coordinates, factor.error, False)
@@ -79,14 +105,25 @@ def flat_parameters(whitened: Whitened, factor: Factor, n_free: int) -> Array:
     return np.asarray(parts > np.sqrt(_least_curvature(whitened)) * lengths)
 
 
+def flat_directions(whitened: Whitened, n_free: int = 1, factor: Factor | None = None) -> Flat:
+    """Those of collinear columns, and those that `whitened_factor` left out."""
+    data, (size, width) = whitened.data, whitened.basis.shape
+    spreads = np.linalg.norm(whitened.coordinates, axis=0) / np.sqrt(2 * data.total_weight)
+    spreads[: len(data.centre)] += MEAN_SHARE * np.abs(data.centre)
+    collinear = whitened.factor.null_space().T
+    directions = np.kron(np.eye(n_free), collinear).reshape(n_free, size, n_free * (size - width))
+    if factor and factor.rank < n_free * width:
+        uncurved = whitened.basis @ factor.null_space().T.reshape(n_free, width, -1)
+        directions = np.concatenate((directions, uncurved), axis=2)
+    return Flat(directions, spreads)
+
+
 def information_from(whitened: Whitened, factor: Factor, n_free: int = 1) -> Information:
     """From the factor of a Hessian in whitened coordinates."""
     coordinates, root = roots_of(factor)
-    size, width = whitened.basis.shape
-    root = whitened.basis @ root.reshape(n_free, width, factor.rank)
-    coordinates = coordinates.reshape(factor.rank, n_free, width) @ whitened.coordinates
-    shape = n_free * size, factor.rank
-    root, coordinates = root.reshape(shape), coordinates.reshape(shape[::-1])
+    root = np.vstack([product(whitened.basis, each) for each in np.split(root, n_free)])
+    by_output = np.split(coordinates, n_free, axis=1)
+    coordinates = np.hstack([product(each, whitened.coordinates) for each in by_output])
     return Information(whitened.objective, root, coordinates, whitened.error, whitened.is_delicate)
 
 

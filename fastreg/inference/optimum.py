@@ -17,7 +17,7 @@ from ..solvers.firth.fit import Minimum, minimise
 from ..solvers.firth.loss import PenalisedLoss, Point
 from ..solvers.least_squares.direct import solve_directly
 from ..solvers.whitened import Whitened, unpenalised
-from .information import Information, collinear_parameters, information_from
+from .information import Flat, Information, collinear_parameters, flat_directions, information_from
 
 EPSILON = float(np.finfo(np.float64).eps)
 EXACT_GOAL = Goal(POLISHED_GAP, 1e-8, 10_000)
@@ -38,6 +38,7 @@ class Optimum(NamedTuple):
     rank: int  # the number of parameters that the design identifies
     is_collinear: Array
     is_separated: Array
+    flat: Flat
     saturating_coef: Array | None = None  # also fits separated rows, which `model` leaves out
 
 
@@ -75,8 +76,11 @@ def least_squares_optimum(rows: Rows, fit_intercept: bool, model: Model) -> Opti
     objective = unpenalised(problem.centred(), SQUARED)
     data, whitened, theta = objective.data, Whitened(objective), objective.theta(model)
     rank, is_collinear = whitened.factor.rank, collinear_parameters(whitened)[None]
-    hessian = whitened.hessian(theta) if whitened.is_delicate else np.eye(rank)
-    information = information_from(whitened, pivoted(hessian))
+    information = Information(
+        objective, whitened.basis, whitened.coordinates, whitened.error, False
+    )
+    if whitened.is_delicate:
+        information = information_from(whitened, pivoted(whitened.hessian(theta)))
     point = objective.at(theta)
     step, excess = information.newton_step(point, free)
     loss = max(point.loss - excess, 0.0)
@@ -91,9 +95,8 @@ def least_squares_optimum(rows: Rows, fit_intercept: bool, model: Model) -> Opti
         loss = objective.at(objective.theta(model)).loss
     if is_rounding(loss, model, data):
         model, loss = _without_rounding(model, information), 0.0
-    return Optimum(
-        model, loss, excess, information, rank, is_collinear, np.zeros_like(is_collinear)
-    )
+    none, flat = np.zeros_like(is_collinear), flat_directions(whitened)
+    return Optimum(model, loss, excess, information, rank, is_collinear, none, flat)
 
 
 def _summed_rounding(model: Model, data: Centred) -> float:
@@ -128,5 +131,6 @@ def firth_optimum(objective: PenalisedLoss, model: Model) -> tuple[Optimum, Pena
         rank,
         is_collinear,
         np.zeros_like(is_collinear),
+        flat_directions(whitened),
     )
     return optimum, objective, point

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -16,19 +17,25 @@ REMEDY = (
 )
 
 
-def last_step(model: Any, X: Any) -> tuple[Any, Any, list[str] | None]:
-    """The estimator, its input, and the names that the transformers give to those columns."""
-    names = None
+def last_step(model: Any) -> tuple[Any, list[Any], list[str] | None]:
+    """The estimator, a copy of the transformers, and the names that they give to its columns."""
+    names, chain = None, []
     while isinstance(model, Pipeline):
         check_is_fitted(model)
         transformers, model = model[:-1], model[-1]
         if len(transformers):
-            X = transformers.transform(X)
+            chain.append(deepcopy(transformers))  # or a later fit would change them
             try:
                 names = transformers.get_feature_names_out(names)
             except AttributeError:  # a transformer need not name its output
                 names = None
-    return model, X, None if names is None else list(names)
+    return model, chain, None if names is None else list(names)
+
+
+def transformed(chain: list[Any], X: Any) -> Any:
+    for transformers in chain:
+        X = transformers.transform(X)
+    return X
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from ..solvers.firth.search import count_starts
 from ..solvers.whitened import is_cheap
 from .information import slope_directions
 from .optimum import MAX_FIRTH_STEPS, firth_optimum
+from .progress import stages
 
 # In standard errors: the last step of a search is this short, and errs by about its square.
 CHEAP_STEP, TOLERATED_STEP = 1e-7, 3e-3
@@ -62,20 +63,22 @@ class Profile:
         return self._root_at_zero(slopes) ** 2 if len(slopes) else 0.0
 
     @ignoring_float_errors
-    def signed_roots(self) -> Array:
+    def signed_roots(self, verbose: int = 0) -> Array:
         """Of each parameter's likelihood ratio against 0, which compare to a standard normal."""
         roots = np.full(len(self.parameters), np.nan)
-        with one_blas_thread():
+        with stages("Firth's tests", verbose, len(self.wanted)) as on_stage, one_blas_thread():
             for j in self.wanted:
+                on_stage("profiles")
                 row = self.parameters[j]
                 roots[j] = np.copysign(self._root_at_zero(row[None]), row @ self.optimum.theta)
         return roots
 
     @ignoring_float_errors
-    def intervals(self, quantile: float) -> Array:
+    def intervals(self, quantile: float, verbose: int = 0) -> Array:
         ends = np.full((len(self.parameters), 2), np.nan)
-        with one_blas_thread():
+        with stages("Firth's intervals", verbose, len(self.wanted)) as on_stage, one_blas_thread():
             for j in self.wanted:
+                on_stage("profiles")
                 row = self.parameters[j]
                 ends[j] = -self._end(-row, quantile), self._end(row, quantile)
         return ends

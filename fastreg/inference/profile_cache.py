@@ -71,16 +71,17 @@ class ProfileCache:
     cost: float = np.inf
     roots: Array | None = None
     intervals: dict[float, Array] = field(default_factory=dict)
+    verbose: int = 0
 
     def signed_roots(self) -> Array:
         if self.roots is None:
-            self.roots = self._profile("its tests").signed_roots()
+            self.roots = self._profile("its tests").signed_roots(self.verbose)
         return self.roots.copy()
 
     def conf_int(self, level: float) -> Array:
         if level not in self.intervals:
             profile = self._profile(f"intervals at level {level}")
-            self.intervals[level] = profile.intervals(-float(ndtri((1 - level) / 2)))
+            self.intervals[level] = profile.intervals(-float(ndtri((1 - level) / 2)), self.verbose)
         return self.intervals[level].copy()
 
     def _profile(self, wanted: str) -> Profile:

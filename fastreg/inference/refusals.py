@@ -15,6 +15,7 @@ from ..models.parameters import check_parameters
 from ..models.penalties import read_penalty
 from ..models.regressor import LeastSquaresModel
 from ..problem.settings import Regularisation
+from .contrasts import Contrasts
 from .display import labels_of
 from .optimum import Optimum
 
@@ -43,11 +44,16 @@ def check_model(model: Any) -> None:
             "standard errors do not hold. Fit with class_weight=None. If the classes were sampled "
             'at different rates, use sample_weight and weight_type="sampling"'
         )
-    n_outputs, n_features = np.atleast_2d(model.coef_).shape
+    n_outputs = len(np.atleast_2d(model.coef_))
     if n_outputs > 1 and not model._is_classifier:
         raise ValueError(
             f"summary takes one target, but this {title} has {n_outputs}; fit one for each target"
         )
+    n_factors = len(model._terms.levels) if model._terms else 0
+    check_size(model, model.n_features_in_ - n_factors)  # which levels have rows is yet unknown
+
+
+def check_size(model: Any, n_features: int) -> None:
     n_parameters = max(_n_present(model) - 1, 1) * (n_features + bool(model.fit_intercept))
     if n_parameters > MAX_PARAMETERS:
         raise ValueError(
@@ -133,6 +139,7 @@ def checked_penalty(model: Any, training: Training) -> Regularisation:
 def check_bounds(
     penalty: Regularisation,
     names: Any,
+    contrasts: Contrasts,
     coef: Array,
     optimum: Optimum,
     is_optimal: bool,
@@ -143,11 +150,15 @@ def check_bounds(
     upper = np.inf if penalty.upper is None else penalty.upper
     # For softmax a column's coefficients may all shift alike.
     unbounded = optimum.model[0] if optimum.saturating_coef is None else optimum.saturating_coef
+    unbounded = contrasts.widened(unbounded, 0.0)
     rise, room = (lower - unbounded).max(axis=0), (upper - unbounded).min(axis=0)
     is_active: Array = rise > room if len(coef) > 1 else (rise > 0) | (room < 0)
     if is_optimal:  # collinear columns have many optima, and the fit is one within the bounds
-        is_active &= ~optimum.is_collinear[0, : len(rise)]
-    if is_active.any() and (is_own_data or ((coef <= lower) | (coef >= upper)).any()):
+        is_active &= ~contrasts.widened(optimum.is_collinear[0, : len(contrasts.kept)], True)
+    # So have factors, whose levels may all shift alike.
+    is_on_bound, is_level = (coef <= lower) | (coef >= upper), contrasts.terms.indicators()
+    is_active[is_level] = is_on_bound[:, is_level].any(axis=0) & (not is_optimal)
+    if is_active.any() and (is_own_data or is_on_bound.any()):
         column = int(is_active.argmax())
         raise ValueError(
             f"A bound is active on {column_title(column, names)}, so the "

@@ -7,6 +7,9 @@ import numpy as np
 
 from ..data.training import Training
 from ..fitting.record import mean_sums
+from ..inputs.axes import check_column_order
+from ..inputs.design import FITTED_COLUMNS, UnknownLevelError
+from ..models.training import read_training
 from ..problem.settings import VALUE_FLOOR, Model
 from .display import labels_of
 from .optimum import Optimum, score_rounding
@@ -28,9 +31,26 @@ def _other_data(reason: str) -> ValueError:
     )
 
 
-def check_shapes(model: Any, training: Training) -> None:
+def read_again(
+    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any
+) -> Training:
+    """With the model's own numbering of classes and levels."""
+    classes, terms = getattr(model, "classes_", None), model._terms
+    try:
+        training = read_training(
+            model, X, y, sample_weight, offset, classes=classes, groups=groups, terms=terms
+        )
+    except UnknownLevelError as error:
+        raise _other_data("X has a level that it lacked") from error
+    check_column_order(X, model._column_labels, "X", FITTED_COLUMNS)
+    _check_shapes(model, training)
+    _check_classes(model, training)
+    return training
+
+
+def _check_shapes(model: Any, training: Training) -> None:
     rows, names = training.rows, getattr(model, "feature_names_in_", None)
-    if rows.n_features != model.n_features_in_:
+    if rows.n_features != model.coef_.shape[-1]:
         raise _other_data(f"X has {rows.n_features} columns, and it had {model.n_features_in_}")
     if names is not None and training.names is not None:
         for given, fitted in zip(training.names, names, strict=True):
@@ -59,6 +79,8 @@ def check_record(model: Any, training: Training, fitted: Model) -> None:
         return
     loss, gradient = mean_sums(rows, training.n_classes, fitted)
     recorded_loss, recorded_gradient = record["sums"]
+    if loss == recorded_loss and np.array_equal(gradient, recorded_gradient):
+        return  # which spares the pass for the columns' sizes
     mean_squares = rows.column_sums("curved_squares").for_coef[0] / (2 * rows.total_weight)
     residual = 1.0 if training.n_classes else 2 * math.sqrt(recorded_loss)
     rounding = ORDER_ROUNDING * residual + score_rounding(fitted, mean_squares)
@@ -69,7 +91,7 @@ def check_record(model: Any, training: Training, fitted: Model) -> None:
         raise _other_data("its loss or gradient here is not the one that it had")
 
 
-def check_classes(model: Any, training: Training) -> None:
+def _check_classes(model: Any, training: Training) -> None:
     every = np.ones(training.n_classes, bool)
     fitted, given = (
         every if each is None else each for each in (model._is_present, training.is_present)

@@ -9,10 +9,12 @@ import numpy as np
 import scipy.sparse
 from scipy.special import expit
 
-from ..data.rows import Array, add_each
+from ..data.rows import Array, Rows, add_each
 from ..data.samples import Samples
 from ..problem.settings import Model
+from ..solvers.panels import gram, product
 from .information import Information
+from .progress import OnStage
 
 # Clusters are summed in as many passes as keep their sums within this share of X, within limits.
 CLUSTER_SHARE, CLUSTER_CELLS = 1 / 64, (1 << 19, 1 << 24)
@@ -55,6 +57,11 @@ class RowGradients(NamedTuple):
         above, below = expit(scores), expit(-scores)
         return np.where(block.y, -below, above)[None], above * below
 
+    def row_cells(self, rows: Rows) -> int:
+        """What one row's gradient holds."""
+        row_values = rows.n_values // rows.n_samples if self.is_sparse else rows.n_features
+        return len(self.free) * (row_values + 2)
+
     def by_row(self, design: Any, residuals: Array) -> Any:
         """The gradients themselves, dense or sparse as the design is."""
         if not isinstance(design, np.ndarray):
@@ -64,12 +71,16 @@ class RowGradients(NamedTuple):
 
     def outer_sum(self, gradients: Any) -> Array:
         """Totals of these then go through `whitened`, so each is whitened exactly once."""
-        gradients = gradients @ self.root if self.is_delicate else gradients
-        product = gradients.T @ gradients
-        return product if isinstance(product, np.ndarray) else np.asarray(product.toarray())
+        gradients = self.times_root(gradients) if self.is_delicate else gradients
+        if isinstance(gradients, np.ndarray):
+            return gram(gradients.T)
+        return np.asarray((gradients.T @ gradients).toarray())
+
+    def times_root(self, rows: Any) -> Array:
+        return product(rows, self.root) if isinstance(rows, np.ndarray) else rows @ self.root
 
     def whitened(self, total: Array) -> Array:
-        return total if self.is_delicate else self.root.T @ total @ self.root
+        return total if self.is_delicate else product(self.root.T, total, self.root)
 
 
 def row_gradients(information: Information, model: Model, free: Array) -> RowGradients:
@@ -92,14 +103,19 @@ def row_meat(
     rows, (n_parameters, rank) = information.data.samples, gradients.root.shape
     unit, rounding = rows.weight_unit, max(10 * information.error, 1e-12)
 
+    # For one output the meat is a weighted Gram matrix, which the kernels sum in place.
+    is_gram = len(gradients.free) == 1 and not gradients.is_delicate
+    data = information.data.on(None)  # type: ignore[arg-type]  # `of_block` must not hold the rows
+
     def of_block(block: Samples) -> tuple[Array, Any]:
-        design, (residuals, curvature) = gradients.design(block), gradients.derivatives(block)
+        design = None if is_gram and not power else gradients.design(block)
+        residuals, curvature = gradients.derivatives(block)
         weight = np.ones(block.n_samples) if block.weight is None else block.weight.astype(float)
         # The weight of one observation: of the row, or of one of the copies that it stands for.
         own_weight = weight if weighs_rows else 1 / unit
         shares, blind = weight * own_weight, np.zeros(())
         if power:
-            spread = design @ gradients.root
+            spread = gradients.times_root(design)
             lengths = np.einsum("ij,ij->i", spread, spread)
             room = 1 - curvature * lengths * own_weight
             if room.min() < -rounding and not weighs_rows:
@@ -110,16 +126,25 @@ def row_meat(
             if (is_full := room <= rounding).any():
                 blind = spread[is_full].T @ (spread[is_full] / lengths[is_full, None])
             shares /= np.where(is_full, np.inf, room) ** power
-        return gradients.outer_sum(gradients.by_row(design, residuals * np.sqrt(shares))), blind
+        if not is_gram:
+            return gradients.outer_sum(gradients.by_row(design, residuals * np.sqrt(shares))), blind
+        weighted = data.on(block.replacing(weight=residuals[0] ** 2 * shares / 2, offset=None))
+        grams, _ = weighted.grams("squared", np.zeros((1, block.n_features)), np.zeros(1))
+        return grams[0, :n_parameters, :n_parameters], blind
 
-    total, blind = rows.reduce(of_block, add_each, n_parameters, n_parameters)
-    return gradients.whitened(total), np.zeros((rank, rank)) + blind
+    row_cells = 2 if is_gram else gradients.row_cells(rows)
+    row_cells = n_parameters if power or gradients.is_delicate else row_cells
+    total, blind = rows.reduce(of_block, add_each, row_cells, n_parameters)
+    root = information.root
+    meat = product(root.T, total, root) if is_gram else gradients.whitened(total)
+    return meat, np.zeros((rank, rank)) + blind
 
 
-def cluster_meat(information: Information, gradients: RowGradients, n_clusters: int) -> Array:
+def cluster_meat(
+    information: Information, gradients: RowGradients, n_clusters: int, on_stage: OnStage
+) -> Array:
     rows, n_parameters = information.data.samples, len(gradients.root)
-    row_values = rows.n_values // rows.n_samples if gradients.is_sparse else rows.n_features
-    row_cells = len(gradients.free) * (row_values + 2)
+    row_cells = gradients.row_cells(rows)
     n_cells = min(n_clusters * n_parameters, rows.n_samples * row_cells)
     allowed = int(np.clip(CLUSTER_SHARE * rows.n_values, *CLUSTER_CELLS))
     n_passes = -(-n_cells // allowed)
@@ -140,6 +165,7 @@ def cluster_meat(information: Information, gradients: RowGradients, n_clusters: 
             residuals = gradients.derivatives(part)[0] * part.weight
             return [_by_cluster(part.groups, gradients.by_row(gradients.design(part), residuals))]
 
+        on_stage("clusters")
         parts = rows.reduce(of_block, gathered, row_cells // min(n_passes, 4))
         return gradients.outer_sum(_merged(parts)[1]) if parts else 0.0
 

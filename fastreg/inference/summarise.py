@@ -1,34 +1,33 @@
 """`summary`: from a fitted model and its training data to the table."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
 
 from ..data.blas import one_blas_thread
-from ..data.rows import Array, Rows
+from ..data.rows import Array
 from ..data.training import Training
-from ..fitting.absent_classes import narrow_bounds, narrow_model
-from ..inputs.axes import check_column_order, check_row_order
+from ..fitting.absent_classes import narrow_bounds
+from ..inputs.axes import check_row_order
 from ..inputs.isolation import isolated
-from ..inputs.messages import feature_titles, naming_columns
-from ..models.base import FITTED_COLUMNS
-from ..models.training import read_training
-from ..problem.settings import Model, Regularisation, Settings
-from ..solvers.firth.fit import fit_firth
-from ..solvers.firth.loss import PenalisedLoss
+from ..inputs.messages import naming_columns
+from ..inputs.terms import Terms
 from . import refusals, same_data
 from .clusters import numbered, read_groups
-from .covariance import Covariance, covariance_of
+from .contrasts import chosen_references
+from .covariance import Covariance, covariance_of, estimates_of
+from .design import Design
 from .display import labels_of
-from .likelihood import likelihood_optimum
-from .null_model import class_weights, constant_direction, null_loss
-from .optimum import Optimum, against_reference, firth_optimum, is_rounding, least_squares_optimum
-from .pipelines import blaming_transformers, last_step
-from .profile import Profile
+from .optimum import Optimum, against_reference
+from .page import COLLINEAR, FITTED_EXACTLY, SEPARATED
+from .pipelines import blaming_transformers, last_step, transformed
 from .profile_cache import ProfileCache, private_if_small, while_unchanged
-from .table import COLLINEAR, FITTED_EXACTLY, SEPARATED, NullTest, Summary
+from .progress import OnStage, stages
+from .solution import solution_of
+from .table import Summary
+from .wald import null_test, wald_name
 from .weighting import check_weight_type, weighting_of
 
 
@@ -36,8 +35,11 @@ class Options(NamedTuple):
     weight_type: str | None
     cov_type: str
     reference: Any
+    reference_levels: Any
     profile: bool
-    names: list[str] | None  # that a pipeline gives to the columns
+    verbose: int
+    transformers: list[Any]  # of a pipeline
+    names: list[str] | None  # that they give to the columns
 
 
 @isolated
@@ -52,7 +54,9 @@ def summary(
     cov_type: str | None = None,
     groups: Any = None,
     reference: Any = None,
+    reference_levels: Mapping[Any, Any] | None = None,
     profile: bool = True,
+    verbose: int | None = None,
 ) -> Summary:
     """Standard errors, tests and measures of fit for an unpenalised model.
 
@@ -70,48 +74,62 @@ def summary(
     groups : a label for each row, for "cluster"
     reference : a class, default the first
         For more than two classes: the one that the others are compared with.
+    reference_levels : dict, from a factor's name to one of its levels
+        The level that the others are compared with. By default it is the first that has rows and
+        is not separated. Without an intercept, the first factor not named here keeps all levels.
     profile : bool, default=True
         For `firth=True`: tests and intervals from the penalised likelihood, or if False Wald's.
+    verbose : int, default the model's
+        Above 0, show a progress bar, also for Firth's tests and intervals.
     """
     check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
-    estimator, X, names = last_step(model, X)
+    estimator, transformers, names = last_step(model)
     refusals.check_model(estimator)
     check_weight_type(weight_type)
     cov_type = refusals.checked_cov_type(estimator, cov_type, groups, weight_type)
-    options = Options(weight_type, cov_type, reference, profile, names)
-    with blaming_transformers(model):
-        return _summarise(estimator, X, y, sample_weight, offset, groups, options)
+    verbose = estimator.verbose if verbose is None else verbose
+    options = Options(
+        weight_type, cov_type, reference, reference_levels, profile, verbose, transformers, names
+    )
+    X = transformed(transformers, X)
+    with blaming_transformers(model), stages("summary", verbose) as on_stage:
+        return _summarise(estimator, X, y, sample_weight, offset, groups, options, on_stage)
 
 
 @naming_columns
 def _summarise(
-    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, options: Options
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    offset: Any,
+    groups: Any,
+    options: Options,
+    on_stage: OnStage,
 ) -> Summary:
-    weight_type, cov_type, reference, profile, given_names = options
-    classes, groups = getattr(model, "classes_", None), read_groups(groups, X)
-    training = read_training(model, X, y, sample_weight, offset, classes=classes, groups=groups)
-    check_column_order(X, model._column_labels, "X", FITTED_COLUMNS)
-    same_data.check_shapes(model, training)
-    same_data.check_classes(model, training)
+    weight_type, cov_type, reference, reference_levels, profile, verbose, *_ = options
+    on_stage("data")
+    training = same_data.read_again(model, X, y, sample_weight, offset, read_groups(groups, X))
     refusals.check_present_classes(training, reference)
     penalty = narrow_bounds(refusals.checked_penalty(model, training), training.is_present)
-    fitted_names = getattr(model, "feature_names_in_", None)
-    names = training.names or given_names if fitted_names is None else fitted_names.tolist()
-    training = training.without_absent_classes()._replace(names=names)
+    terms, fit_intercept = _terms(model, training, options.names), bool(model.fit_intercept)
+    chosen = chosen_references(terms, reference_levels, fit_intercept)
+    is_present, training = training.is_present, training.without_absent_classes()
     rows, classes, n_classes, n_clusters = training.rows, training.classes, training.n_classes, 0
     base = _reference_index(classes, reference)
     if profile and getattr(model, "firth", False):
         rows = private_if_small(rows)
-    fit_intercept = bool(model.fit_intercept)
     free = np.delete(np.arange(n_classes), base) if n_classes > 2 else np.arange(1)
 
     with one_blas_thread(), np.errstate(all="ignore"):
         if groups is not None:
             rows, n_clusters = numbered(rows)
         weighting = weighting_of(rows, weight_type, sample_weight is not None)
-        optimum, firth, constant, null = _solve(model, training._replace(rows=rows), penalty, free)
+        contrasts, optimum, firth, constant, null = solution_of(
+            model, training._replace(rows=rows), terms, chosen, penalty, free, on_stage
+        )
         covariance = covariance_of(
-            optimum, n_classes, free, constant, cov_type, n_clusters, weighting
+            optimum, n_classes, free, constant, cov_type, n_clusters, weighting, on_stage
         )
 
         n_samples, is_sampling = weighting.n_samples, weighting.is_sampling
@@ -127,8 +145,7 @@ def _summarise(
             df_t = n_clusters - 1
         gain = max(null_deviance - deviance, 0)
         if cov_type != "nonrobust":
-            name = "Wald chi-squared" if df_t is None else "Wald F"
-            test = name, covariance.wald_statistic if null else math.nan
+            test = wald_name(df_t), covariance.wald_statistic if null else math.nan
         elif firth:
             test = "Penalised likelihood ratio", firth.null_statistic(constant)
         elif n_classes:
@@ -137,11 +154,21 @@ def _summarise(
             test = "F", np.divide(gain, deviance) * df_resid if df_resid > 0 else math.nan
         cache = None
         if firth and profile:
-            cache = ProfileCache(while_unchanged(firth, optimum.model), firth.cost)
+            cache = ProfileCache(while_unchanged(firth, optimum.model), firth.cost, verbose=verbose)
+        estimates = estimates_of(optimum, covariance, free)
 
-    names = names or feature_titles(model._column_labels or training.columns, rows.n_features)
+    design = Design(
+        contrasts,
+        fit_intercept,
+        rows.has_offset,
+        model.handle_unknown == "ignore",
+        model._output_labels(),
+        _offset_weights(len(np.atleast_2d(model.coef_)), is_present, free),
+        model.n_jobs,
+        options.transformers,
+    )
     return Summary(
-        terms=["intercept"] * fit_intercept + names,
+        terms=["intercept"] * fit_intercept + [terms.names[j] for j in contrasts.kept],
         classes=None if classes is None else classes.copy(),
         reference=None if classes is None else labels_of(classes)[base],
         **_by_term(optimum, covariance, free, fit_intercept),
@@ -154,53 +181,36 @@ def _summarise(
         df_resid=df_resid,
         deviance=deviance,
         null_deviance=null_deviance,
-        null_test=_null_test(*test, df_model, df_t),
+        null_test=null_test(*test, df_model, df_t),
         penalized_log_likelihood=-firth.optimum.value if firth else None,
         _log_weights=weighting.log_weights,
         _df_t=df_t,
         _profile=cache,
+        _estimates=estimates,
+        _design=design,
     )
 
 
-class Solution(NamedTuple):
-    optimum: Optimum
-    profile: Profile | None
-    constant: Array | None  # see `constant_direction`
-    null_loss: float
+def _terms(model: Any, training: Training, given_names: list[str] | None) -> Terms:
+    """A model that was fitted on an array takes any labels that the columns have now."""
+    terms: Terms = model._all_terms()
+    labels = terms.columns or training.names or given_names or training.columns
+    return Terms(labels, terms.n_columns, terms.levels)
 
 
-def _solve(model: Any, training: Training, penalty: Regularisation, free: Array) -> Solution:
-    """The full and the null model. On the way it shows whether this is the model's own data."""
-    rows, n_classes, fit_intercept = training.rows, training.n_classes, bool(model.fit_intercept)
-    coef = np.array(model.coef_, np.float64, ndmin=2)
-    intercept = np.full(len(coef), model.intercept_ if fit_intercept else 0, np.float64)
-    fitted = narrow_model((coef, intercept), model._is_present)
-    same_data.check_record(model, training, fitted)
-    totals = class_weights(rows, n_classes) if n_classes else np.zeros(0)
-    optimum, firth = _optimum(model, rows, fitted, free)
-
-    null = null_loss(rows, fit_intercept, totals)
-    is_optimal = same_data.is_optimal(model, fitted, optimum, null)
-    is_own_data = is_optimal or same_data.is_loose(model)  # whose record has matched
-    refusals.check_bounds(
-        penalty, training.column_titles, fitted[0], optimum, is_optimal, is_own_data
-    )
-    if not is_own_data:
-        raise same_data.not_optimal(model)
-
-    constant = constant_direction(rows, fit_intercept, optimum.rank // len(free))
-    if constant is not None and not fit_intercept:
-        null = null_loss(rows, True, totals)
-    if not n_classes and (
-        not optimum.model[0].any() or is_rounding(null, optimum.model, optimum.information.data)
-    ):
-        null = optimum.loss  # only rounding differs
-    return Solution(optimum, firth, constant, null)
+def _offset_weights(n_outputs: int, is_present: Array | None, free: Array) -> Array:
+    """Each free output's offset is its class's less the reference class's."""
+    if n_outputs == 1:
+        return np.ones((1, 1))
+    present = np.eye(n_outputs)[slice(None) if is_present is None else is_present]
+    return against_reference(present, free + (len(present) == 2)).T
 
 
 def _reference_index(classes: Array | None, reference: Any) -> int:
     if reference is None:
         return 0
+    if isinstance(reference, Mapping):
+        raise ValueError("reference chooses a class; for factors' levels, pass reference_levels=")
     labels = labels_of(classes)
     base = labels.index(reference) if np.ndim(reference) == 0 and reference in labels else None
     if len(labels) < 3 and base != 0:
@@ -208,20 +218,6 @@ def _reference_index(classes: Array | None, reference: Any) -> int:
     if base is None:
         raise ValueError(f"reference is {reference!r}, but the model's classes are {labels}")
     return base
-
-
-def _optimum(model: Any, rows: Rows, fitted: Model, free: Array) -> tuple[Optimum, Profile | None]:
-    fit_intercept = bool(model.fit_intercept)
-    if not model._is_classifier:
-        return least_squares_optimum(rows, fit_intercept, fitted), None
-    if not model.firth:
-        return likelihood_optimum(rows, fit_intercept, free, fitted, model.converged_), None
-    model._check_firth(len(free) + 1)
-    if same_data.is_loose(model):  # it may be nearest to a lower maximum
-        fitted = fit_firth(rows, Settings(Regularisation(0.0), fit_intercept))[:2]
-    optimum, objective, point = firth_optimum(PenalisedLoss(rows, fit_intercept), fitted)
-    is_wanted = np.roll(~optimum.is_collinear[0], fit_intercept)
-    return optimum, Profile(objective, point, is_wanted)
 
 
 def _by_term(
@@ -238,12 +234,3 @@ def _by_term(
     matrix, is_lacking = covariance.matrix[np.ix_(order, order)], notes.ravel()[order] != ""
     matrix[is_lacking] = matrix[:, is_lacking] = np.nan
     return {"coef": coef.ravel()[places], "notes": notes.ravel()[places], "covariance": matrix}
-
-
-def _null_test(name: str, chi_squared: float, df: int, df_resid: float | None) -> NullTest:
-    """An F test if there are residual degrees of freedom."""
-    chi_squared = float(chi_squared) if df else math.nan
-    if df_resid is None:
-        return NullTest(name, chi_squared, df, None, float(chdtrc(df, chi_squared)))
-    statistic = chi_squared / max(df, 1)
-    return NullTest(name, statistic, df, df_resid, float(fdtrc(df, df_resid, statistic)))

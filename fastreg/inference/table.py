@@ -4,54 +4,27 @@ import math
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from ..data.caching import cached_property
 from ..data.rows import Array
-from ..inputs.isolation import ignoring_float_errors
+from ..inputs.isolation import ignoring_float_errors, isolated
 from ..models.pickling import FORMAT_KEY
 from . import format_1
-from .display import (
-    PRINTED_LEVEL,
-    Page,
-    Section,
-    as_html,
-    as_text,
-    format_count,
-    format_label,
-    format_number,
-    format_p_value,
-    labels_of,
-    printable,
-)
+from .design import Design, term_places
+from .display import Page, as_html, as_text, labels_of
+from .estimates import Estimates, from_table
+from .page import COLLINEAR, SEPARATED, page_of
+from .prediction import Intervals, Prediction
 from .profile_cache import ProfileCache
+from .wald import NullTest, wald_test
 
 # Raise this when a stored value changes its meaning, and convert older states in `__setstate__`.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-COLLINEAR, SEPARATED, FITTED_EXACTLY = "not identified", "separated", "fitted exactly"
-EXPLANATIONS = {
-    COLLINEAR: "the column is a combination of others, so their effects cannot be told apart.",
-    SEPARATED: "the likelihood keeps rising as the coefficient, or others with it, go to infinity.",
-    FITTED_EXACTLY: "the coefficient rests on rows or clusters that are fitted exactly, so no "
-    "residual shows its variance.",
-}
-
-
-class NullTest(NamedTuple):
-    """Of the hypothesis that the columns add nothing to a constant, or without one to 0."""
-
-    name: str
-    statistic: float
-    df: int
-    df_resid: float | None  # for an F test
-    p_value: float
-
-
-NullTest.__module__ = "fastreg"  # pickles name the public path
 format_1.fill_old_names()  # a pickle names `Summary` before any of them
 
 
@@ -85,6 +58,13 @@ class Summary:
     _log_weights: float = 0.0  # their sum, which a Gaussian likelihood has for precision weights
     _df_t: float | None  # None for z statistics
     _profile: ProfileCache | None
+    _estimates: Estimates | None = None  # pickles before format 3 lack these two
+    _design: Design | None = None
+
+    @property
+    def reference_levels(self) -> dict[Any, Any]:
+        """By the name of each factor, the level that its others are compared with."""
+        return self._design.contrasts.reference_levels if self._design else {}
 
     @cached_property
     def std_err(self) -> Array:
@@ -105,14 +85,17 @@ class Summary:
         below = -np.abs(self.statistic)
         return np.asarray(2 * (ndtr(below) if self._df_t is None else stdtr(self._df_t, below)))
 
-    def conf_int(self, level: float = 0.95) -> Array:
-        """The lower and upper ends, along a last axis."""
+    def _quantile(self, level: float) -> float:
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}")
+        tail = (1 - level) / 2
+        return -float(ndtri(tail) if self._df_t is None else stdtrit(self._df_t, tail))
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """The lower and upper ends at that confidence `level`, along a last axis."""
+        quantile = self._quantile(level)
         if self._profile:
             return self._profile.conf_int(float(level))
-        tail = (1 - level) / 2
-        quantile = -float(ndtri(tail) if self._df_t is None else stdtrit(self._df_t, tail))
         half_width = quantile * self.std_err
         return np.stack((self.coef - half_width, self.coef + half_width), -1)
 
@@ -128,6 +111,86 @@ class Summary:
         if self.classes is None:
             raise AttributeError("A least-squares summary has no odds_ratio")
         return np.asarray(np.exp(self._meaningful_coef))
+
+    @ignoring_float_errors
+    def odds_ratio_conf_int(self, level: float = 0.95) -> Array:
+        """exp(conf_int(level)): the lower and upper ends for `odds_ratio`."""
+        if self.classes is None:
+            raise ValueError("A least-squares summary has no odds ratios")
+        return np.exp(self.conf_int(level))
+
+    @ignoring_float_errors
+    def wald_test(self, terms: Any, *, classes: Any = None) -> NullTest:
+        """Test that some terms are all 0, under the table's covariance.
+
+        It is an F test where the table has t, and otherwise chi-squared. What the data does not
+        identify is left out, and `df` counts the rest.
+
+        Parameters
+        ----------
+        terms : a factor's or a term's name, or a list of them
+        classes : list of classes, default all of `compared_classes`
+            For softmax: those whose coefficients are tested.
+        """
+        is_tested = np.zeros(np.atleast_2d(self.coef).shape, bool)
+        places = term_places(terms, self.terms, self._design.places if self._design else None)
+        is_tested[np.ix_(self._outputs(classes), places)] = True
+        estimates = self._estimates or from_table(self.coef, self.covariance, self.notes != "")
+        if self._design and self._design.fit_intercept:
+            is_tested = np.roll(is_tested, -1, axis=1)
+        else:
+            is_tested = np.pad(is_tested, ((0, 0), (0, 1)))
+        return wald_test(estimates, is_tested, self._df_t)
+
+    def _outputs(self, classes: Any) -> list[int]:
+        compared = self.compared_classes
+        if classes is None:
+            return [*range(max(len(compared), 1))]
+        chosen = list(classes) if np.ndim(classes) else [classes]
+        if not chosen or any(each not in compared for each in chosen):
+            raise ValueError(f"classes must be some of {compared}, got {classes!r}")
+        return [*map(compared.index, chosen)]
+
+    @isolated
+    def predict(
+        self, X: Any, level: float = 0.95, *, offset: Any = None, kind: str = "mean"
+    ) -> Prediction:
+        """Predictions with their standard errors and intervals, under the table's covariance.
+
+        A row gets NaN if the data does not determine its prediction, as for a separated level.
+
+        Parameters
+        ----------
+        X, offset
+            As for the model's `predict`. For X on Dask, the results are lazy.
+        level : float, default=0.95
+            The intervals' confidence.
+        kind : "mean", "score" or "observation", default="mean"
+            "mean" is the expected y, the second class's probability, or for softmax each class's.
+            "score" is the log odds of `compared_classes`. "observation", for least squares, is a
+            new y of weight 1, whose standard error also holds `residual_sd`.
+        """
+        if not (self._design and self._estimates):
+            raise ValueError(
+                "This Summary was pickled by an earlier fastreg, which kept too little to predict "
+                "with; call summary again"
+            )
+        kinds = ["mean", "score"] + ["observation"] * (self.residual_sd is not None)
+        if not (isinstance(kind, str) and kind in kinds):
+            raise ValueError(f"kind must be one of {kinds} for this summary, got {kind!r}")
+        labels, n_free = labels_of(self.classes), len(self._estimates.parameters)
+        is_probability = bool(labels) and kind == "mean"
+        intervals = Intervals(
+            self._estimates,
+            self._quantile(level),
+            is_probability,
+            labels.index(self.reference) if labels else 0,
+            (self.residual_sd or 0.0) ** 2 if kind == "observation" else 0.0,
+        )
+        width = n_free + (is_probability and n_free > 1)
+        results = self._design.predict(intervals, X, offset, width)
+        columns = (k if width == 1 else slice(k * width, (k + 1) * width) for k in range(4))
+        return Prediction(*(results[:, each] for each in columns))
 
     @property
     def _is_sampled(self) -> bool:
@@ -198,6 +261,8 @@ class Summary:
         columns["ci_low"], columns["ci_high"] = np.moveaxis(self.conf_int(level), -1, 0)
         if self.classes is not None:
             columns["odds_ratio"] = self.odds_ratio
+            ends = np.moveaxis(self.odds_ratio_conf_int(level), -1, 0)
+            columns["odds_ratio_low"], columns["odds_ratio_high"] = ends
         if (self.notes != "").any():
             columns["note"] = self.notes
         index: Any = pandas.Index(self.terms, name="term")
@@ -209,8 +274,7 @@ class Summary:
     def _page(self) -> Page:
         """Wald's tests stand in for profiles that are not at hand."""
         is_waiting = bool(self._profile and not self._profile.is_printable())
-        table = replace(self, _profile=None) if is_waiting else self
-        return Page(_title(table), *_sections(table), _measures(table), _remarks(table, is_waiting))
+        return page_of(replace(self, _profile=None) if is_waiting else self, is_waiting)
 
     def __repr__(self) -> str:
         return as_text(self._page())
@@ -233,6 +297,8 @@ class Summary:
             FORMAT_KEY: FORMAT_VERSION,
             "null_test": tuple(self.null_test),
             "_profile": self._profile and self._profile.as_plain(),
+            "_estimates": self._estimates and tuple(self._estimates),
+            "_design": self._design and self._design.as_plain(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -246,101 +312,8 @@ class Summary:
             state = format_1.upgraded(state)
         elif state["_profile"]:
             state = state | {"_profile": ProfileCache(**state["_profile"])}
+        if state.get("_design"):
+            estimates, design = Estimates(*state["_estimates"]), Design.from_plain(state["_design"])
+            state = state | {"_estimates": estimates, "_design": design}
         vars(self).update(state, null_test=NullTest(*state["null_test"]))
         vars(self).pop(FORMAT_KEY, None)
-
-
-def _title(table: Summary) -> str:
-    if table.classes is None:
-        return "Linear regression"
-    compared, reference = format_label(table.compared_classes[0]), format_label(table.reference)
-    if len(table.classes) > 2:
-        return f"Softmax regression: log odds of each class against {reference}"
-    kind = "Logistic" if table.penalized_log_likelihood is None else "Firth's logistic"
-    return f"{kind} regression: log odds of {compared} against {reference}"
-
-
-def _sections(table: Summary) -> tuple[list[str], list[Section]]:
-    """The header, and for each class a heading and its rows of cells."""
-    letter, has_odds = "z" if table._df_t is None else "t", table.classes is not None
-    header = ["", "coef", "std err", letter, "p", "2.5%", "97.5%"] + ["odds ratio"] * has_odds
-    columns = [table._meaningful_coef, table.std_err, table.statistic, table.p_value]
-    columns += [*np.moveaxis(table.conf_int(PRINTED_LEVEL), -1, 0)]
-    columns += [table.odds_ratio] if has_odds else []
-    headings = [f"class {format_label(label)}" for label in table.compared_classes]
-    values = np.stack(columns, axis=-1).reshape(-1, len(table.terms), len(columns))
-    names, sections = [*map(printable, table.terms)], []
-    for k, (block, notes) in enumerate(zip(values, np.atleast_2d(table.notes), strict=True)):
-        rows = [
-            [
-                name,
-                *map(format_number, row[:3]),
-                format_p_value(row[3]),
-                *map(format_number, row[4:]),
-                str(note),
-            ]
-            for name, row, note in zip(names, block, notes, strict=True)
-        ]
-        sections.append((headings[k] if len(values) > 1 else None, rows))
-    return [*header, ""], sections
-
-
-def _measures(table: Summary) -> list[tuple[str, str]]:
-    is_linear, test = table.classes is None, table.null_test
-    r_squared = "R²" if table.rank > table.df_model else "Uncentred R²"
-    clusters = f", {table.n_clusters:,} clusters" if table.n_clusters else ""
-    degrees = " and ".join(format_count(df) for df in (test.df, test.df_resid) if df is not None)
-    p_value = format_p_value(test.p_value)
-    outcome = f"{format_number(test.statistic)} on {degrees} df, p "
-    outcome += p_value.replace("<", "< ") if "<" in p_value else f"= {p_value}"
-    deviance, null_deviance = (
-        "" if table._is_sampled else format_number(each, 6)
-        for each in (table.deviance, table.null_deviance)
-    )
-    measures = {
-        "Observations": format_count(table.n_samples),
-        "Parameters": format_count(table.rank),
-        "Weights": table.weight_type or "",
-        "Covariance": table.cov_type + clusters,
-        "Log-likelihood": format_number(table.log_likelihood, 6),
-        "Penalised log-likelihood": format_number(table.penalized_log_likelihood, 6),
-        "Residual sum of squares" if is_linear else "Deviance": deviance,
-        "Null deviance": "" if is_linear else null_deviance,
-        "Residual std deviation": format_number(table.residual_sd),
-        "AIC": format_number(table.aic, 6),
-        "BIC": format_number(table.bic, 6),
-        r_squared if is_linear else "McFadden's R²": format_number(table.r_squared),
-        "Adjusted R²": format_number(table.adj_r_squared),
-        f"{test.name} test": outcome if p_value else "not available",
-    }
-    return [(name, value) for name, value in measures.items() if value]
-
-
-def _remarks(table: Summary, has_profiles_waiting: bool) -> list[str]:
-    remarks = [
-        f"{note}: {why}" for note, why in EXPLANATIONS.items() if (table.notes == note).any()
-    ]
-    if table.coef.ndim == 1 and (table.notes == SEPARATED).any():
-        remarks.append("firth=True, without bounds, gives finite estimates.")
-    elif (table.notes == SEPARATED).all():
-        remarks.append("Against another reference class, some may be finite.")
-    if table.penalized_log_likelihood is not None:
-        source = "profile the penalised likelihood" if table._profile else "are Wald's"
-        remarks.append(
-            f"Standard errors are from the inverse of X'WX. z, p and intervals {source}."
-        )
-    if has_profiles_waiting:
-        remarks.append(
-            "The profile ones, which p_value and conf_int() give, have not been computed. Call "
-            "to_frame() while the data is at hand, and they are printed from then on."
-        )
-    if table.n_samples <= table.rank and (table.classes is None or table.cov_type != "nonrobust"):
-        remarks.append(
-            "There are no more observations (rows, or the sum of frequency weights) than "
-            "parameters, so no standard errors."
-        )
-    elif table._is_sampled and table.df_resid <= 0:
-        remarks.append("There are no more clusters than parameters, so no tests or intervals.")
-    elif table.classes is None and not table.deviance:
-        remarks.append("The fit is exact, to rounding.")
-    return remarks

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dtrtrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_sizes
@@ -19,6 +19,8 @@ from fastreg.data.rows import Array
 from fastreg.problem.losses import SQUARED
 from fastreg.problem.objective import Objective, objective_for
 from fastreg.problem.penalty import Penalty
+
+from .panels import pivoted_cholesky
 
 # The rounding error of a Gram matrix summed in that dtype, as a share of its diagonal.
 GRAM_ERROR = {np.float32: 1e-7, np.float64: 1e-14}
@@ -160,8 +162,7 @@ def pivoted(
     scales = np.full(len(hessian), scales)
     scaled = hessian / scales
     scaled /= scales[:, None]
-    # Transposes keep the matrix in LAPACK's order, which spares it a copy here and in each solve.
-    triangle, pivots, rank, _ = dpstrf(scaled.T, smallest_pivot, overwrite_a=True)
+    triangle, pivots, rank = pivoted_cholesky(scaled, smallest_pivot)
     squares = triangle.diagonal()[:rank] ** 2
     squares = squares[squares > smallest_pivot]  # LAPACK does not test the first
     error = GRAM_ERROR[dtype] / squares.min(initial=1)

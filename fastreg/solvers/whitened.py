@@ -14,7 +14,8 @@ from fastreg.problem.losses import Loss
 from fastreg.problem.objective import Objective, objective_for
 from fastreg.problem.penalty import Penalty
 
-from .factor import GRAM_ERROR, Factor, factorise, solve_upper
+from .factor import GRAM_ERROR, Factor, factorise
+from .panels import product, upper_inverse
 
 # Up to this many multiply-adds, more digits cost nothing that a user would notice.
 CHEAP_PRODUCTS = 1e8
@@ -35,7 +36,7 @@ def roots_of(factor: Factor) -> tuple[Array, Array]:
     """R, with a row for each rank and R^T R = Hessian, and its right inverse."""
     rank, kept = factor.rank, factor.order[: factor.rank]
     inverse = np.zeros((len(factor.order), rank))
-    inverse[kept] = solve_upper(factor.triangle[:, :rank], np.eye(rank))
+    inverse[kept] = upper_inverse(factor.triangle[:, :rank])
     inverse[kept] /= factor.scales[:rank, None]
     return np.sqrt(2) * factor.condensed(), inverse
 
@@ -68,8 +69,9 @@ class Whitened:
         (size, rank), n_outputs, loss = basis.shape, objective.loss.n_outputs, objective.loss.name
         if not self.is_delicate:
             blocks = objective.hessian(theta).reshape(n_outputs, size, n_outputs, size)
-            blocks = (basis.T @ blocks.swapaxes(1, 2) @ basis).swapaxes(1, 2)
-            return np.asarray(blocks.reshape(n_outputs * rank, n_outputs * rank))
+            halfway = [product(basis.T, each.reshape(size, -1)) for each in blocks]
+            whitened = product(np.reshape(halfway, (-1, size)), basis)
+            return whitened.reshape(n_outputs * rank, n_outputs * rank)
         model, no_model = objective.model(theta), (np.zeros((n_outputs, rank)), np.zeros(n_outputs))
 
         def of_block(block: Samples) -> Array:

@@ -16,7 +16,7 @@ def test_the_printed_table():
     lines = [" ".join(line.split()) for line in str(table).splitlines()]
     assert isinstance(table, fastreg.Summary)
     assert lines[0] == "Logistic regression: log odds of 'yes' against 'no'"
-    assert lines[2] == "coef std err z p 2.5% 97.5% odds ratio"
+    assert lines[2] == "coef std err z p 2.5% 97.5% odds ratio 2.5% 97.5%"
     assert lines[3].split()[2] == "0.4472"  # sqrt(1 / 10 + 1 / 10)
     assert lines[4] == "dose separated"
     assert {"Observations 25", "Deviance 27.7259"} <= set(lines)

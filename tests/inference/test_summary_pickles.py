@@ -45,13 +45,14 @@ def test_a_pickle_is_whole_but_holds_no_rows_and_only_public_names(family):
     X, y = problem(family, 2000)
     table = table_of(family, X, y, sample_weight=1 + y % 1, weight_type="precision")
     data = pickle.dumps(table)
-    assert len(data) < 3000
+    assert len(data) < 2 * len(X)  # less than a quarter of one column
     assert names_in(data) == {("fastreg", "Summary")}
     assert names_in(pickle.dumps(table.null_test)) == {("fastreg", "NullTest")}
     loaded = reloaded(pickle.loads(data))
     for level in (0.8, 0.9, 0.95, 0.99):
         assert loaded.to_frame(level).equals(table.to_frame(level))
     assert (str(loaded), loaded.null_test) == (str(table), table.null_test)
+    np.testing.assert_array_equal(loaded.predict(X[:3]), table.predict(X[:3]))
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
@@ -99,6 +100,12 @@ def test_summaries_of_0_2_0_open():
         assert table.terms[-1] in str(table)
 
 
+def assert_prints(table, earlier):
+    """The table's lines have since gained the odds ratios' intervals."""
+    for line, old in zip(str(table).splitlines(), earlier.splitlines(), strict=True):
+        assert line == old or line.split()[:-2] == old.split() or line.split() == old.split()
+
+
 def assert_whole(cases):
     """Most are Firth's: on dense X, CSR and a frame's columns, with weights and offsets. The rows
     of "changed" were overwritten after its 95% intervals had been computed."""
@@ -109,7 +116,7 @@ def assert_whole(cases):
         assert_close(table.p_value, case["p_value"], 1e-6)
         assert isinstance(table.null_test, fastreg.NullTest)
         assert (table.null_test, table.aic) == (case["null_test"], case["aic"])
-        assert str(table) == case["text"]
+        assert_prints(table, case["text"])
         if name == "changed":
             with pytest.raises(ValueError, match="data has changed"):
                 table.conf_int(0.7)
@@ -121,6 +128,25 @@ def test_summaries_of_0_3_0_open_and_are_saved_without_their_rows():
     cases = joblib.load(io.BytesIO(stored("summaries_0.3.0")))
     assert_whole(cases)
     assert names_in(pickle.dumps(cases)) == {("fastreg", "Summary")}
+
+
+def test_summaries_of_0_4_0_open_and_test_their_terms():
+    cases = pickle.loads(stored("summaries_0.4.0"))
+    assert len(cases) == 7
+    for name, case in cases.items():
+        table = reloaded(case["summary"])
+        np.testing.assert_array_equal(table.conf_int(), case["conf_int"])
+        np.testing.assert_array_equal(table.p_value, case["p_value"])
+        assert (table.null_test, table.aic) == (case["null_test"], case["aic"])
+        assert_prints(table, case["text"])
+        assert table.to_frame().shape[0] == table.coef.size
+        if name in ("linear", "sampled", "robust"):
+            test = table.wald_test([each for each in table.terms if each != "intercept"])
+            assert test[1:] == pytest.approx(table.null_test[1:])
+        with pytest.raises(ValueError, match="call summary again"):
+            table.predict(np.zeros((1, 3)))
+    noted = cases["noted"]["summary"]
+    assert_close(noted.wald_test(["x0", "x2", "x4"]).p_value, noted.p_value[1])
 
 
 def test_a_summary_of_0_3_0_on_dask_opens():

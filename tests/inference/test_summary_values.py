@@ -205,7 +205,7 @@ def test_a_converged_fit_takes_one_gradient_and_one_hessian(family, monkeypatch)
     monkeypatch.setattr(Samples, "sum", counted)
     monkeypatch.setattr("fastreg.solvers.whitened.CHEAP_PRODUCTS", 0)  # small data gets more digits
     fastreg.summary(model, X, y)
-    assert passes.count("gradient") == passes.count("gram") + passes.count("pair_grams") == 1
+    assert sum("gradient" in each for each in passes) == sum("gram" in each for each in passes) == 1
 
 
 @pytest.mark.parametrize("parameters", [{}, {"tol": 1e-3}])
