@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.linear_model import ElasticNet, LogisticRegression
 
 from bench.environment import n_cores
-from bench.fits import entrant, generators
+from bench.fits import entrant, frames, generators
 from bench.fits.__main__ import main
 from bench.fits.cases import GENERATORS, Case, make_cases, make_data, make_task
 from bench.fits.contenders import PEERS, Rank, Solver, with_fastreg
@@ -39,6 +39,9 @@ NET = replace(L1, model="squares", source="text", n_classes=0, l1_ratio=0.5)
 PATH = replace(L1, group="path", method="path", share=0.0, source="survey")
 CV = replace(L1, group="cv", method="cv")
 SUMMARY = Case("summary", "logistic", "survey", 2000, 3, 2, method="summary")
+FRAME = Case("frame", "logistic", "frame", 600, 4, 2)
+FIXED = replace(FRAME, group="fixed effects", model="linear", n_classes=0)
+JOBS = [FRAME, FIXED, replace(FRAME, group="frame summary", method="summary")]
 
 
 def dense(X):
@@ -273,14 +276,15 @@ def test_each_peer_solves_the_same_problems_as_fastreg(peer, tmp_path):
         pytest.skip(f"{peer.name} is not installed")
     cases = [SMALL, replace(SMALL, n_classes=3), Case("squares", "ridge", "text", 300, 50)]
     cases += [L1, NET, PATH, replace(PATH, n_classes=3), CV, replace(CV, l1_ratio=0, n_classes=3)]
-    cases += [SUMMARY, replace(SUMMARY, n_classes=3)]
+    cases += [SUMMARY, replace(SUMMARY, n_classes=3), *JOBS]
     gaps = []
     with Worker(peer.variables) as worker:
         for case in (case for case in cases if case.job in peer.jobs):
             X, y = make_data(case)
             task, data = make_task(case, X, y), tmp_path / case.name
             data.write_bytes(pickle.dumps((X, y)))
-            best = objective(task, X, y, with_fastreg.prepare(task, X, y)("", None, 0))
+            X, ours = frames.one_hot(X), with_fastreg.prepare(task, X, y)("", None, 0)
+            best = objective(task, X, y, ours)
             for solver in worker.call(entrant.solvers, peer.library, task)[:1]:
                 setup = Setup(peer.name, solver.name, solver.tol * 1e-5, 1)
                 model = worker.call(entrant.fit, peer.library, task, data, setup, 60, 0).model
@@ -294,7 +298,7 @@ def test_fastreg_alone_reports_its_gap():
     with Race([]) as race:
         results = [
             race.run(case, budget=1)
-            for case in (SMALL, L1, PATH, CV, replace(SUMMARY, n_classes=3))
+            for case in (SMALL, L1, PATH, CV, replace(SUMMARY, n_classes=3), *JOBS)
         ]
     for result in results:
         assert result.is_polished

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench import datasets
-from bench.fits import generators
+from bench.fits import frames, generators
 from bench.fits.task import Task, steepest_slope, total_curvature
 from bench.shapes import DENSE_FORMATS, LAYOUT_NAMES, Order, nearby
 
@@ -29,12 +29,20 @@ SUITES = {
         "summary": "Fit plus summary",
         "selection memory": "Extra peak memory",
     },
+    "jobs": {
+        "frame": "Logistic and softmax, L2 or L1",
+        "fixed effects": "Least squares with large factors",
+        "frame summary": "Fit plus standard errors",
+        "frame row": "Prediction on one row",
+        "frame memory": "Extra peak memory",
+    },
     "dask": {"dask": "Against dask-glm", "dask overhead": "Against fastreg in memory"},
 }
 TITLES = {group: title for groups in SUITES.values() for group, title in groups.items()}
 FIT_GROUPS = ("logistic", "tiny", "squares", "l1", "path", "cv", "summary", "dask")
-PREDICTION_GROUPS = ("batch", "row")
-MEMORY_GROUPS = ("memory", "selection memory")
+FIT_GROUPS += ("frame", "fixed effects", "frame summary")
+PREDICTION_GROUPS = ("batch", "row", "frame row")
+MEMORY_GROUPS = ("memory", "selection memory", "frame memory")
 N_CV_STRENGTHS = 10
 GENERATORS = {
     "table": generators.table,
@@ -79,11 +87,17 @@ class Case:
         """As in `Task`."""
         if self.method in ("path", "cv", "summary"):
             return self.method
+        if self.is_frame and self.model == "linear":
+            return "fixed effects"
         return "l1" if self.l1_ratio else "l2"
 
     @property
     def is_real(self) -> bool:
-        return self.source not in GENERATORS
+        return self.source not in (*GENERATORS, "frame")
+
+    @property
+    def is_frame(self) -> bool:
+        return self.source in (*frames.LOADERS, "frame")
 
     @property
     def name(self) -> str:
@@ -102,8 +116,10 @@ class Case:
 
 
 def make_data(case: Case) -> generators.Problem:
+    if case.source == "frame":
+        return frames.generated(case.n_samples, case.n_features, case.n_classes, case.seed)
     if case.is_real:
-        return (datasets.CLASSIFICATION | datasets.REGRESSION)[case.source]()
+        return (frames.LOADERS | datasets.CLASSIFICATION | datasets.REGRESSION)[case.source]()
     X, y = GENERATORS[case.source](case.n_samples, case.n_features, case.n_classes, case.seed)
     if case.model != "logistic":
         y = y.astype(case.dtype)
@@ -113,7 +129,8 @@ def make_data(case: Case) -> generators.Problem:
 
 
 def make_task(case: Case, X: Any, y: Any) -> Task:
-    task = Task.of(case.model, X, y, case.job, case.l1_ratio)
+    starts, X = frames.factor_starts(X) if case.is_frame else (), frames.one_hot(X)
+    task = replace(Task.of(case.model, X, y, case.job, case.l1_ratio), factor_starts=starts)
     if case.job == "path":
         from bench.fits.contenders.with_fastreg import default_strengths  # Peers never load it.
 
@@ -132,7 +149,7 @@ def make_cases(seed: int) -> list[Case]:
     """Seed 0 gives the shapes below. Any other moves them, and draws other data."""
     cases = [*logistic_cases(), *tiny_cases(), *squares_cases(), *prediction_cases()]
     cases += [*memory_cases(), *l1_cases(), *path_cases(), *cv_cases(), *summary_cases()]
-    cases += selection_memory_cases()
+    cases += [*selection_memory_cases(), *job_cases()]
     rng = random.Random(seed)
     return [jitter(case, seed, rng) for case in cases] if seed else cases
 
@@ -251,6 +268,38 @@ def summary_cases() -> list[Case]:
     shapes = [(500_000, 50, 2), (50_000, 20, 5)]
     kind = ("summary", "logistic", "survey")
     return [Case(*kind, *shape, method="summary", effort=5) for shape in shapes]
+
+
+def job_cases() -> list[Case]:
+    l2 = partial(Case, "frame", "logistic", effort=2)
+    l1 = partial(l2, l1_ratio=1.0)
+    squares = partial(Case, "fixed effects", "linear")
+    memory = partial(Case, "frame memory")
+    row = partial(Case, "frame row", "logistic", method="predict_proba")
+    return [
+        l2("small flights, late"),
+        l2("large flights, late", effort=12),
+        l2("lectures, liked", effort=1),
+        l2("military, gender", effort=4),
+        l2("small flights, 3 delays", effort=6),
+        l2("wages, 5 marital states", effort=4),
+        l1("small flights, late", effort=3),
+        l1("lectures, liked"),
+        l1("stops, searched", effort=1),
+        squares("small flights, delay"),
+        squares("large flights, delay", effort=8),
+        squares("lectures, rating"),
+        squares("wages, log income"),
+        squares("exams, score"),
+        Case("frame summary", "logistic", "small flights, late", method="summary", effort=3),
+        row("small flights, late"),
+        row("lectures, liked"),
+        memory("logistic", "small flights, late"),
+        memory("logistic", "large flights, late"),
+        memory("logistic", "small flights, late", method="summary"),
+        memory("logistic", "military, gender", l1_ratio=1.0),
+        memory("linear", "large flights, delay"),
+    ]
 
 
 def selection_memory_cases() -> list[Case]:

@@ -9,6 +9,7 @@ import pickle
 import signal
 import time
 import warnings
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -17,11 +18,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bench.fits import generators
+from bench.fits import frames, generators
 from bench.fits.child import in_child
 from bench.fits.contenders import Fitter, Outcome, Solver
 from bench.fits.results import TIMED_OUT, Setup
-from bench.fits.task import Task
+from bench.fits.task import Model, Task
 from bench.timing import best_seconds, thread_pools
 
 WARM_UP_SECONDS = 10.0
@@ -31,6 +32,8 @@ WARM_UP_TOL = 1e-2
 def solvers(library: str, task: Task) -> list[Solver]:
     """They are compiled now, if need be, so that the search does not spend its time on that."""
     module = _module(library)
+    if task.factor_starts and hasattr(module, "timed_fit"):  # Its clock would miss the encoding.
+        return []
     found: list[Solver] = module.solvers(task)
     if getattr(module, "COMPILES_ON_FIRST_USE", False):
         with thread_pools(module).limit(limits=1), warnings.catch_warnings(action="ignore"):
@@ -76,6 +79,10 @@ def fit(library: str, task: Task, data: Path, setup: Setup, limit: float, budget
 
 def small_fitter(library: str, task: Task, dtype: Any) -> Fitter:
     """For a problem that takes the same code paths in no time."""
+    if task.factor_starts:
+        X, y = frames.generated(100, 4, min(task.n_classes, 3))
+        small = Task.of(task.model, frames.one_hot(X), y, task.job, task.l1_ratio)
+        return _prepare(library, replace(small, factor_starts=frames.factor_starts(X)), X, y)
     X, y = generators.table(100, 4, min(task.n_classes, 3))
     X, y = X.astype(dtype), y if task.n_classes else y.astype(dtype)
     X = sparse.csr_matrix(X) if task.is_sparse else X
@@ -87,15 +94,24 @@ def _fitters(library: str, task: Task, data: Path, widened: bool) -> tuple[Fitte
     """For the problem, and for a small one. The small one goes first: R holds only the last."""
     with data.open("rb") as file:
         X, y = pickle.load(file)
-    if widened:
+    if widened and not task.factor_starts:
         X, y = X.astype(np.float64), y if task.is_logistic else y.astype(np.float64)
-    small = small_fitter(library, task, X.dtype)
+    small = small_fitter(library, task, np.float64 if widened else task.dtype)
     return _prepare(library, task, X, y), small
 
 
 def _prepare(library: str, task: Task, X: Any, y: Any) -> Fitter:
-    fitter: Fitter = _module(library).prepare(task, X, y)
-    return fitter
+    module = _module(library)
+    if not task.factor_starts or getattr(module, "TAKES_FRAMES", False):
+        fitter: Fitter = module.prepare(task, X, y)
+        return fitter
+
+    def encode_and_fit(solver: str, tol: float | None, n_threads: int) -> Model:
+        encoded = frames.encoder(drop_first=task.job == "summary").fit_transform(X)
+        model: Model = module.prepare(task, encoded, y)(solver, tol, n_threads)
+        return model
+
+    return encode_and_fit
 
 
 def _module(library: str) -> ModuleType:

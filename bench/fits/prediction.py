@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.pipeline import make_pipeline
 
 from bench.environment import THREAD_COUNTS
+from bench.fits import frames
 from bench.fits.cases import Case, make_data
 from bench.fits.contenders.with_fastreg import ESTIMATORS
 from bench.fits.results import PredictionResult
@@ -23,12 +25,16 @@ TOLERANCE, AGREEING_SHARE = 1e-3, 0.999
 
 def time_prediction(case: Case, with_peer: bool) -> PredictionResult:
     X, y = make_data(case)
+    training = slice(None if case.is_frame else N_TRAINING_SAMPLES)
     with warnings.catch_warnings(action="ignore"):
-        ours = ESTIMATORS[case.model]().fit(X[:N_TRAINING_SAMPLES], y[:N_TRAINING_SAMPLES])
-    if case.group == "row":
+        ours = ESTIMATORS[case.model]().fit(X[training], y[training])
+    theirs = _as_sklearn(ours, float if case.is_frame else X.dtype)
+    if case.is_frame:
+        theirs = make_pipeline(frames.encoder().fit(X), theirs)
+    if case.group.endswith("row"):
         X = X[:1].copy()
     our_call = partial(getattr(ours, case.method), X)
-    peer_call = partial(getattr(_as_sklearn(ours, X.dtype), case.method), X)
+    peer_call = partial(getattr(theirs, case.method), X)
     if np.isclose(our_call(), peer_call(), TOLERANCE, TOLERANCE).mean() < AGREEING_SHARE:
         raise AssertionError(f"fastreg's answer is wrong on {case.name}")
     our_times, peer_times = [], []
@@ -46,7 +52,7 @@ def _as_sklearn(ours: Any, dtype: Any) -> Any:
     theirs = getattr(linear_model, type(ours).__name__)()
     theirs.coef_ = ours.coef_.astype(dtype)
     theirs.intercept_ = np.asarray(ours.intercept_, dtype=dtype)
-    theirs.n_features_in_ = ours.n_features_in_
+    theirs.n_features_in_ = ours.coef_.shape[-1]
     if hasattr(ours, "classes_"):
         theirs.classes_ = ours.classes_
     return theirs

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.fits import entrant
+from bench.fits import entrant, frames
 from bench.fits.cases import Case, make_data, make_task
 from bench.fits.contenders import FASTREG, Contender, Outcome, Solver
 from bench.fits.results import Attempt, FitResult, Setup
@@ -46,7 +46,7 @@ class Race(ExitStack):
         with tempfile.NamedTemporaryFile(prefix="fastreg-bench-") as file:
             pickle.dump((X, y), file, protocol=5)
             file.flush()
-            X = X.astype(float, copy=False)
+            X = frames.one_hot(X).astype(float, copy=False)
 
             def fit(setup: Setup, limit: float, turn: float) -> Outcome:
                 contender, worker = self._lanes[setup.contender]

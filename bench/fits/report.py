@@ -22,6 +22,7 @@ from bench.verdicts import verdict_table
 HEADINGS = {
     "fits": "Estimators against their peers",
     "selection": "L1, paths, cross-validation and summaries against their peers",
+    "jobs": "Whole jobs from raw frames against their peers",
     "dask": "A fit on Dask against its peers",
 }
 PROBLEMS = {
@@ -35,6 +36,13 @@ PROBLEMS = {
         "worst error in its coefficients and standard errors, measured in standard errors. The "
         "memory *allowed* is 15% of X; with L1, also the columns whose coefficients are not "
         "zero, and one copy of a sparse X."
+    ),
+    "jobs": (
+        "Each job starts from a pandas frame with categorical columns, and penalised fits have "
+        "C = 1. glum and pyfixest take the frame; for the other peers, OneHotEncoder and the "
+        "conversion to their format count too. A summary's gap is the square of its worst error, "
+        "in standard errors, over the terms that are not separated. For memory, X stands for the "
+        "one-hot matrix as CSR."
     ),
     "dask": (
         "The fit has C = 1, on data persisted on worker processes of one thread each. dask-glm "
@@ -70,6 +78,10 @@ COLORS = {
     "path": plotting.GREEN,
     "cv": plotting.ORANGE,
     "summary": plotting.PINK,
+    "frame": plotting.BLUE,
+    "fixed effects": plotting.GREEN,
+    "frame summary": plotting.PINK,
+    "frame row": "grey",
 }
 BAR_INCHES = 0.22
 

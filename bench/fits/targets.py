@@ -11,6 +11,7 @@ DEFAULT_GAPS = {"float64": 1e-8, "float32": 1e-6}
 
 def verdicts(run: Run) -> list[Verdict]:
     of_suite = {"fits": _l2_verdicts, "selection": _selection_verdicts, "dask": _dask_verdicts}
+    of_suite["jobs"] = _job_verdicts
     return [*of_suite[run.suite](run), _accuracy_verdict(run.fits)]
 
 
@@ -19,8 +20,7 @@ def _l2_verdicts(run: Run) -> list[Verdict]:
     speedup = PredictionResult.speedup
     batches = "prediction on batches, against scikit-learn"
     return [
-        _judge_fits(logistic, run.group("logistic"), 10, on_average=True),
-        _judge_fits("the same, case by case", run.group("logistic"), 4),
+        *_judge_mean_and_each(logistic, run.group("logistic"), 10, 4),
         _judge_fits("tiny, the whole `fit` call", run.group("tiny"), 3),
         _judge_fits("least squares and ridge", run.group("squares"), 3),
         judge(batches, run.group("batch"), speedup, 3, on_average=True),
@@ -32,12 +32,23 @@ def _l2_verdicts(run: Run) -> list[Verdict]:
 def _selection_verdicts(run: Run) -> list[Verdict]:
     l1 = "one L1 or elastic-net fit, against the fastest peer"
     return [
-        _judge_fits(l1, run.group("l1"), 5, on_average=True),
-        _judge_fits("the same, case by case", run.group("l1"), 2),
+        *_judge_mean_and_each(l1, run.group("l1"), 5, 2),
         _judge_fits("a 100-point path, against glmnet", run.group("path"), 3),
         _judge_fits("5-fold cross-validation, against scikit-learn", run.group("cv"), 10),
         _judge_fits("fit plus summary, against statsmodels", run.group("summary"), 10),
         _memory_verdict(run.memory, "under what each case is allowed"),
+    ]
+
+
+def _job_verdicts(run: Run) -> list[Verdict]:
+    logistic = "logistic and softmax from a frame, against the fastest peer"
+    row = "one row from a frame, against scikit-learn's pipeline"
+    return [
+        *_judge_mean_and_each(logistic, run.group("frame"), 10, 5),
+        _judge_fits("least squares with factors, against pyfixest", run.group("fixed effects"), 5),
+        _judge_fits("fit plus standard errors, against glum", run.group("frame summary"), 5),
+        judge(row, run.group("frame row"), PredictionResult.speedup, 20),
+        _memory_verdict(run.memory, "under half of the one-hot matrix as CSR"),
     ]
 
 
@@ -46,6 +57,13 @@ def _dask_verdicts(run: Run) -> list[Verdict]:
         _judge_fits("on Dask, against dask-glm", run.group("dask"), 10),
         _judge_fits("on Dask, against fastreg in memory", run.group("dask overhead"), 0.5),
     ]
+
+
+def _judge_mean_and_each(
+    subject: str, results: list[FitResult], mean: float, each: float
+) -> list[Verdict]:
+    on_average = _judge_fits(subject, results, mean, on_average=True)
+    return [on_average, _judge_fits("the same, case by case", results, each)]
 
 
 def _judge_fits(

@@ -18,20 +18,23 @@ class Model(NamedTuple):
 
     A path has an axis of strengths in front, and cross-validation one of folds in front of that.
     A summary has no row for the first class, and `std_err` has the intercept's first in each row.
+    On a frame it leaves out each factor's first level. A fit without coefficients has `scores`.
     """
 
     coef: Any
     intercept: Any
     n_iter: int = 0
     std_err: Any = None
+    scores: Any = None
 
 
 @dataclass(frozen=True)
 class Task:
-    """`job` is "l2" or "l1" for one fit, or "path", "cv" or "summary".
+    """`job` is "l2", "l1" or "fixed effects" for one fit, or "path", "cv" or "summary".
 
     A strength is 1 / C, Ridge's alpha, or n_samples times ElasticNet's alpha.
     `largest_strength` is the least that zeroes all coefficients, or for L2 the total curvature.
+    For a frame, the shape is that of its one-hot matrix.
     """
 
     model: str
@@ -44,6 +47,7 @@ class Task:
     l1_ratio: float = 0.0
     strengths: tuple[float, ...] = (1.0,)
     largest_strength: float = 1.0
+    factor_starts: tuple[int, ...] = ()
 
     @staticmethod
     def of(model: str, X: Any, y: NDArray[Any], job: str = "l2", l1_ratio: float = 0.0) -> "Task":
@@ -96,6 +100,8 @@ def objective(task: Task, X: Any, y: NDArray[Any], model: Model) -> list[float]:
     if task.job == "summary":
         # A likelihood near its best says nothing of standard errors. Gaps go as errors squared.
         return [1 + table_error(task, X, y, model) ** 2]
+    if model.scores is not None:
+        return [float(_losses(task, model.scores[:, None], y).sum())]
     folds = _training_rows(y) if task.job == "cv" else [slice(None)]
     shape = (len(folds), len(task.strengths), -1)
     coefs = np.asarray(model.coef, dtype=float).reshape(*shape, task.n_features)
@@ -115,17 +121,37 @@ def table_error(task: Task, X: Any, y: NDArray[Any], model: Model) -> float:
 
     A Newton step measures how far each coefficient is from the likelihood's maximum.
     """
-    design = np.column_stack([np.ones(len(y)), X])
+    if task.factor_starts:
+        X, y, model = _identified(task, X, y, model)
+        design = sparse.hstack([np.ones((len(y), 1)), X], "csr")
+    else:
+        design = np.column_stack([np.ones(len(y)), X])
     scores = X @ np.atleast_2d(model.coef).T + model.intercept
     proba = softmax(np.column_stack([np.zeros(len(y)), scores]), axis=1)
     classes = range(1, task.n_classes)
     gradient = np.concatenate([(proba[:, k] - (y == k)) @ design for k in classes])
     curvatures = [[proba[:, j] * ((j == k) - proba[:, k]) for k in classes] for j in classes]
-    hessian = np.block([[(design.T * one) @ design for one in row] for row in curvatures])
+    hessian = np.block([[_gram(design, one) for one in row] for row in curvatures])
     covariance = np.linalg.inv(hessian)
     std_err = np.sqrt(np.diag(covariance))
     errors = np.array([covariance @ gradient, np.ravel(model.std_err) - std_err]) / std_err
     return float(np.abs(errors).max()) if np.isfinite(errors).all() else np.inf
+
+
+def _gram(design: Any, weight: Any) -> Any:
+    if sparse.issparse(design):
+        return (design.T @ sparse.diags_array(weight) @ design).toarray()
+    return (design.T * weight) @ design
+
+
+def _identified(task: Task, X: Any, y: NDArray[Any], model: Model) -> tuple[Any, Any, Model]:
+    """For two classes: less the first levels, and the levels of one class with their rows."""
+    columns = np.delete(np.arange(task.n_features), task.factor_starts)
+    X = X[:, columns]
+    is_separated = (columns >= task.factor_starts[0]) & ((X.T @ y) * (X.T @ (1 - y)) == 0)
+    is_kept, rows = ~is_separated, X @ is_separated == 0
+    std_err = model.std_err[np.append(True, is_kept)]
+    return X[rows][:, is_kept], y[rows], Model(model.coef[is_kept], model.intercept, 0, std_err)
 
 
 def _losses(task: Task, scores: NDArray[np.float64], y: NDArray[Any]) -> Any:

@@ -3,8 +3,12 @@
 `prepare` converts the data to the library's own format, which is not timed, and returns a
 `Fitter` that minimises `bench.fits.task.objective`. A contender that runs outside Python keeps
 the data, and offers `timed_fit(prepared, setup, limit, budget)` instead.
+
+A frame goes as it is to a module with `TAKES_FRAMES`. For any other, encoding it and `prepare` are
+part of the time.
 """
 
+import os
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -59,6 +63,8 @@ class Contender:
         """None if it is not installed."""
         if self.library == "glmnet":
             return _r_package_version(self.package)
+        if self.library == "earlier":
+            return os.environ.get("FASTREG_EARLIER")
         try:
             return metadata.version(self.package)
         except metadata.PackageNotFoundError:
@@ -80,11 +86,16 @@ PEERS = (
         {"SKLEARNEX_PREVIEW": "1"},
     ),
     Contender("LIBLINEAR", "liblinear", "liblinear-official"),
-    Contender("glum", "glum", "glum"),
+    Contender("glum", "glum", "glum", ("l2", "l1", "summary")),
     Contender("glmnet", "glmnet", "glmnet", ("l2", "l1", "path")),
     Contender("cyanure", "cyanure", "cyanure", ("l2",)),
     Contender("skglm", "skglm", "skglm"),
     Contender("statsmodels", "statsmodels", "statsmodels", ("summary",)),
+    Contender("pyfixest", "pyfixest", "pyfixest", ("fixed effects",)),
+)
+# It runs only if it is asked for.
+EARLIER = Contender(
+    "earlier fastreg", "earlier", "fastreg", ("l2", "l1", "fixed effects", "summary")
 )
 
 

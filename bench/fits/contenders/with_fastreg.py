@@ -9,6 +9,7 @@ import fastreg
 from bench.fits.contenders import Fitter, fold_models_of, model_of
 from bench.fits.task import N_FOLDS, Model, Task
 
+TAKES_FRAMES = True
 ESTIMATORS = {
     "logistic": fastreg.LogisticRegression,
     "ridge": fastreg.Ridge,
@@ -39,7 +40,7 @@ def default_strengths(task: Task, X: Any, y: Any) -> tuple[float, ...]:
 
 
 def _estimator(task: Task, settings: dict[str, Any]) -> Any:
-    if task.job == "l2":
+    if task.job in ("l2", "fixed effects"):
         return ESTIMATORS[task.model](**settings)
     if task.job == "summary":
         return fastreg.LogisticRegression(C=math.inf, **settings)

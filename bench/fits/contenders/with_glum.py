@@ -17,25 +17,31 @@ from bench.fits.contenders import (
 )
 from bench.fits.task import Model, Task
 
+TAKES_FRAMES = True
+
 
 def solvers(task: Task) -> list[Solver]:
     if task.is_softmax:
         return []
+    if task.job == "summary":
+        return [Solver("irls-ls", 1e-5, Rank.FAVOURITE)] if task.factor_starts else []
     if task.l1_ratio:
         is_narrow = task.n_parameters <= MAX_HESSIAN_SIZE
         rank = Rank.FAVOURITE if task.n_parameters <= SMALL_HESSIAN_SIZE else Rank.POSSIBLE
         return [Solver("irls-cd", 1e-3, rank)] if is_narrow else []
     found = [Solver("lbfgs", 1e-4, Rank.POSSIBLE)]
     if task.n_parameters <= MAX_HESSIAN_SIZE:
-        found += [Solver("irls-ls", 1e-3, Rank.LIKELY), Solver("irls-cd", 1e-3, Rank.POSSIBLE)]
+        is_suited = task.factor_starts and task.n_parameters <= SMALL_HESSIAN_SIZE
+        rank = Rank.FAVOURITE if is_suited else Rank.LIKELY
+        found += [Solver("irls-ls", 1e-3, rank), Solver("irls-cd", 1e-3, Rank.POSSIBLE)]
         if not task.is_logistic:
             found.append(Solver("closed-form", None, Rank.LIKELY))
     return found
 
 
 def prepare(task: Task, X: Any, y: Any) -> Fitter:
-    X = tabmat.SparseMatrix(X.tocsc()) if task.is_sparse else X
-    y = np.asarray(y, dtype=X.dtype)
+    X = tabmat.SparseMatrix(X.tocsc()) if task.is_sparse and not task.factor_starts else X
+    y = np.asarray(y, dtype=float if task.factor_starts else X.dtype)
 
     def fit(solver: str, tol: float | None, n_threads: int) -> Model:
         estimator = GeneralizedLinearRegressor(
@@ -45,7 +51,13 @@ def prepare(task: Task, X: Any, y: Any) -> Fitter:
             solver=solver,
             gradient_tol=tol,
             max_iter=MAX_ITER,
+            drop_first=task.job == "summary",
         )
-        return model_of(estimator.fit(X, y))
+        model = model_of(estimator.fit(X, y))
+        if task.job != "summary":
+            return model
+        std_err = estimator.std_errors(X, y, dispersion=1.0, robust=False)
+        # glum multiplies the covariance by n / (n - k).
+        return model._replace(std_err=std_err * np.sqrt(1 - len(std_err) / len(y)))
 
     return fit

@@ -14,6 +14,8 @@ TOLERANCE_NAMES = {"newton": "tol", "lbfgs": "pgtol", "bfgs": "gtol", "ncg": "av
 
 
 def solvers(task: Task) -> list[Solver]:
+    if task.factor_starts:  # It would need the dense one-hot matrix.
+        return []
     found = [
         Solver("newton", 1e-2, Rank.FAVOURITE),
         Solver("lbfgs", 1e-7, Rank.LIKELY),
