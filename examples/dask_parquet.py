@@ -14,14 +14,17 @@ from distributed import Client, LocalCluster
 import fastreg
 
 EFFECTS = {"tenure": -1.0, "price": 0.5, "calls": 0.25}
-FEATURES = list(EFFECTS)
+FEATURES = [*EFFECTS, "plan"]
 
 
 def write_files(folder: Path, n_files: int = 8, n_rows: int = 25_000) -> None:
     rng = np.random.default_rng(0)
     for i in range(n_files):
-        table = pd.DataFrame(rng.standard_normal((n_rows, len(FEATURES))), columns=FEATURES)
-        has_churned = table @ pd.Series(EFFECTS) + rng.logistic(size=n_rows) > 0
+        table = pd.DataFrame(rng.standard_normal((n_rows, len(EFFECTS))), columns=list(EFFECTS))
+        risk = table @ pd.Series(EFFECTS)
+        plans = ["basic", "family", "student"][: 2 + i % 2]  # the files' categories need not agree
+        table["plan"] = pd.Categorical(rng.choice(plans, n_rows))
+        has_churned = risk + 0.4 * (table["plan"] == "student") + rng.logistic(size=n_rows) > 0
         table["churned"] = np.where(has_churned, "yes", "no")
         table.to_parquet(folder / f"part-{i}.parquet")
 
@@ -33,6 +36,7 @@ def main(folder: Path) -> None:
 
     # With no set-up, each pass reads the files again, a few at a time.
     model = fastreg.LogisticRegression(C=np.inf).fit(X, y)
+    print("terms", *model.coef_names_)
     print("coefficients", *model.coef_[0].round(2))
     print(f"accuracy {model.score(X, y):.1%}")
     print(fastreg.summary(model, X, y))

@@ -41,9 +41,9 @@ def test_scipy_minimize_reaches_scikit_learns_optimum(capsys):
 
 def test_scorecard_keeps_the_real_effects_with_their_signs(capsys):
     output = output_of("scorecard.py", capsys)
-    assert "keeps home_rent, income, utilisation, late_payments\n" in output
+    assert "keeps home[rent], income, utilisation, late_payments\n" in output
     assert float(re.search(r"held-out AUC ([\d.]+)", output)[1]) > 0.65
-    for term, effect in {"home_rent": 0.5, "income": -2e-5, "late_payments": 0.6}.items():
+    for term, effect in {r"home\[rent\]": 0.5, "income": -2e-5, "late_payments": 0.6}.items():
         coef, std_err = re.search(rf"^{term} +(\S+) +(\S+)", output, re.MULTILINE).groups()
         assert abs(float(coef) - effect) < 3 * float(std_err)
 

@@ -12,8 +12,7 @@ from ..fitting.absent_classes import excluding_absent, narrow_bounds
 from ..inputs.axes import AxisLabels, check_column_order, check_row_order, match_columns
 from ..inputs.cells import Cells
 from ..inputs.coding import output_labels
-from ..inputs.design import FITTED_COLUMNS as FITTED_COLUMNS
-from ..inputs.design import Design, match_terms, read_amounts
+from ..inputs.design import FITTED_COLUMNS, Design, match_terms, read_amounts
 from ..inputs.features import read_features
 from ..inputs.isolation import isolated
 from ..inputs.libraries import any_dask, is_dask

@@ -227,6 +227,8 @@ def test_predictions_check_the_names_at_once(table):
 def test_the_example(run_python):
     example = Path(__file__).parents[2] / "examples" / "dask_parquet.py"
     output = run_python(f"import runpy; runpy.run_path({str(example)!r}, run_name='__main__')")
-    coefficients = output.splitlines()[0].split()[1:]
-    assert list(map(float, coefficients)) == pytest.approx([-1, 0.5, 0.25], abs=0.02)
-    assert output.endswith("the same on a cluster: True\nmean risk 0.50")
+    terms, coefficients = (line.split()[1:] for line in output.splitlines()[:2])
+    assert terms[3:] == ["plan[basic]", "plan[family]", "plan[student]"]
+    *slopes, basic, _, student = map(float, coefficients)
+    assert [*slopes, student - basic] == pytest.approx([-1, 0.5, 0.25, 0.4], abs=0.02)
+    assert output.endswith("the same on a cluster: True\nmean risk 0.51")
