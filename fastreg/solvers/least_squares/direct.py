@@ -15,7 +15,7 @@ from fastreg.data.rows import Array, Sums, add_each
 from fastreg.data.samples import Samples
 from fastreg.kernels._exact import add_squared_gradient
 from fastreg.problem.losses import check_loss
-from fastreg.problem.settings import VALUE_FLOOR, Fit
+from fastreg.problem.settings import VALUE_FLOOR, Fit, Model
 
 from ..absorbed import Absorbed, absorbs, cheapest_factor, factor_seconds, is_factor_affordable
 from ..descents import Problem
@@ -24,6 +24,7 @@ from ..factor import Factor, factorise
 # A descent has this many passes' worth of work besides its usual steps.
 OTHER_PASSES = 25
 # Extended precision is used up to this many multiply-adds, and wherever a solve errs by more.
+# It costs many passes, so a path, which needs it only for the gap, waits for larger errors.
 EXACT_PRODUCTS, EXACT_ERROR = 10_000, 1e-7
 EXACT_GAP = 1e-36  # an intercept far smaller than y still gets all its digits
 MAX_REFINEMENTS = 12
@@ -67,7 +68,10 @@ def solve_directly(problem: Problem, data: Centred, strengths: Sequence[float]) 
             factor = cheapest_factor(data, l2)
         else:
             factor = factorise(data, l2, gram if len(strengths) == 1 else gram.copy())
-        fit = _refined(problem, data.in_float64(), l2, factor, sums, coef.copy(), intercept.copy())
+        is_exact = problem.rows.n_values * len(coef) <= EXACT_PRODUCTS
+        is_exact |= factor.dtype is np.float64 and factor.error > EXACT_ERROR * len(strengths) ** 2
+        start = coef.copy(), intercept.copy()
+        fit = _refined(problem, data.in_float64(), l2, factor, sums, start, is_exact)
         if problem.on_step:
             problem.on_step(fit.n_iter, fit.gap)
         yield fit
@@ -79,14 +83,13 @@ def _refined(
     l2: Array,
     factor: Factor | Absorbed,
     sums: Sums | None,
-    coef: Array,
-    intercept: Array,
+    start: Model,
+    is_exact: bool,
 ) -> Fit:
-    """From the model, whose `sums` may be known."""
-    samples, goal, (n_targets, n_features) = data.samples, problem.goal, coef.shape
+    """From a model whose `sums` may be known, and which is changed."""
+    coef, intercept = start
+    samples, goal, n_features = data.samples, problem.goal, coef.shape[1]
     size, centre = factor.size, data.centre
-    is_exact = samples.n_values * n_targets <= EXACT_PRODUCTS
-    is_exact |= factor.dtype is np.float64 and factor.error > EXACT_ERROR
     first_loss, last_decrement, gap = 0.0, np.inf, np.inf
     for n_iter in range(1, MAX_REFINEMENTS + 1):
         if is_exact and n_iter > 1:
