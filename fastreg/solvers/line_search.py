@@ -87,7 +87,7 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
 
 
 def _share_between(low: Trial, high: Trial, is_noise: bool) -> float:
-    """How far from low to high the slope is 0, if it grows as a power of the distance that fits both values.
+    """Where from low to high the slope is 0, if it grows as the power that fits both values.
 
     A high power is a wall: saturated rows that regain their curvature at once. Only a point at its
     foot lets the next step go along it. Beyond the wall the loss is linear and the power is near 0;
