@@ -217,8 +217,6 @@ class CsrMatrix(Matrix):
 class FactorMatrix(Matrix):
     """`Factored`. It stores every cell of the numeric columns, and a 1 for each row's level."""
 
-    slices_are_views = False  # they are, but work in NumPy writes a block's values out
-
     def __init__(self, operand: Factored) -> None:
         self.operand, self.values, self.shape = operand, operand.numeric, operand.shape
         # Rows may have no level, so a lone level counts half, or X could pass for full.
@@ -227,8 +225,7 @@ class FactorMatrix(Matrix):
             range(at, at + each.n_levels)
             for at, each in zip(operand.starts, operand.factors, strict=True)
         )
-        largest = max(levels, key=len, default=range(0))
-        self.storage = FactorStorage(operand.numeric_columns(), n_factors, largest)
+        self.storage = FactorStorage(operand.numeric_columns(), n_factors, tuple(levels))
         self.n_values = int(self.shape[0] * (self.values.shape[1] + n_factors))
         self.is_checked = False
 

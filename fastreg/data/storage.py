@@ -22,7 +22,7 @@ class Storage:
     has_cheap_cross = False  # or some columns' products cost as much as the whole Gram matrix
     has_cheap_columns = True  # or picking some costs more than reading the others
     columns_are_views = False
-    disjoint_columns = range(0)  # indicators of which no row has two
+    factors: tuple[range, ...] = ()  # of columns: indicators of which no row has two
     largest_block = 1024  # columns whose exact curvature can pay for its solves at each step
     diagonal_steps = 100  # that a descent under diagonal curvature usually takes
     copied_share = 0.25  # columns with no more of X's values are worth a copy for many passes
@@ -56,8 +56,10 @@ class FactorStorage(SparseStorage):
     has_cheap_columns = columns_are_views = True
     largest_block = 512
 
-    def __init__(self, numeric_columns: Array, n_factors: float, largest_factor: range) -> None:
-        self.disjoint_columns = largest_factor
+    def __init__(
+        self, numeric_columns: Array, n_factors: float, factors: tuple[range, ...]
+    ) -> None:
+        self.factors = factors
         self.n_numeric, self.n_factors = len(numeric_columns), n_factors
         self.full_columns = numeric_columns if self.n_numeric else None
         self.row_values = max(self.n_numeric + n_factors, 1)

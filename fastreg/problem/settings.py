@@ -65,9 +65,8 @@ class Goal(NamedTuple):
 
 
 def score_cells(model: Model) -> int:
-    """What work on a row's scores takes, for `Rows.reduce`. A block of sparse X is a copy."""
-    n_outputs, n_features = model[0].shape
-    return int(n_outputs + 1 + n_features // 16)
+    """What work on a row's scores takes, for `Rows.reduce`."""
+    return len(model[0]) + 1
 
 
 def goal_for(rows: Rows, n_outputs: int, settings: Settings) -> Goal:

@@ -29,9 +29,13 @@ CROSS_SWEEPS = 12  # over B, to make it and to solve with it
 RANK_PASSES = 300
 
 
+def _most_levels(rows: Rows) -> range:
+    return max(rows.storage.factors, key=len, default=range(0))
+
+
 def absorbing_seconds(rows: Rows) -> float:
     """Besides the Gram matrix. Infinite if there is no such factor, or no room."""
-    n_levels = len(rows.storage.disjoint_columns)
+    n_levels = len(_most_levels(rows))
     n_others = rows.n_features - n_levels + 1
     if n_levels < FEWEST_LEVELS or n_others * max(n_levels, n_others) > largest_factor(rows) ** 2:
         return math.inf
@@ -64,7 +68,7 @@ class Absorbed:
 
     def __init__(self, data: Centred, l2: Array | float) -> None:
         objective, product = squares_hessian(data, l2)
-        levels, n_features = data.samples.storage.disjoint_columns, len(data.centre)
+        levels, n_features = _most_levels(data.samples), len(data.centre)
         self.levels, self.size = slice(levels.start, levels.stop), objective.size
         self.others = others = np.delete(np.arange(self.size), self.levels)
         self.centre, strengths = data.centre[self.levels], objective.penalty.l2

@@ -47,6 +47,8 @@ BLOCK_STEPS, BLOCK_SECONDS, LONGEST_FORECAST = 20, 0.015, 130
 CORRELATED_PIVOT = 0.25
 # The sizes of a block that is not the whole Hessian, when it steers and in Newton's step.
 BLOCK_SIZES, SMALLEST_NEWTON_BLOCK = (1024, 512, 128, 32), 32
+# A factor that reveals the rank costs this many plain ones more.
+PIVOTING_COST = 3
 # Conjugate gradients are expected to take this many products, and may always take these.
 USUAL_PRODUCTS, FEWEST_PRODUCTS = 25, 150
 # Newton's step on the active columns, with no block, costs this many passes besides its products.
@@ -181,9 +183,9 @@ class Planner:
             n_active = int(np.count_nonzero(point.theta))
         budget = max(self.spent / 2, USUAL_PRODUCTS * self.pass_seconds)
         most = n_heavy = min(n_active + SMALLEST_NEWTON_BLOCK, self.size, self.largest)
-        while n_heavy >= 2 * SMALLEST_NEWTON_BLOCK and self._block_seconds(n_heavy) > budget:
+        while n_heavy >= 2 * SMALLEST_NEWTON_BLOCK and self._newton_seconds(n_heavy) > budget:
             n_heavy //= 2
-        return n_heavy, self._block_seconds(n_heavy), n_products + (n_heavy == most) * n_active
+        return n_heavy, self._newton_seconds(n_heavy), n_products + (n_heavy == most) * n_active
 
     def newton_seconds(self, point: Point, current: Plan, steps_to_go: float) -> float:
         """To a proof, where the current curvature has that many steps to go."""
@@ -255,6 +257,9 @@ class Planner:
         fixed, summed = self._hessian_costs(n_heavy)
         of_the_rest = (n_heavy < self.size) * (summed + 10 * CALL_SECONDS + 2 * self.pass_seconds)
         return fixed + summed + cholesky_seconds(n_heavy) + of_the_rest
+
+    def _newton_seconds(self, n_heavy: int) -> float:
+        return self._block_seconds(n_heavy) + PIVOTING_COST * cholesky_seconds(n_heavy)
 
     def _block_within(self, budget: float, steps_to_go: float) -> Plan | None:
         """It pays only if the heaviest columns are correlated, as a factor's levels are."""

@@ -14,6 +14,7 @@ from fastreg.data.costs import CALL_SECONDS
 from fastreg.problem.objective import Objective, Point
 
 from .curvature.proposal import Correction, Proposal
+from .factor import resolved_pivot
 from .guide import Guide, Witness
 from .planning import Plan
 from .stopping import Proof, plain_correction, plain_gap, plain_subsampling, prove
@@ -101,6 +102,10 @@ class Prover:
             subsampling = plain_subsampling(request.objective, slack)
         seconds = PLAIN_SECONDS + (DUAL_PASSES + 1) * one_pass / subsampling
         ways.append(self._plainly(request, subsampling, seconds))
+        # A new factor would find the same collinear columns, and no penalty bounds them.
+        is_collinear = guide.curvature.smallest_pivot < resolved_pivot(request.objective.data)
+        if is_collinear and guide.plan.n_heavy and request.objective.penalty.is_free.all():
+            return ways
         if plan := guide.planner.witness(guide.plan, slack, guide.subsamples_prove):
             ways.append(self._by_fresh_witness(request, plan))
         return ways

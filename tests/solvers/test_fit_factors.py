@@ -134,3 +134,14 @@ def test_memory_grows_with_rows_plus_levels(n_rows, n_levels):
     assert_allclose(found.coef[0, codes], (y - y.mean()) / 2, rtol=0, atol=1e-5)
     assert np.count_nonzero(found.coef) == n_rows
     assert peak < 300 * n_rows + 50 * n_levels
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_start_with_shifted_levels_reaches_the_optimum(has_gaps):
+    X, csr = make_frame(20_000, 1, [1500, 900], has_gaps=has_gaps, seed=1)
+    y, penalty = targets(csr, 2), PENALTIES["L2"]
+    start = np.full((1, X.shape[1]), 0.1), np.array([-0.2])
+    own = fit_model(Samples(X, y), loss_for(2), Settings(penalty), start)
+    assert own.converged
+    values = [objective(csr, y, 2, penalty, each) for each in (own, fit(csr, y, 2, penalty))]
+    assert_allclose(*values, rtol=2e-8)

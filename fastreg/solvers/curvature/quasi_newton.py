@@ -11,6 +11,7 @@ from fastreg.problem.objective import Objective, Point
 from ..factor import resolved_pivot
 from .block import Block, BlockFactor
 from .kronecker import Kronecker
+from .level_shifts import LevelShifts
 from .proposal import Correction, Curvature, Proposal
 
 # A rough preconditioner's scale takes a second solve, and settles within this many steps.
@@ -26,10 +27,9 @@ class QuasiNewton(Curvature):
         lessons: object,
     ) -> None:
         """Earlier pairs still correct a model that is not the whole Hessian."""
-        self.model, self.penalty, self.scale, self.age = model, objective.penalty, 1.0, 0
-        self.preconditioner = model.factorised(objective)
-        self.smallest_pivot = self.preconditioner.smallest_pivot
+        self.model, self.scale = model, 1.0
         self.is_whole = model.is_whole
+        self._factorise(objective)
         self.can_prove = isinstance(model, Block) and len(model.heavy) > 0
         self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=n_pairs)
         if isinstance(lessons, deque) and not self.is_whole:
@@ -53,7 +53,11 @@ class QuasiNewton(Curvature):
         self.pairs.clear()
         for step, change, _ in pairs:
             self._add(step, change + increase * step)
+        self._factorise(objective)
+
+    def _factorise(self, objective: Objective) -> None:
         self.penalty, self.age = objective.penalty, 0
+        self.shifts = None if self.is_whole else LevelShifts(objective)
         self.preconditioner = self.model.factorised(objective)
         self.smallest_pivot = self.preconditioner.smallest_pivot
 
@@ -70,6 +74,8 @@ class QuasiNewton(Curvature):
                 promised = ddot(change, solve(change))
                 self.scale = curvature / promised if promised > 0 else 1.0
             direction *= self.scale
+        if self.shifts:
+            self.shifts.settle(direction, rest)
         self.age += 1
         for step, change, curvature in self.pairs:
             daxpy(step, direction, a=shares.pop() - ddot(change, direction) / curvature)
