@@ -87,18 +87,20 @@ INLINE void curve_at(fr_block *b, fr_loss loss, fr_lines scores, int64_t n_outpu
         poison += weights[v] * 0;
         factors[v] = weights[v];
         if (loss == FR_LOGISTIC) factors[v] *= logistic_curvature(load(line(scores, 0) + i));
+        else softmax_across(lines_from(scores, 0, i), n_outputs, LANES, false);
         keep_pace(&pace, 1);
     }
     stop_pacer(&pace);
     add_to(b->loss_lanes, 0, poison);
-    if (loss == FR_SOFTMAX) softmax_across(scores, n_outputs, n, false);
 }
 
 /* Multiplies one vector's lines, from `first` on, by the Hessian that `curve_at` prepared. */
 INLINE void curve_changes(fr_block *b, fr_loss loss, int64_t first, int64_t n_outputs,
                           int64_t start, int64_t n, fr_lines model, const vec *factors) {
-    for (int64_t i = 0; loss == FR_SOFTMAX && i < n; i += LANES)
+    for (int64_t i = 0; loss == FR_SOFTMAX && i < n; i += LANES) {
         softmax_curve(lines_from(b->scores, first, start + i), lines_from(model, 0, i), n_outputs);
+        read_ahead(&b->ahead, FR_SQUARED_COST * n_outputs);
+    }
     for (int64_t k = first; k < first + n_outputs; k++) {
         real *change = line(b->scores, k) + start;
         vec sum = ZERO;

@@ -58,7 +58,7 @@ static bool read_slots(const fr_factor *f, int64_t start, int64_t n, uint32_t *r
         __builtin_prefetch(codes + at);
     const int32_t *table = f->table;
     if (table) {
-        _Pragma("GCC unroll 4") for (int64_t i = 0; i < n; i++) {
+        PARTLY_UNROLLED for (int64_t i = 0; i < n; i++) {
             uint32_t place = slots[i];
             OPAQUE(place); /* scalar loads beat the gather instructions */
             slots[i] = (uint32_t)table[place];

@@ -14,6 +14,7 @@
 #define INLINE static inline __attribute__((always_inline))
 /* For loops of constant length over arrays of vectors, which must end up in registers. */
 #define UNROLLED _Pragma("GCC unroll 32")
+#define PARTLY_UNROLLED _Pragma("GCC unroll 4")
 /* Hides how a value was computed, so that the compiler neither vectorises it nor keeps a copy of
  * a pointer, in memory, for each unrolled step. */
 #define OPAQUE(value) __asm__("" : "+r"(value))
@@ -22,6 +23,7 @@
 #else
 #define INLINE static inline
 #define UNROLLED
+#define PARTLY_UNROLLED
 #define OPAQUE(value) (void)0
 #define ANYWHERE
 #define __builtin_expect(value, likely) (value)
