@@ -11,7 +11,8 @@ import numpy as np
 
 from ..data.matrix import Matrix
 from ..data.rows import Array, Rows
-from ..inputs.terms import Terms, plain_level
+from ..inputs.levels import plain_level
+from ..inputs.terms import Terms
 from ..models.reporting import listed
 from ..problem.losses import Loss
 from ..problem.settings import Model

@@ -10,10 +10,10 @@ import numpy as np
 
 from ._distinct import number_objects
 from .labels import label_list, slabs
+from .levels import Levels, plain_levels, time_level
 from .libraries import is_instance
 from .locking import locked
 from .numeric import Array, is_narrow_real, without_runs
-from .terms import Levels, plain_levels
 
 # Integers are coded by a subtraction if they span no more than this, or this many for each row.
 SHORT_SPAN, SPAN_PER_ROW = 1 << 12, 4
@@ -112,6 +112,8 @@ def _declared(codes: Array, categories: Any, has_missing: bool, in_use_only: boo
 
 
 def _listed(vector: Any) -> list[Any]:
+    if is_instance(vector, "polars", "Series") and getattr(vector.dtype, "time_unit", "") == "ns":
+        return [*map(time_level, vector.to_list(), (vector.to_physical() % 1000).to_list())]
     if not hasattr(vector, "to_pylist"):
         return vector.to_list()  # type: ignore[no-any-return]
     if getattr(vector.type, "extension_name", "").startswith("pandas."):  # intervals and periods
@@ -175,8 +177,8 @@ def _code_arrow(column: Any, in_use_only: bool) -> Coded:
         return _code_numpy(column.to_numpy(zero_copy_only=False))
     try:
         coded = _code_dictionaries(column.dictionary_encode(), False)
-    except arrow.ArrowNotImplementedError as error:
-        raise NoLevelsError(f"type {column.type}") from error
+    except arrow.ArrowNotImplementedError:  # such as UUIDs and periods
+        return _code_numpy(np.fromiter(_listed(column), object, len(column)))
     return coded._replace(is_declared=False, is_view=False)
 
 

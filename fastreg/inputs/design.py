@@ -3,6 +3,7 @@
 A fit learns the levels. Later X is matched to them by value, whatever its own codes are.
 """
 
+import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +17,15 @@ from .factored import NO_LEVEL, REFUSED, Factor, Factored
 from .features import read_features
 from .frames import known_frame, side_by_side
 from .labels import recode
+from .levels import ordered_levels, plain_level
 from .libraries import frame_library
 from .numeric import ENCODE, REAL_TYPES, Array, NotNumericError
-from .terms import Terms, ordered_levels, plain_level, spelled_as
+from .terms import Terms
 
 # Up to this many rows, looking up each cell is quicker than asking a library for each column.
 FEW_ROWS = 8
 NUMBER_TYPES = REAL_TYPES | {float, int, bool}
-SCALAR_TYPES = NUMBER_TYPES | PLAIN_TYPES
+ROUNDED_TYPES = {datetime.datetime, datetime.timedelta}  # a row of Polars drops their nanoseconds
 FITTED_COLUMNS = "the columns that the model was fitted on"
 MAKE_A_FACTOR = "to fit it as a factor, make it a categorical or name it in categorical_features"
 ALLOW_FACTORS = "to fit it as a factor, give categorical_features a value other than None"
@@ -141,12 +143,7 @@ def check_columns(X: Any, n_columns: int, names: list[str] | None, terms: Terms)
     check_column_order(X, terms.columns, "X", FITTED_COLUMNS)
 
 
-def match_terms(
-    cells: Cells,
-    terms: Terms,
-    ignore_unknown: bool,
-    few_rows: int = FEW_ROWS,
-) -> Any:
+def match_terms(cells: Cells, terms: Terms, ignore_unknown: bool, few_rows: int = FEW_ROWS) -> Any:
     """The operand, for as many columns as `terms` has, of which some are factors."""
     if cells.shape[0] <= few_rows and (operand := _cell_by_cell(cells, terms, ignore_unknown)):
         return operand
@@ -171,10 +168,16 @@ def _cell_by_cell(cells: Cells, terms: Terms, ignore_unknown: bool) -> Csr | Non
                         return None
                     values.append(value)
                     continue
-                level = value if type(value) in PLAIN_TYPES else plain_level(value)
+                if (kind := type(value)) in ROUNDED_TYPES:
+                    return None
+                level = value if kind in PLAIN_TYPES else plain_level(value)
                 if (number := terms.index(j).get(level)) is not None:
                     places[j] += number
-                elif not (ignore_unknown and _is_plainly_new(value, level, levels[j][0])):
+                elif not (
+                    ignore_unknown
+                    and (kind in PLAIN_TYPES or kind in NUMBER_TYPES)
+                    and terms.of_other_type(j, level) is None
+                ):
                     return None
                 values.append(number is not None)
             columns += places
@@ -185,16 +188,6 @@ def _cell_by_cell(cells: Cells, terms: Terms, ignore_unknown: bool) -> Csr | Non
     return Csr(*stored, indptr, (cells.shape[0], terms.n_coefs))
 
 
-def _is_plainly_new(value: Any, level: Any, known: Any) -> bool:
-    return type(value) in SCALAR_TYPES and (level is None or type(level) is type(known))
-
-
-def _lookalikes(value: Any, index: dict[Any, int]) -> list[Any]:
-    """The levels that are spelled as this unknown value is, such as 7 for "7"."""
-    others = [] if value is None else spelled_as(str(value))
-    return [level for level in others if level is not None and level in index]
-
-
 def _matched(coded: Coded, terms: Terms, position: int, ignore_unknown: bool) -> Factor:
     index = terms.index(position)
     numbers = [index.get(value, REFUSED) for value in coded.values]
@@ -202,22 +195,26 @@ def _matched(coded: Coded, terms: Terms, position: int, ignore_unknown: bool) ->
         return _factor(coded, numbers, len(index))
     if ignore_unknown:
         numbers = [
-            NO_LEVEL if number == REFUSED and not _lookalikes(value, index) else number
+            NO_LEVEL
+            if number == REFUSED and terms.of_other_type(position, value) is None
+            else number
             for number, value in zip(numbers, coded.values, strict=True)
         ]
     factor = _factor(coded, numbers, len(index))
     if REFUSED in numbers and (rows := np.flatnonzero(factor.levels() == REFUSED)).size:
         place = int(coded.codes[rows[0]]) - coded.first_code
         value = coded.values[place if coded.places is None else coded.places.tolist().index(place)]
-        raise _unknown(value, terms.label(position), int(rows[0]), _lookalikes(value, index))
+        raise _unknown(
+            value, terms.label(position), int(rows[0]), terms.of_other_type(position, value)
+        )
     return factor
 
 
-def _unknown(value: Any, label: Any, row: int, lookalikes: list[Any]) -> ValueError:
+def _unknown(value: Any, label: Any, row: int, of_other_type: Any) -> ValueError:
     found = f"X has {'a missing value' if value is None else repr(value)} at row {row}"
     remedy = (
-        f"but it had {lookalikes[0]!r}; give the column the type that it had then"
-        if lookalikes
+        f"but it had {of_other_type!r}; give the column the type that it had then"
+        if of_other_type is not None
         else 'so it has no coefficient. With handle_unknown="ignore" it adds nothing to the score'
     )
     return UnknownLevelError(

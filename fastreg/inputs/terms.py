@@ -1,66 +1,16 @@
-"""What each coefficient stands for: a numeric column, or one level of a factor.
-
-Levels are plain values, so they are the same whichever library held them, and they pickle without
-it. None is the level of the rows that have no value.
-"""
+"""What each coefficient stands for: a numeric column, or one level of a factor."""
 
 import contextlib
-import datetime
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .axes import PLAIN_TYPES, AxisLabels, plain_labels
-from .labels import is_missing_label
+from .axes import AxisLabels
+from .levels import Levels, joined_levels, level_titles, lookalike, plain_level
 from .messages import ColumnError, column_title, feature_titles
 from .numeric import Array
-
-Levels = list[Any]
-
-MISSING_TITLE = "<NA>"
-
-
-def plain_levels(values: list[Any]) -> Levels:
-    return values if PLAIN_TYPES.issuperset(map(type, values)) else [*map(plain_level, values)]
-
-
-def plain_level(value: Any) -> Any:
-    """As for `plain_labels`. Also 1.0 is 1, and an instant is the same in any time zone."""
-    if type(value) in PLAIN_TYPES:
-        return value
-    if is_missing_label(value):
-        return None
-    if isinstance(value, str):  # an enumeration would be spelled by its name
-        return str.__str__(value)
-    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-        value = value.astimezone(datetime.UTC)
-    (value,) = plain_labels([value])
-    return int(value) if type(value) is float and value.is_integer() else value
-
-
-def ordered_levels(values: Iterable[Any], is_declared: bool) -> Levels:
-    """Each once, and None last. Unless their order `is_declared`, they are sorted."""
-    distinct = dict.fromkeys(values)
-    missing = [distinct.pop(None)] if None in distinct else []
-    if is_declared:
-        return [*distinct, *missing]
-    try:
-        return sorted(distinct) + missing
-    except TypeError:
-        return sorted(distinct, key=_numbers_first) + missing
-
-
-def _numbers_first(level: Any) -> tuple[bool, Any, str]:
-    is_number = isinstance(level, int | float)
-    return not is_number, level if is_number else str(level), type(level).__name__
-
-
-def _joined_levels(first: Levels, second: Levels) -> Levels:
-    """Of two parts of a column. The order is kept if both have it, and is otherwise sorted."""
-    ours, theirs = (each[:-1] if each[-1:] == [None] else each for each in (first, second))
-    return ordered_levels(first + second, ours == theirs or not (ours and theirs))
 
 
 class Terms:
@@ -79,6 +29,8 @@ class Terms:
         self._name_array: Array | None = None
         self._categories: dict[Any, Array] | None = None
         self._indexes: dict[int, dict[Any, int]] = {}
+        self._name_indexes: dict[int, dict[str, int]] = {}
+        self._kinds: dict[int, dict[bool, Any]] = {}
         self._spans: dict[Any, list[slice]] | None = None
 
     def state(self) -> dict[str, Any]:
@@ -101,14 +53,26 @@ class Terms:
             self._indexes[position] = dict(zip(self.levels[position], itertools.count()))
         return self._indexes[position]
 
+    def of_other_type(self, position: int, value: Any) -> Any:
+        """For an unknown value, a level which shows that the column's type has changed, or None."""
+        if (level := lookalike(value, self.index(position))) is not None or value is None:
+            return level
+        if position not in self._kinds:
+            levels = reversed(self.levels[position])
+            self._kinds[position] = {type(it) is str: it for it in levels if it is not None}
+        kinds, is_text = self._kinds[position], type(value) is str
+        return None if is_text in kinds else kinds.get(not is_text)
+
     @property
     def names(self) -> list[str]:
         """Of the coefficients."""
         if self._names is None:
             names: list[str] = []
             for j, title in enumerate(self.titles):
-                shown = (MISSING_TITLE if it is None else it for it in self.levels.get(j, ()))
-                names += [f"{title}[{each}]" for each in shown] if j in self.levels else [title]
+                if j in self.levels:
+                    names += [f"{title}[{each}]" for each in level_titles(self.levels[j])]
+                else:
+                    names.append(title)
             self._names = names
         return self._names
 
@@ -143,20 +107,26 @@ class Terms:
             for j in range(self.n_columns):
                 spans.setdefault(self.label(j), []).append(self.span(j))
             self._spans = spans
-        found, titles = list(self._spans.get(key, ())), self.titles
+        found = list(self._spans.get(key, ()))
         for j in self.levels:
-            numbers: list[int | None] = []
+            number = None
             if isinstance(key, tuple) and len(key) == 2 and key[0] == self.label(j):
-                numbers = [self.index(j).get(plain_level(key[1]))]
-            elif isinstance(key, str) and key.startswith(f"{titles[j]}[") and key.endswith("]"):
-                numbers = [*map(self.index(j).get, spelled_as(key[len(titles[j]) + 1 : -1]))]
-            starts = {self.starts[j] + k for k in numbers if k is not None}
-            found += [slice(start, start + 1) for start in starts]
+                number = self.index(j).get(plain_level(key[1]))
+            elif isinstance(key, str) and key.startswith(f"{self.titles[j]}["):
+                number = self._named(j).get(key)
+            if number is not None:
+                found.append(slice(self.starts[j] + number, self.starts[j] + number + 1))
         return found
+
+    def _named(self, position: int) -> dict[str, int]:
+        if position not in self._name_indexes:
+            names = self.names[self.span(position)]
+            self._name_indexes[position] = dict(zip(names, itertools.count()))
+        return self._name_indexes[position]
 
     def joined(self, other: "Terms") -> "Terms":
         """For the rows of both, which have the same factors."""
-        levels = {j: _joined_levels(ours, other.levels[j]) for j, ours in self.levels.items()}
+        levels = {j: joined_levels(ours, other.levels[j]) for j, ours in self.levels.items()}
         return Terms(self.columns, self.n_columns, levels)
 
     def carried_over(self, coef: Array, earlier: "Terms") -> Array:
@@ -172,17 +142,6 @@ class Terms:
         if error.argument == "X":
             position = int(np.searchsorted(self.starts, error.position, "right")) - 1
             error.retitle(column_title(position, self.columns))
-
-
-def spelled_as(text: str) -> list[Any]:
-    """The levels that have this for a title."""
-    constants = {MISSING_TITLE: None, "True": True, "False": False}
-    levels: list[Any] = [text, *([constants[text]] if text in constants else [])]
-    for kind in (int, float):
-        with contextlib.suppress(ValueError):
-            if str(number := kind(text)) == text:
-                levels.append(number)
-    return levels
 
 
 def _as_array(levels: Levels) -> Array:

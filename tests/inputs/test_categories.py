@@ -2,6 +2,8 @@
 
 import datetime as dt
 import enum
+import uuid
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -20,11 +22,24 @@ DAYS = [dt.date(2024, 1, 2), None, dt.date(2023, 5, 6), dt.date(2024, 1, 2)]
 NOON = pd.DatetimeIndex(
     ["2024-01-02 12:00", None, "2023-05-06 12:00", "2024-01-02 12:00"], tz="UTC"
 )
+TICKS = [1002, None, 1000, 1002]
+DECIMALS = [Decimal("2.0"), None, Decimal("0.1"), Decimal(2)]
+LONG = [Decimal(f"0.1{'0' * 20}{end}") for end in ("2", "1", "20")]
+IDS = [uuid.UUID(int=2), None, uuid.UUID(int=1), uuid.UUID(int=2)]
 CUT = pd.cut([3, np.nan, 1, 4], [0, 2, 4])
 
 
 class Kind(enum.StrEnum):
     B = "b"
+
+
+class Rank(enum.IntEnum):
+    HIGH = 5
+
+
+def in_each_library(values):
+    series = pd.Series(values)
+    return [series, series.astype("category"), pl.from_pandas(series), pa.array(series)]
 
 
 def framed(column):
@@ -51,6 +66,7 @@ COLUMNS = {
         ["b", pd.NA, "a", "b"],
         pl.Series(["b", None, "a", "b"]),
         pl.Series(["z", "b", None, "a", "b"], dtype=pl.Categorical)[1:],
+        pa.array([b"b", None, b"a", b"b"]),
         pa.array(["b", None, "a", "b"], pa.large_string()),
         pa.chunked_array([["b"], [], [None, "a"], ["b"]], pa.string()),
         pa.RunEndEncodedArray.from_arrays([1, 2, 3, 4], ["b", None, "a", "b"]),
@@ -65,8 +81,16 @@ COLUMNS = {
         pl.Series([5, None, -3, 5], dtype=pl.Int128),
         pl.Series([5, np.nan, -3, 5], dtype=pl.Float32),
         pa.array([5, None, -3, 5]),
+        [Rank.HIGH, Decimal("NaN"), Decimal("-3.00"), 5],
     ],
     (0.5, 2): [np.array([2, np.nan, 0.5, 2]), pl.Series([2, None, 0.5, 2], dtype=pl.Float64)],
+    (0.1, 2): [DECIMALS, pl.Series(DECIMALS), pa.array(DECIMALS)],
+    (str(LONG[1]), str(LONG[0])): [[LONG[0], None, *LONG[1:]]],
+    (str(IDS[2]), str(IDS[0])): [IDS, pa.array([it and it.bytes for it in IDS], pa.uuid())],
+    ("1970-01-01 00:00:00.000001", "1970-01-01 00:00:00.000001 + 2 ns"): in_each_library(
+        pd.to_datetime(TICKS)
+    ),
+    ("0:00:00.000001", "0:00:00.000001 + 2 ns"): in_each_library(pd.to_timedelta(TICKS)),
     (False, True): [pd.array([True, None, False, True]), pl.Series([True, None, False, True])],
     (7, "a"): [["a", None, 7, "a"]],
     ("2023-05-06", "2024-01-02"): [

@@ -224,6 +224,15 @@ def test_wrong_keys_are_refused(options, message):
         listing(Ridge(), **options).fit(*problem())
 
 
+def test_levels_that_are_spelled_alike_get_names_of_their_own():
+    X = pd.DataFrame({"f": np.array([7, "7", "<NA>", None, "a"], object)})
+    names = ["f[7]", "f['7']", "f['<NA>']", "f[a]", "f[<NA>]"]
+    pinned = dict(zip(names, [1, 2, 3, 4, 5], strict=True))
+    model = Ridge(categorical_features=["f"], lower_bounds=pinned, upper_bounds=pinned)
+    assert model.fit(X, np.zeros(5)).coef_names_.tolist() == names
+    np.testing.assert_allclose(model.predict(X) - model.intercept_, [1, 2, 3, 5, 4])
+
+
 def test_a_path_and_its_plot():
     X, y = problem(2)
     model = LogisticRegression(l1_ratio=0.9)

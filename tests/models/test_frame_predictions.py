@@ -66,6 +66,47 @@ def test_unknown_levels_that_are_only_declared_do_no_harm(fitted, n_rows):
 
 
 @each_size
+@pytest.mark.parametrize(
+    ("known", "given"),
+    [
+        (["01234", "99501"], 1234),
+        ([7, 8], "7.0"),
+        ([7, 8], "nine"),
+        ([7, "other"], "7"),
+        (["7", 8], 7),
+        ([0.1, 0.2], np.float32(0.1)),
+        (np.float32([0.1, 0.2]), 0.1),
+        (pd.to_datetime(["2024-01-02 03:00", "2024-01-02 04:00"]), "2024-01-02T03:00:00"),
+        (pd.to_datetime(["2024-01-02", "2024-01-03"]), 1704153600),
+    ],
+)
+def test_a_change_of_type_is_never_ignored(known, given, n_rows):
+    model = LogisticRegression(categorical_features=["f"], handle_unknown="ignore")
+    model.fit(pd.DataFrame({"f": known}), [0, 1])
+    with pytest.raises(ValueError, match="give the column the type that it had then"):
+        model.predict(pd.DataFrame({"f": np.full(n_rows, given)}))
+
+
+@each_size
+@pytest.mark.parametrize(
+    ("known", "given"),
+    [
+        (["7", "8"], "07"),
+        ([0.1, 0.2], 0.3),
+        ([7, "a"], "8"),
+        ([None, None], "a"),
+        (["None", "a"], None),
+    ],
+)
+def test_a_new_value_of_the_same_type_is_ignored(known, given, n_rows):
+    model = LogisticRegression(categorical_features=["f"], handle_unknown="ignore")
+    model.fit(pd.DataFrame({"f": known}), [0, 1])
+    assert (
+        model.decision_function(pd.DataFrame({"f": [given] * n_rows})) == model.intercept_
+    ).all()
+
+
+@each_size
 def test_digits_for_numbers_are_never_ignored(lenient, n_rows):
     X = frame(n_rows).assign(month="10")
     with pytest.raises(ValueError, match=r"'10' at row 0 of column 'month'.*but it had 10"):
