@@ -67,6 +67,15 @@ def test_softmax(model):
     check(model, table(3), FORMS["persisted"](table(3)))
 
 
+def test_a_level_may_have_another_type_in_each_partition():
+    columns = [True, False], [1, 0, 2], [2.0, np.nan]
+    parts = [pd.DataFrame({"f": each}) for each in columns]
+    X, y = dd.from_map(lambda part: part, parts, enforce_metadata=False), np.arange(7.0)
+    model = Ridge(categorical_features=["f"])
+    expected = clone(model).fit(pd.DataFrame({"f": np.concatenate(columns)}), y)
+    np.testing.assert_allclose(model.fit(X, y).coef_, expected.coef_)
+
+
 @pytest.mark.parametrize("is_persisted", [False, True])
 def test_a_lasso_on_many_levels(is_persisted):
     rng = np.random.default_rng(0)

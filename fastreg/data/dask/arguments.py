@@ -120,7 +120,7 @@ def fingerprint(X: Any, terms: Terms | None, y: Array, parts: Parts) -> int:
     beside = [as_array(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
     marks, *columns = (bits(each.reshape(len(y), -1)[:, 0]) for each in (y, *beside))
     if terms and terms.levels:  # by value, as the scan numbers each partition's levels apart
-        levels = terms.levels[X.positions[0]]
+        levels = (int(it) if type(it) is bool else it for it in terms.levels[X.positions[0]])
         hashes = np.array([zlib.crc32(ascii(level).encode()) for level in levels], np.uint64)
         columns.append(hashes[X.factors[0].levels()])
         X = X.numeric
