@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .models.reporting import SeparationWarning
     from .models.selection.displays import CoefficientPathDisplay, CrossValidationDisplay
     from .models.selection.elastic_net_cv import ElasticNetCV
+    from .models.selection.lasso_cv import LassoCV
     from .models.selection.logistic_cv import LogisticRegressionCV
     from .models.selection.path import RegularizationPath, regularization_path
 
@@ -38,6 +39,7 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "Lasso",
+    "LassoCV",
     "LinearRegression",
     "LogisticRegression",
     "LogisticRegressionCV",
@@ -72,6 +74,7 @@ _LAZY_MODULE_OF = {
     "ElasticNet": ".models.elastic_net",
     "ElasticNetCV": ".models.selection.elastic_net_cv",
     "Lasso": ".models.elastic_net",
+    "LassoCV": ".models.selection.lasso_cv",
     "LinearRegression": ".models.least_squares",
     "LogisticRegression": ".models.logistic",
     "LogisticRegressionCV": ".models.selection.logistic_cv",
