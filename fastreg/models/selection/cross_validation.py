@@ -80,7 +80,8 @@ class CrossValidated(LinearModel):
 
     def _choose(self, found: Search, strengths: Array) -> Choice:
         means, errors = mean_and_error(found.ranking)
-        is_complete = self.eps is None and isinstance(getattr(self, self._grid_name), Integral)
+        is_default = self.eps in (None, defaults_of(self.__class__).get("eps"))
+        is_complete = is_default and isinstance(getattr(self, self._grid_name), Integral)
         return choose(means, errors if self.rule == "1se" else None, strengths, is_complete)
 
     def _refit(self, model: Any, strength: float, training: Training, start: Any) -> Fit:
@@ -106,6 +107,7 @@ class CrossValidated(LinearModel):
             training,
             scores_=found.scores,
             standard_errors_=mean_and_error(found.scores)[1],
+            n_nonzero_=found.n_nonzero,
             at_grid_edge_=choice.is_at_edge,
             **fitted,
         )

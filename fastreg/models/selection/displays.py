@@ -1,17 +1,20 @@
 """Plots of coefficient paths and of cross-validation scores, in scikit-learn's Display style."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from fastreg.fitting.choice import mean_and_error
+from fastreg.fitting.choice import choose, mean_and_error
 from fastreg.inputs.labels import label_list
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.terms import Terms
 
-from .cross_validation import CrossValidated
+from .elastic_net_cv import ElasticNetCV
+from .logistic_cv import LogisticRegressionCV
 from .path import RegularizationPath, regularization_path
 
 MAX_LABEL_LENGTH = 40
@@ -20,6 +23,9 @@ WIDE_SCORE_RATIO = 10
 MANY_DECADES = 1000
 N_COLOURS = 10  # in matplotlib's cycle
 LINE_STYLES = ("-", "--", "-.", ":")
+MARK_STYLES = {"best": "--", "one standard error": ":"}
+N_COUNTS = 12  # along the top of a plot
+SEARCHES = (LogisticRegressionCV, ElasticNetCV)
 
 
 class CoefficientPathDisplay:
@@ -28,6 +34,8 @@ class CoefficientPathDisplay:
     Attributes
     ----------
     path : RegularizationPath
+    marks : dict
+        The penalties that a search picked out, by name; `mark_lines_` has their lines.
     ax_, figure_ : matplotlib Axes and Figure
     lines_ : list of Line2D
         Of the named features, in the legend's order.
@@ -37,8 +45,11 @@ class CoefficientPathDisplay:
 
     __module__ = "fastreg"
 
-    def __init__(self, path: RegularizationPath) -> None:
+    marks: Mapping[str, float] = MappingProxyType({})  # for older pickles
+
+    def __init__(self, path: RegularizationPath, marks: Mapping[str, float] | None = None) -> None:
         self.path = path
+        self.marks = dict(marks or {})
 
     @classmethod
     def from_estimator(
@@ -49,15 +60,30 @@ class CoefficientPathDisplay:
         *,
         sample_weight: Any = None,
         offset: Any = None,
-        penalties: Any = 100,
+        penalties: Any = None,
         eps: float | None = None,
         **options: Any,
     ) -> Self:
-        """Compute a `regularization_path`, and plot it with the options of `plot`."""
+        """Compute a `regularization_path`, and plot it with the options of `plot`.
+
+        A fitted search gives the path at its chosen `l1_ratio`, with its choices marked.
+        `penalties` is by default that search's grid, and otherwise 100. A Pipeline that ends in a
+        fitted search transforms X first.
+        """
+        marks = None
+        if isinstance(_last_step(estimator), SEARCHES):
+            check_is_fitted(estimator)
+            while isinstance(estimator, Pipeline):
+                X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+                estimator = estimator[-1]
+            grids, ratio, marks = _choices_of(estimator)
+            penalties = grids[ratio] if penalties is None and eps is None else penalties
+            (estimator,) = estimator._plain_models(estimator.l1_ratio_, "l1_ratio_")
+        penalties = 100 if penalties is None else penalties
         path = regularization_path(
             estimator, X, y, sample_weight, offset=offset, penalties=penalties, eps=eps
         )
-        return cls.from_path(path, **options)
+        return cls(path, marks).plot(**options)
 
     @classmethod
     def from_path(cls, path: RegularizationPath, **options: Any) -> Self:
@@ -111,10 +137,12 @@ class CoefficientPathDisplay:
         of_class = "" if class_label is None else f" of class {class_label}"
         ax.set_xlabel(path.parameter)
         ax.set_ylabel(title + of_class, parse_math=False)
-        handles, labels = list(self.lines_), [names[column] for column in named]
+        handles, labels = list(self.lines_), [_shortened(names[column]) for column in named]
         if len(others):
             handles, labels = [*handles, self.other_lines_], [*labels, f"{len(others):,} more"]
-        if len(named):
+        self.mark_lines_, mark_labels = _draw_marks(ax, self.marks, path.parameter)
+        handles, labels = handles + self.mark_lines_, labels + mark_labels
+        if handles:
             _legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         self.ax_, self.figure_ = ax, ax.figure
         return self
@@ -153,12 +181,21 @@ class CrossValidationDisplay:
     penalties, mean_scores, standard_errors : arrays of shape (n_l1_ratios, n_penalties)
         A score whose name starts with "neg_" is shown as the loss that it is.
     l1_ratios, chosen, parameter, score_name
+    marks : dict
+        The penalties "best" and "one standard error", at the best l1_ratio; and "chosen", if that
+        is neither. `mark_lines_` has their lines.
+    counts : array of shape (2, n_penalties), or None
+        The best l1_ratio's penalties, and the number of features in use in the median fold.
     ax_, figure_ : matplotlib Axes and Figure
+    count_ax_ : the axis along the top, or None
     lines_, fill_between_ : lists with an artist for each l1_ratio
     chosen_line_ : Line2D
     """
 
     __module__ = "fastreg"
+
+    marks: Mapping[str, float] = MappingProxyType({})  # for older pickles
+    counts: Array | None = None
 
     def __init__(
         self,
@@ -170,6 +207,8 @@ class CrossValidationDisplay:
         chosen: float,
         parameter: str,
         score_name: str,
+        marks: Mapping[str, float] | None = None,
+        counts: Array | None = None,
     ) -> None:
         self.penalties = penalties
         self.mean_scores = mean_scores
@@ -178,30 +217,39 @@ class CrossValidationDisplay:
         self.chosen = chosen
         self.parameter = parameter
         self.score_name = score_name
+        self.marks = dict(marks or {})
+        self.counts = counts
 
     @classmethod
     def from_estimator(cls, estimator: Any, **options: Any) -> Self:
-        """Plot a fitted `LogisticRegressionCV` or `ElasticNetCV`, or a Pipeline that ends in one,
-        with the options of `plot`."""
-        while isinstance(estimator, Pipeline):
-            estimator = estimator[-1]
-        if not isinstance(estimator, CrossValidated):
+        """Plot a fitted `LogisticRegressionCV`, `ElasticNetCV` or `LassoCV`, or a Pipeline that
+        ends in one, with the options of `plot`."""
+        estimator = _last_step(estimator)
+        if not isinstance(estimator, SEARCHES):
             raise TypeError(
-                f"estimator must be a LogisticRegressionCV or an ElasticNetCV, got {estimator!r}"
+                "estimator must be a LogisticRegressionCV, an ElasticNetCV or a LassoCV, "
+                f"got {estimator!r}"
             )
         check_is_fitted(estimator)
         fitted, parameter = vars(estimator), estimator._plain_class._penalty_name
         means = mean_and_error(fitted["scores_"])[0]
         scoring = estimator.scoring or estimator._own_scoring
         name = scoring if isinstance(scoring, str) else "score"
+        grids, ratio, marks = _choices_of(estimator)
+        counts = None
+        if "n_nonzero_" in fitted:  # older pickles lack it
+            median = np.quantile(fitted["n_nonzero_"][:, ratio], 0.5, axis=0, method="lower")
+            counts = np.array([grids[ratio], median])
         return cls(
-            penalties=np.broadcast_to(fitted[f"{estimator._grid_name}_"], means.shape),
+            penalties=grids,
             mean_scores=-means if name.startswith("neg_") else means,
             standard_errors=fitted["standard_errors_"],
             l1_ratios=fitted["l1_ratios_"],
             chosen=fitted[f"{parameter}_"],
             parameter=parameter,
             score_name=name.removeprefix("neg_").replace("_", " "),
+            marks=marks,
+            counts=counts,
         ).plot(**options)
 
     def plot(self, ax: Any = None, **line_options: Any) -> Self:
@@ -220,15 +268,68 @@ class CrossValidationDisplay:
         drawn = self.mean_scores[np.isfinite(self.mean_scores)]
         if 0 < WIDE_SCORE_RATIO * drawn.min() < drawn.max():
             _use_log_scores(ax, drawn.max() / drawn.min())
-        place = self.chosen if 0 < self.chosen < np.inf else np.nan
-        self.chosen_line_ = ax.axvline(place, color="0.3", linestyle="--", linewidth=1)
+        marks = self.marks or {"chosen": self.chosen}
+        self.mark_lines_, mark_labels = _draw_marks(ax, marks, self.parameter)
+        chosen = list(marks.values()).index(self.chosen)
+        self.chosen_line_ = self.mark_lines_[chosen]
+        self.count_ax_ = None
+        if self.counts is not None:
+            in_use = dict(self.counts.T.tolist())
+            for k, penalty in enumerate(marks.values()):
+                mark_labels[k] += f", {in_use[penalty]:,.0f} in use" if penalty in in_use else ""
+            self.count_ax_ = _draw_counts(ax, self.counts)
+        mark_labels[chosen] += " (chosen)" * ("chosen" not in marks)
         ax.set_xlabel(self.parameter)
         ax.set_ylabel(f"Held-out {self.score_name} ± standard error", parse_math=False)
         labels = [f"l1_ratio = {ratio:g}" for ratio in self.l1_ratios]
-        labels.append(f"chosen: {self.parameter} = {self.chosen:.3g}")
-        _legend(ax, [*self.lines_, self.chosen_line_], labels)
+        _legend(ax, self.lines_ + self.mark_lines_, labels + mark_labels)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _last_step(estimator: Any) -> Any:
+    return _last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def _choices_of(search: Any) -> tuple[Array, int, dict[str, float]]:
+    """A grid for each l1_ratio, the index of the chosen one, and the penalties to mark."""
+    means, errors = mean_and_error(search.scores_)
+    grids = np.broadcast_to(getattr(search, f"{search._grid_name}_"), means.shape)
+    ratio = int(np.abs(search.l1_ratios_ - search.l1_ratio_).argmin())
+    grid, marks = grids[ratio], {}
+    strengths = 1 / grid if search._is_classifier else grid
+    for name, within in zip(MARK_STYLES, (None, errors[[ratio]]), strict=True):
+        marks[name] = float(grid[choose(means[[ratio]], within, strengths[None]).point])
+    chosen = getattr(search, f"{search._plain_class._penalty_name}_")
+    if chosen not in marks.values():  # the folds' mean, or a tie that the losses broke
+        marks["chosen"] = chosen
+    return grids, ratio, marks
+
+
+def _draw_marks(ax: Any, marks: Mapping[str, float], parameter: str) -> tuple[list[Any], list[str]]:
+    """The lines, and their labels."""
+    lines, labels = [], []
+    for name, penalty in marks.items():
+        place = penalty if 0 < penalty < np.inf else np.nan
+        lines.append(ax.axvline(place, color="0.3", ls=MARK_STYLES.get(name, "-"), lw=1))
+        labels.append(f"{name}: {parameter} = {penalty:.3g}")
+    return lines, labels
+
+
+def _draw_counts(ax: Any, counts: Array) -> Any:
+    """Above the grid's points that are nearest to even steps, so that labels keep apart."""
+    penalties, in_use = counts[:, _on_log_axis(counts[0])]
+    places = np.log(penalties)
+    steps, width = np.linspace(places.min(), places.max(), N_COUNTS, retstep=True)
+    nearest = np.abs(places[:, None] - steps).argmin(axis=0)
+    shown = np.unique(nearest)
+    shown = shown[places[shown].argsort()]
+    shown = shown[np.diff(places[shown], prepend=-np.inf) > width / 2]
+    top = ax.secondary_xaxis("top")
+    top.set_ticks(penalties[shown], [f"{count:,.0f}" for count in in_use[shown]])
+    top.tick_params(which="minor", top=False, labeltop=False)
+    top.set_xlabel("Features in use, in the median fold")
+    return top
 
 
 def _axes(ax: Any) -> Any:
@@ -279,6 +380,9 @@ def _legend(ax: Any, handles: list[Any], labels: list[str], **options: Any) -> N
     """Labels stay text: matplotlib would drop one that starts with _, and typeset $...$."""
     legend = ax.legend(handles, [" "] * len(labels), fontsize="small", **options)
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        half = MAX_LABEL_LENGTH // 2  # one-hot names differ at their ends
-        shown = label if len(label) <= MAX_LABEL_LENGTH else f"{label[:half]}…{label[1 - half :]}"
-        text.set(text=shown, parse_math=False, usetex=False)
+        text.set(text=label, parse_math=False, usetex=False)
+
+
+def _shortened(name: str) -> str:
+    half = MAX_LABEL_LENGTH // 2  # one-hot names differ at their ends
+    return name if len(name) <= MAX_LABEL_LENGTH else f"{name[:half]}…{name[1 - half :]}"

@@ -52,6 +52,8 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
         A fold that has no score holds NaN, and does not count.
     standard_errors_ : array of shape (n_l1_ratios, n_alphas)
         Of the mean score.
+    n_nonzero_ : array of the shape of `scores_`
+        The number of features and levels that each fit uses.
     at_grid_edge_ : bool
     And those of `ElasticNet` with one target, less `sparse_coef_`.
     """

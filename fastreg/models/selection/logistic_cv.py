@@ -61,6 +61,8 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
         Of the mean score.
     coefs_paths_ : array of shape (n_folds, n_l1_ratios, n_cs, len(coef_), n_coefs + 1)
         The last column is the intercept, and is there only with `fit_intercept`.
+    n_nonzero_ : array of the shape of `scores_`
+        The number of features and levels that each fit uses.
     at_grid_edge_ : bool
     And those of `LogisticRegression`.
     """

@@ -36,6 +36,7 @@ class Search(NamedTuple):
     losses: Array
     ranking: Array  # what to choose by: the scores, unless they are all tied
     n_iter: Array
+    n_nonzero: Array  # the features and levels in use
     is_whole: Array  # for each fold: whether it was trained on every class
     worst: Fit
 
@@ -77,14 +78,15 @@ def search(
                 is_in_all_folds &= is_present
             is_scorable = len(fold.test) and (is_present is None or is_present.sum() > 1)
             scores, losses = np.full((2, *grids.shape), np.nan)
-            n_iter = np.zeros(grids.shape, np.int32)
-            results.append((scores, losses, n_iter))
+            n_iter, n_nonzero = np.zeros((2, *grids.shape), np.int32)
+            results.append((scores, losses, n_iter, n_nonzero))
             for j, (model, grid) in enumerate(zip(models, grids, strict=True)):
                 penalty = narrow_bounds(all_settings[j].penalty, is_present)
                 settings = all_settings[j]._replace(penalty=penalty)
                 trace = trace_path(model, fold.training, settings, grid, on_fit)
                 on_trace(i, j, fold, trace)
                 n_iter[j] = [owner._count_steps(report) for report in trace.reports]
+                n_nonzero[j] = trace.coefs.any(axis=1).sum(axis=1)
                 worst = [worst_of([*worst, *trace.reports])]
                 if is_scorable:
                     losses[j] = mean_losses(trace, fold.training, fold.held_out)
@@ -97,9 +99,9 @@ def search(
                 is_blind = _is_blind(scores, partial(score, grid[-1]), trace.fit(len(grid) - 1))
     if not results:
         raise ValueError("cv gave no splits; a generator of splits serves only one fit")
-    scores, losses, n_iter = map(np.array, zip(*results, strict=True))
+    scores, losses, n_iter, n_nonzero = map(np.array, zip(*results, strict=True))
     ranking = _ranking(scores, losses, scoring, is_blind)
-    found = Search(scores, losses, ranking, n_iter, np.array(is_whole), *worst)
+    found = Search(scores, losses, ranking, n_iter, n_nonzero, np.array(is_whole), *worst)
     lacking = [] if training.classes is None else label_list(training.classes[~is_in_all_folds])
     _report_gaps(found, lacking, scoring)
     return found

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from penalty_problems import each_kind, grid_of, make_cv, make_model, problem
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from fastreg import CoefficientPathDisplay, CrossValidationDisplay, Lasso, regularization_path
 
@@ -115,3 +117,59 @@ def test_a_pipelines_losses_on_a_log_axis_have_plain_labels():
     display.figure_.canvas.draw()
     assert display.ax_.get_yscale() == "log"
     assert {"2", "5", "10"} <= {label.get_text() for label in display.ax_.get_yticklabels()}
+
+
+def choice_of(search):
+    return getattr(search, "C_", None) or search.alpha_
+
+
+@each_kind
+def test_both_plots_mark_both_rules(kind):
+    X, y = problem(kind)
+    best, sparse = (make_cv(kind, [0.5, 1], 15, rule=rule).fit(X, y) for rule in ("best", "1se"))
+    expected = [choice_of(best), choice_of(sparse)]
+    assert expected[0] != expected[1]
+    for k, search in enumerate([best, sparse]):
+        scores = CrossValidationDisplay.from_estimator(search)
+        assert scores.chosen_line_ is scores.mark_lines_[k]
+        assert legend_of(scores)[2 + k].endswith("(chosen)")
+        paths = CoefficientPathDisplay.from_estimator(search, X, y)
+        for display in (scores, paths):
+            assert [line.get_xdata()[0] for line in display.mark_lines_] == expected
+            assert legend_of(display)[-1].startswith("one standard error: ")
+        at = paths.path.penalties.tolist().index(expected[k])
+        np.testing.assert_allclose(paths.path.coefs[at], search.coef_, atol=1e-3)
+
+
+def test_the_features_in_use_are_counted_along_the_top():
+    X, y = problem("squared")
+    grid, rows = [0.001, 9, 0.5], np.arange(150)
+    search = make_cv("squared", grid=grid, cv=[(rows, rows + 50)])
+    with pytest.warns(UserWarning, match="edge"):
+        search.fit(X, y)
+    display = CrossValidationDisplay.from_estimator(search)
+    path = regularization_path(Lasso(), X[rows], y[rows], penalties=sorted(grid))
+    assert "6 in use" in legend_of(display)[1]
+    assert display.count_ax_.get_xticks().tolist() == sorted(grid)
+    assert [int(each.get_text()) for each in display.count_ax_.get_xticklabels()] == [
+        *path.n_nonzero
+    ]
+    del search.n_nonzero_  # as in an older pickle
+    assert CrossValidationDisplay.from_estimator(search).count_ax_ is None
+
+
+def test_a_mean_of_the_folds_choices_gets_its_own_mark():
+    search = make_cv("binary", grid=15, refit=False).fit(*problem("binary"))
+    display = CrossValidationDisplay.from_estimator(search)
+    assert list(display.marks) == ["best", "one standard error", "chosen"]
+    assert display.chosen_line_.get_xdata()[0] == search.C_
+
+
+def test_the_path_of_a_pipelines_search_is_on_the_transformed_columns():
+    X, y = problem("squared")
+    pipeline = make_pipeline(StandardScaler(), make_cv("squared")).fit(9 * X, y)
+    path = CoefficientPathDisplay.from_estimator(pipeline, 9 * X, y).path
+    at = path.penalties.tolist().index(pipeline[-1].alpha_)
+    np.testing.assert_allclose(path.coefs[at], pipeline[-1].coef_, atol=1e-4)
+    with pytest.raises(NotFittedError):
+        CoefficientPathDisplay.from_estimator(clone(pipeline), X, y)

@@ -10,7 +10,6 @@ from fastreg import LassoCV
 
 
 @parametrize_with_checks([LassoCV(alphas=4, cv=3)])
-@pytest.mark.filterwarnings("ignore:.*edge of the grid")
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
