@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .models.selection.lasso_cv import LassoCV
     from .models.selection.logistic_cv import LogisticRegressionCV
     from .models.selection.path import RegularizationPath, regularization_path
+    from .models.selection.ridge_cv import RidgeCV
 
 __all__ = [
     "CoefficientPathDisplay",
@@ -49,6 +50,7 @@ __all__ = [
     "Prediction",
     "RegularizationPath",
     "Ridge",
+    "RidgeCV",
     "SeparationWarning",
     "Summary",
     "gradient_descent",
@@ -82,6 +84,7 @@ _LAZY_MODULE_OF = {
     "Prediction": ".inference.prediction",
     "RegularizationPath": ".models.selection.path",
     "Ridge": ".models.least_squares",
+    "RidgeCV": ".models.selection.ridge_cv",
     "SeparationWarning": ".models.reporting",
     "Summary": ".inference.table",
     "regularization_path": ".models.selection.path",
