@@ -80,7 +80,8 @@ class CrossValidated(LinearModel):
 
     def _choose(self, found: Search, strengths: Array) -> Choice:
         means, errors = mean_and_error(found.ranking)
-        is_default = self.eps in (None, defaults_of(self.__class__).get("eps"))
+        own_class: type = type(self)
+        is_default = self.eps in (None, defaults_of(own_class).get("eps"))
         is_complete = is_default and isinstance(getattr(self, self._grid_name), Integral)
         return choose(means, errors if self.rule == "1se" else None, strengths, is_complete)
 

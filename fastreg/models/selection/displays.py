@@ -325,7 +325,7 @@ def _draw_counts(ax: Any, counts: Array) -> Any:
     shown = np.unique(nearest)
     shown = shown[places[shown].argsort()]
     shown = shown[np.diff(places[shown], prepend=-np.inf) > width / 2]
-    top = ax.secondary_xaxis("top")
+    top = ax.secondary_xaxis("top", functions=(np.asarray, np.asarray))  # the default cannot pickle
     top.set_ticks(penalties[shown], [f"{count:,.0f}" for count in in_use[shown]])
     top.tick_params(which="minor", top=False, labeltop=False)
     top.set_xlabel("Features in use, in the median fold")
