@@ -107,7 +107,8 @@ cdef inline int64_t dense_block_rows(
     cdef int64_t lanes = p.kernels.lanes, tile = 4 * lanes
     cdef int64_t n_outputs = 1 if streams_like_one(p) else p.n_outputs
     cdef int64_t size = p.kernels.real_size
-    cdef int64_t X_size = p.X.item_size if forward == backward == p.X.layout and is_narrow(p) else size
+    cdef bint widens_in_tiles = forward == backward == p.X.layout and is_narrow(p)
+    cdef int64_t X_size = p.X.item_size if widens_in_tiles else size
     cdef int64_t row_bytes = p.n_features * X_size + n_outputs * size
     cdef int64_t rows = L1_BYTES // row_bytes, fewest, most = 2 * FR_CHAIN * lanes
     cdef bint streams_columns = p.X.layout == FR_COL_MAJOR and dense_bytes(p) > 2 * L2_BYTES

@@ -4,7 +4,6 @@ Only the L2 penalty curves along that shift, far less than a diagonal says, so t
 take many steps for each factor. The best shift is known, and is added to each step instead.
 """
 
-
 from fastreg.data.rows import Array
 from fastreg.problem.objective import Objective
 
