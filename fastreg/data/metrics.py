@@ -14,17 +14,30 @@ from ..inputs.arrays import as_array
 from ..inputs.labels import encode_labels, label_column
 from ..inputs.locking import locked
 from ..inputs.numeric import Array
+from ..inputs.tags import has_columns, read_indicator
 from ..inputs.targets import read_targets
 from ..inputs.weights import read_sample_weight
 
 
 def accuracy(classes: Array, y: Any, predicted: Array, sample_weight: Any) -> float:
+    if predicted.ndim == 2:
+        return _subset_accuracy(y, predicted, sample_weight)
     y, sample_weight = label_column(y), _as_numbers(sample_weight)
     with suppress(TypeError, ValueError):
         labels, weight = np.asarray(y), read_sample_weight(sample_weight, len(predicted))
         if labels.shape == (len(predicted),) and _are_among(labels, classes):
             return float(np.average(labels == predicted, weights=weight))
     return float(locked(accuracy_score, y, predicted, sample_weight=sample_weight))
+
+
+def _subset_accuracy(y: Any, predicted: Any, sample_weight: Any) -> float:
+    codes = read_indicator(y).codes if has_columns(y) else np.asarray(label_column(y))
+    if codes.shape != predicted.shape:
+        raise ValueError(
+            f"y has shape {codes.shape}, but the predicted tags have {predicted.shape}"
+        )
+    n_wrong = np.asarray((codes != predicted).sum(axis=1)).ravel()
+    return float(np.average(n_wrong == 0, weights=read_sample_weight(sample_weight, len(n_wrong))))
 
 
 def _as_numbers(sample_weight: Any) -> Array | None:

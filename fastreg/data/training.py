@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..inputs.axes import AxisLabels
 from ..inputs.coding import count_outputs
+from ..inputs.tags import Tags
 from ..inputs.terms import Terms
 from .rows import Array, Rows
 
@@ -17,12 +18,13 @@ class Training(NamedTuple):
     rows: Rows
     names: list[str] | None
     columns: AxisLabels | None  # a frame's labels, which unlike `names` need not be text
-    targets: AxisLabels | None  # the labels of a frame of real targets
+    targets: AxisLabels | None  # the labels of a frame of real targets or tags
     classes: Array | None  # every label of y; None for least squares
     is_present: Array | None  # for each class; None if all are
     y_ndim: int
     sample_weight: Array | None = None  # as given, without the class weights
     terms: Terms | None = None  # if X has factors; `rows` has a column for each of their levels
+    tags: Tags | None = None  # if y is multi-label; `rows` holds its indicator, which may be CSR
 
     @property
     def n_classes(self) -> int:
@@ -35,7 +37,9 @@ class Training(NamedTuple):
     @property
     def n_outputs(self) -> int:
         """The rows of `coef_`."""
-        return self.rows.n_targets if self.classes is None else count_outputs(len(self.classes))
+        if self.classes is None or self.tags:
+            return self.rows.n_targets
+        return count_outputs(len(self.classes))
 
     @property
     def n_fitted_outputs(self) -> int:

@@ -33,11 +33,12 @@ def narrow_bounds(penalty: Regularisation, is_present: Array | None) -> Regulari
 
 
 def widen_model(model: Model, is_present: Array | None) -> Model:
-    """With a row for each class. Leading axes, such as a path's, are kept."""
+    """With a row for each class. Leading axes, such as a path's, are kept. For a multi-label
+    model, `is_present` has a row for each tag."""
     if is_present is None:
         return model
     coef, intercept = model
-    if len(is_present) == 2:
+    if is_present.shape[-1] == 2:
         return coef, intercept + _margins(is_present, ABSENT_MARGIN)
     rows = np.concatenate([coef, intercept[..., None]], axis=-1)
     wide = np.zeros((*rows.shape[:-2], len(is_present), rows.shape[-1]))
@@ -58,4 +59,4 @@ def excluding_absent(intercept: Array, is_present: Array) -> Array:
 def _margins(is_present: Array, margin: float) -> Array:
     """What to add to the intercepts."""
     margins = np.where(is_present, 0.0, -margin)
-    return np.diff(margins) if len(margins) == 2 else margins
+    return np.diff(margins).ravel() if margins.shape[-1] == 2 else margins

@@ -76,9 +76,14 @@ def _fit_targets(rows: Rows, settings: Settings, strength: float, targets: Array
         offset = None if part.offset is None else squeezed(part.offset[:, targets])
         return part.replacing(y=squeezed(part.y[:, targets]), offset=offset)
 
+    settings = settings._replace(penalty=settings.penalty._replace(strength=strength))
+    return fit_model(rows.mapped(with_targets), SQUARED, for_outputs(settings, targets))
+
+
+def for_outputs(settings: Settings, outputs: Array | slice) -> Settings:
+    """With the bounds of those targets or tags."""
     lower, upper = (
-        bound if bound is None or bound.ndim == 1 else bound[targets]
+        bound if bound is None or bound.ndim == 1 else bound[outputs]
         for bound in (settings.penalty.lower, settings.penalty.upper)
     )
-    penalty = settings.penalty._replace(strength=strength, lower=lower, upper=upper)
-    return fit_model(rows.mapped(with_targets), SQUARED, settings._replace(penalty=penalty))
+    return settings._replace(penalty=settings.penalty._replace(lower=lower, upper=upper))

@@ -38,6 +38,10 @@ def check_model(model: Any) -> None:
         )
     check_is_fitted(model, "coef_")
     check_parameters(model)
+    if model._indicator:
+        raise ValueError(
+            f"summary takes one tag, but this {title} is multi-label; fit one for each tag"
+        )
     if getattr(model, "class_weight", None):
         raise ValueError(
             "class_weight changes the classes' shares without adding data, so likelihood-based "

@@ -17,6 +17,7 @@ from .diagnose import check_finite
 from .labels import Labels, encode_labels, label_list, recode
 from .messages import warn
 from .numeric import Array
+from .tags import Tags, has_columns, read_indicator, settle_tags, tag_totals
 from .targets import read_offset, read_targets, squeezed
 from .weights import ClassWeight, class_totals, row_weights, weigh_totals
 
@@ -32,19 +33,24 @@ class Coding(NamedTuple):
     found: Array = NO_CLASSES  # the labels in y
     codes: Array | None = None  # of each of those; None for its position
     factors: Array | None = None  # their class weights
+    tags: Tags | None = None  # for a multi-label y, whose classes are its columns
 
     def encode(
         self, labels: Labels, weight: Array | None, offset: Any, is_float32: bool
     ) -> tuple[Array, Array | None, Array | None]:
         """Class codes or real targets, sample weights times class weights, and offsets."""
         y, codes, factors = labels.codes, self.codes, self.factors
+        outputs = None if offset is None else output_labels(self.classes, self.targets)
+        if self.tags:
+            offset = read_offset(offset, y.shape[0], y.shape[1], outputs)
+            check_finite(offset, "offset")  # here, while the columns have the caller's numbers
+            return y, weight, offset
         if self.classes is not None and labels.classes is not self.found:  # a part may lack some
             places = _positions(labels.classes, self.found)
             codes = places if codes is None else codes[places]
             factors = None if factors is None else factors[places]
         if offset is not None:
             n_outputs = y[0].size if self.classes is None else count_outputs(len(self.classes))
-            outputs = output_labels(self.classes, self.targets)
             offset = narrow_offset(read_offset(offset, len(y), n_outputs, outputs), self.is_present)
         if factors is not None:
             weight = row_weights(factors, y, weight, is_float32)
@@ -57,14 +63,26 @@ class Reader(NamedTuple):
     is_classifier: bool
     class_weight: ClassWeight = None
     known: Array | None = None  # a fitted model's classes, against which y is then encoded
-    targets: AxisLabels | None = None  # the labels of a frame of real targets
+    targets: AxisLabels | None = None  # the labels of a frame of real targets or tags
+    takes_tags: bool = False
 
     def read_y(self, y: Any) -> Labels:
         """Real targets stand in the place of the codes."""
-        return encode_labels(y) if self.is_classifier else Labels(NO_CLASSES, read_targets(y))
+        if not self.is_classifier:
+            return Labels(NO_CLASSES, read_targets(y))
+        if not has_columns(y):
+            return encode_labels(y)
+        if not self.takes_tags:
+            raise ValueError(
+                "y should be a 1d array, but has several columns. Only LogisticRegression.fit "
+                "takes a multi-label y: choose its C with GridSearchCV, or pass one tag at a time"
+            )
+        return read_indicator(y)
 
     def tally(self, labels: Labels, weight: Array | None) -> Array | None:
         """The classes' total sample weights; None if it is enough to know that each has some."""
+        if self.is_classifier and labels.codes.ndim == 2:
+            return tag_totals(labels.codes, weight)
         is_needed = self.is_classifier and (weight is not None or self.class_weight == "balanced")
         return class_totals(labels, weight) if is_needed else None
 
@@ -72,6 +90,9 @@ class Reader(NamedTuple):
         """From the labels in all of y, and their tally."""
         if not self.is_classifier:
             return Coding(self.targets)
+        if totals is not None and totals.ndim == 2:
+            tags = settle_tags(self.class_weight, found, totals)
+            return Coding(self.targets, np.arange(len(totals)), tags=tags)
         if self.known is None:
             _check_classes(found, n_samples)
         has_weight = factors = codes = None
@@ -112,7 +133,7 @@ def narrow_offset(offset: Array | None, is_present: Array | None) -> Array | Non
 
 def output_labels(classes: Array | None, targets: AxisLabels | None) -> AxisLabels | None:
     """What the columns of the scores stand for, if that is known."""
-    if classes is None:
+    if classes is None or targets is not None:
         return targets
     return plain_labels(classes) if len(classes) > 2 else None
 

@@ -12,7 +12,7 @@ from .diagnose import check_weights
 from .labels import SLAB_ROWS, Labels, label_list, slabs
 from .numeric import Array
 
-ClassWeight = dict[Any, float] | str | None
+ClassWeight = dict[Any, float] | str | list[Any] | None  # a list has an entry for each tag
 
 
 def read_sample_weight(sample_weight: Any, n_samples: int) -> Array | None:
@@ -44,6 +44,8 @@ def weigh_totals(
     totals = np.ones(len(classes)) if totals is None else totals
     has_weight, factors = totals > 0, None
     if class_weight:
+        if isinstance(class_weight, list):
+            raise ValueError("class_weight may be a list only for a multi-label y; give a dict")
         if isinstance(class_weight, dict):
             factors = _listed_factors(class_weight, classes)
         else:

@@ -1,5 +1,6 @@
 """What the estimators share: settings, keeping a fit, prediction and pickling."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.rows import Rows
+from ..data.tags import IndicatorFormat, predict_tags
 from ..data.training import Training
 from ..fitting.absent_classes import excluding_absent, narrow_bounds
 from ..inputs.axes import AxisLabels, check_column_order, check_row_order, match_columns
@@ -67,7 +69,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     gap_: float
     converged_: bool
     requires_offset_: bool
-    _is_present: Array | None = None  # as in `Training`
+    _is_present: Array | None = None  # as in `Training`, or in its `Tags`
+    _indicator: IndicatorFormat | None = None  # if y was multi-label
     _column_labels: AxisLabels | None = None  # those of a frame that gave no `feature_names_in_`
     _target_labels: AxisLabels | None = None
     _terms: Terms | None = None  # if the fit had factors
@@ -195,14 +198,15 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             intercept = excluding_absent(intercept, self._is_present)
         if offset is not None or getattr(self, "requires_offset_", False):
             offset = self._read_offset(offset, matrix.shape[0], len(coef))
+        of_X: Any = partial(predict_tags, self._indicator) if self._indicator else predict
         try:
-            result = predict(matrix, coef, intercept, kind, offset, n_threads)
+            result: Array = of_X(matrix, coef, intercept, kind, offset, n_threads)
         except ColumnError as error:
             if self._terms:
                 self._terms.name_column(error)
             error.name_column(X=X)
             raise
-        return self.classes_[result] if kind == "class" else result
+        return self.classes_[result] if kind == "class" and not self._indicator else result
 
     def _predictor(self, X: Any, offset: Any, kind: str) -> Any:
         """For the partitions of X. A row of zeros meets all the checks, here and now."""
@@ -220,7 +224,11 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         if self._is_present is not None and kind != "scores":
             intercept = excluding_absent(intercept, self._is_present)
         classes = self.classes_.copy() if kind == "class" else None
-        return Predictor(coef, intercept, kind, classes, self._output_labels(), no_rows, matching)
+        indicator = None
+        if self._indicator:  # Dask gets dense blocks
+            indicator, no_rows = (self._indicator[0], None), np.empty(no_rows.shape, no_rows.dtype)
+        outputs = self._output_labels()
+        return Predictor(coef, intercept, kind, classes, outputs, no_rows, matching, indicator)
 
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
         raise NotImplementedError
@@ -243,7 +251,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             )
         predicted = self.predict(X, offset=offset)
         y = match_columns(y, self._target_labels, "y", OUTPUTS)
-        return self._metric(y, predicted, spread_scalar(sample_weight, len(predicted)))
+        return self._metric(y, predicted, spread_scalar(sample_weight, predicted.shape[0]))
 
     def _read_offset(self, offset: Any, n_samples: int, n_outputs: int) -> Array | None:
         title = type(self).__name__

@@ -27,31 +27,38 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     _is_classifier = True
     _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
-        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
         "solver": [StrOptions(SOLVER_NAMES)],
     }
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
-        coef, intercept = widen_model(fit[:2], training.is_present)
+        is_present, tags = training.is_present, training.tags
+        if tags and not tags.is_present.all():
+            is_present = tags.is_present
+        coef, intercept = widen_model(fit[:2], is_present)
         return {
             "classes_": training.classes,
             "coef_": coef,
             "intercept_": intercept,
-            "_is_present": training.is_present,
+            "_is_present": is_present,
+            "_indicator": tags and (tags.dtype, tags.container),
             "n_iter_": np.array([fit.n_iter], np.int32),
         }
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Array:
-        """The scores: (n_samples,) for two classes, else (n_samples, n_classes)."""
+        """The scores: (n_samples,) for two classes, else a column for each class or tag."""
         return self._predict(X, offset, "scores")
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The most probable class of each row."""
+        """The most probable class of each row; for a multi-label model, an indicator like y."""
         return self._predict(X, offset, "class")
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """The probabilities, (n_samples, n_classes), in the order of `classes_`."""
+        """The probabilities, (n_samples, n_classes), in the order of `classes_`.
+
+        A multi-label model gives each tag's own, so its rows need not sum to 1.
+        """
         return self._predict(X, offset, "proba")
 
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
@@ -59,7 +66,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         return self._predict(X, offset, "log_proba")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The accuracy."""
+        """The accuracy. With tags, a row counts only if all of them are right."""
         return self._score(X, y, sample_weight, offset)
 
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:

@@ -4,24 +4,29 @@ import math
 from numbers import Real
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from ..data.rows import Rows
+from ..data.training import Training
 from ..fitting.record import record_of
-from ..fitting.solving import solve
+from ..fitting.solving import solve, worst_of
+from ..fitting.tags import fit_tags
 from ..inputs.isolation import isolated
 from ..inputs.messages import naming_columns
 from ..inputs.terms import naming_terms
 from ..inputs.weights import ClassWeight
 from .classifier import LinearClassifier
 from .parameters import MAX_ITER, check_parameters
-from .reporting import progress
+from .reporting import counting_fits, progress, warn_of_tags
 from .training import read_training
 from .warm_start import read_start
 
 
 class LogisticRegression(LinearClassifier):
     """Logistic regression for two classes, and softmax regression for more.
+
+    A y with a column of 0 and 1 for each tag is multi-label: each tag gets a logistic regression.
 
     Minimises `C * sum_i weight_i * cross_entropy_i + penalty`, where the penalty is
     `l1_ratio * ||coef||_1 + (1 - l1_ratio) * ||coef||^2 / 2`.
@@ -34,8 +39,9 @@ class LogisticRegression(LinearClassifier):
         From 0 for L2 to 1 for L1. Above 0, coefficients can be exactly 0.
     fit_intercept : bool, default=True
         The intercept is never penalised.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the sample weights. "balanced" gives each class the same total.
+    class_weight : dict, "balanced", list or None, default=None
+        Multiplies the sample weights. "balanced" gives each class the same total. Each tag has the
+        classes 0 and 1, and a list holds a `class_weight` for each tag.
     tol : float or None, default=None
         The relative objective gap to stop at; None for the default of X's dtype.
     max_iter : int, default=10000
@@ -70,6 +76,7 @@ class LogisticRegression(LinearClassifier):
     ----------
     classes_ : array of shape (n_classes,)
         Every label of y, sorted. A class whose rows all have weight 0 has probability 0.
+        For a multi-label y, the positions of its columns.
     coef_ : float64 array of shape (1, n_coefs) or (n_classes, n_coefs)
         n_coefs counts the numeric columns and the factors' levels.
     coef_names_ : array of shape (n_coefs,)
@@ -77,7 +84,7 @@ class LogisticRegression(LinearClassifier):
     categories_ : dict
         The levels of each factor, by its column. None is the level of missing values.
     intercept_ : float64 array of shape (1,) or (n_classes,)
-    n_iter_ : array of shape (1,)
+    n_iter_ : array of shape (1,), or (n_classes,) for a multi-label y
     gap_ : float
         A bound on `objective / optimum - 1`; an estimate if the fit has not converged.
     converged_, requires_offset_ : bool
@@ -120,19 +127,33 @@ class LogisticRegression(LinearClassifier):
     @isolated
     @naming_columns
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
-        """Fit to X, of shape (n_samples, n_features), and one label a row.
+        """Fit to X, of shape (n_samples, n_features), and one label a row, or an indicator of tags.
 
         `offset` is added to the scores, and has the shape of `decision_function(X)`.
         """
         check_parameters(self)
-        training = read_training(self, X, y, sample_weight, offset)
+        training = read_training(self, X, y, sample_weight, offset, takes_tags=True)
         strength = self._strength(float(self.C), training.rows)
+        if self.firth:
+            self._check_firth(2 if training.tags else training.n_present)
+        if training.tags:
+            return self._fit_tags(training, strength)
         with naming_terms(training.terms), progress(type(self).__name__, self.verbose) as on_step:
             settings = self._settings(strength, training, on_step)
-            if self.firth:
-                self._check_firth(training.n_present)
             fit = solve(training, settings, read_start(self, training), self.firth)
         self._keep(fit, training, _record=record_of(fit, training, settings))
+        return self
+
+    def _fit_tags(self, training: Training, strength: float) -> Self:
+        title, n_tags = type(self).__name__, training.n_outputs
+        with naming_terms(training.terms), counting_fits(title, self.verbose, n_tags) as on_fit:
+            settings, start = self._settings(strength, training), read_start(self, training)
+            coef, reports = fit_tags(training, settings, start, self.firth, on_fit)
+        warn_of_tags(title, reports, settings.max_iter, training)
+        intercept = np.concatenate([each.intercept for each in reports])
+        n_iter = np.array([each.n_iter for each in reports], np.int32)
+        fit = worst_of(reports)._replace(coef=coef, intercept=intercept)
+        self._store(fit, training, n_iter_=n_iter, _record=None)
         return self
 
     def _check_firth(self, n_classes: int) -> None:
@@ -152,3 +173,8 @@ class LogisticRegression(LinearClassifier):
 
     def _penalty(self, strength: Any, rows: Rows) -> Any:
         return 1 / strength
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

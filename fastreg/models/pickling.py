@@ -6,7 +6,7 @@ from ..inputs.terms import Terms
 from .parameters import defaults_of
 
 # Raise this when a stored value changes its meaning, and convert older states in `restore`.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FORMAT_KEY = "_fastreg_format"
 REQUESTS_KEY = "_metadata_request"
 TERMS_KEY = "_terms"

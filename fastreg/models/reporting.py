@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from sklearn.exceptions import ConvergenceWarning
 
 from ..data.training import Training
+from ..fitting.solving import worst_of
 from ..inputs.axes import AxisLabels
 from ..inputs.messages import warn
 from ..problem.settings import Fit
@@ -52,12 +53,16 @@ def _progress_bar(title: str) -> Iterator[OnStep]:
         yield on_step
 
 
-def warn_of_trouble(title: str, fit: Fit, max_iter: int, training: Training) -> None:
+def warn_of_trouble(
+    title: str, fit: Fit, max_iter: int, training: Training, tags: str = ""
+) -> None:
+    """For a multi-label model, `tags` names those that the warning is about."""
     if fit.separating_columns is not None:
         names = training.column_titles
         firth = "; or C=np.inf with firth=True, and no bounds" * (len(fit.intercept) == 1)
         warn(
-            f"The classes are separated by {_list_columns(fit.separating_columns, names)}, so the "
+            f"The classes{tags and ' of '}{tags} are separated by "
+            f"{_list_columns(fit.separating_columns, names)}, so the "
             "likelihood has no maximum and the size of the coefficients is arbitrary. "
             f"Use a finite C, such as C=1.0, and no penalty_factor of 0 for those columns{firth}.",
             SeparationWarning,
@@ -70,10 +75,29 @@ def warn_of_trouble(title: str, fit: Fit, max_iter: int, training: Training) -> 
     elif not fit.converged:
         remedy = "Raise max_iter." if fit.n_iter >= max_iter else "Raise tol or the penalty."
         warn(
-            f"{title} did not converge: after {fit.n_iter} iterations its objective is an "
-            f"estimated {fit.gap:.1e} (relative) above the optimum. {remedy}",
+            f"{title} did not converge{tags and ' for '}{tags}: after {fit.n_iter} iterations its "
+            f"objective is an estimated {fit.gap:.1e} (relative) above the optimum. {remedy}",
             ConvergenceWarning,
         )
+
+
+def warn_of_tags(title: str, reports: list[Fit], max_iter: int, training: Training) -> None:
+    """One warning for the tags that are separated, and one for the others that did not converge."""
+    names = training.targets or range(len(reports))
+    for is_separated in (True, False):
+        fits = {
+            tag: fit
+            for tag, fit in enumerate(reports)
+            if not fit.converged and (fit.separating_columns is not None) == is_separated
+        }
+        if not fits:
+            continue
+        worst = worst_of(fits.values())
+        if is_separated:
+            columns = (j for fit in fits.values() for j in fit.separating_columns or ())
+            worst = worst._replace(separating_columns=tuple(dict.fromkeys(columns)))
+        tags = f"tag{'s' * (len(fits) > 1)} {listed([names[tag] for tag in fits])}"
+        warn_of_trouble(title, worst, max_iter, training, tags)
 
 
 def listed(items: Sequence[object]) -> str:

@@ -37,19 +37,24 @@ def read_start(model: Any, training: Training) -> Model | None:
         )
     if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
         return None
-    return narrow_model((coef, np.full(len(coef), intercept, np.float64)), training.is_present)
+    intercept = np.full(len(coef), intercept, np.float64)
+    if training.tags and model._is_present is not None:
+        intercept[~model._is_present.all(axis=1)] = 0  # those tags were constant
+    return narrow_model((coef, intercept), training.is_present)
 
 
 def _had_same_problem(model: Any, training: Training) -> bool:
     """Whether the last fit had these columns and factors, whatever their levels, and these classes
-    or targets."""
+    or targets or tags."""
     names, old, new = getattr(model, "feature_names_in_", None), model._terms, training.terms
     features = model.n_features_in_, model._column_labels if names is None else names.tolist()
     if features != (new.n_columns if new else training.rows.n_features, training.columns):
         return False
     if (old and old.levels.keys()) != (new and new.levels.keys()):
         return False
-    if training.classes is None:
+    if bool(model._indicator) != bool(training.tags):
+        return False
+    if training.classes is None or training.tags:
         n_targets = np.size(model.n_iter_)  # coef_ may have been replaced since
         return (n_targets, model._target_labels) == (training.n_outputs, training.targets)
     pairs: Any = (model.classes_, training.classes), (model._is_present, training.is_present)

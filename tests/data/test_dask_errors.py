@@ -53,7 +53,7 @@ def test_bad_shapes_and_labels(known):
         ((lazy, 1), "y must hold a value for each row of X, got 1"),
         ((lazy, y * 0), "only one class"),
         ((lazy, y, y * 0), "all zero"),
-        ((lazy, np.column_stack((y, y))), "1d array"),
+        ((lazy, np.column_stack((y, 2 * y))), "must hold only 0 and 1"),
         ((lazy, of_blocks([y[:2000], y[2000:].astype(str)])), "int and str"),
         ((lazy[:, 0], y), "must be 2-D"),
         ((split(X, (0, 0), known), y[:0]), "no rows"),

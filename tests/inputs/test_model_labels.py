@@ -102,7 +102,7 @@ def test_missing_labels(y):
         (np.array([1, "a", 2], object), "int and str"),
         (pd.Series([[1], [2], [1, 2]]), "one label a row"),
         ([0, 1, 1j], "complex"),
-        (np.eye(3), "y should be a 1d array"),
+        (2 * np.eye(3), "multi-label, and must hold only 0 and 1"),
         ([], "no samples"),
         ([0, 1], "inconsistent numbers of samples"),
         (["a", "a", "a"], "only one class: 'a'"),

@@ -175,7 +175,7 @@ def test_format_1_still_opens():
         assert sklearn.clone(model).get_params() == model.get_params()
 
 
-@pytest.mark.parametrize("version", [3, None])
+@pytest.mark.parametrize("version", [99, None])
 def test_an_unknown_format_is_refused(version):
     state = LogisticRegression().__getstate__() | {"_fastreg_format": version}
     with pytest.raises(ValueError, match=f"pickled in format {version}"):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.inputs._compressed import is_sparse
 from fastreg.inputs.arrays import as_array
 from fastreg.inputs.axes import AxisLabels, column_labels
 from fastreg.inputs.cells import Cells
@@ -14,6 +15,7 @@ from fastreg.inputs.design import learn_design, match_terms, read_amounts
 from fastreg.inputs.features import read_features
 from fastreg.inputs.libraries import is_dask
 from fastreg.inputs.numeric import Array
+from fastreg.inputs.tags import dense_tags
 from fastreg.inputs.terms import Terms
 from fastreg.inputs.weights import read_sample_weight
 from fastreg.kernels._sparse import by_rows
@@ -118,6 +120,7 @@ def fingerprint(X: Any, terms: Terms | None, y: Array, parts: Parts) -> int:
     """Of two columns of X, row by row with y, the weights and the offset. The order of the rows
     does not change it."""
     beside = [as_array(parts[name], name) for name in ("sample_weight", "offset") if name in parts]
+    y = dense_tags(y, slice(1)) if is_sparse(y) else y
     marks, *columns = (bits(each.reshape(len(y), -1)[:, 0]) for each in (y, *beside))
     if terms and terms.levels:  # by value, as the scan numbers each partition's levels apart
         levels = (int(it) if type(it) is bool else it for it in terms.levels[X.positions[0]])

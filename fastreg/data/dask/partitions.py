@@ -7,6 +7,7 @@ from operator import methodcaller, or_
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fastreg.inputs.axes import column_labels
 from fastreg.inputs.diagnose import check_finite, check_matrix
@@ -186,7 +187,7 @@ def _layout(X: Any, block: Any) -> Terms | None:
 
 def _check_cells(part: Samples) -> None:
     check_matrix(part.matrix.operand)
-    check_finite(part.y, "y")
+    check_finite(None if sparse.issparse(part.y) else part.y, "y")
     check_finite(part.offset, "offset")
 
 
@@ -246,6 +247,8 @@ def _join_draws(first: Draw, second: Draw) -> Draw:
 def _stacked(blocks: list[Samples], n_threads: int | None) -> Samples:
     def joined(name: str) -> Any:
         arrays = [getattr(block, name) for block in blocks]
+        if any(map(sparse.issparse, arrays)):  # tags
+            return sparse.vstack([*map(sparse.csr_array, arrays)], format="csr")
         return None if arrays[0] is None else np.concatenate(arrays)
 
     X = blocks[0].matrix.joined([block.matrix for block in blocks])

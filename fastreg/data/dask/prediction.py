@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import r2_score
 
-from fastreg.inputs.axes import AxisLabels, column_labels
+from fastreg.inputs.axes import AxisLabels, column_labels, match_columns
 from fastreg.inputs.diagnose import check_finite, check_weights
 from fastreg.inputs.numeric import Array
-from fastreg.inputs.targets import read_offset, read_targets
+from fastreg.inputs.targets import OUTPUTS, read_offset, read_targets
 from fastreg.inputs.terms import naming_terms
 from fastreg.kernels._reductions import predict
 
 from ..metrics import accuracy
 from ..rows import add_each
+from ..tags import IndicatorFormat, predict_tags
 from .arguments import Matching, pair, read_block, read_weights, scalar_weight
 from .assembly import Parts
 
@@ -31,6 +32,7 @@ class Predictor:
     outputs: AxisLabels | None
     no_rows: Array  # a prediction's dtype and columns
     matching: Matching
+    indicator: IndicatorFormat | None = None
     columns: AxisLabels | None = None
     n_threads: int = 1
 
@@ -42,9 +44,10 @@ class Predictor:
         if X.shape[1] != self.coef.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but the model has {self.coef.shape[1]}")
         offset = read_offset(parts.get("offset"), n_rows, len(self.coef), self.outputs)
+        of_X: Any = partial(predict_tags, self.indicator) if self.indicator else predict
         with naming_terms(self.matching.terms if self.matching.terms.levels else None):
-            result = predict(X, self.coef, self.intercept, self.kind, offset, self.n_threads)
-        return result if self.classes is None else self.classes[result]
+            result: Array = of_X(X, self.coef, self.intercept, self.kind, offset, self.n_threads)
+        return result if self.classes is None or self.indicator else self.classes[result]
 
 
 def predict_lazily(predictor: Predictor, X: Any, offset: Any, n_threads: int | None) -> Any:
@@ -107,7 +110,8 @@ def _hits(
     predicted, weight = predictor(parts), _weights(parts, scalar)
     if not weight.any():
         return 0.0, 0.0
-    share = accuracy(classes, parts["y"], predicted, weight / weight.max())
+    y = match_columns(parts["y"], predictor.outputs if predictor.indicator else None, "y", OUTPUTS)
+    share = accuracy(classes, y, predicted, weight / weight.max())
     return share * float(weight.sum()), weight.sum()
 
 

@@ -104,7 +104,7 @@ def read_partitions(
     n_samples = sum(each.n_rows for each in metadata.values())
     if not any(each.has_weight for each in metadata.values()):
         check_weights(np.zeros(1))
-    if reader.is_classifier:
+    if reader.is_classifier and y_shape == (1,):
         y_shape = as_vector(np.zeros((1, *y_shape))).shape[1:]  # it warns here, not on each worker
     coding = reader.settle(scan.classes, scan.totals, n_samples)
     dtypes = {each.dtype for each in metadata.values()}
@@ -129,7 +129,9 @@ def read_partitions(
         count_outputs(n_present) * (n_features + 1) if reader.is_classifier else 0,
     )
     labels = names, columns, coding.targets, coding.classes, coding.is_present
-    return Training(rows, *labels, 1 + len(y_shape), None, terms if has_factors else None)
+    return Training(
+        rows, *labels, 1 + len(y_shape), None, terms if has_factors else None, coding.tags
+    )
 
 
 def _common_shape(metadata: dict[int, Metadata]) -> tuple[int, tuple[int, ...]]:
@@ -191,6 +193,11 @@ def _join(first: Scan, second: Scan) -> Scan:
     labels = encode_labels(np.concatenate(both, dtype=object if is_mixed else None))
     if first.totals is None or second.totals is None:
         return Scan(partitions, labels.classes, None, terms)
+    if first.totals.ndim == 2 or second.totals.ndim == 2:  # of tags
+        is_alike = first.totals.shape == second.totals.shape  # or else `_common_shape` will raise
+        return Scan(
+            partitions, labels.classes, first.totals + (second.totals if is_alike else 0), terms
+        )
     totals = np.concatenate((first.totals, second.totals))
     return Scan(partitions, labels.classes, class_totals(labels, totals), terms)
 

@@ -1,0 +1,41 @@
+"""A multi-label model's predictions, in which each output is a tag of its own."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..inputs.numeric import Array
+from ..kernels._activations import log_sigmoid, sigmoid
+from ..kernels._reductions import predict
+
+# To predict tags, this many scores are held at a time, or those of this many tags if that is more.
+HELD_SCORES, FEWEST_TAGS = 1 << 22, 32
+
+IndicatorFormat = tuple[str, str | None]  # a dtype, and SciPy's class if the result is sparse
+
+
+def predict_tags(
+    indicator: IndicatorFormat,
+    X: Any,
+    coef: Array,
+    intercept: Array,
+    kind: str,
+    offset: Array | None,
+    n_threads: int | None,
+) -> Any:
+    """As `predict`, but each kind has the shape (n_samples, n_tags)."""
+    if kind != "class":
+        scores = predict(X, coef, intercept, "scores", offset, n_threads)
+        activation = log_sigmoid if kind == "log_proba" else sigmoid
+        return scores if kind == "scores" else activation(scores, scores, n_threads=n_threads)
+    (dtype, container), n_samples = indicator, X.shape[0]
+    size, groups = max(HELD_SCORES // max(n_samples, 1), FEWEST_TAGS), []
+    for tags in (slice(at, at + size) for at in range(0, len(coef), size)):
+        own = None if offset is None else offset[:, tags]
+        scores = predict(X, coef[tags], intercept[tags], "scores", own, n_threads)
+        is_set = scores.reshape(n_samples, -1) > 0
+        groups.append(getattr(sparse, container)(is_set) if container else is_set)
+    if container:
+        return sparse.hstack(groups, "csr", dtype)
+    return np.hstack(groups, dtype=dtype)

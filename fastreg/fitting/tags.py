@@ -1,0 +1,93 @@
+"""Multi-label fits: a logistic regression for each tag, on the same X."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.rows import Array, Rows
+from ..data.samples import Samples
+from ..data.training import Training
+from ..inputs.tags import dense_tags
+from ..inputs.weights import row_weights
+from ..problem.losses import LOGISTIC
+from ..problem.settings import Fit, Model, Settings
+from .solving import for_outputs, solve
+
+# Tags are made dense in groups of this many cells, or of this many tags if that is more.
+GROUP_CELLS, FEWEST_TAGS = 1 << 26, 32
+
+
+class TagFits(NamedTuple):
+    """`reports` are the tags' fits, less `coef`."""
+
+    coef: Array
+    reports: list[Fit]
+
+
+def fit_tags(
+    training: Training,
+    settings: Settings,
+    start: Model | None,
+    firth: bool,
+    on_fit: Callable[[], object],
+) -> TagFits:
+    """A tag that is never or always set gets zeros, as a single class does."""
+    rows, tags, no_coef = training.rows, training.tags, np.empty(0)
+    assert tags is not None
+    coef = np.zeros((rows.n_targets, rows.n_features))
+    reports = [Fit(no_coef, np.zeros(1), 0, 0.0, True)] * len(coef)
+    varying = np.flatnonzero(tags.is_present.all(axis=1))
+    for _ in range(len(coef) - len(varying)):
+        on_fit()
+    if not len(varying):  # no fit will check X
+        rows.mapped(partial(_one_tag, 0, None)).sum(
+            "gradient", LOGISTIC.name, coef[:1], np.zeros(1)
+        )
+    size = max(GROUP_CELLS // rows.n_samples, FEWEST_TAGS)
+    for group in (varying[at : at + size] for at in range(0, len(varying), size)):
+        fits = fit_indicators(
+            rows.mapped(partial(_some_tags, group)),
+            for_outputs(settings, group),
+            None if tags.factors is None else tags.factors[group],
+            start and (start[0][group], start[1][group]),
+            firth,
+        )
+        for tag, fit in zip(group, fits, strict=True):
+            coef[tag], reports[tag] = fit.coef[0], fit._replace(coef=no_coef)
+            on_fit()
+    return TagFits(coef, reports)
+
+
+def fit_indicators(
+    rows: Rows, settings: Settings, factors: Array | None, start: Model | None, firth: bool
+) -> Iterator[Fit]:
+    """The fit of each column of `rows.y`, a dense uint8 indicator of shape (n_samples, n_tags).
+
+    Both classes of every tag have weight. `factors`, (n_tags, 2), multiply the weights of the rows
+    without and with each tag. Offsets, the start and any 2-D bounds have an output for each tag.
+    """
+    for tag in range(rows.n_targets):
+        own, line = None if factors is None else factors[tag], slice(tag, tag + 1)
+        training = Training(
+            rows.mapped(partial(_one_tag, tag, own)), None, None, None, np.arange(2), None, 1
+        )
+        own_start = start and (start[0][line], start[1][line])
+        yield solve(training, for_outputs(settings, line), own_start, firth)
+
+
+def _some_tags(tags: Array, part: Samples) -> Samples:
+    columns: Any = slice(tags[0], tags[-1] + 1) if tags[-1] - tags[0] < len(tags) else tags
+    offset = None if part.offset is None else part.offset[:, columns]
+    return part.replacing(y=dense_tags(part.y, columns), offset=offset)
+
+
+def _one_tag(tag: int, factors: Array | None, part: Samples) -> Samples:
+    y = np.ascontiguousarray(dense_tags(part.y, slice(tag, tag + 1))[:, 0])
+    offset = None if part.offset is None else np.ascontiguousarray(part.offset[:, tag])
+    if factors is None:
+        return part.replacing(y=y, offset=offset)
+    unit = float(factors.max())  # so that the weights stay within the range of float32
+    weight = row_weights(factors / unit, y, part.weight, part.is_float32)
+    return part.replacing(y=y, offset=offset, weight=weight, weight_unit=part.weight_unit * unit)
