@@ -1,7 +1,7 @@
 """All that a solver may ask of the training data, wherever it is held."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -81,6 +81,28 @@ class Rows(ABC):
     ) -> Result:
         """Apply a function, whose work takes `row_cells` for each row, to blocks of the rows that
         have a weight. The results are combined in the rows' order."""
+
+    def reduce_parts(
+        self,
+        function: Callable[["Samples"], Result],
+        combine: Callable[[Result, Result], Result],
+        n_bytes: int = 0,
+    ) -> Result:
+        """Apply a function to each part as it is held, rows of weight 0 included: the whole in
+        memory, a partition on Dask, and a block of rows that are made as they are read. The
+        results, of about `n_bytes` each, are combined in the rows' order."""
+        return self.reduce(function, combine, self.n_values // self.n_samples)
+
+    def with_groups(self, label: Callable[["Samples", Any], Array], notes: Sequence[Any]) -> "Rows":
+        """With `label(part, note)` as the `groups` of each part of `reduce_parts`, which may
+        depend on the rows' positions. There is a note for each part."""
+        raise NotImplementedError
+
+    def reweighted(
+        self, function: Callable[["Samples"], "Samples"], total_weight: float, n_weighted: int
+    ) -> "Rows":
+        """As `mapped`, for a caller who knows the new weights' sum and how many are not 0."""
+        return self.mapped(function)
 
     @abstractmethod
     def mapped(self, function: Callable[["Samples"], "Samples"]) -> "Rows":

@@ -2,7 +2,7 @@
 
 import functools
 import mmap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -122,6 +122,17 @@ class Samples(Rows):
 
     def mapped(self, function: Callable[["Samples"], "Samples"]) -> "Samples":
         return function(self)
+
+    def reduce_parts(
+        self,
+        function: Callable[["Samples"], Result],
+        combine: Callable[[Result, Result], Result],
+        n_bytes: int = 0,
+    ) -> Result:
+        return function(self)
+
+    def with_groups(self, label: Callable[["Samples", Any], Array], notes: Sequence[Any]) -> Self:
+        return self.replacing(groups=label(self, *notes))
 
     def columns(self, indices: Array) -> Self:
         """A copy of those columns, whose indices ascend."""

@@ -6,6 +6,7 @@ from operator import add
 import numpy as np
 
 from fastreg.data.blas import serial_blas
+from fastreg.data.rows import Rows
 from fastreg.data.samples import Samples
 
 from ..data.training import Training
@@ -16,7 +17,7 @@ from .trace import Trace
 FEWEST_ROWS = 32
 
 
-def mean_losses(trace: Trace, training: Training, rows: Samples) -> Array:
+def mean_losses(trace: Trace, training: Training, rows: Rows) -> Array:
     """The weighted mean log-loss or squared error at each penalty, from one read of the rows."""
     n_penalties, n_outputs, n_columns = trace.coefs.shape
     if training.n_present == 1:  # the only class has probability 1

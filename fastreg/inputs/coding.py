@@ -35,6 +35,12 @@ class Coding(NamedTuple):
     factors: Array | None = None  # their class weights
     tags: Tags | None = None  # for a multi-label y, whose classes are its columns
 
+    @property
+    def present_factors(self) -> Array | None:
+        if self.factors is None or self.classes is None or self.is_present is None:
+            return self.factors
+        return np.compress(self.is_present[_positions(self.found, self.classes)], self.factors)
+
     def encode(
         self, labels: Labels, weight: Array | None, offset: Any, is_float32: bool
     ) -> tuple[Array, Array | None, Array | None]:

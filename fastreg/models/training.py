@@ -80,4 +80,5 @@ def read_training(
         sample_weight,
         terms,
         tags,
+        coding.present_factors,
     )

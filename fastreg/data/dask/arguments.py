@@ -128,6 +128,11 @@ def fingerprint(X: Any, terms: Terms | None, y: Array, parts: Parts) -> int:
         columns.append(hashes[X.factors[0].levels()])
         X = X.numeric
     columns += matrix_of(X).row_marks() if X.shape[1] else []
+    return checksum(marks, columns)
+
+
+def checksum(marks: Array, columns: list[Array]) -> int:
+    """Of rows of 64-bit words, in any order."""
     for column in columns:  # a sum of these would not notice labels that change places
         marks = (marks ^ (marks >> 32) ^ column) * np.uint64(0x9E3779B97F4A7C15)
     return int((marks ^ (marks >> 32)).sum())

@@ -20,6 +20,7 @@ from ..matrix import to_scipy
 from .order import UnpairedError, check_rows, is_frame
 
 ENCODED = "encoded"  # the name of the part that `Pairing.persist` makes
+KEPT = "kept"  # and of that which `Pairing.keep` makes
 ERROR_KINDS = (NotNumericError, UnknownLevelError, TypeError, ValueError)
 
 
@@ -33,6 +34,7 @@ class Partition(NamedTuple):
     pieces: dict[str, list[Piece]]  # of each argument, one below another; X is the first
     start: int = 0  # its first row among all, if that is known
     metadata: Any = None  # what the scan found out about it
+    note: Any = None  # what the work is told about this partition alone
 
     @property
     def keys(self) -> list[Key]:
@@ -55,7 +57,7 @@ def assemble_and_work(
     by_key = dict(zip(partition.keys, blocks, strict=True))
     try:
         parts = _assemble(partition, by_key)
-        given = {name: part for name, part in parts.items() if name != ENCODED}
+        given = {name: part for name, part in parts.items() if name not in (ENCODED, KEPT)}
         check_rows(given, partition.start, shuffled_apart)
         with one_blas_thread():
             return work(parts)

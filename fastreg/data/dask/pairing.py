@@ -1,6 +1,7 @@
 """Pairs each partition of X with the same rows of y, the weights and so on, by position."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import partial
 from itertools import pairwise
 from operator import add
@@ -13,7 +14,7 @@ from sklearn.utils import _safe_indexing
 
 from fastreg.inputs.libraries import is_dask
 
-from .assembly import ENCODED, Partition, Parts, Piece, Work, assemble_and_work
+from .assembly import ENCODED, KEPT, Partition, Parts, Piece, Work, assemble_and_work
 from .graph import Graph
 from .order import UnpairedError, is_frame, length_of, shuffles_behind
 from .rounds import Combine
@@ -138,6 +139,19 @@ class Pairing:
             self.partitions[i] = each._replace(
                 pieces={"X": each.pieces["X"], ENCODED: [Piece((key,))]}
             )
+
+    def with_notes(self, notes: Sequence[Any]) -> "Pairing":
+        """A copy whose partitions each carry one of the notes."""
+        pairing, pairs = copy(self), zip(self.partitions.items(), notes, strict=True)
+        pairing.partitions = {i: each._replace(note=note) for (i, each), note in pairs}
+        return pairing
+
+    def keep(self, work: Work) -> None:
+        """Replace the notes by the result of `work`, which is done once and kept beside X."""
+        keys = self._graph.persist(self._on_blocks(work), list(self.partitions.values()))
+        for (i, each), key in zip(self.partitions.items(), keys, strict=True):
+            pieces = each.pieces | {KEPT: [Piece((key,))]}
+            self.partitions[i] = each._replace(pieces=pieces, note=None)
 
     def lazy_array(self, work: Work, no_rows: Any) -> Any:
         """The results of `work`, chunked as X's values are. `no_rows` is one for no rows."""

@@ -1,6 +1,6 @@
 """Training data in the partitions of a Dask collection. A pass is one round on the workers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from operator import methodcaller, or_
@@ -17,6 +17,7 @@ from fastreg.inputs.terms import Terms, naming_terms
 from ..rows import Array, Result, Row, Rows, Sums, add_each
 from ..samples import BESIDE_X, WEIGHT_RANGE, Samples
 from .assembly import Parts
+from .grouping import Label, grouped
 from .pairing import SMALL_RESULT, Pairing
 
 Change = Callable[[Samples], Samples]
@@ -61,7 +62,7 @@ class Partitions(Rows):
         self._n_weighted = n_samples
         self._most_useful_rows = max(FEWEST_USEFUL_ROWS, ROWS_PER_PARAMETER * n_parameters)
         n_rows = min(self._most_useful_rows, n_samples // CLIENT_SUBSAMPLING)
-        n_rows = max(n_rows, FIRST_SAMPLE_ROWS)
+        self._n_first_rows = n_rows = max(n_rows, FIRST_SAMPLE_ROWS)
         with np.errstate(over="ignore"):  # it is this round that finds the weights' size
             self._draw(n_rows)
         if not self.total_weight:
@@ -130,6 +131,31 @@ class Partitions(Rows):
         (result,) = self._round(work, partial(_combine_if_both, combine), n_bytes)
         return result  # type: ignore[no-any-return]
 
+    def reduce_parts(
+        self,
+        function: Callable[[Samples], Result],
+        combine: Callable[[Result, Result], Result],
+        n_bytes: int = 0,
+    ) -> Result:
+        return self._round(function, combine, SMALL_RESULT + n_bytes)  # type: ignore[no-any-return]
+
+    def with_groups(self, label: Label, notes: Sequence[Any]) -> "Partitions":
+        rows, read = copy(self), partial(_changed, self._read, self._changes)
+        rows._pairing, rows._read = grouped(self._pairing, read, label, notes)
+        rows._changes = ()
+        rows._draw(self._n_first_rows)
+        return rows
+
+    def reweighted(self, function: Change, total_weight: float, n_weighted: int) -> "Partitions":
+        rows, sample = copy(self), function(self._sample)
+        rows._changes += (function,)
+        rows.total_weight, rows._n_weighted = total_weight, n_weighted
+        some = sample.weighted_rows()
+        rows._describe(some or sample)
+        if n_weighted and not some:
+            rows._draw(FIRST_SAMPLE_ROWS)
+        return rows
+
     def mapped(self, function: Change) -> "Partitions":
         rows, sample = copy(self), function(self._sample)
         rows._changes += (function,)
@@ -175,6 +201,14 @@ def _on_partition(
         with naming_terms(_layout(given.matrix.operand, parts["X"])):
             _check_cells(given)  # a block or a sample has row numbers of its own
             raise
+
+
+def _changed(read: Reader, changes: tuple[Change, ...], parts: Parts) -> Samples:
+    with np.errstate(over="ignore", under="ignore"):
+        part = read(parts)
+        for change in changes:
+            part = change(part)
+    return part
 
 
 def _layout(X: Any, block: Any) -> Terms | None:

@@ -129,8 +129,9 @@ def read_partitions(
         count_outputs(n_present) * (n_features + 1) if reader.is_classifier else 0,
     )
     labels = names, columns, coding.targets, coding.classes, coding.is_present
+    terms = terms if has_factors else None
     return Training(
-        rows, *labels, 1 + len(y_shape), None, terms if has_factors else None, coding.tags
+        rows, *labels, 1 + len(y_shape), None, terms, coding.tags, coding.present_factors
     )
 
 

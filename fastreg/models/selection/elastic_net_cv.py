@@ -16,9 +16,10 @@ from ..elastic_net import ElasticNet
 from ..parameters import MAX_ITER
 from ..regressor import LinearRegressor
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
-from .folds import Fold, split_rows
+from .folds import Fold
 from .grid import penalty_grids
 from .search import search
+from .splits import split_rows
 
 
 class ElasticNetCV(CrossValidated, LinearRegressor):

@@ -20,9 +20,10 @@ from ..classifier import LinearClassifier
 from ..logistic import LogisticRegression
 from ..parameters import MAX_ITER
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
-from .folds import Fold, split_rows
+from .folds import Fold
 from .grid import penalty_grids
 from .search import Search, search
+from .splits import split_rows
 
 
 class LogisticRegressionCV(CrossValidated, LinearClassifier):

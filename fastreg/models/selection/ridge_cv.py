@@ -5,8 +5,6 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.metrics import check_scoring
-from sklearn.utils import indexable
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastreg.data.samples import Samples
@@ -14,13 +12,11 @@ from fastreg.data.training import Training
 from fastreg.fitting.choice import mean_and_error, scored_folds
 from fastreg.fitting.leave_one_out import Scorer, best_of, leave_one_out, ridge_fits
 from fastreg.fitting.solving import worst_of
-from fastreg.inputs._compressed import is_sparse
 from fastreg.inputs.arrays import as_array
 from fastreg.inputs.isolation import isolated
 from fastreg.inputs.messages import naming_columns, warn
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.targets import squeezed
-from fastreg.kernels._sparse import as_matrix
 from fastreg.problem.settings import Fit
 
 from ..base import LinearModel
@@ -28,8 +24,9 @@ from ..least_squares import Ridge
 from ..regressor import LinearRegressor
 from ..reporting import warn_of_trouble
 from .cross_validation import SEARCH_CONSTRAINTS, CrossValidated
-from .folds import make_fold, split_rows
-from .scorers import apply_scorer, fold_scorer, takes
+from .folds import make_fold
+from .scorers import apply_scorer, check_scorer, fold_scorer, scorable_table
+from .splits import split_rows
 
 
 class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignore[misc]
@@ -107,10 +104,6 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
 
     def _search_and_keep(self, training: Training, X: Any, y: Any, groups: Any) -> None:
         alphas = self._read_alphas()
-        if self.scoring is not None:
-            scorer = check_scoring(self, self.scoring)  # which tells a metric from a scorer
-            if training.sample_weight is not None and not takes(scorer, "sample_weight"):
-                warn(f"The scorer {self.scoring!r} takes no sample_weight, so it is unweighted.")
         if self.cv is not None:
             for name in ("store_cv_results", "alpha_per_target"):
                 if getattr(self, name):
@@ -147,6 +140,7 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
         )
 
     def _left_out_scorer(self, training: Training, is_each: bool) -> Scorer:
+        check_scorer(self, training)
         rows, weight = cast(Samples, training.rows), training.sample_weight
         kept = slice(None) if rows.weight is None else np.flatnonzero(rows.weight)
         y, weight = rows.y[kept], None if weight is None else weight[kept]
@@ -166,15 +160,15 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
         settings, scoring = self._settings(1.0, training), self.scoring or "r2"
         model = Ridge(fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
         model.handle_unknown = self.handle_unknown
-        table, all_scores = as_matrix(X) if is_sparse(X) else indexable(X)[0], []
+        table, all_scores = scorable_table(self, training, X), []
         worst: list[Fit] = []  # the one so far
         for split in split_rows(self.cv, training, X, y, groups).pairs:
             fold = make_fold(training, split, None)
             all_scores.append(np.full((1, len(alphas)), np.nan))
-            if len(fold.test):
+            if fold.held_out.total_weight > 0:
                 fits = ridge_fits(fold.training.rows, settings, alphas)
                 score = fold_scorer(scoring, model, fold, training, table)
-                all_scores[-1][0] = list(map(score, alphas, fits))
+                all_scores[-1][0] = score(alphas, fits)
                 worst = [worst_of(worst + fits)]
         if not all_scores:
             raise ValueError("cv gave no splits; a generator of splits serves only one fit")

@@ -2,25 +2,27 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, cast
 
 import numpy as np
 from sklearn import metrics
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing, indexable
 
 from fastreg.data.matrix import to_scipy
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
-from fastreg.inputs._compressed import Csr
+from fastreg.inputs._compressed import Csr, is_sparse
 from fastreg.inputs.coding import codes_among
 from fastreg.inputs.design import Design
 from fastreg.inputs.labels import encode_labels
 from fastreg.inputs.locking import locked
+from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.weights import read_sample_weight
-from fastreg.kernels._sparse import take_rows
+from fastreg.kernels._sparse import as_matrix, take_rows
 from fastreg.problem.settings import Fit
 
 from .folds import Fold
@@ -102,11 +104,27 @@ def _counting_scorer(name: str, labels: Array | None) -> Any:
     return metrics.make_scorer(function, labels=labels, zero_division=0.0, **options)
 
 
+def check_scorer(owner: Any, training: Training) -> None:
+    if (scoring := owner.scoring) is not None:
+        scorer = check_scoring(owner, scoring)  # which tells a metric from a scorer
+        if training.sample_weight is not None and not takes(scorer, "sample_weight"):
+            warn(f"The scorer {scoring!r} takes no sample_weight, so its scores are unweighted.")
+
+
+def scorable_table(owner: Any, training: Training, X: Any) -> Any:
+    """X as `fold_scorer` takes it. Checks the estimator's `scoring` first."""
+    check_scorer(owner, training)
+    return as_matrix(X) if is_sparse(X) else indexable(X)[0]
+
+
 def fold_scorer(
     scoring: Any, model: Any, fold: Fold, whole: Training, X: Any
-) -> Callable[[float, Fit], float]:
-    """A scorer wants an estimator and an X, so the held-out rows are copied, once."""
-    rows, test = cast(Samples, whole.rows), fold.test
+) -> Callable[[Array, Iterable[Fit]], Array]:
+    """A function that scores fits, given their values of C or alpha.
+
+    A scorer wants an estimator and an X, so the held-out rows are copied, once.
+    """
+    rows, test = cast(Samples, whole.rows), fold.test_rows()
     if whole.terms and isinstance(scoring, str):  # which passes X on unread, so it can stay coded
         X = Design(rows.matrix.rows(test).operand, whole.names, whole.columns, whole.terms)
     else:
@@ -120,4 +138,4 @@ def fold_scorer(
         model._store(fit, fold.training)
         return apply_scorer(scoring, model, X, y, weight, offset)
 
-    return score
+    return lambda penalties, fits: np.fromiter(map(score, penalties, fits), float)

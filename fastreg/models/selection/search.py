@@ -1,12 +1,10 @@
 """Fits and scores every fold, l1_ratio and penalty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import check_scoring
-from sklearn.utils import indexable
 
 from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import narrow_bounds
@@ -14,16 +12,15 @@ from fastreg.fitting.choice import scored_folds
 from fastreg.fitting.fold_losses import mean_losses
 from fastreg.fitting.solving import worst_of
 from fastreg.fitting.trace import Trace, trace_path
-from fastreg.inputs._compressed import is_sparse
 from fastreg.inputs.labels import label_list
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
-from fastreg.kernels._sparse import as_matrix
 from fastreg.problem.settings import Fit
 
 from ..reporting import counting_fits, listed
-from .folds import Fold, Splits, make_fold
-from .scorers import fold_scorer, takes
+from .folds import Fold, make_fold
+from .scorers import fold_scorer, scorable_table
+from .splits import Splits
 
 # Scores within the first share are tied. Fits whose losses differ by the second are distinct.
 TIED_SCORES, DISTINCT_LOSSES = 1e-12, 1e-6
@@ -58,10 +55,7 @@ def search(
     if training.n_present == 1:  # it is predicted perfectly, whatever the penalty
         scoring = None
     if scoring is not None:
-        X = as_matrix(X) if is_sparse(X) else indexable(X)[0]
-        scorer = check_scoring(owner, scoring)  # which tells a metric from a scorer
-        if training.sample_weight is not None and not takes(scorer, "sample_weight"):
-            warn(f"The scorer {scoring!r} takes no sample_weight, so its scores are unweighted.")
+        X = scorable_table(owner, training, X)
     all_settings = [model._settings(1.0, training) for model in models]
     training = training.without_absent_classes()
     results, is_whole, is_blind = [], [], True
@@ -76,7 +70,8 @@ def search(
             is_whole.append(is_present is None)
             if is_present is not None:
                 is_in_all_folds &= is_present
-            is_scorable = len(fold.test) and (is_present is None or is_present.sum() > 1)
+            is_scorable = fold.held_out.total_weight > 0
+            is_scorable &= is_present is None or bool(is_present.sum() > 1)
             scores, losses = np.full((2, *grids.shape), np.nan)
             n_iter, n_nonzero = np.zeros((2, *grids.shape), np.int32)
             results.append((scores, losses, n_iter, n_nonzero))
@@ -94,9 +89,10 @@ def search(
                         scores[j] = -losses[j]
                     else:
                         score = fold_scorer(scoring, model, fold, training, X)
-                        scores[j] = [score(each, trace.fit(k)) for k, each in enumerate(grid)]
+                        scores[j] = score(grid, map(trace.fit, range(len(grid))))
             if is_scorable and scoring is not None and is_blind:
-                is_blind = _is_blind(scores, partial(score, grid[-1]), trace.fit(len(grid) - 1))
+                last = trace.fit(len(grid) - 1)
+                is_blind = _is_blind(scores, partial(score, grid[[-1, -1]]), last)
     if not results:
         raise ValueError("cv gave no splits; a generator of splits serves only one fit")
     scores, losses, n_iter, n_nonzero = map(np.array, zip(*results, strict=True))
@@ -107,14 +103,14 @@ def search(
     return found
 
 
-def _is_blind(scores: Array, score: Callable[[Fit], float], fit: Fit) -> bool:
+def _is_blind(scores: Array, score: Callable[[Iterable[Fit]], Array], fit: Fit) -> bool:
     """Whether a fold's scores are tied even with those of a null and of a reversed model."""
     if scores.size == 1 or np.isnan(scores).all():
         return True
     if _varies(scores[None], TIED_SCORES):
         return False
     others = (fit._replace(coef=k * fit.coef, intercept=k * fit.intercept) for k in (0, -1))
-    return not _varies(np.array([[[scores.flat[0], *map(score, others)]]]), TIED_SCORES)
+    return not _varies(np.array([[[scores.flat[0], *score(others)]]]), TIED_SCORES)
 
 
 def _ranking(scores: Array, losses: Array, scoring: Any, is_blind: bool) -> Array:
