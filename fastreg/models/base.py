@@ -1,7 +1,7 @@
 """What the estimators share: settings, keeping a fit, prediction and pickling."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -268,10 +268,15 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         return output_labels(getattr(self, "classes_", None), self._target_labels)
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickling.state_of(self)
+        return pickling.packed_state_of(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         pickling.restore(self, state)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__setstate__(pickling.state_of(self))
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

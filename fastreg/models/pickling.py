@@ -1,12 +1,14 @@
 """An estimator's state as plain values, which later versions can read."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..inputs.terms import Terms
+from .packing import packed, unpacked
 from .parameters import defaults_of
 
 # Raise this when a stored value changes its meaning, and convert older states in `restore`.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FORMAT_KEY = "_fastreg_format"
 REQUESTS_KEY = "_metadata_request"
 TERMS_KEY = "_terms"
@@ -20,7 +22,12 @@ ROUTED_METHODS = (
 )
 
 
+def packed_state_of(model: Any) -> dict[str, Any]:
+    return _with_fit_converted(state_of(model), packed)
+
+
 def state_of(model: Any) -> dict[str, Any]:
+    """It shares the model's arrays."""
     state: dict[str, Any] = vars(model) | {FORMAT_KEY: FORMAT_VERSION}
     if TERMS_KEY in state:
         state[TERMS_KEY] = state[TERMS_KEY].state()
@@ -40,6 +47,7 @@ def restore(model: Any, state: dict[str, Any]) -> None:
             f"This {type(model).__name__} was pickled in format {version}, but this fastreg reads "
             f"formats up to {FORMAT_VERSION}; upgrade fastreg or fit the model again"
         )
+    state = _with_fit_converted(state, unpacked)
     if version == 1 and "coef_" in state:  # it may have been fitted on digits, as numbers
         state["_reads_digits"] = True
     if TERMS_KEY in state:
@@ -52,3 +60,12 @@ def restore(model: Any, state: dict[str, Any]) -> None:
             for name, alias in aliases.items():
                 getattr(request, method).add_request(param=name, alias=alias)
         setattr(model, REQUESTS_KEY, request)
+
+
+def _with_fit_converted(state: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    """Parameters stay the objects that the user gave."""
+    return state | {
+        name: convert(value)
+        for name, value in state.items()
+        if name.endswith("_") or name == "_record"
+    }

@@ -19,6 +19,7 @@ from fastreg.inputs.numeric import Array
 from fastreg.inputs.terms import naming_terms
 from fastreg.problem.penalty import penalty_scales
 
+from ..packing import packed, unpacked
 from ..parameters import check_parameters
 from ..reporting import counting_fits, warn_of_trouble
 from ..training import read_training
@@ -88,6 +89,12 @@ class RegularizationPath:
 
     def __len__(self) -> int:
         return len(self.penalties)
+
+    def __getstate__(self) -> Any:
+        return packed(vars(self))  # `_model` carries the format's version
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(unpacked(state))
 
     def __repr__(self) -> str:
         first, last = self.penalties[[0, -1]]
