@@ -27,7 +27,7 @@ LAYERS = [
     "models.selection",
     "inference",
 ]
-BASE = ["result", "_version"]
+BASE = ["result", "_sklearn", "_version"]
 MAY_IMPORT = {layer: [*BASE, *LAYERS[: i + 1]] for i, layer in enumerate(LAYERS)}
 MAY_IMPORT |= dict.fromkeys(BASE, ())
 MAY_IMPORT["reference"] = [*BASE, "inputs", "reference"]  # so it cannot share a kernel's bug
@@ -119,6 +119,17 @@ def test_one_folder_imports_dask():
         if {name.partition(".")[0] for name in names} & {"dask", "distributed"}
     }
     assert importers == {"fastreg.data.dask"}
+
+
+def test_one_module_uses_private_names_of_scikit_learn():
+    importers = {
+        module
+        for module, names in imports_by_module().items()
+        if any(name.startswith("sklearn.") and "._" in name for name in names)
+    }
+    members = re.compile(r"\b(_validate_params|_metadata_request|_get_metadata_request)\b")
+    users = {module_of(path) for path in SOURCES if members.search(path.read_text("utf-8"))}
+    assert importers | users == {"fastreg._sklearn"}
 
 
 def test_inputs_load_with_numpy_alone(run_python):

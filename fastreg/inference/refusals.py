@@ -11,6 +11,7 @@ from ..fitting.record import is_penalised
 from ..inputs.messages import column_title
 from ..models.base import LinearModel
 from ..models.logistic import LogisticRegression
+from ..models.logistic_penalty import strength_of, strength_setting
 from ..models.parameters import check_parameters
 from ..models.penalties import read_penalty
 from ..models.regressor import LeastSquaresModel
@@ -125,15 +126,13 @@ def check_present_classes(training: Training, reference: Any) -> None:
 
 def checked_penalty(model: Any, training: Training) -> Regularisation:
     """What is left of it is its bounds."""
-    rows, is_classifier = training.rows, model._is_classifier
-    strength = (
-        model._strength(float(model.C), rows) if is_classifier else model._strengths(training)[0]
-    )
+    is_classifier = model._is_classifier
+    strength = strength_of(model) if is_classifier else model._strengths(training)[0]
     penalty = read_penalty(model, strength, training)
     if is_penalised(penalty):
-        name = model._penalty_name
+        setting = strength_setting(model) if is_classifier else f"alpha={model.alpha}"
         raise ValueError(
-            f"This {type(model).__name__} is penalised ({name}={getattr(model, name)}), which "
+            f"This {type(model).__name__} is penalised ({setting}), which "
             "biases its coefficients towards 0, so the usual standard errors and p-values do not "
             f"hold for it. Fit {_unpenalised(model)}"
         )

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._sklearn import AutoRequestMixin
 from ..data.rows import Rows
 from ..data.tags import IndicatorFormat, predict_tags
 from ..data.training import Training
@@ -34,7 +35,7 @@ from .reporting import OnStep, warn_of_trouble
 OFFSET_REQUEST = {"offset": True}
 
 
-class LinearModel(BaseEstimator):  # type: ignore[misc]
+class LinearModel(AutoRequestMixin, BaseEstimator):  # type: ignore[misc]
     """A model whose scores are `X @ coef_.T + intercept_ + offset`."""
 
     __metadata_request__fit: ClassVar = OFFSET_REQUEST
@@ -102,6 +103,13 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def _iteration_limit(self) -> int:
         return MAX_ITER if self.max_iter is None else int(self.max_iter)
+
+    def _l1_share(self) -> float:
+        """The `l1_ratio` in force."""
+        return float(self.l1_ratio)
+
+    def _ready_for_path(self, has_values: bool) -> None:
+        """Make way for a path's values of `_penalty_name`, given by the user if `has_values`."""
 
     def _strength(self, penalty: Any, rows: Rows) -> Any:
         """The solver's strength for values of the parameter `_penalty_name`."""

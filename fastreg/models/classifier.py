@@ -1,12 +1,12 @@
 """What the classifiers share: their attributes, and predicting classes."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 
+from .._sklearn import Interval, StrOptions
 from ..data.metrics import accuracy
 from ..data.training import Training
 from ..fitting.absent_classes import widen_model
@@ -15,7 +15,8 @@ from ..problem.settings import Fit
 from .base import OFFSET_REQUEST, LinearModel
 from .parameters import SHARED_CONSTRAINTS
 
-SOLVER_NAMES = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
+NEWTON_SOLVERS = {"newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"}
+SOLVER_NAMES = {"auto", "lbfgs", "liblinear", "sag", "saga"} | NEWTON_SOLVERS
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
@@ -30,6 +31,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         "class_weight": [dict, list, StrOptions({"balanced"}), None],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
         "solver": [StrOptions(SOLVER_NAMES)],
+        "dual": ["boolean"],
+        "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
     }
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """The elastic net and the lasso as scikit-learn regressors."""
 
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import scipy.sparse
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metadata_routing import UNUSED
 
+from .._sklearn import Interval, StrOptions
 from ..data.rows import Rows
 from ..data.training import Training
 from ..problem.settings import Fit
@@ -39,6 +40,8 @@ class ElasticNet(LeastSquaresModel):
 
     __module__ = "fastreg"  # pickles name the public path
 
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+
     _penalty_name = "alpha"
     _parameter_constraints: ClassVar = LeastSquaresModel._parameter_constraints | {
         "alpha": [Interval(Real, 0, None, closed="left")],
@@ -70,6 +73,18 @@ class ElasticNet(LeastSquaresModel):
         handle_unknown: str = "error",
     ) -> None:
         self._keep_parameters(locals())
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        check_input: bool = True,
+        *,
+        offset: Any = None,
+    ) -> Self:
+        """Fit the model, and return it."""
+        return super().fit(X, y, sample_weight, offset=offset)
 
     def _strength(self, penalty: Any, rows: Rows) -> Any:
         return 2 * penalty * rows.total_weight * rows.weight_unit

@@ -4,8 +4,9 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn import linear_model
 
+from .._sklearn import Interval, StrOptions
 from ..data.rows import Rows
 from ..data.training import Training
 from ..inputs.arrays import as_array
@@ -88,6 +89,10 @@ class LinearRegression(LeastSquaresModel):
         coef = fit.coef[0] if training.y_ndim == 1 else fit.coef
         own = {"coef_": coef, "rank_": fit.rank, "singular_": fit.singular}
         return super()._attributes(fit, training) | own
+
+
+# `RANSACRegressor` has a default `min_samples` only for an instance of scikit-learn's class.
+linear_model.LinearRegression.register(LinearRegression)
 
 
 class Ridge(LeastSquaresModel):

@@ -1,12 +1,11 @@
 """Logistic and softmax regression as a scikit-learn classifier."""
 
-import math
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
+from .._sklearn import Interval, StrOptions
 from ..data.rows import Rows
 from ..data.training import Training
 from ..fitting.record import record_of
@@ -17,6 +16,7 @@ from ..inputs.messages import naming_columns
 from ..inputs.terms import naming_terms
 from ..inputs.weights import ClassWeight
 from .classifier import LinearClassifier
+from .logistic_penalty import UNSET, l1_ratio_of, strength_of, strength_setting, warn_of_ignored
 from .parameters import MAX_ITER, check_parameters
 from .reporting import counting_fits, progress, warn_of_tags
 from .training import read_training
@@ -94,17 +94,25 @@ class LogisticRegression(LinearClassifier):
 
     __module__ = "fastreg"  # pickles name the public path
 
+    penalty: str | None
+    alpha: float
+
     _penalty_name = "C"
     _parameter_constraints: ClassVar = LinearClassifier._parameter_constraints | {
         "C": [Interval(Real, 0, None, closed="right")],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
+        "penalty": [StrOptions({UNSET, "l1", "l2", "elasticnet"}), None],
         "firth": ["boolean"],
     }
 
     def __init__(
         self,
+        penalty: str | None = UNSET,
         *,
         C: float = 1.0,
-        l1_ratio: float = 0.0,
+        alpha: float = 1.0,
+        l1_ratio: float | None = 0.0,
         fit_intercept: bool = True,
         class_weight: ClassWeight = None,
         tol: float | None = None,
@@ -114,6 +122,8 @@ class LogisticRegression(LinearClassifier):
         verbose: int = 0,
         solver: str = "auto",
         random_state: Any = None,
+        dual: bool = False,
+        intercept_scaling: float = 1.0,
         standardize: bool = False,
         penalty_factor: Any = None,
         lower_bounds: Any = None,
@@ -132,8 +142,9 @@ class LogisticRegression(LinearClassifier):
         `offset` is added to the scores, and has the shape of `decision_function(X)`.
         """
         check_parameters(self)
+        strength = strength_of(self)
+        warn_of_ignored(self, "l1_ratio")
         training = read_training(self, X, y, sample_weight, offset, takes_tags=True)
-        strength = self._strength(float(self.C), training.rows)
         if self.firth:
             self._check_firth(2 if training.tags else training.n_present)
         if training.tags:
@@ -157,9 +168,10 @@ class LogisticRegression(LinearClassifier):
         return self
 
     def _check_firth(self, n_classes: int) -> None:
-        if math.inf != self.C:
+        if strength_of(self):
             raise ValueError(
-                f"firth=True takes the place of the penalty, so it needs C=np.inf; got C={self.C}"
+                "firth=True takes the place of the penalty, so it needs C=np.inf or alpha=0; "
+                f"got {strength_setting(self)}"
             )
         if n_classes > 2:
             raise ValueError(
@@ -167,6 +179,20 @@ class LogisticRegression(LinearClassifier):
             )
         if self.lower_bounds is not None or self.upper_bounds is not None:
             raise ValueError("firth=True cannot be combined with lower_bounds or upper_bounds")
+
+    def _l1_share(self) -> float:
+        return float(l1_ratio_of(self.penalty, self.l1_ratio))
+
+    def _ready_for_path(self, has_values: bool) -> None:
+        if self.penalty is None:
+            raise ValueError("A model with penalty=None has no penalty to vary")
+        if has_values and self.alpha != 1:
+            raise ValueError(
+                f"This path's penalties are values of C, but the model has alpha={self.alpha}. "
+                "Leave alpha unset, and for values of alpha pass penalties=1 / alphas"
+            )
+        warn_of_ignored(self, "l1_ratio")
+        self.alpha = 1.0
 
     def _strength(self, penalty: Any, rows: Rows) -> Any:
         return 1 / penalty

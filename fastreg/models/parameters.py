@@ -5,8 +5,7 @@ import inspect
 from numbers import Integral, Real
 from typing import Any
 
-from sklearn.utils._param_validation import Interval, StrOptions, make_constraint
-
+from .._sklearn import Interval, StrOptions, make_constraint, validate_parameters
 from ..kernels._runtime import get_num_threads
 
 MAX_ITER = 10_000
@@ -48,11 +47,11 @@ def _rules_of(model_class: Any) -> list[tuple[str, Any, list[Any]]]:
 
 
 def check_parameters(model: Any) -> None:
-    """`_validate_params` takes as long as a small fit, so it only words the error."""
+    """scikit-learn's own check takes as long as a small fit, so it only words the error."""
     for name, default, constraints in _rules_of(model.__class__):
         value = getattr(model, name)
         if value is not default and not any(each.is_satisfied_by(value) for each in constraints):
-            model._validate_params()
+            validate_parameters(model)
 
 
 def thread_count(n_jobs: int | None) -> int | None:

@@ -37,9 +37,7 @@ def read_penalty(model: Any, strength: float, training: Training) -> Regularisat
         lower, upper = _read_bounds(model, training)
     standardize, terms = bool(model.standardize), training.terms
     is_level = terms.indicators() if standardize and terms else None
-    return Regularisation(
-        strength, float(model.l1_ratio), factors, standardize, lower, upper, is_level
-    )
+    return Regularisation(strength, model._l1_share(), factors, standardize, lower, upper, is_level)
 
 
 def _read_factors(given: Any, training: Training) -> Array:

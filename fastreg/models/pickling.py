@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from .._sklearn import REQUESTS_KEY
 from ..inputs.terms import Terms
 from .packing import packed, unpacked
 from .parameters import defaults_of
@@ -10,7 +13,6 @@ from .parameters import defaults_of
 # Raise this when a stored value changes its meaning, and convert older states in `restore`.
 FORMAT_VERSION = 4
 FORMAT_KEY = "_fastreg_format"
-REQUESTS_KEY = "_metadata_request"
 TERMS_KEY = "_terms"
 ROUTED_METHODS = (
     "fit",
@@ -32,7 +34,7 @@ def state_of(model: Any) -> dict[str, Any]:
     if TERMS_KEY in state:
         state[TERMS_KEY] = state[TERMS_KEY].state()
     if REQUESTS_KEY in state:  # left by `set_fit_request` and its kin, in a private class
-        request = state[REQUESTS_KEY]
+        request = get_routing_for_object(model)  # with the requests made by default
         state[REQUESTS_KEY] = {
             method: dict(getattr(request, method).requests) for method in ROUTED_METHODS
         }

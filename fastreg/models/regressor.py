@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils._param_validation import Interval
 
+from .._sklearn import Interval
 from ..data.metrics import r_squared
 from ..data.training import Training
 from ..fitting.record import record_of

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 from dask.typing import Key
-from sklearn.utils import _safe_indexing
 
+from fastreg._sklearn import safe_indexing
 from fastreg.inputs._compressed import Csr
 from fastreg.inputs.design import UnknownLevelError
 from fastreg.inputs.messages import ColumnError
@@ -73,7 +73,7 @@ def assemble_and_work(
 def _assemble(partition: Partition, blocks: dict[Key, Any]) -> Parts:
     def read(piece: Piece) -> Any:
         block = _side_by_side([blocks[key] for key in piece.keys])
-        return block if piece.rows is None else _safe_indexing(block, piece.rows)
+        return block if piece.rows is None else safe_indexing(block, piece.rows)
 
     parts = Parts({name: _stacked([*map(read, it)]) for name, it in partition.pieces.items()})
     parts.partition = partition

@@ -10,8 +10,8 @@ from typing import Any
 import dask.config
 import numpy as np
 from dask.typing import Key
-from sklearn.utils import _safe_indexing
 
+from fastreg._sklearn import safe_indexing
 from fastreg.inputs.libraries import is_dask
 
 from .assembly import ENCODED, KEPT, Partition, Parts, Piece, Work, assemble_and_work
@@ -92,7 +92,7 @@ class Pairing:
                 if name in self._blocks:
                     pieces[name] = list(_pieces_of(self._blocks[name], their_ends, start, end))
                 else:
-                    rows = _safe_indexing(data, slice(start, end))
+                    rows = safe_indexing(data, slice(start, end))
                     pieces[name] = [Piece((self._sources.add_data(rows),))]
         self._is_guess = False
 

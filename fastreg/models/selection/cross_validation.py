@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer_names
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from fastreg._sklearn import Interval, StrOptions
 from fastreg.data.training import Training
 from fastreg.fitting.choice import Choice, choose, mean_and_error
 from fastreg.fitting.solving import solve, worst_of

@@ -294,7 +294,7 @@ def _last_step(estimator: Any) -> Any:
 def _choices_of(search: Any) -> tuple[Array, int, dict[str, float]]:
     """A grid for each l1_ratio, the index of the chosen one, and the penalties to mark."""
     means, errors = mean_and_error(search.scores_)
-    grids = np.broadcast_to(getattr(search, f"{search._grid_name}_"), means.shape)
+    grids = np.broadcast_to(getattr(search, f"{search._plain_class._penalty_name}s_"), means.shape)
     ratio = int(np.abs(search.l1_ratios_ - search.l1_ratio_).argmin())
     grid, marks = grids[ratio], {}
     strengths = 1 / grid if search._is_classifier else grid

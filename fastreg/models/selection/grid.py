@@ -19,7 +19,7 @@ def penalty_grids(
     `given` is the values, or their number. A derived grid starts at the strongest penalty.
     """
     if not isinstance(given, Integral):
-        return np.tile(_read_values(given, name, models[0]._is_classifier), (len(models), 1))
+        return np.tile(read_penalties(given, name, models[0]._is_classifier), (len(models), 1))
     if int(given) < 1:
         raise ValueError(f"{name} must be at least 1, or a list of values; got {given}")
     ranges = strength_ranges([model._settings(1.0, training) for model in models], training, eps)
@@ -27,7 +27,7 @@ def penalty_grids(
     return np.array(models[0]._penalty(np.array(grids), training.rows))
 
 
-def _read_values(given: Any, name: str, is_inverse: bool) -> Array:
+def read_penalties(given: Any, name: str, is_inverse: bool) -> Array:
     values = as_array(given, name).astype(np.float64)
     if values.ndim != 1 or not len(values):
         raise ValueError(f"{name} must be a whole number or a list of values, got {given!r}")

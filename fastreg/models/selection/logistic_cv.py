@@ -4,8 +4,8 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Options
 
+from fastreg._sklearn import Options, StrOptions
 from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import widen_model
 from fastreg.fitting.choice import Choice, choose
@@ -18,12 +18,15 @@ from fastreg.problem.settings import Fit, Model
 
 from ..classifier import LinearClassifier
 from ..logistic import LogisticRegression
+from ..logistic_penalty import UNSET, l1_ratio_of, warn_of_ignored
 from ..parameters import MAX_ITER
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
 from .folds import Fold
-from .grid import penalty_grids
+from .grid import penalty_grids, read_penalties
 from .search import Search, search
 from .splits import split_rows
+
+N_PENALTIES = 30
 
 
 class LogisticRegressionCV(CrossValidated, LinearClassifier):
@@ -72,11 +75,12 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
 
     _plain_class = LogisticRegression
     _own_scoring = "neg_log_loss"
-    _grid_name = "Cs"
     _parameter_constraints: ClassVar = {
         **LinearClassifier._parameter_constraints,
         **SEARCH_CONSTRAINTS,
         "Cs": GRID_CONSTRAINT,
+        "alphas": [*GRID_CONSTRAINT, None],
+        "penalty": [StrOptions({UNSET, "l1", "l2", "elasticnet"})],
         "l1_ratios": [*RATIOS_CONSTRAINT, None],
         "refit": ["boolean"],
         "use_legacy_attributes": [Options(bool, {False})],
@@ -85,8 +89,10 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
     def __init__(
         self,
         *,
-        Cs: Any = 30,
+        Cs: Any = N_PENALTIES,
+        alphas: Any = None,
         l1_ratios: Any = (0.0,),
+        penalty: str = UNSET,
         eps: float | None = None,
         cv: Any = None,
         scoring: Any = None,
@@ -104,6 +110,8 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
         upper_bounds: Any = None,
         solver: str = "auto",
         random_state: Any = None,
+        dual: bool = False,
+        intercept_scaling: float = 1.0,
         use_legacy_attributes: bool = False,
         categorical_features: Any = "from_dtype",
         handle_unknown: str = "error",
@@ -118,13 +126,31 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
         """As `LogisticRegression.fit`. `groups`, one label a row, goes to the splitter."""
         return self._fit(X, y, sample_weight, offset, groups)
 
+    @property
+    def _grid_name(self) -> str:  # type: ignore[override]
+        return "Cs" if self.alphas is None else "alphas"
+
+    def _grids(self, models: list[Any], training: Training) -> tuple[Array, Array]:
+        """The values of C and of alpha. Those that the user gave are kept to the last bit."""
+        name, given = self._grid_name, getattr(self, self._grid_name)
+        if name == "alphas" and not np.array_equal(self.Cs, N_PENALTIES):
+            raise ValueError("You must set either 'alphas' or 'Cs', their inverses, but not both")
+        if name == "alphas" and not isinstance(given, Integral):
+            alphas = read_penalties(given, name, is_inverse=False)
+            return _inverse(alphas), alphas
+        grids = penalty_grids(models, training, given, self.eps, name)
+        Cs = grids[0]
+        if isinstance(given, Integral) and len(models) > 1:  # one grid has to serve them all
+            Cs = np.geomspace(grids.min(), grids.max(), int(given))
+        return Cs, _inverse(Cs)
+
     def _search_and_keep(self, training: Training, X: Any, y: Any, groups: Any) -> None:
-        models = self._plain_models(0.0 if self.l1_ratios is None else self.l1_ratios, "l1_ratios")
+        models = self._plain_models(l1_ratio_of(self.penalty, self.l1_ratios), "l1_ratios")
+        warn_of_ignored(self, "l1_ratios")
         ratios = np.array([model.l1_ratio for model in models])
         splits = split_rows(self.cv, training, X, y, groups)
-        grids = penalty_grids(models, training, self.Cs, self.eps, "Cs")
-        if isinstance(self.Cs, Integral) and len(models) > 1:  # one grid has to serve them all
-            grids[:] = np.geomspace(grids.min(), grids.max(), int(self.Cs))
+        Cs, alphas = self._grids(models, training)
+        grids = np.tile(Cs, (len(models), 1))
         n_features = training.rows.n_features
         paths = np.zeros((0, *grids.shape, training.n_fitted_outputs, n_features + 1))
 
@@ -140,13 +166,15 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
         if len(points):
             mean = paths[*points.T].mean(axis=0)
             start = mean[:, :-1].copy(), mean[:, -1].copy()
-        C, ratio = grids[0, choice.point], ratios[choice.ratio]
+        C, alpha, ratio = Cs[choice.point], alphas[choice.point], ratios[choice.ratio]
         if self.refit:
-            fit = self._refit(models[choice.ratio], 1 / C, training, start)
+            fit = self._refit(models[choice.ratio], alpha, training, start)
         elif start is None:
             raise ValueError("No fold was trained on every class, so refit=False has no model")
         else:
-            C, ratio = grids[0, points[:, 2]].mean(), ratios[points[:, 1]].mean()
+            C, alpha = Cs[points[:, 2]].mean(), alphas[points[:, 2]].mean()
+            C, alpha = (C, _inverse(C)) if self.alphas is None else (_inverse(alpha), alpha)
+            ratio = ratios[points[:, 1]].mean()
             fit = Fit(*start, 0, found.worst.gap, found.worst.converged)
         if training.is_present is not None:
             coefs, intercepts = widen_model((paths[..., :-1], paths[..., -1]), training.is_present)
@@ -157,8 +185,10 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
             found,
             choice,
             C_=float(C),
+            alpha_=float(alpha),
             l1_ratio_=float(ratio),
-            Cs_=grids[0],
+            Cs_=Cs,
+            alphas_=alphas,
             l1_ratios_=ratios,
             coefs_paths_=paths[..., : n_features + bool(self.fit_intercept)],
             n_iter_=found.n_iter,
@@ -173,3 +203,8 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
             has_own = not self.refit and self.rule == "best" and np.isfinite(scores).any()
             points.append((i, *(choose(scores, None, strengths) if has_own else choice)[:2]))
         return np.array(points)
+
+
+def _inverse(values: Any) -> Any:
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 / values

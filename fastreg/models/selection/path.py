@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -141,6 +141,7 @@ def regularization_path(
         raise ValueError(f"eps must be None or lie between 0 and 1, got {eps!r}")
     model = clone(model)
     check_parameters(model)
+    model._ready_for_path(has_values=not isinstance(penalties, Integral))
     training = read_training(model, X, y, sample_weight, offset)
     if training.rows.n_targets > 1:
         raise ValueError(f"A path takes one target, but y has {training.rows.n_targets}")

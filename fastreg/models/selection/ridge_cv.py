@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 
+from fastreg._sklearn import Interval, StrOptions
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
 from fastreg.fitting.choice import mean_and_error, scored_folds

@@ -9,8 +9,9 @@ import numpy as np
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
 
+from fastreg._sklearn import safe_indexing
 from fastreg.data.matrix import to_scipy
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
@@ -128,7 +129,7 @@ def fold_scorer(
     if whole.terms and isinstance(scoring, str):  # which passes X on unread, so it can stay coded
         X = Design(rows.matrix.rows(test).operand, whole.names, whole.columns, whole.terms)
     else:
-        X = to_scipy(take_rows(X, test)) if isinstance(X, Csr) else _safe_indexing(X, test)
+        X = to_scipy(take_rows(X, test)) if isinstance(X, Csr) else safe_indexing(X, test)
     y = rows.y[test] if whole.classes is None else whole.classes[rows.y[test]]
     weight, offset = (a if a is None else a[test] for a in (whole.sample_weight, rows.offset))
     model = clone(model)
