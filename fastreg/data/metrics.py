@@ -5,7 +5,7 @@ Whatever is unusual or wrong goes to scikit-learn after all, for its result or i
 
 import math
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
@@ -17,6 +17,7 @@ from ..inputs.numeric import Array
 from ..inputs.tags import has_columns, read_indicator
 from ..inputs.targets import read_targets
 from ..inputs.weights import read_sample_weight
+from .rows import add_each
 
 
 def accuracy(classes: Array, y: Any, predicted: Array, sample_weight: Any) -> float:
@@ -66,3 +67,36 @@ def r_squared(y: Any, predicted: Array, sample_weight: Any) -> float:
 def _sum_of_squares(errors: Array, weight: Array | None) -> float:
     errors *= errors
     return float((errors if weight is None else weight * errors).sum())
+
+
+class Errors(NamedTuple):
+    """What R² needs, for each target, from some of the rows. Squares are about the mean, so a
+    large one does no harm."""
+
+    n_rows: int
+    weight: float
+    mean: Any
+    spread: Any
+    residual: Any
+
+    @classmethod
+    def of(cls, y: Array, predicted: Array, weight: Array) -> "Errors":
+        """From a column for each target, in float64."""
+        total, origin = weight.sum(), y[weight.argmax()]
+        mean = origin + weight @ (y - origin) / (total or 1)
+        return cls(len(y), total, mean, weight @ (y - mean) ** 2, weight @ (y - predicted) ** 2)
+
+    def joined(self, other: "Errors") -> "Errors":
+        total = Errors(*add_each(self, other))
+        if not (self.weight and other.weight):
+            return total._replace(mean=self.mean if self.weight else other.mean)
+        share, step = other.weight / total.weight, other.mean - self.mean
+        spread = total.spread + self.weight * share * step**2
+        return total._replace(mean=self.mean + share * step, spread=spread)
+
+    @property
+    def r_squared(self) -> float:
+        """As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0."""
+        unexplained = np.array(self.residual > 0, np.float64)
+        np.divide(self.residual, self.spread, out=unexplained, where=self.spread > 0)
+        return float(1 - unexplained.mean()) if self.n_rows > 1 else math.nan

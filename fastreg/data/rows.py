@@ -93,9 +93,11 @@ class Rows(ABC):
         results, of about `n_bytes` each, are combined in the rows' order."""
         return self.reduce(function, combine, self.n_values // self.n_samples)
 
-    def with_groups(self, label: Callable[["Samples", Any], Array], notes: Sequence[Any]) -> "Rows":
+    def with_groups(
+        self, label: Callable[["Samples", Any], Array], notes: Sequence[Any] | None = None
+    ) -> "Rows":
         """With `label(part, note)` as the `groups` of each part of `reduce_parts`, which may
-        depend on the rows' positions. There is a note for each part."""
+        depend on the rows' positions. `notes` has one for each part."""
         raise NotImplementedError
 
     def reweighted(

@@ -131,8 +131,10 @@ class Samples(Rows):
     ) -> Result:
         return function(self)
 
-    def with_groups(self, label: Callable[["Samples", Any], Array], notes: Sequence[Any]) -> Self:
-        return self.replacing(groups=label(self, *notes))
+    def with_groups(
+        self, label: Callable[["Samples", Any], Array], notes: Sequence[Any] | None = None
+    ) -> Self:
+        return self.replacing(groups=label(self, notes and notes[0]))
 
     def columns(self, indices: Array) -> Self:
         """A copy of those columns, whose indices ascend."""

@@ -9,13 +9,16 @@ A spectrum of X'X itself would lose the columns in small units. Cholesky's facto
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from functools import partial
+from operator import add
+from typing import NamedTuple, cast
 
 import numpy as np
 import scipy.linalg
 
 from ..data.centred import Centred
-from ..data.rows import Array, Result
+from ..data.matrix import Matrix
+from ..data.rows import Array, Result, Rows
 from ..data.samples import Samples
 from ..inputs.isolation import ignoring_float_errors
 from ..kernels._runtime import get_num_threads
@@ -76,9 +79,9 @@ def slices(length: int, step: int) -> list[slice]:
 
 
 class TallHat:
-    """Every one of the rows has a weight."""
+    """In memory, every one of the rows has a weight."""
 
-    def __init__(self, rows: Samples, data: Centred, alpha: float) -> None:
+    def __init__(self, rows: Rows, data: Centred, alpha: float) -> None:
         self.rows, self.data = rows, data
         factor = factorise(data, 2 * alpha)
         rank, n_features = factor.rank, rows.n_features
@@ -100,29 +103,36 @@ class TallHat:
         half = np.column_stack((for_coef / 2 + alphas[:, None] * coef, for_intercept / 2))
         return loss + float(alphas @ (coef * coef).sum(axis=1)), -half @ self.inverse.vectors
 
-    def errors(self, alphas: Array, keep: Callable[[slice, Array], Result]) -> Iterator[Result]:
-        """Apply `keep` to blocks of the rows' left-out errors, (n_alphas, n_targets, n_rows).
-        They are NaN where rounding would show."""
-        rows, vectors, shrinkage = self.rows, self.inverse.vectors, self.inverse.shrinkage(alphas)
+    def _for_blocks(self, alphas: Array) -> tuple[Callable[..., Array], int]:
+        """`_left_out` at these penalties, and the cells that it takes for a row."""
+        vectors, shrinkage = self.inverse.vectors, self.inverse.shrinkage(alphas)
         steps = (shrinkage[:, None] * self.slopes).reshape(-1, vectors.shape[1])
         coefs = np.hstack((vectors, product(vectors, steps.T)))
-        targets, rank = rows.y.reshape(rows.n_samples, -1), vectors.shape[1]
+        return partial(_left_out, self.data.centre, coefs, shrinkage), coefs.shape[1]
+
+    def errors(self, alphas: Array, keep: Callable[[slice, Array], Result]) -> Iterator[Result]:
+        """In memory: apply `keep` to blocks of the rows' left-out errors."""
+        rows, (left_out, row_cells) = cast(Samples, self.rows), self._for_blocks(alphas)
 
         def of_block(part: slice) -> Result:
-            block = rows.matrix.rows(part)
-            products = block.centred_product(self.data.centre, coefs[:-1], coefs[-1])
-            slack = shrinkage @ np.square(products[:, :rank]).T
-            if rows.weight is not None:
-                slack *= rows.weight[part]
-            slack = 1 - slack
-            slack[slack < LEAST_SLACK] = np.nan
-            fitted = products[:, rank:].T.reshape(len(alphas), rows.n_targets, -1)
-            errors = np.subtract(targets[part].T, fitted, order="C")
-            errors /= slack[:, None]
-            return keep(part, errors)
+            weight = None if rows.weight is None else rows.weight[part]
+            return keep(part, left_out(rows.matrix.rows(part), rows.y[part], weight))
 
-        n_rows = max(BLOCK_CELLS // coefs.shape[1], FEWEST_ROWS)
+        n_rows = max(BLOCK_CELLS // row_cells, FEWEST_ROWS)
         return in_order(of_block, slices(rows.n_samples, n_rows), rows.n_threads)
+
+    def summed_squares(self, alphas: Array) -> Array:
+        """Of the left-out errors, times the weights, wherever the rows are held."""
+
+        def of_block(block: Samples) -> Array:
+            squares = np.square(left_out(block.matrix, block.y, block.weight))
+            return np.asarray(
+                squares.sum(axis=2) if block.weight is None else squares @ block.weight
+            )
+
+        left_out, row_cells = self._for_blocks(alphas)
+        sums: Array = self.rows.reduce(of_block, add, row_cells, FEWEST_ROWS)
+        return sums * self.rows.weight_unit
 
     def fit(self, alphas: Array) -> Fit | None:
         """With a penalty for each target. Newton's decrement is the proof; its step is taken."""
@@ -135,3 +145,20 @@ class TallHat:
         model += (shrinkage * slopes) @ vectors.T
         coef = model[:, :-1].copy()
         return Fit(coef, model[:, -1] - coef @ self.data.centre, 1, decrement / value, True)
+
+
+def _left_out(
+    centre: Array, coefs: Array, shrinkage: Array, X: Matrix, y: Array, weight: Array | None
+) -> Array:
+    """The errors, (n_alphas, n_targets, n_rows). They are NaN where rounding would show."""
+    (n_alphas, rank), targets = shrinkage.shape, y.reshape(len(y), -1).T
+    products = X.centred_product(centre, coefs[:-1], coefs[-1])
+    slack = shrinkage @ np.square(products[:, :rank]).T
+    if weight is not None:
+        slack *= weight
+    slack = 1 - slack
+    slack[slack < LEAST_SLACK] = np.nan
+    fitted = products[:, rank:].T.reshape(n_alphas, len(targets), -1)
+    errors: Array = np.subtract(targets, fitted, order="C")
+    errors /= slack[:, None]
+    return errors

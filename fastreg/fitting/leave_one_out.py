@@ -1,13 +1,13 @@
 """Ridge's exact leave-one-out errors: residual / (1 - leverage), at many penalties."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.blas import serial_blas
 from ..data.centred import Centred
-from ..data.rows import Array, Rows
+from ..data.rows import Array, Rows, add_each
 from ..data.samples import Samples
 from ..inputs.diagnose import check_finite
 from ..inputs.targets import squeezed
@@ -55,7 +55,7 @@ def best_of(scores: Array) -> Array:
 
 
 def leave_one_out(
-    given: Samples,
+    given: Rows,
     settings: Settings,
     alphas: Array,
     scorer: Scorer | None,
@@ -63,9 +63,14 @@ def leave_one_out(
     keeps_results: bool,
 ) -> LeftOut:
     """Without a scorer, which sees the rows that have a weight, the score is minus the mean of
-    weight x error². The results are those terms or, with a scorer, the predictions."""
+    weight x error². The results are those terms or, with a scorer, the predictions. Scorers and
+    results need the rows in memory."""
     with serial_blas(given, len(alphas) * given.n_targets), np.errstate(all="ignore"):
-        search = _Search(given, settings, alphas, scorer, keeps_results)
+        search = (
+            _SearchInMemory(given, settings, alphas, scorer, keeps_results)
+            if isinstance(given, Samples)
+            else _Search(given, settings, alphas, _reduced_elsewhere(given, settings.fit_intercept))
+        )
         scores = search.scores()
         scores = scores if per_target else scores.mean(axis=1, keepdims=True)
         best = best_of(scores)
@@ -74,34 +79,76 @@ def leave_one_out(
 
 
 class _Search:
+    """By squared error alone, for rows that are held elsewhere."""
+
+    results: Array | None = None
+
     def __init__(
-        self, given: Samples, settings: Settings, alphas: Array, scorer: Scorer | None, keeps: bool
+        self, given: Rows, settings: Settings, alphas: Array, reduced: tuple[Rows, Array, Array]
     ) -> None:
-        self.given, self.settings, self.alphas, self.scorer = given, settings, alphas, scorer
-        self.rows, self.means, self.used = _reduced(given, settings.fit_intercept)
-        self.results = None
-        if keeps:
-            shape = len(alphas), given.n_targets, given.n_samples
-            self.results = np.full(shape, 0.0 if scorer is None else np.nan)
+        self.given, self.settings, self.alphas = given, settings, alphas
+        rows, self.means, self.used = reduced
         self.scaled = alphas / given.weight_unit
-        data = Centred(self.rows, settings.fit_intercept).in_float64()
-        kind = TallHat if self.rows.n_samples > self.rows.n_features + 1 else WideHat
+        data = Centred(rows, settings.fit_intercept).in_float64()
+        is_wide = isinstance(rows, Samples) and rows.n_samples <= rows.n_features + 1
+        kind: Any = WideHat if is_wide else TallHat
         self.hats: list[tuple[TallHat | WideHat, Array]] = []  # each with the penalties it serves
         left = np.argsort(alphas, kind="stable")
         while len(left):
-            hat = kind(self.rows, data, float(self.scaled[left[0]]))
+            hat = kind(rows, data, float(self.scaled[left[0]]))
             n_served = max(1, int(hat.inverse.reaches(self.scaled[left]).sum()))
             self.hats.append((hat, left[:n_served]))
             left = left[n_served:]
 
     def scores(self) -> Array:
+        """(n_alphas, n_targets)."""
+        scores = np.empty((len(self.alphas), self.given.n_targets))
+        for hat, points in self.hats:
+            scores[points] = self._summed_squares(hat, points) / -self.given.n_samples
+        return scores
+
+    def _summed_squares(self, hat: Any, points: Array) -> Array:
+        sums: Array = hat.summed_squares(self.scaled[points])
+        if (is_unknown := np.isnan(sums).any(axis=1)).any():
+            raise ValueError(
+                f"At alpha={self.alphas[points][is_unknown].max():g}, some row all but decides its "
+                "own prediction, which leave-one-out on Dask cannot undo exactly. Try larger "
+                "alphas, or set cv, such as cv=5"
+            )
+        return sums
+
+    def fit(self, best: Array) -> Fit:
+        """At the penalty of that index, for each target."""
+        for hat, points in self.hats:
+            if np.isin(best, points).all() and (fit := hat.fit(self.scaled[best])):
+                coef = np.zeros((len(best), self.given.n_features))
+                coef[:, self.used] = fit.coef
+                return fit._replace(coef=coef, intercept=fit.intercept + self.means)
+        strengths = (2 * self.alphas[best]).tolist()
+        if len(set(strengths)) > 1:
+            return fit_each_strength(self.given, self.settings, strengths)
+        return ridge_fits(self.given, self.settings, self.alphas[best[:1]])[0]
+
+
+class _SearchInMemory(_Search):
+    given: Samples
+
+    def __init__(
+        self, given: Samples, settings: Settings, alphas: Array, scorer: Scorer | None, keeps: bool
+    ) -> None:
+        reduced = _reduced(given, settings.fit_intercept)
+        super().__init__(given, settings, alphas, reduced)
+        self.rows, self.scorer = reduced[0], scorer
+        if keeps:
+            shape = len(alphas), given.n_targets, given.n_samples
+            self.results = np.full(shape, 0.0 if scorer is None else np.nan)
+
+    def scores(self) -> Array:
         """(n_alphas, n_targets); a scorer of all targets gives each the same."""
-        rows, given = self.rows, self.given
-        scores = np.empty((len(self.alphas), rows.n_targets))
         if self.scorer is None and self.results is None:
-            for hat, points in self.hats:
-                scores[points] = self._summed_squares(hat, points) / -given.n_samples
-            return scores
+            return super().scores()
+        given = self.given
+        scores = np.empty((len(self.alphas), given.n_targets))
         kept = slice(None) if given.weight is None else np.flatnonzero(given.weight)
         for point, errors in self._errors():
             if self.scorer is None:
@@ -158,18 +205,6 @@ class _Search:
             x = rows.matrix.row(i)
             errors[own, :, at] = [rows.y[i] - fit.coef @ x - fit.intercept for fit in fits]
 
-    def fit(self, best: Array) -> Fit:
-        """At the penalty of that index, for each target."""
-        for hat, points in self.hats:
-            if np.isin(best, points).all() and (fit := hat.fit(self.scaled[best])):
-                coef = np.zeros((len(best), self.given.n_features))
-                coef[:, self.used] = fit.coef
-                return fit._replace(coef=coef, intercept=fit.intercept + self.means)
-        strengths = (2 * self.alphas[best]).tolist()
-        if len(set(strengths)) > 1:
-            return fit_each_strength(self.given, self.settings, strengths)
-        return ridge_fits(self.given, self.settings, self.alphas[best[:1]])[0]
-
 
 def _reduced(given: Samples, fit_intercept: bool) -> tuple[Samples, Array, Array]:
     """The rows that have a weight, on the columns that store a value, and with targets less their
@@ -181,21 +216,55 @@ def _reduced(given: Samples, fit_intercept: bool) -> tuple[Samples, Array, Array
     assert rows is not None
     if rows.n_samples < given.n_samples:
         given.column_sums("curved_X")  # names a bad cell by the caller's row
-    if rows.n_samples == 1:
-        raise ValueError("Leave-one-out needs at least 2 rows that have a weight, but got 1 sample")
+    _check_rows(rows.n_samples)
     used = np.flatnonzero(rows.matrix.stored_columns())
     if not len(used):
         used = np.zeros(1, int)
     if len(used) < rows.n_features:
         rows = rows.columns(used)
-    if min(rows.n_samples, len(used)) > (limit := max(LARGEST_SIDE, int(rows.n_values**0.5))):
-        raise ValueError(
-            f"Leave-one-out takes X with at most {limit:,} rows or columns in use, but it has "
-            f"{rows.n_samples:,} and {len(used):,}. Set cv, such as cv=5"
-        )
-    y = np.array(rows.y, float, order="C").reshape(rows.n_samples, -1)
-    if rows.offset is not None:
-        y -= rows.offset.reshape(len(y), -1)
+    _check_side(rows, min(rows.n_samples, len(used)), "rows or columns in use")
+    y = _targets(rows)
     means = np.average(y, axis=0, weights=rows.weight) * fit_intercept
     y -= means
     return rows.replacing(y=squeezed(y), offset=None), means, used
+
+
+def _reduced_elsewhere(given: Rows, fit_intercept: bool) -> tuple[Rows, Array, Array]:
+    """As `_reduced`, but with all the rows and columns."""
+
+    def sums(block: Samples) -> tuple[Array, int]:
+        check_finite(block.y, "y")
+        check_finite(block.offset, "offset")
+        mean = np.average(_targets(block), axis=0, weights=block.weight)
+        return mean * block.total_weight, block.n_samples
+
+    def centred(part: Samples) -> Samples:
+        return part.replacing(y=squeezed(_targets(part) - means), offset=None)
+
+    _check_side(given, given.n_features, "columns on Dask")
+    given.merge_duplicates()
+    totals, n_rows = given.reduce(sums, add_each, given.n_targets)
+    _check_rows(n_rows)
+    means = totals / given.total_weight * fit_intercept
+    return given.mapped(centred), means, np.arange(given.n_features)
+
+
+def _targets(rows: Samples) -> Array:
+    y = np.array(rows.y, float, order="C").reshape(rows.n_samples, -1)
+    if rows.offset is not None:
+        y -= rows.offset.reshape(len(y), -1)
+    return y
+
+
+def _check_rows(n_rows: int) -> None:
+    if n_rows == 1:
+        raise ValueError("Leave-one-out needs at least 2 rows that have a weight, but got 1 sample")
+
+
+def _check_side(rows: Rows, side: int, of_what: str) -> None:
+    limit = max(LARGEST_SIDE, int(rows.n_values**0.5) if isinstance(rows, Samples) else 0)
+    if side > limit:
+        raise ValueError(
+            f"Leave-one-out takes X with at most {limit:,} {of_what}, but it has "
+            f"{rows.n_samples:,} rows and {rows.n_features:,} columns. Set cv, such as cv=5"
+        )

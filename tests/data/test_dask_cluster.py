@@ -13,11 +13,13 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import SchedulerPlugin, get_worker, wait, worker_client
 from large_problems import assert_same_fit, frame_of, make_problem, misaligned, split
+from sklearn.base import clone
 
-from fastreg import LinearRegression, LogisticRegression
+from fastreg import LinearRegression, LogisticRegression, LogisticRegressionCV, RidgeCV
 from fastreg.data.dask import cluster as dask_cluster
 from fastreg.data.dask import partitions
 from fastreg.data.samples import Samples
@@ -348,3 +350,17 @@ def test_a_worker_is_killed_in_mid_fit(problem, tmp_path):
         assert len(client.nthreads()) == 2
         assert np.array_equal(LogisticRegression().fit(X, y).coef_, problem[2].coef_)
         assert len(client.nthreads()) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*edge of the grid")
+def test_searches_on_persisted_frames_with_factors_and_groups(client):
+    X, y = make_problem(300, 2)
+    shop, town = np.arange(300) % 17, pd.Categorical(np.arange(300) // 80)
+    table, features = frame_of(X, shop=shop.astype(str), town=town, y=y), ["x0", "x1", "town"]
+    frame, plain = dd.from_pandas(table, 3), (table[features], table.y)
+    X, y, groups = (each.persist() for each in (frame[features], frame.y, frame.shop))
+    model = LogisticRegressionCV(Cs=[0.1, 1], cv=2, scoring="f1", tol=1e-14)
+    ours = assert_same_fit(model, (X, y, {"groups": groups}), (*plain, {"groups": table.shop}))
+    np.testing.assert_allclose(ours.scores_, clone(model).fit(*plain, groups=table.shop).scores_)
+    assert ours.score(X, y) == pytest.approx(ours.score(*plain))
+    assert_same_fit(RidgeCV(), (X, y), plain)

@@ -106,9 +106,6 @@ def test_what_is_not_supported_reads_nothing():
 
     X, y = make_problem()
     lazy = da.from_array(X).map_blocks(never, meta=X[:0])
-    for model in (fastreg.LogisticRegressionCV(), fastreg.ElasticNetCV()):
-        with pytest.raises(TypeError, match="does not take X as a Dask collection"):
-            model.fit(lazy, y)
     with pytest.raises(TypeError, match="Dask collection"):
         fastreg.logistic_loss_grad(lazy, y, X[0])
     with pytest.raises(TypeError, match="only arrays, DataFrames and Series"):

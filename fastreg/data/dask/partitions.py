@@ -128,7 +128,7 @@ class Partitions(Rows):
     ) -> Result:
         work = partial(_reduce_blocks, function, combine, row_cells, fewest_rows)
         n_bytes = SMALL_RESULT + 8 * max(row_cells, self.n_features) ** 2  # a Gram matrix, say
-        (result,) = self._round(work, partial(_combine_if_both, combine), n_bytes)
+        (result,) = self._round(work, partial(combine_if_both, combine), n_bytes)
         return result  # type: ignore[no-any-return]
 
     def reduce_parts(
@@ -139,7 +139,8 @@ class Partitions(Rows):
     ) -> Result:
         return self._round(function, combine, SMALL_RESULT + n_bytes)  # type: ignore[no-any-return]
 
-    def with_groups(self, label: Label, notes: Sequence[Any]) -> "Partitions":
+    def with_groups(self, label: Label, notes: Sequence[Any] | None = None) -> "Partitions":
+        notes = notes or [None] * len(self._pairing.partitions)
         rows, read = copy(self), partial(_changed, self._read, self._changes)
         rows._pairing, rows._read = grouped(self._pairing, read, label, notes)
         rows._changes = ()
@@ -242,7 +243,7 @@ def _reduce_blocks(
     return (part.reduce(function, combine, row_cells, fewest_rows),) if part.total_weight else ()
 
 
-def _combine_if_both(combine: Any, first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
+def combine_if_both(combine: Any, first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
     return (combine(*first, *second),) if first and second else first or second
 
 

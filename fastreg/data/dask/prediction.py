@@ -1,8 +1,9 @@
 """Lazy predictions for X on Dask, and scores that are summed on the workers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import r2_score
@@ -14,11 +15,12 @@ from fastreg.inputs.targets import OUTPUTS, read_offset, read_targets
 from fastreg.inputs.terms import naming_terms
 from fastreg.kernels._reductions import predict
 
-from ..metrics import accuracy
-from ..rows import add_each
+from ..metrics import Errors, accuracy
+from ..rows import Result, add_each
 from ..tags import IndicatorFormat, predict_tags
 from .arguments import Matching, pair, read_block, read_weights, scalar_weight
 from .assembly import Parts
+from .partitions import combine_if_both
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,6 @@ def predict_lazily(predictor: Predictor, X: Any, offset: Any, n_threads: int | N
     return pairing.lazy_array(replace(predictor, columns=column_labels(X)), predictor.no_rows)
 
 
-class Errors(NamedTuple):
-    """What R² needs, for each target. Squares are about the mean, so a large one does no harm."""
-
-    n_rows: int
-    weight: float
-    mean: Any
-    spread: Any
-    residual: Any
-
-
 def score_partitions(
     predictor: Predictor, X: Any, y: Any, sample_weight: Any, offset: Any, n_threads: int | None
 ) -> float:
@@ -75,28 +67,42 @@ def score_partitions(
     predictor = replace(predictor, columns=column_labels(X), n_threads=pairing.kernel_threads)
     scalar = scalar_weight(sample_weight)
     if predictor.classes is None:
-        errors = pairing.scan(partial(_errors, predictor, scalar), _join_errors)
+        errors = pairing.scan(partial(_errors, predictor, scalar), Errors.joined)
         _check_total(errors.weight)
-        return _r_squared(errors)
+        if errors.n_rows < 2:
+            return float(r2_score([0.0], [0.0]))  # scikit-learn's NaN and its warning
+        return float(errors.r_squared)
     count = partial(_hits, predictor, scalar, predictor.classes)
     hits, total_weight = pairing.scan(count, add_each)
     _check_total(total_weight)
     return float(hits / total_weight)
 
 
+def scan_scored_rows(
+    function: Callable[[Any, Any, Array, Any, int], Result],
+    combine: Callable[[Result, Result], Result],
+    X: Any,
+    others: dict[str, Any],
+    n_threads: int | None,
+) -> Result:
+    """Combines `function(X, y, weight, offset, n_threads)` of the partitions with any weight."""
+
+    def of_parts(parts: Parts) -> tuple[Result, ...]:
+        weight = _weights(parts, scalar)
+        given = parts["X"], parts["y"], weight, parts.get("offset"), kernel_threads
+        return (function(*given),) if weight.any() else ()
+
+    pairing, scalar = pair(X, n_threads, **others), scalar_weight(others["sample_weight"])
+    kernel_threads = pairing.kernel_threads
+    results: tuple[Result, ...] = pairing.scan(of_parts, partial(combine_if_both, combine))
+    _check_total(len(results))
+    return results[0]
+
+
 def _check_total(weight: float) -> None:
     if weight == np.inf:
         raise ValueError("The sum of sample_weight overflows; rescale it")
     check_weights(np.array([weight]))
-
-
-def _r_squared(errors: Errors) -> float:
-    if errors.n_rows < 2:
-        return float(r2_score([0.0], [0.0]))  # scikit-learn's NaN and its warning
-    # As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0.
-    unexplained = np.array(errors.residual > 0, np.float64)
-    np.divide(errors.residual, errors.spread, out=unexplained, where=errors.spread > 0)
-    return float(1 - unexplained.mean())
 
 
 def _weights(parts: Parts, scalar: Array | None) -> Array:
@@ -122,15 +128,4 @@ def _errors(predictor: Predictor, scalar: Array | None, parts: Parts) -> Errors:
     predicted = predictor(parts).reshape(len(weight), -1)
     if y.shape != predicted.shape:
         raise ValueError(f"y has {y.shape[1]} targets, but the model has {predicted.shape[1]}")
-    total, origin = weight.sum(), y[weight.argmax()]
-    mean = origin + weight @ (y - origin) / (total or 1)
-    return Errors(len(y), total, mean, weight @ (y - mean) ** 2, weight @ (y - predicted) ** 2)
-
-
-def _join_errors(first: Errors, second: Errors) -> Errors:
-    total = Errors(*add_each(first, second))
-    if not (first.weight and second.weight):
-        return total._replace(mean=first.mean if first.weight else second.mean)
-    share, step = second.weight / total.weight, second.mean - first.mean
-    spread = total.spread + first.weight * share * step**2
-    return total._replace(mean=first.mean + share * step, spread=spread)
+    return Errors.of(y, predicted, weight)

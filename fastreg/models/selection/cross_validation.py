@@ -18,7 +18,7 @@ from fastreg.inputs.isolation import isolated
 from fastreg.inputs.libraries import any_dask, is_dask
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
-from fastreg.inputs.targets import read_targets
+from fastreg.inputs.targets import read_targets, require_y
 from fastreg.inputs.terms import naming_terms
 from fastreg.problem.settings import Fit
 
@@ -26,8 +26,10 @@ from ..base import OFFSET_REQUEST, LinearModel
 from ..parameters import check_parameters, defaults_of
 from ..reporting import warn_of_trouble
 from ..training import read_training
-from .scorers import apply_scorer
+from .scorers import apply_scorer, score_on_dask
 from .search import Search
+from .splits import check_dealable, pairable
+from .summed_scores import check_summable
 
 GRID_CONSTRAINT = [Interval(Integral, 1, None, closed="left"), "array-like"]
 RATIOS_CONSTRAINT = [Interval(Real, 0, 1, closed="both"), "array-like"]
@@ -57,15 +59,21 @@ class CrossValidated(LinearModel):
     def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> Self:
         check_parameters(self)
         if is_dask(X):
-            raise TypeError(
-                f"{type(self).__name__} does not take X as a Dask collection; "
-                "if X fits in memory, pass X.compute()"
+            self._check_for_dask(groups)
+            training = read_training(self, X, y, sample_weight, offset, groups=pairable(groups))
+        else:
+            y, sample_weight, offset, groups = _in_memory(
+                X, y=y, sample_weight=sample_weight, offset=offset, groups=groups
             )
-        check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
-        training = read_training(self, X, y, sample_weight, offset)
+            training = read_training(self, X, y, sample_weight, offset)
         with naming_terms(training.terms):
             self._search_and_keep(training, X, y, groups)
         return self
+
+    def _check_for_dask(self, groups: Any) -> None:
+        """Before anything is read."""
+        check_summable(self.scoring, self._is_classifier)
+        check_dealable(self.cv, self._is_classifier, groups is not None)
 
     def _search_and_keep(self, training: Training, X: Any, y: Any, groups: Any) -> None:
         raise NotImplementedError
@@ -115,16 +123,29 @@ class CrossValidated(LinearModel):
 
     @isolated
     def _score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
-        if self.scoring is None:
+        is_usual = self.scoring == ("accuracy" if self._is_classifier else "r2")
+        if self.scoring is None or (is_usual and is_dask(X)):
             return super()._score(X, y, sample_weight, offset)
         check_is_fitted(self, "coef_")
-        check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
-        if any_dask(X, y, sample_weight, offset):
-            raise TypeError("A scorer would collect Dask data; score it with scoring=None")
+        model = copy.copy(self)
+        model.scoring = None  # a scorer may call `score`
+        if is_dask(X):
+            check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
+            check_summable(self.scoring, self._is_classifier)
+            require_y(y, self)
+            return score_on_dask(self.scoring, model, X, y, sample_weight, offset)
+        y, sample_weight, offset = _in_memory(X, y=y, sample_weight=sample_weight, offset=offset)
         if offset is not None:
             offset = self._read_offset(offset, len(y), len(np.atleast_2d(self.coef_)))
         if isinstance(self.scoring, str) and not self._is_classifier:
             y = read_targets(y)
-        model = copy.copy(self)
-        model.scoring = None  # a scorer may call `score`
         return apply_scorer(self.scoring, model, X, y, sample_weight, offset)
+
+
+def _in_memory(X: Any, **others: Any) -> list[Any]:
+    check_row_order(X=X, **others)
+    if not any_dask(*others.values()):
+        return list(others.values())
+    from fastreg.data.dask.arguments import collected
+
+    return collected(X, **others)

@@ -1,33 +1,59 @@
 """Deals the rows to k folds from counts alone, so that the rows stay where they are.
 
-The folds are those of `KFold`, `StratifiedKFold`, `GroupKFold` and `StratifiedGroupKFold` on the
-rows that have a weight, so that a weight of 0 is the same as no row. Each function returns the
-rows with the number of the fold that holds each one out as their `groups`.
+The folds are those of `KFold`, `StratifiedKFold`, `GroupKFold` and `StratifiedGroupKFold`. The
+rows come back with the number of the fold that holds each one out as their `groups`.
 """
 
 import heapq
+import math
+import zlib
 from functools import partial
+from numbers import Real
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.data.matrix import bits
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 from fastreg.inputs.labels import is_missing_label, label_column
 
+# The counts of this many groups may come to the client. More groups even out the folds by chance.
+MOST_GATHERED_GROUPS = 100_000
 
-def deal_rows(rows: Rows, n_folds: int, n_classes: int) -> Rows:
+
+class Strata(NamedTuple):
+    """The rows to deal, and the classes to spread evenly, if any. Unless it `has_every_row`, a
+    weight of 0 is the same as no row."""
+
+    n_classes: int
+    has_every_row: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.n_classes or 1
+
+    def kept(self, part: Samples) -> slice | Array:
+        return slice(None) if part.weight is None or self.has_every_row else part.weight > 0
+
+    def of(self, part: Samples) -> Array:
+        """For each row that is kept."""
+        return (part.y if self.n_classes else np.zeros(part.n_samples, np.uint8))[self.kept(part)]
+
+    def for_all_rows(self, part: Samples, of_kept: Array) -> Array:
+        folds = np.zeros(part.n_samples, of_kept.dtype)
+        folds[self.kept(part)] = of_kept
+        return folds
+
+
+def deal_rows(rows: Rows, n_folds: int, strata: Strata) -> Rows:
     """The classes, in order of appearance, are dealt to the folds like cards. That sets each
     fold's share of a class, which it takes as a run of that class's rows."""
-    found = rows.reduce_parts(partial(_count_strata, n_classes), add, 16 * n_classes)
+    found = rows.reduce_parts(partial(_count_strata, strata), add, 16 * strata.size)
     counts = np.array([each for each, _ in found])
     totals = counts.sum(axis=0)
-    if n_folds > totals.sum():
-        raise ValueError(
-            f"Cannot have number of splits n_splits={n_folds} greater than the number of "
-            f"samples: n_samples={totals.sum()}."
-        )
+    _check_folds(n_folds, totals.sum(), "samples: n_samples=")
     shares, n_dealt = np.zeros((len(totals), n_folds + 1), np.intp), 0
     for k in dict.fromkeys(k for _, order in found for k in order.tolist()):
         n_each, n_left = divmod(totals[k], n_folds)
@@ -36,54 +62,44 @@ def deal_rows(rows: Rows, n_folds: int, n_classes: int) -> Rows:
     edges, ends = shares.cumsum(axis=1), counts.cumsum(axis=0)[..., None]
     starts = ends - counts[..., None]
     runs = [np.diff(edges.clip(*span)) for span in zip(starts, ends, strict=True)]
-    return rows.with_groups(partial(_folds_by_position, n_classes), runs)
+    return rows.with_groups(partial(_folds_by_position, strata), runs)
 
 
-def _kept(part: Samples) -> slice | Array:
-    return slice(None) if part.weight is None else part.weight > 0
+def _check_folds(n_folds: int, most: int, of_what: str) -> None:
+    if n_folds > most:
+        raise ValueError(
+            f"Cannot have number of splits n_splits={n_folds} greater than the number of "
+            f"{of_what}{most}."
+        )
 
 
-def _strata(part: Samples, n_classes: int) -> Array:
-    """Of the rows that have a weight. Without classes there is one stratum."""
-    return (part.y if n_classes else np.zeros(part.n_samples, np.uint8))[_kept(part)]
-
-
-def _count_strata(n_classes: int, part: Samples) -> list[tuple[Array, Array]]:
+def _count_strata(strata: Strata, part: Samples) -> list[tuple[Array, Array]]:
     """Their sizes, and their order of appearance."""
-    strata, firsts, sizes = np.unique(
-        _strata(part, n_classes), return_index=True, return_counts=True
-    )
-    counts = np.zeros(n_classes or 1, np.intp)
-    counts[strata] = sizes
-    return [(counts, strata[firsts.argsort()])]
+    seen, firsts, sizes = np.unique(strata.of(part), return_index=True, return_counts=True)
+    counts = np.zeros(strata.size, np.intp)
+    counts[seen] = sizes
+    return [(counts, seen[firsts.argsort()])]
 
 
-def _folds_by_position(n_classes: int, part: Samples, runs: Array) -> Array:
+def _folds_by_position(strata: Strata, part: Samples, runs: Array) -> Array:
     """`runs` has the number of rows of each stratum and fold."""
-    n_strata, n_folds = runs.shape
-    numbers = np.arange(n_folds, dtype=np.min_scalar_type(n_folds))
-    strata = _strata(part, n_classes)
-    folds = np.empty(len(strata), numbers.dtype)
-    folds[strata.argsort(kind="stable")] = np.tile(numbers, n_strata).repeat(runs.ravel())
-    return _for_all_rows(part, folds)
+    numbers = np.arange(runs.shape[1], dtype=np.min_scalar_type(runs.shape[1]))
+    order = strata.of(part).argsort(kind="stable")
+    folds = np.empty(len(order), numbers.dtype)
+    folds[order] = np.tile(numbers, strata.size).repeat(runs.ravel())
+    return strata.for_all_rows(part, folds)
 
 
-def _for_all_rows(part: Samples, of_kept: Array) -> Array:
-    folds = np.zeros(part.n_samples, of_kept.dtype)
-    folds[_kept(part)] = of_kept
-    return folds
-
-
-def read_groups(given: Any, n_samples: int) -> Array:
+def read_groups(given: Any, n_samples: int | None = None) -> Array:
     try:
         given = label_column(given)
     except ValueError as error:
         raise ValueError("groups has a missing value") from error
     # NumPy would spell a NaN beside text as "nan".
     groups = np.asarray(given, object if isinstance(given, list | tuple) else None)
-    groups = groups[:, 0] if groups.shape == (n_samples, 1) else groups
-    if groups.shape != (n_samples,):
-        raise ValueError(f"groups has shape {groups.shape}, but must be ({n_samples},)")
+    groups = groups[:, 0] if groups.shape[1:] == (1,) else groups
+    if groups.ndim != 1 or n_samples not in (None, len(groups)):
+        raise ValueError(f"groups has shape {groups.shape}, but must be ({n_samples or 'n'},)")
     is_object = groups.dtype == object
     is_missing = np.fromiter(map(is_missing_label, groups), bool) if is_object else groups != groups
     if is_missing.any():
@@ -91,24 +107,26 @@ def read_groups(given: Any, n_samples: int) -> Array:
     return groups
 
 
-def deal_groups(rows: Rows, n_folds: int, n_classes: int) -> Rows:
+class Groups(NamedTuple):
+    labels: Array  # sorted
+    counts: Array  # of the rows of each label and stratum
+
+
+def deal_groups(rows: Rows, n_folds: int, strata: Strata) -> Rows:
     """Keeps each of the rows' `groups` whole."""
-    found = rows.reduce_parts(partial(_count_groups, n_classes), add)
-    labels, places = _distinct(np.concatenate([each for each, _ in found]))
-    if n_folds > len(labels):
-        raise ValueError(
-            f"Cannot have number of splits n_splits={n_folds} greater than the number of "
-            f"groups: {len(labels)}."
-        )
-    counts = np.zeros((len(labels), n_classes or 1))
-    np.add.at(counts, places, np.concatenate([each for _, each in found]))
-    assign = _evening_classes if n_classes else _evening_sizes
-    folds = assign(counts, n_folds).astype(np.min_scalar_type(n_folds))
-    ends = np.cumsum([len(each) for each, _ in found])
-    return rows.with_groups(_folds_by_group, np.split(folds[places], ends[:-1]))
+    limit = math.inf if isinstance(rows, Samples) else MOST_GATHERED_GROUPS
+    count, join = partial(_count_groups, strata, limit), partial(_join_groups, limit)
+    found = rows.reduce_parts(count, join, 8 * MOST_GATHERED_GROUPS)
+    dtype = np.min_scalar_type(n_folds)
+    if found is None:
+        return rows.with_groups(partial(_folds_by_hash, n_folds, dtype))
+    _check_folds(n_folds, len(found.labels), "groups: ")
+    assign = _evening_classes if strata.n_classes else _evening_sizes
+    folds = assign(found.counts.astype(float), n_folds).astype(dtype)
+    return rows.with_groups(partial(_folds_by_group, strata, found.labels, folds))
 
 
-def _distinct(groups: Array) -> tuple[Array, Array]:
+def _distinct(groups: Any) -> tuple[Array, Array]:
     """The sorted labels, and the position of each row's among them."""
     if groups.dtype != object:
         return np.unique(groups, return_inverse=True)
@@ -120,20 +138,48 @@ def _distinct(groups: Array) -> tuple[Array, Array]:
     return np.fromiter(place_of, object, len(place_of)), places
 
 
-def _count_groups(n_classes: int, part: Samples) -> list[tuple[Array, Array]]:
-    """The labels, and the number of rows of each label and stratum."""
-    labels, places = _distinct(read_groups(part.groups, part.n_samples)[_kept(part)])
-    shape = len(labels), n_classes or 1
-    counts = np.bincount(places * shape[1] + _strata(part, n_classes), minlength=np.prod(shape))
-    return [(labels, counts.astype(np.min_scalar_type(counts.max(initial=0))).reshape(shape))]
+def _count_groups(strata: Strata, limit: float, part: Samples) -> Groups | None:
+    """None if there are too many."""
+    labels, places = _distinct(read_groups(part.groups, part.n_samples)[strata.kept(part)])
+    if len(labels) > limit:
+        return None
+    cells = places * strata.size + strata.of(part)
+    counts = np.bincount(cells, minlength=len(labels) * strata.size)
+    return Groups(labels, counts.reshape(-1, strata.size))
 
 
-def _folds_by_group(part: Samples, folds: Array) -> Array:
-    """`folds` has an entry for each of the part's own labels."""
-    labels, places = _distinct(np.reshape(part.groups, -1)[_kept(part)])  # type: ignore[arg-type]
-    if len(labels) != len(folds):
-        raise ValueError("groups has changed since it was first read; persist it")
-    return _for_all_rows(part, folds[places])
+def _join_groups(limit: float, first: Groups | None, second: Groups | None) -> Groups | None:
+    if first is None or second is None:
+        return None
+    both = first.labels, second.labels
+    # NumPy would spell numbers as text, and round large integers to floats.
+    dtype = None if both[0].dtype.kind == both[1].dtype.kind else object
+    labels, places = _distinct(np.concatenate(both, dtype=dtype))
+    counts = np.zeros((len(labels), first.counts.shape[1]), np.intp)
+    np.add.at(counts, places, np.concatenate((first.counts, second.counts)))
+    return Groups(labels, counts) if len(labels) <= limit else None
+
+
+def _folds_by_group(strata: Strata, labels: Array, folds: Array, part: Samples, _: None) -> Array:
+    own, places = _distinct(np.ravel(part.groups)[strata.kept(part)])  # type: ignore[arg-type]
+    return strata.for_all_rows(part, folds.take(labels.searchsorted(own), mode="clip")[places])
+
+
+def _folds_by_hash(n_folds: int, dtype: Any, part: Samples, _: None) -> Array:
+    """Equal labels have equal words in any dtype and process, which `hash` does not promise."""
+    labels, places = _distinct(np.ravel(part.groups))  # type: ignore[arg-type]
+    if labels.dtype.kind in "Mm":
+        labels = labels.astype(f"{labels.dtype.kind}8[us]").astype(np.int64)
+    elif labels.dtype.kind not in "biuf":
+        labels = np.fromiter(map(_as_number, labels.tolist()), float, len(labels))
+    words = bits(labels + 0.0)
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's
+        words = (words ^ (words >> 32)) * np.uint64(factor)
+    return np.asarray(((words >> 32) % n_folds).astype(dtype)[places])
+
+
+def _as_number(label: Any) -> Any:
+    return label if isinstance(label, Real) else zlib.crc32(ascii(str(label)).encode())
 
 
 def _evening_sizes(counts: Array, n_folds: int) -> Array:

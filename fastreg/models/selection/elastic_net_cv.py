@@ -9,6 +9,7 @@ from sklearn.utils.validation import column_or_1d
 from fastreg.data.training import Training
 from fastreg.fitting.trace import Trace
 from fastreg.inputs.isolation import isolated
+from fastreg.inputs.libraries import is_dask
 from fastreg.inputs.locking import locked
 from fastreg.inputs.messages import naming_columns
 
@@ -109,6 +110,10 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
 
     def _search_and_keep(self, training: Training, X: Any, y: Any, groups: Any) -> None:
         if training.y_ndim > 1:
+            if is_dask(X):  # y stays where it is
+                if (n_targets := training.rows.n_targets) > 1:
+                    raise ValueError(f"y should be a 1d array, but has {n_targets} columns")
+                y = np.zeros((1, 1))
             y, training = locked(column_or_1d, y, warn=True), training._replace(y_ndim=1)
         models = self._plain_models(self.l1_ratio, "l1_ratio")
         splits = split_rows(self.cv, training, X, y, groups)

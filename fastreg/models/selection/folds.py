@@ -21,6 +21,7 @@ class Fold(NamedTuple):
 
     training: Training
     held_out: Rows
+    scored: Rows  # the rows of `held_out`, with the codes and offsets of all classes
     listed: Array | None  # the `test_rows` of its split
 
     def test_rows(self) -> Array:
@@ -44,9 +45,12 @@ def make_fold(training: Training, split: Split, class_weight: Any) -> Fold:
     if coding.is_present is not None:
         factors = coding.is_present * (1.0 if factors is None else factors)
     rows = _reweighted(split.rows, split.train, coding, trained)
-    held_out = _reweighted(split.rows, split.test, coding._replace(factors=factors), held)
+    held_out = scored = _reweighted(split.rows, split.test, coding._replace(factors=factors), held)
+    if coding.is_present is not None:
+        uncoded = coding._replace(factors=factors, is_present=None, codes=None)
+        scored = _reweighted(split.rows, split.test, uncoded, held)
     fold_training = training._replace(rows=rows, is_present=coding.is_present, class_factors=None)
-    return Fold(fold_training, held_out, split.test_rows)
+    return Fold(fold_training, held_out, scored, split.test_rows)
 
 
 def _tally(both: tuple[Count, Count], classes: Array | None, part: Samples) -> Array:

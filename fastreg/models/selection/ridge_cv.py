@@ -102,6 +102,15 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
         """As `Ridge.fit`. `groups`, one label a row, goes to the splitter, and needs a `cv`."""
         return self._fit(X, y, sample_weight, offset, groups)
 
+    def _check_for_dask(self, groups: Any) -> None:
+        if self.cv is not None:
+            super()._check_for_dask(groups)
+        elif self.scoring is not None or self.store_cv_results:
+            raise TypeError(
+                "With leave-one-out, scoring and store_cv_results would collect a value for each "
+                "row of a Dask collection. Leave them out, or for a scorer set cv, such as cv=5"
+            )
+
     def _search_and_keep(self, training: Training, X: Any, y: Any, groups: Any) -> None:
         alphas = self._read_alphas()
         if self.cv is not None:
@@ -123,7 +132,7 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
         return alphas
 
     def _keep_best_left_out(self, alphas: Array, training: Training) -> None:
-        rows = cast(Samples, training.rows)
+        rows = training.rows
         is_each = bool(self.alpha_per_target) and rows.n_targets > 1
         scorer = None if self.scoring is None else self._left_out_scorer(training, is_each)
         fit, chosen, scores, results = leave_one_out(

@@ -1,9 +1,11 @@
 """Applies scikit-learn's scorers, which know nothing of offsets, paths or a fold's classes."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn import metrics
@@ -18,16 +20,21 @@ from fastreg.data.training import Training
 from fastreg.inputs._compressed import Csr, is_sparse
 from fastreg.inputs.coding import codes_among
 from fastreg.inputs.design import Design
+from fastreg.inputs.diagnose import check_finite
 from fastreg.inputs.labels import encode_labels
+from fastreg.inputs.libraries import is_dask
 from fastreg.inputs.locking import locked
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
+from fastreg.inputs.targets import read_targets
 from fastreg.inputs.weights import read_sample_weight
 from fastreg.kernels._sparse import as_matrix, take_rows
 from fastreg.problem.settings import Fit
 
+from ..parameters import thread_count
 from .folds import Fold
 from .missing_classes import SCORERS_WITHOUT_A_CLASS
+from .summed_scores import SummedScore
 
 # These compare the errors with y's spread, which one row does not have.
 NEED_TWO_ROWS = ("r2", "explained_variance", "d2_absolute_error_score")
@@ -115,6 +122,8 @@ def check_scorer(owner: Any, training: Training) -> None:
 def scorable_table(owner: Any, training: Training, X: Any) -> Any:
     """X as `fold_scorer` takes it. Checks the estimator's `scoring` first."""
     check_scorer(owner, training)
+    if is_dask(X):
+        return None
     return as_matrix(X) if is_sparse(X) else indexable(X)[0]
 
 
@@ -123,9 +132,11 @@ def fold_scorer(
 ) -> Callable[[Array, Iterable[Fit]], Array]:
     """A function that scores fits, given their values of C or alpha.
 
-    A scorer wants an estimator and an X, so the held-out rows are copied, once.
+    A scorer wants an estimator and an X, so held-out rows in memory are copied, once.
     """
-    rows, test = cast(Samples, whole.rows), fold.test_rows()
+    if not isinstance(whole.rows, Samples):
+        return partial(SummedScore(scoring, apply_scorer).of_fold, clone(model), fold)
+    rows, test = whole.rows, fold.test_rows()
     if whole.terms and isinstance(scoring, str):  # which passes X on unread, so it can stay coded
         X = Design(rows.matrix.rows(test).operand, whole.names, whole.columns, whole.terms)
     else:
@@ -140,3 +151,24 @@ def fold_scorer(
         return apply_scorer(scoring, model, X, y, weight, offset)
 
     return lambda penalties, fits: np.fromiter(map(score, penalties, fits), float)
+
+
+def score_on_dask(
+    scoring: str, model: Any, X: Any, y: Any, sample_weight: Any, offset: Any
+) -> float:
+    """For a score that can be summed."""
+    from fastreg.data.dask.prediction import scan_scored_rows
+
+    def of_partition(X: Any, y: Any, weight: Array, offset: Any, n_threads: int) -> Any:
+        own = copy.copy(model)
+        own.n_jobs = n_threads
+        y = y if own._is_classifier else read_targets(y)
+        check_finite(None if own._is_classifier else y, "y")
+        if offset is not None:
+            offset = own._read_offset(offset, len(y), len(np.atleast_2d(own.coef_)))
+        return summed.of_block(own, X, y, weight, offset)
+
+    summed = SummedScore(scoring, apply_scorer)
+    others = {"offset": offset, "y": y, "sample_weight": sample_weight}
+    sums = scan_scored_rows(of_partition, summed.join, X, others, thread_count(model.n_jobs))
+    return summed.value(sums, getattr(model, "classes_", None))

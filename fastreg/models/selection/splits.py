@@ -6,18 +6,32 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 from sklearn.utils import indexable
 
 from fastreg.data.rows import Rows
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
+from fastreg.inputs.libraries import is_dask
 from fastreg.inputs.locking import locked_splits
 from fastreg.inputs.numeric import Array
 
-from .dealing import deal_groups, deal_rows, read_groups
+from .dealing import Strata, deal_groups, deal_rows, read_groups
 
 DEFAULT_FOLDS = 5
+# Unless these shuffle, their folds follow from counts. Do they use the classes, and the groups?
+DEALT = {
+    KFold: (False, False),
+    StratifiedKFold: (True, False),
+    GroupKFold: (False, True),
+    StratifiedGroupKFold: (True, True),
+}
 
 
 Count = Callable[[Samples], Array]
@@ -39,6 +53,32 @@ class Splits(NamedTuple):
     count_folds: Callable[[], int | None]  # None if only their end tells
 
 
+def check_dealable(cv: Any, is_classifier: bool, has_groups: bool) -> None:
+    """Refuses a `cv` that would need the rows of a Dask collection."""
+    if cv is None or isinstance(cv, Integral):
+        return
+    if type(cv) not in DEALT or cv.shuffle:
+        raise TypeError(
+            "For X on Dask, cv must be a number of folds, or a KFold, StratifiedKFold, GroupKFold "
+            f"or StratifiedGroupKFold that does not shuffle, but it is a {type(cv).__name__}"
+            f"{' that shuffles' if type(cv) in DEALT else ''}. For other folds, pass each row's "
+            "fold as groups, and their number as cv"
+        )
+    uses_classes, uses_groups = DEALT[type(cv)]
+    if uses_classes and not is_classifier:
+        raise ValueError(f"{type(cv).__name__} needs classes, but y holds real targets")
+    if uses_groups != has_groups:
+        problem = "needs groups" if uses_groups else "would ignore the groups"
+        raise ValueError(f"{type(cv).__name__} {problem}")
+
+
+def pairable(groups: Any) -> Any:
+    """In a form that can be cut to match X's partitions. An index pairs a frame's rows."""
+    if groups is None or is_dask(groups) or hasattr(groups, "iloc"):
+        return groups
+    return read_groups(groups)
+
+
 def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Splits:
     rows = training.rows
     if groups is not None and isinstance(rows, Samples):
@@ -46,9 +86,16 @@ def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Spli
         groups = checked if len(getattr(groups, "shape", ())) > 1 else groups
     if cv is None or isinstance(cv, Integral):
         n_folds = KFold(DEFAULT_FOLDS if cv is None else cv).n_splits  # which checks it
-        deal = deal_rows if groups is None else deal_groups
-        dealt = partial(_dealt, deal(rows, n_folds, training.n_present))
-        return Splits(map(dealt, range(n_folds)), lambda: n_folds)
+        return _dealt_splits(rows, n_folds, Strata(training.n_present), groups is not None)
+    if not isinstance(rows, Samples):
+        uses_classes, uses_groups = DEALT[type(cv)]
+        if uses_classes and training.is_present is not None:
+            raise ValueError(
+                f"On Dask, {type(cv).__name__} cannot split by a class that has no weight; "
+                f"pass cv={cv.n_splits}"
+            )
+        strata = Strata(training.n_present * uses_classes, has_every_row=True)
+        return _dealt_splits(rows, cv.n_splits, strata, uses_groups)
     listed = partial(_listed, training.rows)
     if not hasattr(cv, "split"):  # `check_cv` would make a list of a generator
         return Splits(map(listed, cv), lambda: len(cv) if isinstance(cv, Sized) else None)
@@ -56,6 +103,11 @@ def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Spli
     is_builtin = type(splitter).__module__.startswith("sklearn.")
     pairs = locked_splits(splitter, *data) if is_builtin else splitter.split(*data)
     return Splits(map(listed, pairs), partial(splitter.get_n_splits, *data))
+
+
+def _dealt_splits(rows: Rows, n_folds: int, strata: Strata, has_groups: bool) -> Splits:
+    rows = (deal_groups if has_groups else deal_rows)(rows, n_folds, strata)
+    return Splits((_dealt(rows, k) for k in range(n_folds)), lambda: n_folds)
 
 
 def _dealt(rows: Rows, number: int) -> Split:
