@@ -14,15 +14,24 @@ from ..inputs.arrays import as_array
 from ..inputs.labels import encode_labels, label_column
 from ..inputs.locking import locked
 from ..inputs.numeric import Array
+from ..inputs.shares import shares_for
 from ..inputs.tags import has_columns, read_indicator
 from ..inputs.targets import read_targets
 from ..inputs.weights import read_sample_weight
 from .rows import add_each
 
 
-def accuracy(classes: Array, y: Any, predicted: Array, sample_weight: Any) -> float:
+def accuracy(
+    classes: Array, y: Any, predicted: Array, sample_weight: Any, is_soft: bool = False
+) -> float:
     if predicted.ndim == 2:
         return _subset_accuracy(y, predicted, sample_weight)
+    if is_soft:
+        shares = shares_for(classes, y)
+        if len(shares) != len(predicted):
+            raise ValueError(f"y has {len(shares)} rows, but X has {len(predicted)}")
+        hits = shares[np.arange(len(shares)), np.searchsorted(classes, predicted)]
+        return float(np.average(hits, weights=read_sample_weight(sample_weight, len(hits))))
     y, sample_weight = label_column(y), _as_numbers(sample_weight)
     with suppress(TypeError, ValueError):
         labels, weight = np.asarray(y), read_sample_weight(sample_weight, len(predicted))

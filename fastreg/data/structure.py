@@ -5,6 +5,7 @@ from operator import or_
 
 import numpy as np
 
+from ..inputs.shares import class_shares, is_soft
 from .derived import picked
 from .rows import Array, Rows
 from .samples import Samples
@@ -23,6 +24,9 @@ def class_signs(rows: Rows, n_classes: int, columns: Array) -> Array:
 
 
 def _class_signs(n_classes: int, block: Samples) -> Array:
+    if is_soft(block.y, n_classes):  # a row counts for each class that has a share of it
+        is_own = np.ascontiguousarray(class_shares(block.y, n_classes).T > 0, np.intp)
+        return np.array([block.matrix.class_signs(each, 2)[1] for each in is_own])
     return block.matrix.class_signs(block.y.astype(np.intp), n_classes)
 
 

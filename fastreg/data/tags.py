@@ -30,12 +30,13 @@ def predict_tags(
         activation = log_sigmoid if kind == "log_proba" else sigmoid
         return scores if kind == "scores" else activation(scores, scores, n_threads=n_threads)
     (dtype, container), n_samples = indicator, X.shape[0]
-    size, groups = max(HELD_SCORES // max(n_samples, 1), FEWEST_TAGS), []
+    size = max(HELD_SCORES // max(n_samples, 1), FEWEST_TAGS)
+    groups: list[Any] = []
     for tags in (slice(at, at + size) for at in range(0, len(coef), size)):
         own = None if offset is None else offset[:, tags]
         scores = predict(X, coef[tags], intercept[tags], "scores", own, n_threads)
         is_set = scores.reshape(n_samples, -1) > 0
         groups.append(getattr(sparse, container)(is_set) if container else is_set)
     if container:
-        return sparse.hstack(groups, "csr", dtype)
+        return sparse.hstack(groups, "csr").astype(dtype)
     return np.hstack(groups, dtype=dtype)

@@ -2,15 +2,18 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ..inputs.axes import AxisLabels
 from ..inputs.coding import count_outputs
+from ..inputs.shares import is_soft
 from ..inputs.tags import Tags
 from ..inputs.terms import Terms
 from .rows import Array, Rows
 
 
 class Training(NamedTuple):
-    """`rows` holds class codes or real targets, and sample weights times class weights.
+    """`rows` holds class codes, shares or real targets, and sample weights times class weights.
 
     Its codes and offsets are those of the present classes, the ones that have weight.
     """
@@ -41,6 +44,17 @@ class Training(NamedTuple):
         if self.classes is None or self.tags:
             return self.rows.n_targets
         return count_outputs(len(self.classes))
+
+    @property
+    def n_targets(self) -> int:
+        """The models that y asks for: one, but for several real targets or tags."""
+        return self.rows.n_targets if self.classes is None or self.tags else 1
+
+    @property
+    def is_soft(self) -> bool:
+        """Whether `rows` holds shares of the classes."""
+        has_classes = self.classes is not None and not self.tags
+        return has_classes and is_soft(np.asarray(self.rows.row().y)[None], self.n_present)
 
     @property
     def n_fitted_outputs(self) -> int:

@@ -46,11 +46,15 @@ def _summed_losses(
     if not has_classes:
         losses = np.square(scores[:, :, 0] - block.y[:, None])
     elif intercepts.shape[1] == 1:
-        against = scores[:, :, 0] * (1.0 - 2.0 * block.y[:, None])
-        losses = np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0)  # np.logaddexp is slow
+        scores, y = scores[:, :, 0], block.y[:, None].astype(np.float64)
+        losses = np.log1p(np.exp(-np.abs(scores)))  # np.logaddexp is slow
+        losses += scores * ((scores > 0) - y)
     else:
         scores = np.ascontiguousarray(scores.transpose(2, 0, 1))  # NumPy reduces short rows slowly
         scores -= scores.max(axis=0)
-        own = scores[block.y, np.arange(block.n_samples)]
+        if block.y.ndim == 2:
+            own = np.einsum("kip,ik->ip", scores, block.y)
+        else:
+            own = scores[block.y, np.arange(block.n_samples)]
         losses = np.log(np.exp(scores, out=scores).sum(axis=0)) - own
     return np.asarray(block.weight @ losses)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
+from ..inputs.shares import class_shares
 from ..problem.losses import loss_for
 from ..problem.objective import Objective, Point
 from ..problem.settings import Model, score_cells
@@ -158,8 +159,8 @@ def _whitened_at(model: Model, problem: Problem) -> Whitened:
 
 def _weighted_by_residual(model: Model, part: Samples) -> Samples:
     def residuals(block: Samples) -> Array:
-        own = np.arange(block.n_samples), block.y.astype(np.intp)
-        return np.asarray(-np.expm1(block.predict(*model, "log_proba")[own]))
+        misses = -np.expm1(block.predict(*model, "log_proba"))
+        return np.asarray(np.vecdot(misses, class_shares(block.y, misses.shape[1])))
 
     weight = np.ones(part.n_samples) if part.weight is None else part.weight.astype(np.float64)
     if weight.any():

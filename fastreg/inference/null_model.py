@@ -6,6 +6,7 @@ from scipy.special import xlogy
 from ..data.centred import Centred
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
+from ..inputs.shares import is_soft, share_totals
 from ..problem.losses import loss_for
 from ..problem.settings import POLISHED_GAP, Regularisation, Settings
 from ..solvers.factor import factorise
@@ -20,6 +21,8 @@ def without_features(rows: Rows) -> Rows:
 def class_weights(rows: Rows, n_classes: int) -> Array:
     def of_block(block: Samples) -> Array:
         weight = None if block.weight is None else block.weight.astype(np.float64)
+        if is_soft(block.y, n_classes):
+            return share_totals(block.y, weight)
         return np.bincount(block.y, weight, n_classes)
 
     return without_features(rows).reduce(of_block, np.add, 2)

@@ -81,6 +81,7 @@ def _references(table: Any) -> list[tuple[int, str]]:
 def _measures(table: Any) -> list[tuple[str, str]]:
     is_linear, test = table.classes is None, table.null_test
     r_squared = "R²" if table.rank > table.df_model else "Uncentred R²"
+    pseudo_r_squared = "Deviance explained" if table._saturated_log_likelihood else "McFadden's R²"
     clusters = f", {table.n_clusters:,} clusters" if table.n_clusters else ""
     degrees = " and ".join(format_count(df) for df in (test.df, test.df_resid) if df is not None)
     p_value = format_p_value(test.p_value)
@@ -102,7 +103,7 @@ def _measures(table: Any) -> list[tuple[str, str]]:
         "Residual std deviation": format_number(table.residual_sd),
         "AIC": format_number(table.aic, 6),
         "BIC": format_number(table.bic, 6),
-        r_squared if is_linear else "McFadden's R²": format_number(table.r_squared),
+        r_squared if is_linear else pseudo_r_squared: format_number(table.r_squared),
         "Adjusted R²": format_number(table.adj_r_squared),
         f"{test.name} test": outcome if p_value else "not available",
     }

@@ -56,7 +56,7 @@ def _check_shapes(model: Any, training: Training) -> None:
         for given, fitted in zip(training.names, names, strict=True):
             if given != fitted:
                 raise _other_data(f"X has the column {given!r} where it had {fitted!r}")
-    if rows.n_targets > 1:
+    if training.n_targets > 1:
         raise _other_data(f"y has {rows.n_targets} targets, and it had one")
     if rows.has_offset != getattr(model, "requires_offset_", False):
         raise _other_data("it had no offset" if rows.has_offset else "it had an offset")

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from ..data.rows import Array, Rows, add_each
 from ..data.samples import Samples
+from ..inputs.shares import class_shares
 from ..problem.settings import Model
 from ..solvers.panels import gram, product
 from .information import Information
@@ -50,12 +51,12 @@ class RowGradients(NamedTuple):
         """The residuals, one row for each free output, and for one output the curvature."""
         if self.loss == "softmax":
             proba = block.predict(*self.model, "proba")
-            return proba.T[self.free] - (block.y == self.free[:, None]), None
+            return (proba - class_shares(block.y, proba.shape[1])).T[self.free], None
         scores = block.predict(*self.model, "scores")
         if self.loss == "squared":
             return 2 * (scores - block.y)[None], 2.0
         above, below = expit(scores), expit(-scores)
-        return np.where(block.y, -below, above)[None], above * below
+        return ((1.0 - block.y) * above - block.y * below)[None], above * below
 
     def row_cells(self, rows: Rows) -> int:
         """What one row's gradient holds."""

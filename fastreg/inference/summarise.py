@@ -25,6 +25,7 @@ from .page import COLLINEAR, FITTED_EXACTLY, SEPARATED
 from .pipelines import blaming_transformers, last_step, transformed
 from .profile_cache import ProfileCache, private_if_small, while_unchanged
 from .progress import OnStage, stages
+from .saturated import HARD, saturated_model
 from .solution import solution_of
 from .table import Summary
 from .wald import null_test, wald_name
@@ -135,8 +136,9 @@ def _summarise(
         n_samples, is_sampling = weighting.n_samples, weighting.is_sampling
         # The scale of sampling weights says nothing, so they are taken to average 1.
         unit = n_samples / rows.total_weight if is_sampling else rows.weight_unit
+        saturated = saturated_model(rows, n_classes, weight_type) if training.is_soft else HARD
         deviance, null_deviance = (
-            each * unit * (2 if n_classes else 1) for each in (optimum.loss, null)
+            saturated.excess(each) * unit * (2 if n_classes else 1) for each in (optimum.loss, null)
         )
         df_model = optimum.rank - (0 if constant is None else len(free))
         df_resid = (n_clusters if is_sampling and n_clusters else n_samples) - optimum.rank
@@ -182,8 +184,9 @@ def _summarise(
         deviance=deviance,
         null_deviance=null_deviance,
         null_test=null_test(*test, df_model, df_t),
-        penalized_log_likelihood=-firth.optimum.value if firth else None,
+        penalized_log_likelihood=saturated.log_orders - firth.optimum.value if firth else None,
         _log_weights=weighting.log_weights,
+        _saturated_log_likelihood=saturated.log_orders - saturated.loss * unit,
         _df_t=df_t,
         _profile=cache,
         _estimates=estimates,

@@ -56,6 +56,7 @@ class Summary:
     null_test: NullTest
     penalized_log_likelihood: float | None
     _log_weights: float = 0.0  # their sum, which a Gaussian likelihood has for precision weights
+    _saturated_log_likelihood: float = 0.0  # below 0 only for soft labels
     _df_t: float | None  # None for z statistics
     _profile: ProfileCache | None
     _estimates: Estimates | None = None  # pickles before format 3 lack these two
@@ -201,7 +202,7 @@ class Summary:
         if self._is_sampled:
             return None
         if self.classes is not None:
-            return 0 - deviance / 2  # never -0
+            return self._saturated_log_likelihood - deviance / 2
         if not deviance:
             return math.inf
         log_variance = math.log(2 * math.pi * deviance / self.n_samples)
@@ -229,7 +230,7 @@ class Summary:
 
     @property
     def r_squared(self) -> float:
-        """1 - deviance / null_deviance, which for classes is McFadden's pseudo R²."""
+        """1 - deviance / null_deviance, which for hard labels is McFadden's pseudo R²."""
         return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
 
     @property

@@ -17,6 +17,7 @@ from .diagnose import check_finite
 from .labels import Labels, encode_labels, label_list, recode
 from .messages import warn
 from .numeric import Array
+from .shares import read_shares, share_totals, weigh_shares
 from .tags import Tags, has_columns, read_indicator, settle_tags, tag_totals
 from .targets import read_offset, read_targets, squeezed
 from .weights import ClassWeight, class_totals, row_weights, weigh_totals
@@ -34,6 +35,7 @@ class Coding(NamedTuple):
     codes: Array | None = None  # of each of those; None for its position
     factors: Array | None = None  # their class weights
     tags: Tags | None = None  # for a multi-label y, whose classes are its columns
+    is_soft: bool = False
 
     @property
     def present_factors(self) -> Array | None:
@@ -41,10 +43,16 @@ class Coding(NamedTuple):
             return self.factors
         return np.compress(self.is_present[_positions(self.found, self.classes)], self.factors)
 
+    @property
+    def _has_weight(self) -> Array:
+        """For each column of soft labels."""
+        n_found = len(self.found)
+        return np.ones(n_found, bool) if self.is_present is None else self.is_present[:n_found]
+
     def encode(
         self, labels: Labels, weight: Array | None, offset: Any, is_float32: bool
     ) -> tuple[Array, Array | None, Array | None]:
-        """Class codes or real targets, sample weights times class weights, and offsets."""
+        """Class codes, shares or real targets; sample weights times class weights; and offsets."""
         y, codes, factors = labels.codes, self.codes, self.factors
         outputs = None if offset is None else output_labels(self.classes, self.targets)
         if self.tags:
@@ -58,6 +66,12 @@ class Coding(NamedTuple):
         if offset is not None:
             n_outputs = y[0].size if self.classes is None else count_outputs(len(self.classes))
             offset = narrow_offset(read_offset(offset, len(y), n_outputs, outputs), self.is_present)
+        if self.is_soft:
+            if factors is not None:
+                y, weight = weigh_shares(y, weight, factors, self._has_weight)
+            elif self.is_present is not None:  # no row with a weight has a share that is left out
+                y = weigh_shares(y, None, np.ones(len(self.found)), self._has_weight)[0]
+            return y, weight, offset
         if factors is not None:
             weight = row_weights(factors, y, weight, is_float32)
         return squeezed(y) if codes is None else recode(y, codes), weight, offset
@@ -69,24 +83,30 @@ class Reader(NamedTuple):
     is_classifier: bool
     class_weight: ClassWeight = None
     known: Array | None = None  # a fitted model's classes, against which y is then encoded
-    targets: AxisLabels | None = None  # the labels of a frame of real targets or tags
+    targets: AxisLabels | None = None  # the labels of a frame of real targets, tags or shares
     takes_tags: bool = False
+    is_soft: bool = False
 
     def read_y(self, y: Any) -> Labels:
-        """Real targets stand in the place of the codes."""
+        """Real targets and shares stand in the place of the codes."""
         if not self.is_classifier:
             return Labels(NO_CLASSES, read_targets(y))
+        if self.is_soft:
+            return read_shares(y)
         if not has_columns(y):
             return encode_labels(y)
         if not self.takes_tags:
             raise ValueError(
                 "y should be a 1d array, but has several columns. Only LogisticRegression.fit "
-                "takes a multi-label y: choose its C with GridSearchCV, or pass one tag at a time"
+                "takes a multi-label y: choose its C with GridSearchCV, or pass one tag at a time. "
+                "Rows of class probabilities need soft_labels=True"
             )
         return read_indicator(y)
 
     def tally(self, labels: Labels, weight: Array | None) -> Array | None:
         """The classes' total sample weights; None if it is enough to know that each has some."""
+        if self.is_soft:
+            return share_totals(labels.codes, weight)
         if self.is_classifier and labels.codes.ndim == 2:
             return tag_totals(labels.codes, weight)
         is_needed = self.is_classifier and (weight is not None or self.class_weight == "balanced")
@@ -99,7 +119,7 @@ class Reader(NamedTuple):
         if totals is not None and totals.ndim == 2:
             tags = settle_tags(self.class_weight, found, totals)
             return Coding(self.targets, np.arange(len(totals)), tags=tags)
-        if self.known is None:
+        if self.known is None and not self.is_soft:
             _check_classes(found, n_samples)
         has_weight = factors = codes = None
         if totals is not None or self.class_weight:
@@ -107,14 +127,15 @@ class Reader(NamedTuple):
         if has_weight is not None:
             codes = (has_weight.cumsum() - 1) * has_weight  # an absent class takes 0
         if self.known is None:
-            return Coding(None, found, has_weight, found, codes, factors)
+            return Coding(
+                self.targets, found, has_weight, found, codes, factors, None, self.is_soft
+            )
         is_present = np.zeros(len(self.known), bool)
         is_present[_positions(found if has_weight is None else found[has_weight], self.known)] = (
             True
         )
-        return Coding(
-            None, self.known, None if is_present.all() else is_present, found, codes, factors
-        )
+        present = None if is_present.all() else is_present
+        return Coding(self.targets, self.known, present, found, codes, factors, None, self.is_soft)
 
 
 def count_outputs(n_classes: int) -> int:

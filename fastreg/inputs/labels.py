@@ -156,7 +156,8 @@ def _extent(y: Array) -> tuple[int, int]:
             if np.count_nonzero(is_fraction := np.rint(slab) != slab):
                 raise ValueError(
                     f"Unknown label type: continuous. y holds {slab[is_fraction][0]}, but classes "
-                    "must be whole numbers, booleans or text; real targets need a regressor"
+                    "must be whole numbers, booleans or text. Shares of a class need "
+                    "soft_labels=True, and real targets need a regressor"
                 )
         ends += [int(low), int(high)]
     return min(ends), max(ends)

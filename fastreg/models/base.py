@@ -57,6 +57,7 @@ class LinearModel(AutoRequestMixin, BaseEstimator):  # type: ignore[misc]
     standardize: bool = False
     positive: bool = False
     warm_start: bool = False
+    soft_labels: bool = False
 
     _is_classifier: ClassVar[bool]
     _penalty_name: ClassVar[str]  # the parameter that sets the strength, if there is one
@@ -236,7 +237,9 @@ class LinearModel(AutoRequestMixin, BaseEstimator):  # type: ignore[misc]
         if self._indicator:  # Dask gets dense blocks
             indicator, no_rows = (self._indicator[0], None), np.empty(no_rows.shape, no_rows.dtype)
         outputs = self._output_labels()
-        return Predictor(coef, intercept, kind, classes, outputs, no_rows, matching, indicator)
+        return Predictor(
+            coef, intercept, kind, classes, outputs, no_rows, matching, indicator, self.soft_labels
+        )
 
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
         raise NotImplementedError

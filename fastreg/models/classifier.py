@@ -29,6 +29,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     _is_classifier = True
     _parameter_constraints: ClassVar = SHARED_CONSTRAINTS | {
         "class_weight": [dict, list, StrOptions({"balanced"}), None],
+        "soft_labels": ["boolean"],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
         "solver": [StrOptions(SOLVER_NAMES)],
         "dual": ["boolean"],
@@ -69,8 +70,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         return self._predict(X, offset, "log_proba")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The accuracy. With tags, a row counts only if all of them are right."""
+        """The accuracy. With tags, a row counts only if all of them are right. With soft labels,
+        it counts by its share of the predicted class."""
         return self._score(X, y, sample_weight, offset)
 
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
-        return accuracy(self.classes_, y, predicted, sample_weight)
+        return accuracy(self.classes_, y, predicted, sample_weight, self.soft_labels)

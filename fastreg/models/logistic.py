@@ -71,12 +71,15 @@ class LogisticRegression(LinearClassifier):
         any columns given here by name, by position or as a boolean mask. None allows no factors.
     handle_unknown : "error" or "ignore", default="error"
         Whether a level that the fit did not have raises at prediction, or adds nothing.
+    soft_labels : bool, default=False
+        y holds the second class's share of each row, in [0, 1], or a row of probabilities with a
+        column for each class. For grouped counts, pass their trials as `sample_weight`.
 
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
         Every label of y, sorted. A class whose rows all have weight 0 has probability 0.
-        For a multi-label y, the positions of its columns.
+        For tags or soft labels, the positions of y's columns.
     coef_ : float64 array of shape (1, n_coefs) or (n_classes, n_coefs)
         n_coefs counts the numeric columns and the factors' levels.
     coef_names_ : array of shape (n_coefs,)
@@ -131,6 +134,7 @@ class LogisticRegression(LinearClassifier):
         firth: bool = False,
         categorical_features: Any = "from_dtype",
         handle_unknown: str = "error",
+        soft_labels: bool = False,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -202,5 +206,5 @@ class LogisticRegression(LinearClassifier):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = not self.soft_labels
         return tags

@@ -8,12 +8,13 @@ from ..data.matrix import matrix_of
 from ..data.samples import Samples
 from ..data.training import Training
 from ..inputs._compressed import is_sparse
-from ..inputs.axes import check_row_order, column_labels
+from ..inputs.axes import check_row_order, column_labels, match_columns
 from ..inputs.coding import Reader
 from ..inputs.design import design_like, learn_design
 from ..inputs.libraries import any_dask, is_dask
 from ..inputs.numeric import Array
-from ..inputs.targets import require_y
+from ..inputs.tags import has_columns
+from ..inputs.targets import OUTPUTS, require_y
 from ..inputs.terms import Terms
 from ..inputs.weights import read_sample_weight
 from .parameters import thread_count
@@ -36,7 +37,10 @@ def read_training(
     require_y(y, model)
     check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
     if model._is_classifier:
-        reader = Reader(True, model.class_weight, classes, column_labels(y), takes_tags)
+        if classes is not None:
+            y = match_columns(y, model._target_labels, "y", OUTPUTS)
+        columns, is_soft = column_labels(y) if has_columns(y) else None, bool(model.soft_labels)
+        reader = Reader(True, model.class_weight, classes, columns, takes_tags, is_soft)
     else:
         reader = Reader(False, targets=column_labels(y))
     n_threads = thread_count(model.n_jobs)

@@ -57,6 +57,8 @@ def _had_same_problem(model: Any, training: Training) -> bool:
     if training.classes is None or training.tags:
         n_targets = np.size(model.n_iter_)  # coef_ may have been replaced since
         return (n_targets, model._target_labels) == (training.n_outputs, training.targets)
+    if model._target_labels != training.targets:
+        return False
     pairs: Any = (model.classes_, training.classes), (model._is_present, training.is_present)
     return all(had is has or np.array_equal(had, has) for had, has in pairs)
 

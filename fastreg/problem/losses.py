@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastreg.data.rows import Array, Row
+from fastreg.data.rows import Array, Row, Rows
 from fastreg.data.samples import Samples
 from fastreg.kernels._activations import sigmoid, softmax
 
@@ -22,6 +22,10 @@ class Loss:
     def first_intercept(self, row: Row) -> Array:
         return np.zeros(self.n_outputs)
 
+    def is_one_model(self, rows: Rows) -> bool:
+        """Otherwise each column of y is the target of a model of its own."""
+        return rows.n_targets <= self.n_outputs
+
     def of_guessing(self) -> float:
         """A row's loss without a model, if that is known beforehand, and otherwise 0."""
         return math.log(self.n_classes) if self.n_classes else 0.0
@@ -31,7 +35,11 @@ class Loss:
         raise NotImplementedError
 
     def margins(self, block: Samples, model: Model, with_offset: bool = True) -> Array:
-        """For each row, its own class's lead on each rival; NaN in a place that holds none."""
+        """For each row, its own class's lead on each rival; NaN in a place that holds none.
+
+        Classes that share a row must keep level: its loss grows if one falls behind another. So
+        their margins are what they lag by, at most 0, and the best of them leads the rivals.
+        """
         raise NotImplementedError
 
     def handicapped(self, part: Samples, handicaps: Array) -> Samples:
@@ -62,7 +70,8 @@ class Logistic(Loss):
 
     def margins(self, block: Samples, model: Model, with_offset: bool = True) -> Array:
         scores = block.predict(*model, "scores", with_offset)
-        return np.where(block.y, scores, -scores)[:, None]
+        leads = np.where(block.y == 0, -scores, np.where(block.y == 1, scores, -np.abs(scores)))
+        return leads[:, None]
 
 
 class Softmax(Loss):
@@ -77,6 +86,11 @@ class Softmax(Loss):
 
     def margins(self, block: Samples, model: Model, with_offset: bool = True) -> Array:
         scores = block.predict(*model, "scores", with_offset)
+        if block.y.ndim == 2:
+            is_own = block.y > 0
+            gaps = scores.max(axis=1, where=is_own, initial=-np.inf, keepdims=True) - scores
+            is_shared = np.count_nonzero(is_own, axis=1, keepdims=True) > 1
+            return np.where(is_own, np.where(is_shared, -gaps, np.nan), gaps)
         own = np.arange(len(scores)), block.y.astype(np.intp)
         leads: Array = scores[own][:, None] - scores
         leads[own] = np.nan

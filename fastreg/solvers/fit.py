@@ -105,7 +105,7 @@ def route(
         ):
             strengths, start = strengths[1:], (fit.coef, fit.intercept)
             yield fit
-    if rows.n_targets == 1:
+    if problem.loss.is_one_model(rows):
         yield from (fit for fit, _ in iterative_fits(problem, data, strengths, start))
         return
     fits, size = [], rows.n_features + 1

@@ -1,6 +1,5 @@
 """Cross-validation on Dask equals that in memory."""
 
-
 import dask
 import dask.array as da
 import dask.dataframe as dd

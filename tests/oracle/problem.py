@@ -31,9 +31,15 @@ class Problem:
         coef, y = np.atleast_2d(model.coef_), np.asarray(y)
         weight = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
         assert getattr(model, "class_weight", None) is None, "give class weights as row weights"
+        X, offset = _in_float64(X), None if offset is None else np.reshape(offset, (len(y), -1))
+        if getattr(model, "soft_labels", False):  # a row for each class, with its share
+            shares = y if y.ndim == 2 else np.column_stack([1 - y, y])
+            rows, y = shares.nonzero()
+            X, weight = X[rows], weight[rows] * shares[rows, y]
+            offset = None if offset is None else offset[rows]
         rows = slice(None) if weight.all() else np.flatnonzero(weight)
-        self.X, self.weight = _in_float64(X)[rows], weight[rows]
-        self.offset = 0 if offset is None else np.reshape(offset, (len(y), -1))[rows].T
+        self.X, self.weight = X[rows], weight[rows]
+        self.offset = 0 if offset is None else offset[rows].T
         self.has_classes, self.has_intercept = hasattr(model, "classes_"), model.fit_intercept
         if self.has_classes:
             self.Loss, self.targets = CrossEntropy, model.classes_[:, None] == y[rows]

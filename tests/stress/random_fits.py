@@ -97,6 +97,17 @@ def _draw_model(draw, way, kind, data, n_classes):
     return fastreg.ElasticNet(alpha, l1_ratio=l1_ratio, **options)
 
 
+def _draw_shares(draw, y):
+    """Soft labels near y."""
+    shares = np.equal.outer(y, np.unique(y)).astype(float)
+    others = shares[draw.rng.permutation(len(y))]
+    if draw.chance(0.3, "smoothed labels"):
+        others = np.full(shares.shape, 1 / shares.shape[1])
+    mixed = draw.one_of(0.5, 0.1, 1e-4) * (draw.rng.random((len(y), 1)) < draw.one_of(1, 0.3, 0.01))
+    draw.picked.append("soft labels")
+    return shares + mixed * (others - shares)
+
+
 def draw_case(seed):
     draw = Draw(seed)
     way, kind = draw.weighted(WAYS), draw.weighted(KINDS)
@@ -111,6 +122,8 @@ def draw_case(seed):
         n_classes = min(n_classes, 2)
     data = draw_data(draw, kind, n_classes)
     model, X = _draw_model(draw, way, kind, data, n_classes), data["X"]
+    if n_classes and way != "Firth" and seed % 5 == 0:
+        model.soft_labels, data["y"] = True, _draw_shares(draw, data["y"])
     layout = X.format.upper() if sp.issparse(X) else "dense, order " + "FC"[X.flags.c_contiguous]
     settings = [name for name in ("C", "alpha", "l1_ratio") if hasattr(model, name)]
     settings = ", ".join(f"{name}={getattr(model, name):.3g}" for name in settings)
@@ -125,6 +138,7 @@ def _search_like(model):
     l1_ratio = getattr(model, "l1_ratio", float(isinstance(model, fastreg.Lasso)))
     options = {name: getattr(model, name) for name in SHARED}
     if isinstance(model, fastreg.LogisticRegression):
+        options["soft_labels"] = model.soft_labels
         return fastreg.LogisticRegressionCV(Cs=4, l1_ratios=l1_ratio, cv=3, **options)
     return fastreg.ElasticNetCV(alphas=4, l1_ratio=l1_ratio, cv=3, **options)
 
@@ -145,7 +159,7 @@ def fit_case(case):
             return model.fit(**data | {"X": X})
     if case.way == "warm start" and "warm_start" in model.get_params():
         with warnings.catch_warnings(action="ignore"):
-            model.set_params(warm_start=True).fit(**data | {"y": np.roll(data["y"], 1)})
+            model.set_params(warm_start=True).fit(**data | {"y": np.roll(data["y"], 1, 0)})
     return model.fit(**data)
 
 

@@ -35,6 +35,7 @@ class Predictor:
     no_rows: Array  # a prediction's dtype and columns
     matching: Matching
     indicator: IndicatorFormat | None = None
+    is_soft: bool = False  # whether y may hold shares
     columns: AxisLabels | None = None
     n_threads: int = 1
 
@@ -116,8 +117,8 @@ def _hits(
     predicted, weight = predictor(parts), _weights(parts, scalar)
     if not weight.any():
         return 0.0, 0.0
-    y = match_columns(parts["y"], predictor.outputs if predictor.indicator else None, "y", OUTPUTS)
-    share = accuracy(classes, y, predicted, weight / weight.max())
+    y = match_columns(parts["y"], predictor.outputs, "y", OUTPUTS)
+    share = accuracy(classes, y, predicted, weight / weight.max(), predictor.is_soft)
     return share * float(weight.sum()), weight.sum()
 
 

@@ -18,6 +18,7 @@ from fastreg.data.matrix import bits
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
 from fastreg.inputs.labels import is_missing_label, label_column
+from fastreg.inputs.shares import is_soft, likeliest
 
 # The counts of this many groups may come to the client. More groups even out the folds by chance.
 MOST_GATHERED_GROUPS = 100_000
@@ -38,7 +39,9 @@ class Strata(NamedTuple):
         return slice(None) if part.weight is None or self.has_every_row else part.weight > 0
 
     def of(self, part: Samples) -> Array:
-        """For each row that is kept."""
+        """For each row that is kept. With soft labels, it is the row's likeliest class."""
+        if self.n_classes and is_soft(part.y, self.n_classes):
+            return likeliest(part.y)[self.kept(part)]
         return (part.y if self.n_classes else np.zeros(part.n_samples, np.uint8))[self.kept(part)]
 
     def for_all_rows(self, part: Samples, of_kept: Array) -> Array:
@@ -198,7 +201,7 @@ def _evening_classes(counts: Array, n_folds: int) -> Array:
     """From the most lopsided down, each group joins the fold where it leaves the folds' shares of
     each class least spread. Near ties go to the smaller fold."""
     folds, held = np.empty(len(counts), np.intp), np.zeros((n_folds, counts.shape[1]))
-    totals, to_each_fold = counts.sum(axis=0), np.eye(n_folds)[..., None]
+    totals, to_each_fold = np.maximum(counts.sum(axis=0), 1), np.eye(n_folds)[..., None]
     for group in np.argsort(-counts.std(axis=1), kind="stable").tolist():
         trials = (held + to_each_fold * counts[group]) / totals
         spreads, sizes = trials.std(axis=1).mean(axis=1).tolist(), held.sum(axis=1).tolist()

@@ -1,5 +1,6 @@
 """Makes a fold of a split. A fold is the same X with other weights, never a copy."""
 
+import math
 from functools import partial
 from operator import add
 from typing import Any, NamedTuple, cast
@@ -12,6 +13,7 @@ from fastreg.data.training import Training
 from fastreg.inputs.coding import Coding, Reader
 from fastreg.inputs.labels import Labels
 from fastreg.inputs.numeric import Array
+from fastreg.inputs.shares import is_soft
 
 from .splits import Count, Split
 
@@ -59,7 +61,8 @@ def _tally(both: tuple[Count, Count], classes: Array | None, part: Samples) -> A
     def by_class(weight: Array) -> Any:
         if classes is None:
             return [weight.sum(dtype=np.float64)]
-        return Reader(True).tally(Labels(classes, part.y), weight)
+        reader = Reader(True, is_soft=is_soft(part.y, len(classes)))
+        return reader.tally(Labels(classes, part.y), weight)
 
     def of_counts(counts: Array) -> list[Any]:
         if part.weight is None and counts.dtype == bool:
@@ -74,7 +77,7 @@ def _coding(whole: Training, totals: Array, is_balanced: bool) -> Coding:
     """Its factors come on top of the class weights that the rows have already."""
     if whole.classes is None:
         return Coding(whole.targets)
-    reader = Reader(True, "balanced" if is_balanced else None, whole.classes)
+    reader = Reader(True, "balanced" if is_balanced else None, whole.classes, is_soft=whole.is_soft)
     own = cast(Array, whole.class_factors) if is_balanced else 1.0
     coding = reader.settle(whole.classes, totals / own, whole.rows.n_samples)
     return coding if coding.factors is None else coding._replace(factors=coding.factors / own)
@@ -82,7 +85,7 @@ def _coding(whole: Training, totals: Array, is_balanced: bool) -> Coding:
 
 def _reweighted(rows: Rows, count: Count, coding: Coding, tally: Array) -> Rows:
     factors = np.ones(tally.shape[1]) if coding.factors is None else coding.factors
-    total_weight, n_weighted = float(tally[0] @ factors), int(tally[1] @ (factors > 0))
+    total_weight, n_weighted = float(tally[0] @ factors), math.ceil(tally[1] @ (factors > 0))
     return rows.reweighted(partial(_weighted, count, coding), total_weight, n_weighted)
 
 

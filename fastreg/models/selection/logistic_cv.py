@@ -50,7 +50,7 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
     refit : bool, default=True
         If False, average the folds' best fits in place of a fit on all rows.
     fit_intercept, class_weight, tol, max_iter, n_jobs, verbose, standardize, penalty_factor, \
-lower_bounds, upper_bounds, categorical_features, handle_unknown
+lower_bounds, upper_bounds, categorical_features, handle_unknown, soft_labels
         As in `LogisticRegression`.
     solver, random_state, use_legacy_attributes
         Accepted for code written for scikit-learn, the last only as False. They have no effect.
@@ -115,6 +115,7 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
         use_legacy_attributes: bool = False,
         categorical_features: Any = "from_dtype",
         handle_unknown: str = "error",
+        soft_labels: bool = False,
     ) -> None:
         self._keep_parameters(locals())
 

@@ -143,8 +143,8 @@ def regularization_path(
     check_parameters(model)
     model._ready_for_path(has_values=not isinstance(penalties, Integral))
     training = read_training(model, X, y, sample_weight, offset)
-    if training.rows.n_targets > 1:
-        raise ValueError(f"A path takes one target, but y has {training.rows.n_targets}")
+    if training.n_targets > 1:
+        raise ValueError(f"A path takes one target, but y has {training.n_targets}")
     training = training._replace(y_ndim=1)
     with naming_terms(training.terms):
         return _path(model, training, penalties, eps)

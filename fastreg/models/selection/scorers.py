@@ -18,6 +18,7 @@ from fastreg.data.matrix import to_scipy
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
 from fastreg.inputs._compressed import Csr, is_sparse
+from fastreg.inputs.axes import match_columns
 from fastreg.inputs.coding import codes_among
 from fastreg.inputs.design import Design
 from fastreg.inputs.diagnose import check_finite
@@ -26,7 +27,8 @@ from fastreg.inputs.libraries import is_dask
 from fastreg.inputs.locking import locked
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
-from fastreg.inputs.targets import read_targets
+from fastreg.inputs.shares import as_hard_labels, shares_for
+from fastreg.inputs.targets import OUTPUTS, read_targets
 from fastreg.inputs.weights import read_sample_weight
 from fastreg.kernels._sparse import as_matrix, take_rows
 from fastreg.problem.settings import Fit
@@ -65,17 +67,38 @@ def apply_scorer(
     scorer = metrics.get_scorer(scoring)
     keywords = {}
     if sample_weight is not None and takes(scorer, "sample_weight"):
-        weight = read_sample_weight(sample_weight, len(y))
+        weight = read_sample_weight(sample_weight, y.shape[0] if is_sparse(y) else len(y))
         keywords["sample_weight"] = np.asarray(weight, np.float64)  # the metrics sum in its dtype
     if offset is not None:
         model._read_offset = lambda *_: offset
     if not isinstance(scoring, str):
         return float(scorer(model, X, y, **keywords))
+    if model.soft_labels:
+        return _score_shares(scoring, model, X, y, keywords.get("sample_weight"))
     if model._is_classifier:
         return locked(_score_with_all_classes, scoring, scorer, model, X, y, keywords)
     if scoring in NEED_TWO_ROWS and len(y) < 2:
         return math.nan
     return float(locked(scorer, model, X, y, **keywords))
+
+
+def _score_shares(name: str, model: Any, X: Any, y: Any, weight: Array | None) -> float:
+    """Each row's prediction is repeated for each class that has a share, with that weight."""
+    scorer = metrics.get_scorer(name)
+    if not takes(scorer, "sample_weight"):
+        raise ValueError(f"scoring={name!r} takes no sample_weight, so it cannot score soft labels")
+    shares = shares_for(model.classes_, match_columns(y, model._target_labels, "y", OUTPUTS))
+    rows, codes, weight = as_hard_labels(shares, weight)
+    repeating, n_rows = copy.copy(model), len(shares)
+
+    def predict(X: Any, offset: Any, kind: str) -> Array:
+        predicted: Array = model._predict(X, offset, kind)
+        if len(predicted) != n_rows:
+            raise ValueError(f"y has {n_rows} rows, but X has {len(predicted)}")
+        return predicted[rows]
+
+    repeating._predict, y = predict, model.classes_[codes]
+    return locked(_score_with_all_classes, name, scorer, repeating, X, y, {"sample_weight": weight})
 
 
 def _score_with_all_classes(
@@ -141,8 +164,12 @@ def fold_scorer(
         X = Design(rows.matrix.rows(test).operand, whole.names, whole.columns, whole.terms)
     else:
         X = to_scipy(take_rows(X, test)) if isinstance(X, Csr) else safe_indexing(X, test)
-    y = rows.y[test] if whole.classes is None else whole.classes[rows.y[test]]
     weight, offset = (a if a is None else a[test] for a in (whole.sample_weight, rows.offset))
+    if whole.is_soft:  # a row keeps the shares of the classes that its fold has
+        scored: Any = fold.scored
+        y, weight = scored.y[test], scored.weight[test] * rows.weight_unit / np.bincount(test)[test]
+    else:
+        y = rows.y[test] if whole.classes is None else whole.classes[rows.y[test]]
     model = clone(model)
 
     def score(penalty: float, fit: Fit) -> float:
@@ -165,7 +192,7 @@ def score_on_dask(
         y = y if own._is_classifier else read_targets(y)
         check_finite(None if own._is_classifier else y, "y")
         if offset is not None:
-            offset = own._read_offset(offset, len(y), len(np.atleast_2d(own.coef_)))
+            offset = own._read_offset(offset, len(weight), len(np.atleast_2d(own.coef_)))
         return summed.of_block(own, X, y, weight, offset)
 
     summed = SummedScore(scoring, apply_scorer)

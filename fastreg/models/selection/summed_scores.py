@@ -12,10 +12,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fastreg.data.metrics import Errors
 from fastreg.data.samples import Samples
+from fastreg.inputs.axes import match_columns
 from fastreg.inputs.coding import codes_among
 from fastreg.inputs.design import Design
 from fastreg.inputs.labels import encode_labels
 from fastreg.inputs.numeric import Array
+from fastreg.inputs.shares import as_hard_labels, shares_for
+from fastreg.inputs.targets import OUTPUTS
 from fastreg.problem.settings import Fit
 
 from .folds import Fold
@@ -64,7 +67,12 @@ class SummedScore(NamedTuple):
         if self.name in OF_CONFUSION:
             classes = model.classes_
             predicted = np.searchsorted(classes, model.predict(X, offset=offset))
-            cells = codes_among(classes, encode_labels(y)), predicted
+            if model.soft_labels:
+                shares = shares_for(classes, match_columns(y, model._target_labels, "y", OUTPUTS))
+                rows, codes, weight = as_hard_labels(shares, weight)
+                cells = codes, predicted[rows]
+            else:
+                cells = codes_among(classes, encode_labels(y)), predicted
             return csr_array((weight, cells), (len(classes),) * 2)
         if self.name in OF_ERRORS:
             predicted = model.predict(X, offset=offset).reshape(len(y), -1)
@@ -109,7 +117,7 @@ class SummedScore(NamedTuple):
         self, model: Any, parameters: list[Any], classes: Array | None, block: Samples
     ) -> list[Any]:
         X, weight = Design(block.matrix.operand, None, None), np.asarray(block.weight, float)
-        y, sums = block.y if classes is None else classes[block.y], []
+        y, sums = block.y if classes is None or model.soft_labels else classes[block.y], []
         for coef, intercept in parameters:
             own = copy.copy(model)
             own.coef_, own.intercept_, own.n_jobs = coef, intercept, block.n_threads
@@ -120,7 +128,7 @@ class SummedScore(NamedTuple):
 class _Chosen(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Scorers want an estimator and an X, so this one's X is the codes of its predictions."""
 
-    _is_classifier = True
+    _is_classifier, soft_labels = True, False
 
     def __init__(self, classes_: Array) -> None:
         self.classes_ = classes_

@@ -117,7 +117,8 @@ class _Nearby:
         sizes, axes = np.linalg.eigh(grams + self.information)
         is_singular = ~(sizes[:, 0] > RESOLVED_PIVOT[np.float64] * np.maximum(sizes[:, -1], 1))
         sizes[is_singular] = 1
-        values = np.logaddexp(0, scores * (1 - 2 * self.y)) @ weight - np.log(sizes).sum(axis=1) / 2
+        losses = np.logaddexp(0, -np.abs(scores)) + scores * ((scores > 0) - self.y)
+        values = losses @ weight - np.log(sizes).sum(axis=1) / 2
         values += np.vecdot(self.slope + others / 2, moves)
 
         spread = design @ (axes / np.sqrt(sizes[:, None]))

@@ -18,7 +18,7 @@ NEWTON_SIZE, NEWTON_GRAM_SECONDS = 100, 4e-5
 def is_tiny(rows: Rows, loss: Loss) -> bool:
     n_outputs = loss.n_outputs
     return (
-        rows.n_targets == 1
+        loss.is_one_model(rows)
         and n_outputs * (rows.n_features + 1) <= NEWTON_SIZE
         and (n_outputs * (n_outputs - 1) // 2 or 1) * gram_seconds(rows) <= NEWTON_GRAM_SECONDS
         and rows.density >= 1
