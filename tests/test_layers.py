@@ -23,6 +23,7 @@ LAYERS = [
     "problem",
     "solvers",
     "fitting",
+    "export",
     "models",
     "models.selection",
     "inference",

@@ -11,6 +11,7 @@ from .._sklearn import AutoRequestMixin
 from ..data.rows import Rows
 from ..data.tags import IndicatorFormat, predict_tags
 from ..data.training import Training
+from ..export.methods import Exportable
 from ..fitting.absent_classes import excluding_absent, narrow_bounds
 from ..inputs.axes import AxisLabels, check_column_order, check_row_order, match_columns
 from ..inputs.cells import Cells
@@ -35,7 +36,7 @@ from .reporting import OnStep, warn_of_trouble
 OFFSET_REQUEST = {"offset": True}
 
 
-class LinearModel(AutoRequestMixin, BaseEstimator):  # type: ignore[misc]
+class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[misc]
     """A model whose scores are `X @ coef_.T + intercept_ + offset`."""
 
     __metadata_request__fit: ClassVar = OFFSET_REQUEST

@@ -184,6 +184,9 @@ class LogisticRegression(LinearClassifier):
         if self.lower_bounds is not None or self.upper_bounds is not None:
             raise ValueError("firth=True cannot be combined with lower_bounds or upper_bounds")
 
+    def _given_strength(self) -> float:
+        return strength_of(self)
+
     def _l1_share(self) -> float:
         return float(l1_ratio_of(self.penalty, self.l1_ratio))
 
