@@ -41,6 +41,8 @@ def test_examples_run_without_a_warning(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     with sklearn.config_context():
         for example in examples_of(page):
+            if "import skl2onnx" in example:  # it may lag behind scikit-learn
+                pytest.importorskip("skl2onnx", exc_type=ImportError)
             exec(compile(example, page, "exec"), names)
     pyplot.close("all")
 

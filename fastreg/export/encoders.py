@@ -46,7 +46,8 @@ SPELLED = re.compile(
     r"\d{4}[-Q]\d[-/\d :]*|\d\d:\d\d:\d\d(\.\d{6})?|[\da-f]{8}-[\da-f-]{27}|[A-Z]\w+\.\w+"
 )
 # Durations and nanoseconds, which it does not.
-SPELLED_OTHERWISE = re.compile(r"(-?\d+ days?, )?\d+:\d\d:\d\d(\.\d{6})?|.* \+ \d+ ns")
+DURATION = re.compile(r"(-?\d+ days?, )?\d+:\d\d:\d\d(\.\d{6})?")
+NANOSECONDS = re.compile(r".* \+ \d+ ns")
 
 
 class Encoding(NamedTuple):
@@ -145,8 +146,9 @@ def _of_respelled(texts: list[str], has_missing: bool, casts: tuple[Cast, ...]) 
 def _of_texts(texts: list[str], has_missing: bool, is_all_text: bool) -> Encoding:
     """The level of missing values has a category for each of their forms."""
     missing: tuple[Any, ...] = MISSING_TEXTS * has_missing
-    casts = (_cast("U"),) * (has_missing or not is_all_text or all(map(SPELLED.fullmatch, texts)))
-    knows_every_form = is_all_text and not any(map(SPELLED_OTHERWISE.fullmatch, texts))
+    knows_every_form = is_all_text and not _has_other_spelling(texts)
+    needs_cast = has_missing or not knows_every_form or all(map(SPELLED.fullmatch, texts))
+    casts = (_cast("U"),) * needs_cast
     if not set(missing).isdisjoint(texts):
         # As text, None would be the level "None". As objects, pd.NA is unknown. The cast also keeps
         # out skl2onnx, which would spell the categories.
@@ -154,3 +156,9 @@ def _of_texts(texts: list[str], has_missing: bool, is_all_text: bool) -> Encodin
     categories = np.array([*texts, *missing], object)
     levels = np.arange(len(categories)).clip(max=len(texts))
     return Encoding(categories, levels, casts, knows_every_form)
+
+
+def _has_other_spelling(texts: list[str]) -> bool:
+    """One "1:00:00" among other text is only text."""
+    is_durations = bool(texts) and all(map(DURATION.fullmatch, texts))
+    return is_durations or any(map(NANOSECONDS.fullmatch, texts))

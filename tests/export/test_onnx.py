@@ -10,7 +10,8 @@ from sklearn.preprocessing import StandardScaler
 
 import fastreg
 
-skl2onnx = pytest.importorskip("skl2onnx")
+# Its version 1.20 cannot be imported beside scikit-learn 1.10.
+skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
 runtime = pytest.importorskip("onnxruntime")
 
 from skl2onnx.common import data_types  # noqa: E402

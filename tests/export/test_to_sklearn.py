@@ -5,6 +5,7 @@ import enum
 import pickle
 import uuid
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,15 @@ def test_every_model_predicts_the_same_without_fastreg(case, data):
 def test_other_forms_of_X(case, form):
     model = fitted(case, form(X))
     assert_same_predictions(model.to_sklearn(), model, form(X))
+
+
+def test_the_models_of_release_0_3_0():
+    data, _, cases = pickle.loads(
+        (Path(__file__).parents[1] / "models/release_0_3_0.pickle").read_bytes()
+    )
+    for model, _, expected in cases.values():
+        twin = (model.model_at(2) if hasattr(model, "model_at") else model).to_sklearn()
+        np.testing.assert_allclose(getattr(twin, "predict_proba", twin.predict)(data), expected)
 
 
 def test_sparse_tags_stay_sparse():
