@@ -58,6 +58,7 @@ def _is_diagonal(result, block, objective, theta, n_heavy, *_):
 # route: a function, and what its result and arguments must be for the route to count as taken
 ROUTES = {
     "tiny Newton": ("solvers.tiny.fit:fit_tiny", _succeeds),
+    "compiled proximal Newton": ("solvers.tiny.screen:Screen.n_feasible", lambda n, *_: n),
     "full curvature": ("solvers.curvature.block:Block.__init__", _is_whole),
     "block curvature": ("data.heavy_gram:HeavyGram.__init__", _always),
     "diagonal curvature": ("solvers.curvature.block:Block.__init__", _is_diagonal),
@@ -88,6 +89,7 @@ THRESHOLDS = {
         1000,
         lambda features, outputs, is_sparse, **_: is_sparse * features * outputs,
     ),
+    "cells in use, under L1": (1_000_000, lambda rows, features, **_: rows * min(rows, features)),
     "sparse values": (400_000, lambda values, is_sparse, **_: is_sparse * values),
     "features": (4096, lambda features, **_: features),
     "features a row": (2, lambda features, rows, **_: features / rows),

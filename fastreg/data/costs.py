@@ -1,6 +1,7 @@
 """What work on X costs, in seconds on a nominal machine: measured ones would not repeat."""
 
 from .rows import Rows
+from .storage import BYTE_SECONDS
 
 CALL_SECONDS = 3e-5  # the Python around a pass
 PARAMETER_SECONDS = 8e-9  # of the copies and transposes around a pass
@@ -19,6 +20,11 @@ def largest_factor(rows: Rows) -> int:
 def pass_seconds(rows: Rows, n_outputs: int, item_size: int = 8) -> float:
     per_value = rows.storage.value_seconds(rows.dtype, n_outputs, item_size)
     return rows.n_values * per_value + rows.n_samples * n_outputs * EXP_SECONDS
+
+
+def dense_pass_seconds(n_cells: int) -> float:
+    """Over a copy in float64, for one output."""
+    return 8 * n_cells * BYTE_SECONDS
 
 
 def gram_seconds(rows: Rows, item_size: int = 8, share: float = 1.0) -> float:

@@ -27,6 +27,7 @@ from ._problem cimport (
     HESSIAN_PRODUCT,
     PAIR_GRAMS,
     RUN_ROWS,
+    Y_TIMES_X,
     Summand,
     gradient_lines,
     stack_vectors,
@@ -41,6 +42,7 @@ SAMPLED_RUN_ROWS = RUN_ROWS
 cdef dict PREDICTIONS = {"scores": SCORES, "proba": PROBA, "log_proba": LOG_PROBA, "class": CLASS}
 cdef dict SUMMANDS = {
     "gradient": GRADIENT,
+    "gradient_of_residuals": Y_TIMES_X,  # which y holds; the intercepts get no sums
     "curved_X": CURVED_X,
     "curved_squares": CURVED_SQUARES,
     "gram": GRAM,
@@ -92,7 +94,7 @@ def sum_over_rows(
     if summand == GRAM_AND_GRADIENT:
         assert n_outputs == 1 and arguments.dtype == cnp.NPY_DOUBLE
         grams[1] += 1
-    if summand in (GRADIENT, GRAM_AND_GRADIENT):
+    if summand in (GRADIENT, GRAM_AND_GRADIENT, Y_TIMES_X):
         arguments.set_labels(y, weight)
     elif weight is not None:
         arguments.weight = arguments.per_sample(weight, "sample_weight", True, False)

@@ -1,7 +1,6 @@
 """Loops over a penalty. `terms` has a row (l1, l2, lower, upper) for each coordinate."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
 
 cnp.import_array()
 
@@ -67,29 +66,12 @@ def penalty_gap(
     cnp.ndarray l1s, cnp.ndarray l2s, cnp.ndarray point, cnp.ndarray slopes, double loss,
     cnp.ndarray floors,
 ):
-    """The lesser of two bounds on what the slopes leave to gain.
-
-    Under curvature c, a slope v gains at most v^2 / 2c. Under L1, shrinking the dual point by the
-    largest v / l1 makes it feasible; that costs the same share of the penalty, and v |theta|.
-    """
-    cdef Py_ssize_t j, n = point.shape[0]
-    cdef const double *l1 = doubles(l1s, n)
-    cdef const double *l2 = doubles(l2s, n)
-    cdef const double *x = doubles(point, n)
-    cdef const double *slope = doubles(slopes, n)
+    """What the slopes leave to gain: see `left_to_gain`."""
+    cdef Py_ssize_t n = point.shape[0]
     cdef const double *floor = NULL if floors is None else doubles(floors, n)
-    cdef double by_curvature = 0, by_shrinking = 0, share = 0, l1_value = 0, gain, curvature
-    for j in range(n):
-        l1_value += l1[j] * fabs(x[j])
-        if not slope[j]:
-            continue
-        curvature = l2[j] + (floor[j] if floor else 0)
-        gain = slope[j] * slope[j] / (2 * curvature) if curvature else INFINITY
-        by_curvature += gain
-        if l1[j] and gain * n * l1[j] > fabs(slope[j]) * loss:
-            share, gain = max(share, fabs(slope[j]) / l1[j]), fabs(slope[j] * x[j])
-        by_shrinking += gain
-    return min(by_curvature, by_shrinking + share * (l1_value + share * loss))
+    return left_to_gain(
+        doubles(l1s, n), doubles(l2s, n), 1, doubles(point, n), doubles(slopes, n), floor, n, loss
+    )
 
 
 def tiny_to_zero(cnp.ndarray terms, cnp.ndarray point, cnp.ndarray scales, double tiny):

@@ -32,6 +32,23 @@ cdef inline void solve(const Cholesky *f, double *b) noexcept nogil:
         b[i] /= row_of(f, i)[i]
 
 
+cdef inline bint factorise(Cholesky *f) noexcept nogil:
+    """Of the matrix that the triangle holds. False if that is not positive definite."""
+    cdef Py_ssize_t i, k
+    cdef double inverse
+    cdef double *row
+    for i in range(f.size):
+        row = row_of(f, i)
+        if not row[i] > 0:
+            return False
+        inverse = 1 / sqrt(row[i])
+        for k in range(i, f.size):
+            row[k] *= inverse
+        for k in range(i + 1, f.size):
+            f.kernels.add_scaled(-row[k], row + k, row_of(f, k) + k, f.size - k)
+    return True
+
+
 cdef inline double append(
     Cholesky *f, Py_ssize_t coordinate, const double *hessian_row, double diagonal, double *spare
 ) noexcept nogil:

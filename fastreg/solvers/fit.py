@@ -5,6 +5,7 @@ wide and dense, with a smooth penalty    the rows' span, and then the following
 ridge at many strengths                  one eigendecomposition
 least squares whose factor is cheap      direct
 tiny, with plain L2                      the compiled Newton's method
+few rows, with L1                        the compiled proximal Newton method
 the rest                                 the driver, for each target by itself
 """
 
@@ -29,6 +30,7 @@ from .least_squares.spectrum import Spectrum, is_worth_a_spectrum
 from .reductions.empty_columns import without_empty_columns
 from .reductions.span import in_span
 from .tiny.fit import fit_tiny, is_tiny
+from .tiny.lasso import fit_lasso, suits_lasso
 
 
 def ignoring_overflow() -> np.errstate:
@@ -103,6 +105,10 @@ def route(
         while strengths and (
             fit := fit_tiny(rows, problem.loss, strengths[0] * l2[0, 0], *given, start)
         ):
+            strengths, start = strengths[1:], (fit.coef, fit.intercept)
+            yield fit
+    if suits_lasso(problem):
+        for fit in fit_lasso(problem, data, strengths, start):
             strengths, start = strengths[1:], (fit.coef, fit.intercept)
             yield fit
     if problem.loss.is_one_model(rows):

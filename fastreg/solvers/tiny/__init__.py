@@ -1,1 +1,1 @@
-"""The smallest L2 problems, for which Python would outweigh the passes."""
+"""Compiled solvers for the smallest problems, in which Python would outweigh the passes."""
