@@ -44,13 +44,13 @@ INLINE divergence softmax_move(fr_lines change, fr_lines anchor, fr_lines now, i
     return d;
 }
 
-/* The scores are stacks of `n` lines: the step's changes, the anchor's scores, and the current ones
- * if those differ. The first becomes weight * c and the others 0. The block's loss counts the cost,
+/* The scores are stacks of `n` lines, `spacing` apart: the step's changes, the anchor's scores, and
+ * the current ones if those differ. The first becomes weight * c. The block's loss counts the cost,
  * and its weight the rows that move too far. */
-static void dual_step(fr_block *b, fr_loss loss, int64_t n) {
-    const fr_lines anchor = lines_from(b->scores, n, 0);
-    const fr_lines now = lines_from(b->scores, b->n_outputs - n, 0);
-    for (int64_t first = n; loss == FR_SOFTMAX && first < b->n_outputs; first += n)
+static void dual_step(fr_block *b, fr_loss loss, int64_t n, int64_t spacing) {
+    const fr_lines anchor = lines_from(b->scores, spacing, 0);
+    const fr_lines now = lines_from(b->scores, b->n_outputs - spacing, 0);
+    for (int64_t first = spacing; loss == FR_SOFTMAX && first < b->n_outputs; first += spacing)
         softmax_across(lines_from(b->scores, first, 0), n, b->n_samples, false);
     for (int64_t i = 0; i < b->n_samples; i += LANES) {
         const vec weight = weights_at(b->weight, i, MIN(b->n_samples - i, LANES));
@@ -72,7 +72,6 @@ static void dual_step(fr_block *b, fr_loss loss, int64_t n) {
             store(line(change, k), weigh(weight, load(line(change, k))));
             add_to(b->intercept_lanes, k, load(line(change, k)));
         }
-        for (int64_t k = n; k < b->n_outputs; k++) store(line(change, k), ZERO);
     }
 }
 

@@ -121,6 +121,7 @@ typedef struct {
     const void *intercept;
     fr_lines y, offset; /* one line per output; class indices take one line */
     const void *weight; /* NULL, as `offset.data`, when not given */
+    int64_t weight_stride; /* between the models' weights; 0 if they share them */
 
     fr_lines scores;    /* one line per output; the loss turns them into residuals */
     double *score_sums; /* room for as many doubles, if there are over FR_PANEL features */
@@ -182,7 +183,7 @@ typedef struct {
     void (*square)(fr_lines, int64_t n_lines, int64_t length);
     void (*gram)(fr_block *, fr_layout, bool by_pairs);
     void (*hessian_product)(fr_block *, fr_loss, int64_t n_outputs, int64_t n_vectors);
-    void (*dual_step)(fr_block *, fr_loss, int64_t n_outputs);
+    void (*dual_step)(fr_block *, fr_loss, int64_t n_outputs, int64_t spacing);
 
     bool (*softmax_block)(fr_head *); /* false if a target is invalid, as for `sigmoid_block` */
     void (*softmax_losses)(fr_head *, int64_t n_blocks);

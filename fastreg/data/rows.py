@@ -55,6 +55,8 @@ class Rows(ABC):
     has_offset: bool
     n_threads: int | None
     source_columns: Array | None = None  # if these are some of the caller's columns, which
+    # In lockstep with other fits, this hands over a request for a pass, and waits for its answer.
+    ask: Callable[[Any], Any] | None = None
 
     def describe_as(self, some: "Rows", n_samples: int) -> None:
         """For constructors: this many rows that are like `some`."""
@@ -117,6 +119,10 @@ class Rows(ABC):
     @abstractmethod
     def row(self, from_middle: bool = False) -> Row:
         """A row that has a weight, or else any from the middle."""
+
+    def serve(self, requests: list[Any]) -> dict[int, Any]:
+        """Answers, by their places, to one or more of the requests that rows like these made."""
+        raise NotImplementedError
 
     def subsampled(self, subsampling: int) -> "Rows":
         """About one row in that many, and the same ones each time; or all, if that is no dearer."""

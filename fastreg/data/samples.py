@@ -3,7 +3,7 @@
 import functools
 import mmap
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fastreg.kernels._reductions import SAMPLED_RUN_ROWS, predict, sum_over_rows
 
 from .matrix import Matrix, matrix_of
 from .rows import Array, Result, Row, Rows, Sums
+from .shared_passes import SHARED_SUMMANDS, Pass, first_group
 
 # Sparse X with fewer cells is made dense, which gives small problems one answer in any format.
 DENSIFIED_CELLS = 1 << 15
@@ -50,7 +51,7 @@ class Samples(Rows):
         self.y, self.weight, self.offset, self.groups = y, weight, offset, groups
         self.n_threads, self.has_offset = n_threads, offset is not None
         self.n_targets = 1 if y.ndim == 1 else y.shape[1]
-        self._scratch: list[Any] = []
+        self.scratch: list[Any] = []
         self.total_weight, self.weight_unit = float(self.n_samples), weight_unit or 1.0
         if weight is not None:
             if (
@@ -87,15 +88,22 @@ class Samples(Rows):
         centre: Array | None = None,
         subsampling: int = 1,
     ) -> Sums:
+        if self.ask and summand in SHARED_SUMMANDS:
+            request = Pass(self, summand, loss, coef, intercept, centre, subsampling)
+            if shared := self.ask(request):
+                return cast(Sums, shared)
         data: tuple[Any, Any, Any, Any] = self.matrix.operand, self.y, self.weight, self.offset
         if loss == "squared" and "gradient" not in summand:  # the same for any scores and target
             data = self.matrix.operand, None, self.weight, None
         model = coef, intercept, centre
         sums = sum_over_rows(
-            summand, loss, *data, *model, subsampling, self.n_threads, self._scratch
+            summand, loss, *data, *model, subsampling, self.n_threads, self.scratch
         )
         self.matrix.is_checked |= subsampling == 1
         return Sums(*sums)
+
+    def serve(self, requests: list[Pass]) -> dict[int, Sums | None]:
+        return first_group(requests)
 
     def subsampled(self, subsampling: int) -> Rows:
         some = Subsample(self, subsampling) if subsampling > 1 else self
@@ -105,7 +113,7 @@ class Samples(Rows):
         """For one output: each row's, times its weight, and the sums "curved_X"."""
         each, data = np.empty(self.n_samples), (self.matrix.operand, None, self.weight, self.offset)
         sums = sum_over_rows(
-            "curved_X", loss, *data, coef, intercept, None, 1, self.n_threads, self._scratch, each
+            "curved_X", loss, *data, coef, intercept, None, 1, self.n_threads, self.scratch, each
         )
         return each, Sums(*sums)
 

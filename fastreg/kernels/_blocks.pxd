@@ -270,7 +270,8 @@ cdef inline bint load_block(
             look_ahead(&block.ahead, p, plan, ahead, next_rows)
         load_dense(worker, p, plan, start)
     block.y = read_columns(&p.y, kernels, scratch, start, rows)
-    block.weight = read_columns(&p.weight, kernels, scratch, start, rows).data
+    cdef fr_lines weights = read_columns(&p.weight, kernels, scratch, start, rows)
+    block.weight, block.weight_stride = weights.data, weights.stride * (p.weight.n_columns > 1)
     if p.weight_factor:
         kernels.scale(<double *>block.weight, p.weight_factor, <void *>block.weight, rows)
     block.offset = read_columns(&p.offset, kernels, scratch, start, rows)

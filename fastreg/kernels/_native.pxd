@@ -79,6 +79,7 @@ cdef extern from "kernels.h" nogil:
         fr_lines coef, y, offset, scores, by_sample, gradient
         const void *intercept
         const void *weight
+        int64_t weight_stride
         void *loss_lanes
         void *weight_lanes
         void *intercept_lanes
@@ -116,7 +117,7 @@ cdef extern from "kernels.h" nogil:
         void (*square)(fr_lines, int64_t, int64_t) noexcept nogil
         void (*gram)(fr_block *, fr_layout, c_bool) noexcept nogil
         void (*hessian_product)(fr_block *, fr_loss, int64_t, int64_t) noexcept nogil
-        void (*dual_step)(fr_block *, fr_loss, int64_t) noexcept nogil
+        void (*dual_step)(fr_block *, fr_loss, int64_t, int64_t) noexcept nogil
         void (*top_outputs)(fr_lines, int64_t, int64_t, int64_t *) noexcept nogil
         c_bool (*locate_rows)(
             fr_block *, fr_indices, fr_indices, int64_t, int64_t, int64_t *

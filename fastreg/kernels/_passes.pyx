@@ -51,6 +51,7 @@ from ._native cimport (
 from ._plan cimport Plan, make_plan
 from ._problem cimport (
     CURVED_SQUARES,
+    DUAL_STEP,
     GRADIENT,
     GRAM,
     GRAM_AND_GRADIENT,
@@ -262,6 +263,8 @@ cdef inline void plan_sum(
         n_grams = p.n_outputs * (p.n_outputs - 1) // 2
     elif summand == GRADIENT and p.n_outputs > outputs_per_loss(p, loss):
         n_losses = p.n_outputs // outputs_per_loss(p, loss)
+    elif summand == DUAL_STEP and p.model_losses != NULL:
+        n_losses = p.n_outputs // p.model_size
     elif summand == HESSIAN_PRODUCT:  # only the models take exponentials
         loss_cost = FR_SQUARED_COST + (loss_cost - FR_SQUARED_COST) * p.n_held // p.n_outputs
     p = split_off_levels(&job.levels, p)

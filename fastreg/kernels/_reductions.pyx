@@ -6,6 +6,7 @@ from cpython.object cimport PyObject
 from ._arguments cimport Arguments, as_array, loss_named, model_arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
 from ._csc cimport with_scores_as_offset
+from ._feed cimport Feed, open_columns
 from ._native cimport FR_LOGISTIC
 from ._passes cimport (
     CLASS,
@@ -28,6 +29,7 @@ from ._problem cimport (
     PAIR_GRAMS,
     RUN_ROWS,
     Y_TIMES_X,
+    Problem,
     Summand,
     gradient_lines,
     stack_vectors,
@@ -85,12 +87,12 @@ def sum_over_rows(
     cdef Arguments arguments = model_arguments(
         loss_named(loss), n_lines > 1, X, model[0], model[1], offset
     )
-    cdef Py_ssize_t n_samples = arguments.problem.n_samples, period = subsampling * RUN_ROWS
+    cdef Py_ssize_t n_samples = arguments.problem.n_samples
     cdef cnp.npy_intp n_outputs = coef.shape[0], size = coef.shape[1] + 1
     cdef cnp.npy_intp[3] grams = [1, size, size]
     cdef cnp.ndarray for_coef
     cdef bint has_grams = summand in (GRAM, PAIR_GRAMS, GRAM_AND_GRADIENT)
-    assert subsampling >= 1 and (summand != PAIR_GRAMS or n_outputs > 1)
+    assert summand != PAIR_GRAMS or n_outputs > 1
     if summand == GRAM_AND_GRADIENT:
         assert n_outputs == 1 and arguments.dtype == cnp.NPY_DOUBLE
         grams[1] += 1
@@ -105,16 +107,11 @@ def sum_over_rows(
     arguments.bind(arguments.dtype)
     if centre is None and has_grams and not arguments.problem.sparse:
         centre = np.zeros(size - 1, coef.dtype)
-    if centre is not None:
-        assert cnp.PyArray_TYPE(centre) == arguments.dtype and cnp.PyArray_SIZE(centre) == size - 1
-        arguments.problem.centre = cnp.PyArray_DATA(centre)
     if per_row is not None:
         assert cnp.PyArray_TYPE(per_row) == arguments.dtype and cnp.PyArray_ISCARRAY(per_row)
         assert cnp.PyArray_SIZE(per_row) == n_outputs * n_samples and subsampling == 1
         arguments.problem.per_row = per_row.data
-    arguments.problem.subsampling = subsampling
-    arguments.problem.kept_scratch = <PyObject *>kept_scratch
-    arguments.problem.n_samples = n_samples // period * RUN_ROWS + min(n_samples % period, RUN_ROWS)
+    choose_rows(arguments, centre, subsampling, kept_scratch)
 
     cdef cnp.npy_intp[2] lines = [gradient_lines(&arguments.problem), size - 1]
     if summand == PAIR_GRAMS:
@@ -131,6 +128,72 @@ def sum_over_rows(
     if n_stacked:
         for_intercept = for_intercept[:lines[0]]
     return np.inf if trouble & NOT_FINITE else out.loss, out.weight, for_coef, for_intercept
+
+
+def sum_for_models(
+    str summand_name, str loss, X, list labels, list weights, offset, cnp.ndarray coef, intercept,
+    cnp.ndarray centre, Py_ssize_t subsampling, n_threads, list kept_scratch=None,
+):
+    """`sum_over_rows` for several models in one pass, with an axis for them in every result. None
+    if the pass met any trouble.
+
+    The summand is "loss", "gradient", or a dual step. coef and the intercepts have an axis for the
+    models in front. `labels` and `weights` hold a vector for each model, or else one entry for all.
+    """
+    cdef Py_ssize_t n_stacked = N_STACKED.get(summand_name, 1), n_models = coef.shape[0]
+    cdef Py_ssize_t n_lines = coef.shape[1] // n_stacked, n_features = coef.shape[2]
+    assert len(labels) in (1, n_models) and len(weights) in (1, n_models)
+    cdef Arguments arguments = model_arguments(
+        loss_named(loss), n_lines > 1, X, coef[0, :n_lines], intercept[0, :n_lines], offset
+    )
+    cdef Problem *p = &arguments.problem
+    arguments.set_labels(labels[0], weights[0])
+    stacked = n_models, n_stacked, n_lines
+    arguments.w = coef.reshape(*stacked, n_features).swapaxes(0, 1)
+    arguments.b = intercept.reshape(stacked).swapaxes(0, 1)
+    stack_vectors(p, n_lines, n_models, n_models * (n_stacked - 1))
+    if summand_name == "loss":
+        p.n_held = p.n_outputs
+    arguments.bind(arguments.dtype)
+    p.has_y_by_model = len(labels) > 1
+    _y_sources = open_vectors(&p.y, p, labels)
+    _weight_sources = open_vectors(&p.weight, p, weights)
+    choose_rows(arguments, centre, subsampling, kept_scratch)
+
+    cdef cnp.ndarray losses = np.empty((n_stacked, n_models))
+    cdef cnp.ndarray for_intercept = np.empty((n_stacked, n_models, n_lines), coef.dtype)
+    cdef cnp.ndarray for_coef = np.empty(
+        (n_models, gradient_lines(p) // n_models, n_features), coef.dtype
+    )
+    cdef Gradient out = Gradient(0, 0, for_coef.data, for_intercept.data)
+    p.model_losses = <double *>losses.data
+    cdef Summand summand = DUAL_STEP if n_stacked > 1 else GRADIENT
+    if sum_pass(p, arguments.loss, summand, False, &out, n_threads) & ~ODD_WEIGHTS:
+        return None
+    return losses[0], losses[1] if n_stacked > 1 else np.zeros(n_models), for_coef, for_intercept[0]
+
+
+cdef object open_vectors(Feed *feed, const Problem *p, list vectors):
+    if len(vectors) == 1:
+        return None
+    assert all([each.shape == (p.n_samples,) for each in vectors])
+    return open_columns(feed, p.kernels, vectors)
+
+
+cdef int choose_rows(
+    Arguments arguments, cnp.ndarray centre, Py_ssize_t subsampling, list kept_scratch
+) except -1:
+    """Say how a bound problem's rows are read."""
+    cdef Problem *p = &arguments.problem
+    cdef Py_ssize_t period = subsampling * RUN_ROWS
+    assert subsampling >= 1
+    if centre is not None:
+        assert cnp.PyArray_TYPE(centre) == arguments.dtype
+        assert cnp.PyArray_SIZE(centre) == p.n_features
+        p.centre = cnp.PyArray_DATA(centre)
+    p.subsampling, p.kept_scratch = subsampling, <PyObject *>kept_scratch
+    p.n_samples = p.n_samples // period * RUN_ROWS + min(p.n_samples % period, RUN_ROWS)
+    return 0
 
 
 def predict(X, coef, intercept, str kind, offset=None, n_threads=None):

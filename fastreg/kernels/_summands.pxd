@@ -89,10 +89,19 @@ cdef inline void backward_stack(const Summing *job, fr_block *block) noexcept no
     block.n_outputs = n_all
 
 
+cdef inline const void *weight_of(
+    const fr_kernels *kernels, const fr_block *block, int64_t model
+) noexcept nogil:
+    if not block.weight_stride:
+        return block.weight
+    return line_of(kernels, fr_lines(<void *>block.weight, block.weight_stride), model)
+
+
 cdef inline bint add_losses(const Summing *job, fr_block *block) noexcept nogil:
     """Each loss has lanes of its own. That tells models apart, and keeps float32's chains short."""
     cdef const fr_kernels *kernels = job.problem.kernels
     cdef int64_t width = outputs_per_loss(job.problem, job.loss), first = 0, own = 0
+    cdef int64_t model = 0
     cdef int64_t vector_size = kernels.lanes * kernels.real_size
     cdef bint valid = True
     if width == block.n_outputs:
@@ -102,13 +111,15 @@ cdef inline bint add_losses(const Summing *job, fr_block *block) noexcept nogil:
     part.loss_lanes = <char *>block.intercept_lanes + block.n_outputs * vector_size
     while first < block.n_outputs:
         part.scores.data = line_of(kernels, block.scores, first)
-        part.y.data = line_of(kernels, block.y, own)
+        part.y.data = line_of(kernels, block.y, model if job.problem.has_y_by_model else own)
+        part.weight = weight_of(kernels, block, model)
         part.intercept_lanes = <char *>block.intercept_lanes + first * vector_size
         valid &= kernels.loss[<int>job.loss](&part)
         part.loss_lanes = <char *>part.loss_lanes + vector_size
         part.weight_lanes = line_of(kernels, block.scores, block.n_outputs)  # the spare line
         first += width
         own = own + width if own + width < outputs_per_model(job.problem) else 0
+        model += own == 0
     block.ahead = part.ahead
     return valid
 
@@ -179,8 +190,21 @@ cdef inline void add_hessian_product(const Summing *job, fr_block *block) noexce
 
 
 cdef inline void add_dual_step(const Summing *job, fr_block *block) noexcept nogil:
-    forward_stack(job, block, job.problem.model_size)
-    job.problem.kernels.dual_step(block, job.loss, job.problem.model_size)
+    """With `model_losses`, the models' costs have lanes of their own, and then so do their counts."""
+    cdef const Problem *p = job.problem
+    cdef int64_t model, spacing = gradient_lines(p), n_models = spacing // p.model_size
+    cdef int64_t vector_size = p.kernels.lanes * p.kernels.real_size
+    cdef char *own_lanes = <char *>block.intercept_lanes + block.n_outputs * vector_size
+    forward_stack(job, block, spacing)
+    cdef fr_block part = block[0]
+    for model in range(n_models):
+        part.scores.data = line_of(p.kernels, block.scores, model * p.model_size)
+        part.weight = weight_of(p.kernels, block, model)
+        part.intercept_lanes = <char *>block.intercept_lanes + model * p.model_size * vector_size
+        if p.model_losses != NULL:
+            part.loss_lanes = own_lanes + model * vector_size
+            part.weight_lanes = own_lanes + (n_models + model) * vector_size
+        p.kernels.dual_step(&part, job.loss, p.model_size, spacing)
     backward_stack(job, block)
 
 

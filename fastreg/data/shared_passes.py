@@ -1,0 +1,62 @@
+"""Makes the passes of several models over one X in memory as a single pass."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastreg.kernels._reductions import sum_for_models
+
+from .rows import Array, Sums
+
+if TYPE_CHECKING:
+    from .samples import Samples
+
+# In the order in which they are served. Proofs wait for the other models' steps, and so meet.
+SHARED_SUMMANDS = ("gradient", "anchored_dual_step", "dual_step")
+
+
+class Pass(NamedTuple):
+    """The arguments of `Samples.sum`."""
+
+    part: "Samples"
+    summand: str
+    loss: str
+    coef: Array
+    intercept: Array
+    centre: Array | None
+    subsampling: int = 1
+
+    def kind(self) -> Hashable:
+        """Passes of one kind can be made together."""
+        part, centre = self.part, None if self.centre is None else self.centre.tobytes()
+        of_rows = id(part.matrix), id(part.offset), part.y.ndim > 1 and id(part.y)
+        of_model = self.summand, self.loss, self.coef.shape, self.coef.dtype
+        return of_rows, of_model, centre, self.subsampling, part.weight is None
+
+
+def first_group(passes: Sequence[Pass]) -> dict[int, Sums | None]:
+    """The sums of the passes that go first, by their places. None: make that one alone."""
+    kinds = [each.kind() for each in passes]
+    first = min(range(len(passes)), key=lambda k: SHARED_SUMMANDS.index(passes[k].summand))
+    places = [k for k, kind in enumerate(kinds) if kind == kinds[first]]
+    found = sum_together([passes[k] for k in places]) if len(places) > 1 else None
+    return dict(zip(places, found or [None] * len(places), strict=True))
+
+
+def sum_together(passes: Sequence[Pass]) -> list[Sums] | None:
+    """None if the pass met trouble, which one that is made alone can name."""
+    part, summand, loss, _, _, centre, subsampling = passes[0]
+    labels, weights = ([getattr(each.part, name) for each in passes] for name in ("y", "weight"))
+    data = part.matrix.operand, _one_if_same(labels), _one_if_same(weights), part.offset
+    models = np.array([each.coef for each in passes]), np.array([each.intercept for each in passes])
+    given = centre, subsampling, part.n_threads, part.scratch
+    if not (found := sum_for_models(summand, loss, *data, *models, *given)):
+        return None
+    losses, counts, for_coef, for_intercept = found
+    totals = [each.part.total_weight for each in passes] if summand == "gradient" else counts
+    return list(map(Sums, losses.tolist(), totals, for_coef, for_intercept))
+
+
+def _one_if_same(vectors: list[Any]) -> list[Any]:
+    return vectors[:1] if all(each is vectors[0] for each in vectors) else vectors
