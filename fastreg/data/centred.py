@@ -5,6 +5,7 @@ has to be put back. It is subtracted as X is read where that is needed for the d
 otherwise from the sums.
 """
 
+from collections.abc import Sequence
 from copy import copy
 from typing import Self
 
@@ -14,6 +15,8 @@ from .caching import cached_property
 from .columns import LARGEST_SQUARES, moments, resistant_centre, typical_scales
 from .derived import picked
 from .rows import Array, Rows, Sums
+from .samples import Samples
+from .shared_passes import sum_for_members
 
 # Centring after a product, not before, multiplies its rounding error by mean / spread.
 TOLERATED_MEANS = {np.float32: 4.0, np.float64: 1000.0}
@@ -148,10 +151,10 @@ class Centred:
         sizes: Array = np.minimum(by_count, by_mean)
         return sizes
 
-    def _sum(
-        self, summand: str, loss: str, coef: Array, intercept: Array
-    ) -> tuple[Sums, Array | None]:
-        """Return sums that stand for all rows, and the part of the centre that they still hold."""
+    def _as_read(
+        self, summand: str, coef: Array, intercept: Array
+    ) -> tuple[Array, Array, Array | None, Array | None]:
+        """The model and the centre for a pass, and the part of the centre that its sums hold."""
         read = self._read if summand in FIRST_ORDER else self._read_curved
         rest = None
         if self.fit_intercept and read is not self.centre:
@@ -160,6 +163,13 @@ class Centred:
             coef, read = coef.astype(np.float32), None if read is None else read.astype(np.float32)
         if rest is not None:
             intercept = intercept - coef @ rest
+        return coef, intercept, read, rest
+
+    def _sum(
+        self, summand: str, loss: str, coef: Array, intercept: Array
+    ) -> tuple[Sums, Array | None]:
+        """Return sums that stand for all rows, and the part of the centre that they still hold."""
+        coef, intercept, read, rest = self._as_read(summand, coef, intercept)
         sums = self.samples.sum(summand, loss, coef, intercept, read)
         if self.dtype is np.float64 and self.scale == 1:
             return sums, rest
@@ -174,6 +184,21 @@ class Centred:
             for row, total in zip(sums.for_coef, sums.for_intercept, strict=True):
                 row -= total * rest
         return sums
+
+    def for_models(
+        self, members: Sequence[Samples], summand: str, loss: str, parameters: Array
+    ) -> tuple[Array, Array]:
+        """`gradient` for these rows under each member's labels and weights, at its parameters.
+        Return the losses and the flat sums, which are NaN if the pass met trouble."""
+        coef, intercept, read, rest = self._as_read(
+            summand, parameters[..., :-1], parameters[..., -1]
+        )
+        if not (found := sum_for_members(members, summand, loss, coef, intercept, read)):
+            return np.full(len(members), np.nan), np.full(parameters[:, 0].shape, np.nan)
+        sums = np.concatenate([found[2], found[3][..., None]], axis=-1, dtype=np.float64)
+        if rest is not None:
+            sums[..., :-1] -= sums[..., -1:] * rest
+        return found[0], sums.reshape(len(members), -1)
 
     def total_curvatures(self, loss: str, coef: Array, intercept: Array) -> Array:
         return self._sum("curved_X", loss, coef, intercept)[0].for_intercept

@@ -10,6 +10,15 @@ SERIAL_MULTIPLY_ADD_SECONDS = 4e-11  # in LAPACK
 EXP_SECONDS = 4e-10
 # The side of a matrix that may be factorised whatever the size of X: it takes 134 MB.
 LARGEST_FACTOR = 4096
+# Each model in lockstep holds a solver's memory, and each turn costs two switches of thread.
+MOST_IN_LOCKSTEP, TURN_SECONDS = 10, 4e-5
+
+
+def most_in_lockstep(rows: Rows, n_outputs: int) -> int:
+    """1 if a shared pass saves too little. Where the rows are not at hand, a read costs most."""
+    alone = pass_seconds(rows, n_outputs)
+    shared = pass_seconds(rows, n_outputs * MOST_IN_LOCKSTEP) / MOST_IN_LOCKSTEP
+    return MOST_IN_LOCKSTEP if alone - shared > TURN_SECONDS or not rows.in_memory(0) else 1
 
 
 def largest_factor(rows: Rows) -> int:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from .rows import Result, Rows
 
-Job = Callable[[Rows, Callable[..., None]], Result]
+Job = Callable[[Rows, Callable[..., None] | None], Result]
 
 
 class _Ended(NamedTuple):
@@ -67,6 +67,8 @@ class _Coroutine:
 def in_lockstep(jobs: Sequence[Job[Result]], rows: Sequence[Rows]) -> list[Result]:
     """Each job gets its rows, which are all of one X, and a function to call now and then, which
     ends it after Ctrl-C or another job's error."""
+    if len(jobs) == 1:
+        return [jobs[0](rows[0], None)]
     coroutines = [_Coroutine(*pair) for pair in zip(jobs, rows, strict=True)]
     try:
         for each in coroutines:

@@ -12,8 +12,8 @@ from .rows import Array, Sums
 if TYPE_CHECKING:
     from .samples import Samples
 
-# In the order in which they are served. Proofs wait for the other models' steps, and so meet.
-SHARED_SUMMANDS = ("gradient", "anchored_dual_step", "dual_step")
+# In the order of their turns. Proofs go first, so that all the models meet at their gradients.
+SHARED_SUMMANDS = ("dual_step", "anchored_dual_step", "gradient")
 
 
 class Pass(NamedTuple):
@@ -45,17 +45,32 @@ def first_group(passes: Sequence[Pass]) -> dict[int, Sums | None]:
 
 
 def sum_together(passes: Sequence[Pass]) -> list[Sums] | None:
-    """None if the pass met trouble, which one that is made alone can name."""
-    part, summand, loss, _, _, centre, subsampling = passes[0]
-    labels, weights = ([getattr(each.part, name) for each in passes] for name in ("y", "weight"))
-    data = part.matrix.operand, _one_if_same(labels), _one_if_same(weights), part.offset
-    models = np.array([each.coef for each in passes]), np.array([each.intercept for each in passes])
-    given = centre, subsampling, part.n_threads, part.scratch
-    if not (found := sum_for_models(summand, loss, *data, *models, *given)):
+    """Of one kind. None if the pass met trouble, which one that is made alone can name."""
+    _, summand, loss, _, _, centre, subsampling = passes[0]
+    members, _, _, coefs, intercepts, *_ = zip(*passes, strict=True)
+    given = np.array(coefs), np.array(intercepts), centre, subsampling
+    if not (found := sum_for_members(members, summand, loss, *given)):
         return None
     losses, counts, for_coef, for_intercept = found
-    totals = [each.part.total_weight for each in passes] if summand == "gradient" else counts
+    totals = [each.total_weight for each in members] if summand == "gradient" else counts.tolist()
     return list(map(Sums, losses.tolist(), totals, for_coef, for_intercept))
+
+
+def sum_for_members(
+    members: Sequence["Samples"],
+    summand: str,
+    loss: str,
+    coef: Array,
+    intercept: Array,
+    centre: Array | None = None,
+    subsampling: int = 1,
+) -> tuple[Array, Array, Array, Array] | None:
+    """As `sum_for_models`. The members differ only in labels and weights; one may serve for all."""
+    first = members[0]
+    labels, weights = ([getattr(each, name) for each in members] for name in ("y", "weight"))
+    data = first.matrix.operand, _one_if_same(labels), _one_if_same(weights), first.offset
+    given = centre, subsampling, first.n_threads, first.scratch
+    return sum_for_models(summand, loss, *data, coef, intercept, *given)
 
 
 def _one_if_same(vectors: list[Any]) -> list[Any]:

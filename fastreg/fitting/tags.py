@@ -13,6 +13,7 @@ from ..inputs.tags import dense_tags
 from ..inputs.weights import row_weights
 from ..problem.losses import LOGISTIC
 from ..problem.settings import Fit, Model, Settings
+from ..solvers.many import Member, fit_many
 from .solving import for_outputs, solve
 
 # Tags are made dense in groups of this many cells, or of this many tags if that is more.
@@ -68,13 +69,21 @@ def fit_indicators(
     Both classes of every tag have weight. `factors`, (n_tags, 2), multiply the weights of the rows
     without and with each tag. Offsets, the start and any 2-D bounds have an output for each tag.
     """
-    for tag in range(rows.n_targets):
+
+    def member(tag: int) -> Member:
         own, line = None if factors is None else factors[tag], slice(tag, tag + 1)
-        training = Training(
-            rows.mapped(partial(_one_tag, tag, own)), None, None, None, np.arange(2), None, 1
-        )
         own_start = start and (start[0][line], start[1][line])
-        yield solve(training, for_outputs(settings, line), own_start, firth)
+        return Member(
+            rows.mapped(partial(_one_tag, tag, own)), for_outputs(settings, line), own_start
+        )
+
+    members = map(member, range(rows.n_targets))
+    if settings.max_iter and not firth:
+        return fit_many(rows, LOGISTIC, members, rows.n_targets)
+    return (
+        solve(Training(each.rows, None, None, None, np.arange(2), None, 1), *each[1:], firth)
+        for each in members
+    )
 
 
 def _some_tags(tags: Array, part: Samples) -> Samples:

@@ -1,6 +1,7 @@
 """Runs the solver along a grid, and holds the fits on only the columns that they use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from fastreg.problem.settings import Fit, Model, Settings
 from fastreg.solvers.fit import fit_path
 
+from ..data.lockstep import in_lockstep
+from ..data.rows import Rows
 from ..data.training import Training
 from ..inputs.numeric import Array
 from .solving import fit_without_steps, loss_of, needs_solver
@@ -35,6 +38,23 @@ class Trace(NamedTuple):
         coef = np.zeros((self.coefs.shape[1], self.n_features))
         coef[:, self.columns] = self.coefs[index]
         return self.reports[index]._replace(coef=coef)
+
+
+def trace_paths(
+    model: Any,
+    trainings: Sequence[Training],
+    all_settings: Sequence[Settings],
+    penalties: Array,
+    on_fit: Callable[[], object],
+) -> list[Trace]:
+    """For several sets of weights on one X, in shared passes."""
+
+    def trace(k: int, rows: Rows, check: Callable[..., None] | None) -> Trace:
+        training, settings = trainings[k]._replace(rows=rows), all_settings[k]
+        return trace_path(model, training, settings._replace(on_step=check), penalties, on_fit)
+
+    jobs = [partial(trace, k) for k in range(len(trainings))]
+    return in_lockstep(jobs, [each.rows for each in trainings])
 
 
 def trace_path(

@@ -26,7 +26,7 @@ READERS: dict[str | None, Reader] = {
 def column_dtypes(frame: Any, library: str) -> list[Any]:
     if library == "pyarrow":
         return list(frame.schema.types)
-    return list(frame.dtypes) if library == "polars" else frame.dtypes.tolist()
+    return list(frame.dtypes) if library == "polars" else locked(getattr, frame, "dtypes").tolist()
 
 
 def dtype_of(column: Any) -> Any:

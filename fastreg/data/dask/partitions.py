@@ -1,8 +1,10 @@
 """Training data in the partitions of a Dask collection. A pass is one round on the workers."""
 
+import functools
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
+from itertools import compress
 from operator import methodcaller, or_
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ from fastreg.inputs.terms import Terms, naming_terms
 
 from ..rows import Array, Result, Row, Rows, Sums, add_each
 from ..samples import BESIDE_X, WEIGHT_RANGE, Samples
+from ..shared_passes import SHARED_SUMMANDS, Pass, first_group
 from .assembly import Parts
 from .grouping import Label, grouped
 from .pairing import SMALL_RESULT, Pairing
@@ -74,8 +77,17 @@ class Partitions(Rows):
     def _round(
         self, work: Callable[..., Any], combine: Any, n_bytes: int, *, by_number: bool = False
     ) -> Any:
-        on_parts = partial(_on_partition, self._read, self._changes, work, by_number, np.geterr())
-        return self._pairing.reduce(on_parts, combine, n_bytes)
+        request = Round(self, Work(self._changes, work, by_number, np.geterr()), combine, n_bytes)
+        return self.ask(request) if self.ask else self.serve([request])[0]
+
+    def serve(self, requests: list["Round"]) -> dict[int, Any]:
+        """In one round, those that read the partitions as the first does."""
+        pairing, read = requests[0].rows._pairing, requests[0].rows._read
+        is_alike = [each.rows._pairing is pairing and each.rows._read is read for each in requests]
+        _, works, combines, sizes = zip(*compress(requests, is_alike), strict=True)
+        on_parts, combine = partial(_on_partition, read, works), partial(_combine_each, combines)
+        places = compress(range(len(requests)), is_alike)
+        return dict(zip(places, pairing.reduce(on_parts, combine, sum(sizes)), strict=True))
 
     @property
     def _most_sample_rows(self) -> int:
@@ -109,7 +121,7 @@ class Partitions(Rows):
     def sum(
         self, summand: str, loss: str, coef: Array, intercept: Array, centre: Array | None = None
     ) -> Sums:
-        work = partial(_float64_sums, (summand, loss, coef, intercept, centre))
+        work = _Sum(summand, loss, coef, intercept, centre)
         side = coef.size if summand == "pair_grams" else self.n_features
         n_bytes = SMALL_RESULT + 8 * (side**2 if "gram" in summand else coef.size)
         return Sums(*self._round(work, add_each, n_bytes))
@@ -183,21 +195,53 @@ class Partitions(Rows):
         return True
 
 
-def _on_partition(
-    read: Reader,
-    changes: tuple[Change, ...],
-    work: Callable[..., Any],
-    by_number: bool,
-    errors: Any,
-    parts: Parts,
-) -> Any:
+class Work(NamedTuple):
+    """A function, for each partition's samples after some changes."""
+
+    changes: tuple[Change, ...]
+    function: Callable[..., Any]
+    by_number: bool  # whether it takes the partition's number first
+    errors: Any  # NumPy's settings
+
+
+class Round(NamedTuple):
+    rows: Partitions
+    work: Work
+    combine: Any
+    n_bytes: int
+
+
+class _Sum(NamedTuple):
+    summand: str
+    loss: str
+    coef: Array
+    intercept: Array
+    centre: Array | None
+
+    def __call__(self, part: Samples, found: Sums | None = None) -> Sums:
+        """In float64, so that adding up the partitions costs no digits."""
+        value, weight, *arrays = found or part.sum(*self)
+        return Sums(value, weight, *(np.asarray(each, np.float64) for each in arrays))
+
+
+def _on_partition(read: Reader, works: Sequence[Work], parts: Parts) -> list[Any]:
     with np.errstate(over="ignore"):  # the weights are summed before they are rescaled
-        given = part = read(parts)
+        given = read(parts)
+    results: list[Any] = [None] * len(works)
+    waiting: dict[int, Pass] = {}
     try:
-        with np.errstate(**errors):
-            for change in changes:
-                part = change(part)
-            return work(parts.partition.number, part) if by_number else work(part)
+        for k, (changes, function, by_number, errors) in enumerate(works):
+            with np.errstate(**errors):
+                part = functools.reduce(lambda part, change: change(part), changes, given)
+                if isinstance(function, _Sum) and function.summand in SHARED_SUMMANDS:
+                    waiting[k] = Pass(part, *function)
+                else:
+                    results[k] = function(*[parts.partition.number] * by_number, part)
+        while places := list(waiting):
+            for place, found in first_group(list(waiting.values())).items():
+                k = places[place]
+                results[k] = works[k].function(waiting.pop(k).part, found)
+        return results
     except ValueError:
         with naming_terms(_layout(given.matrix.operand, parts["X"])):
             _check_cells(given)  # a block or a sample has row numbers of its own
@@ -226,10 +270,8 @@ def _check_cells(part: Samples) -> None:
     check_finite(part.offset, "offset")
 
 
-def _float64_sums(arguments: tuple[str, str, Array, Array, Any], part: Samples) -> Sums:
-    """Adding up the partitions then costs no digits."""
-    value, weight, *arrays = part.sum(*arguments)
-    return Sums(value, weight, *(np.asarray(each, np.float64) for each in arrays))
+def _combine_each(combines: Sequence[Any], first: list[Any], second: list[Any]) -> list[Any]:
+    return [combine(a, b) for combine, a, b in zip(combines, first, second, strict=True)]
 
 
 def _reduce_blocks(

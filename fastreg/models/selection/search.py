@@ -1,21 +1,24 @@
 """Fits and scores every fold, l1_ratio and penalty."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.data.costs import most_in_lockstep
 from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import narrow_bounds
 from fastreg.fitting.choice import scored_folds
 from fastreg.fitting.fold_losses import mean_losses
 from fastreg.fitting.solving import worst_of
-from fastreg.fitting.trace import Trace, trace_path
+from fastreg.fitting.trace import Trace, trace_paths
 from fastreg.inputs.labels import label_list
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
-from fastreg.problem.settings import Fit
+from fastreg.problem.settings import Fit, Settings
+from fastreg.solvers.many import in_batches
 
 from ..reporting import counting_fits, listed
 from .folds import Fold, make_fold
@@ -64,8 +67,13 @@ def search(
     n_folds = splits.count_folds() if owner.verbose else None
     n_fits = n_folds and n_folds * grids.size
     with counting_fits(type(owner).__name__, owner.verbose, n_fits) as on_fit:
-        for i, split in enumerate(splits.pairs):
-            fold = make_fold(training, split, getattr(owner, "class_weight", None))
+        class_weight = getattr(owner, "class_weight", None)
+        folds = (make_fold(training, split, class_weight) for split in splits.pairs)
+        size = most_in_lockstep(training.rows, training.n_fitted_outputs)
+        traced = partial(_traced, models, all_settings, grids, on_fit)
+        for i, (fold, traces) in enumerate(
+            chain.from_iterable(map(traced, in_batches(folds, size)))
+        ):
             is_present = fold.training.is_present
             is_whole.append(is_present is None)
             if is_present is not None:
@@ -75,10 +83,7 @@ def search(
             scores, losses = np.full((2, *grids.shape), np.nan)
             n_iter, n_nonzero = np.zeros((2, *grids.shape), np.int32)
             results.append((scores, losses, n_iter, n_nonzero))
-            for j, (model, grid) in enumerate(zip(models, grids, strict=True)):
-                penalty = narrow_bounds(all_settings[j].penalty, is_present)
-                settings = all_settings[j]._replace(penalty=penalty)
-                trace = trace_path(model, fold.training, settings, grid, on_fit)
+            for j, (model, grid, trace) in enumerate(zip(models, grids, traces, strict=True)):
                 on_trace(i, j, fold, trace)
                 n_iter[j] = [owner._count_steps(report) for report in trace.reports]
                 n_nonzero[j] = trace.coefs.any(axis=1).sum(axis=1)
@@ -101,6 +106,24 @@ def search(
     lacking = [] if training.classes is None else label_list(training.classes[~is_in_all_folds])
     _report_gaps(found, lacking, scoring)
     return found
+
+
+def _traced(
+    models: list[Any],
+    all_settings: list[Settings],
+    grids: Array,
+    on_fit: Callable[[], object],
+    folds: list[Fold],
+) -> Iterator[tuple[Fold, tuple[Trace, ...]]]:
+    """Each fold, with its trace for each l1_ratio."""
+    trainings, traces = [fold.training for fold in folds], []
+    for model, settings, grid in zip(models, all_settings, grids, strict=True):
+        narrowed = [
+            settings._replace(penalty=narrow_bounds(settings.penalty, each.is_present))
+            for each in trainings
+        ]
+        traces.append(trace_paths(model, trainings, narrowed, grid, on_fit))
+    return zip(folds, zip(*traces, strict=True), strict=True)
 
 
 def _is_blind(scores: Array, score: Callable[[Iterable[Fit]], Array], fit: Fit) -> bool:

@@ -1,0 +1,86 @@
+"""Fits many models of one loss on one X, in shared passes. Each ends on its own proof."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import NamedTuple, TypeVar, cast
+
+from fastreg.data.blas import serial_blas
+from fastreg.data.costs import most_in_lockstep
+from fastreg.data.lockstep import in_lockstep
+from fastreg.data.rows import Rows
+from fastreg.data.samples import Samples
+from fastreg.problem.losses import Loss
+from fastreg.problem.penalty import unit_penalty
+from fastreg.problem.settings import Fit, Model, Settings, goal_for
+
+from .descents import Problem
+from .fit import fit_model, ignoring_overflow
+from .shared_curvature import SharedCurvature, is_worth_a_basis
+
+Item = TypeVar("Item")
+
+# More models than this make a pass no cheaper for each.
+MOST_SHARING = 256
+
+
+class Member(NamedTuple):
+    """One of the models. Its rows have labels and weights of their own."""
+
+    rows: Rows
+    settings: Settings
+    start: Model | None = None
+
+
+def in_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
+def fit_many(rows: Rows, loss: Loss, members: Iterable[Member], n_models: int) -> Iterator[Fit]:
+    """`rows` are those that the members' rows were made from."""
+    shared = None
+    for k, batch in enumerate(in_batches(members, MOST_SHARING)):
+        with serial_blas(rows, n_models), ignoring_overflow():
+            shared = shared if k else _shared_curvature(rows, loss, batch[0].settings, n_models)
+            fits = _fit_sharing(shared, batch) if shared else [None] * len(batch)
+        left = (_going_on(member, fit) for member, fit in zip(batch, fits, strict=True))
+        finished = _fit_each(rows, loss, filter(None, left))
+        for fit in fits:
+            last = fit if fit and fit.converged else next(finished)
+            yield (
+                last._replace(n_iter=last.n_iter + fit.n_iter) if fit and last is not fit else last
+            )
+
+
+def _shared_curvature(
+    rows: Rows, loss: Loss, settings: Settings, n_models: int
+) -> SharedCurvature | None:
+    penalty = settings.penalty
+    is_bounded = penalty.lower is not None or penalty.upper is not None
+    if is_bounded or loss.n_outputs > 1 or rows.has_offset or not rows.in_memory(0):
+        return None
+    unit = unit_penalty(rows, 1, penalty).times(penalty.strength)
+    problem = Problem(rows, loss, unit, settings.fit_intercept, goal_for(rows, n_models, settings))
+    return SharedCurvature(problem) if is_worth_a_basis(problem, n_models) else None
+
+
+def _fit_sharing(shared: SharedCurvature, batch: Sequence[Member]) -> Sequence[Fit | None]:
+    return shared.fit([cast(Samples, each.rows) for each in batch], [each.start for each in batch])
+
+
+def _going_on(member: Member, fit: Fit | None) -> Member | None:
+    if not fit:
+        return member
+    settings = member.settings._replace(max_iter=member.settings.max_iter - fit.n_iter)
+    return None if fit.converged else Member(member.rows, settings, (fit.coef, fit.intercept))
+
+
+def _fit_each(rows: Rows, loss: Loss, members: Iterable[Member]) -> Iterator[Fit]:
+    for batch in in_batches(members, most_in_lockstep(rows, loss.n_outputs)):
+        jobs = [partial(_fit_one, loss, each) for each in batch]
+        yield from in_lockstep(jobs, [each.rows for each in batch])
+
+
+def _fit_one(loss: Loss, member: Member, rows: Rows, check: Callable[..., None] | None) -> Fit:
+    return fit_model(rows, loss, member.settings._replace(on_step=check), member.start)
