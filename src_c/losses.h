@@ -103,6 +103,7 @@ INLINE bool loss_of_output(fr_block *b, piece p, int64_t k, terms (*loss)(vec, v
         if (has_log) t.loss += log1p_nonnegative(product);
     }
     per_sample weights, excess;
+    vec fractions = ZERO;
     for (; i < n; i += LANES, n_logs++) {
         const int64_t lanes = MIN(n - i, LANES);
         terms s = loss(load(scores + i), load_first(y + i, lanes), &t);
@@ -111,7 +112,17 @@ INLINE bool loss_of_output(fr_block *b, piece p, int64_t k, terms (*loss)(vec, v
         residual_sum += residual;
         weights[n_logs] = weight;
         excess[n_logs] = s.excess;
+        fractions += absolute(weight - weight * weight);
         keep_pace(&pace, 1);
+    }
+    if (has_log && n_logs > 1 && all(equal(fractions, ZERO))) { /* a fold's weights are 0 or 1 */
+        vec products[2] = {0};
+        for (int64_t v = 0; v < n_logs; v++) {
+            const vec kept = choose(less(ZERO, weights[v]), excess[v], ZERO), last = products[0];
+            products[0] = products[1], products[1] = last + (last * kept + kept);
+        }
+        t.logs = log1p_nonnegative(products[0] + (products[0] * products[1] + products[1]));
+        n_logs = 0;
     }
     for (int64_t v = 0; has_log && v < n_logs; v++)
         t.logs += weigh(weights[v], log1p_fraction(excess[v]));

@@ -49,6 +49,17 @@ class Centred:
             self._choose_arithmetic(mean)
         if shift is not None and (full := samples.storage.full_columns) is not None:
             shift[full] = self.centre[full]
+        if self._read is not None and samples.shared_centres is not None:
+            self._share_centre(self._read, samples.shared_centres)
+
+    def _share_centre(self, own: Array, others: list[Array]) -> None:
+        """Passes can be made together only if they subtract the same, and a near centre serves."""
+        for other in others:
+            if other.shape == own.shape and ((other - own) ** 2 <= self.variance).all():
+                if self.samples.storage.full_columns is not None or np.array_equal(other, own):
+                    self._read = other
+                return
+        others.append(own)
 
     def _choose_arithmetic(self, mean: Array) -> None:
         def is_large(dtype: type[np.floating]) -> Array:

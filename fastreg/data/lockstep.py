@@ -12,7 +12,7 @@ from copy import copy
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from .rows import Result, Rows
+from .rows import Array, Result, Rows
 
 Job = Callable[[Rows, Callable[..., None] | None], Result]
 
@@ -23,11 +23,11 @@ class _Ended(NamedTuple):
 
 
 class _Coroutine:
-    def __init__(self, job: Job[Any], rows: Rows) -> None:
+    def __init__(self, job: Job[Any], rows: Rows, centres: list[Array]) -> None:
         self.requests: SimpleQueue[Any] = SimpleQueue()
         self.answers: SimpleQueue[Any] = SimpleQueue()
         self.is_cancelled, rows = False, copy(rows)
-        rows.ask = self._ask
+        rows.ask, rows.shared_centres = self._ask, centres
         self.thread = threading.Thread(target=copy_context().run, args=(self._run, job, rows))
 
     def _run(self, job: Job[Any], rows: Rows) -> None:
@@ -69,7 +69,8 @@ def in_lockstep(jobs: Sequence[Job[Result]], rows: Sequence[Rows]) -> list[Resul
     ends it after Ctrl-C or another job's error."""
     if len(jobs) == 1:
         return [jobs[0](rows[0], None)]
-    coroutines = [_Coroutine(*pair) for pair in zip(jobs, rows, strict=True)]
+    centres: list[Array] = []
+    coroutines = [_Coroutine(*pair, centres) for pair in zip(jobs, rows, strict=True)]
     try:
         for each in coroutines:
             each.thread.start()

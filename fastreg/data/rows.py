@@ -57,6 +57,7 @@ class Rows(ABC):
     source_columns: Array | None = None  # if these are some of the caller's columns, which
     # In lockstep with other fits, this hands over a request for a pass, and waits for its answer.
     ask: Callable[[Any], Any] | None = None
+    shared_centres: list[Array] | None = None  # that the others' passes subtract
 
     def describe_as(self, some: "Rows", n_samples: int) -> None:
         """For constructors: this many rows that are like `some`."""

@@ -12,7 +12,8 @@ from .rows import Array, Sums
 if TYPE_CHECKING:
     from .samples import Samples
 
-# In the order of their turns. Proofs go first, so that all the models meet at their gradients.
+# In the order of their turns. Proofs, subsamples and small groups go first, so that all the models
+# meet at their full gradients.
 SHARED_SUMMANDS = ("dual_step", "anchored_dual_step", "gradient")
 
 
@@ -38,7 +39,8 @@ class Pass(NamedTuple):
 def first_group(passes: Sequence[Pass]) -> dict[int, Sums | None]:
     """The sums of the passes that go first, by their places. None: make that one alone."""
     kinds = [each.kind() for each in passes]
-    first = min(range(len(passes)), key=lambda k: SHARED_SUMMANDS.index(passes[k].summand))
+    turns = [(SHARED_SUMMANDS.index(each.summand), -each.subsampling) for each in passes]
+    first = min(range(len(passes)), key=lambda k: (turns[k], kinds.count(kinds[k])))
     places = [k for k, kind in enumerate(kinds) if kind == kinds[first]]
     found = sum_together([passes[k] for k in places]) if len(places) > 1 else None
     return dict(zip(places, found or [None] * len(places), strict=True))

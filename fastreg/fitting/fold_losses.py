@@ -1,60 +1,63 @@
-"""The losses of a path of fits on a fold's held-out rows, which are read in place."""
+"""The losses of a path of fits on a fold's held-out rows, all from one pass."""
 
+from collections.abc import Callable
 from functools import partial
 from operator import add
 
 import numpy as np
 
-from fastreg.data.blas import serial_blas
 from fastreg.data.rows import Rows
 from fastreg.data.samples import Samples
+from fastreg.data.shared_passes import sum_for_members
+from fastreg.problem.losses import Loss
 
 from ..data.training import Training
 from ..inputs.numeric import Array
+from .solving import loss_of
 from .trace import Trace
 
-# With fewer rows a block, the products would wait for the coefficients.
-FEWEST_ROWS = 32
+# A pass takes no more outputs than this, or its blocks' scores would leave the cache.
+MOST_OUTPUTS = 256
+# Held-out rows that are at least this share of their stretch of X are read in place. Others are
+# gathered, in blocks that have no fewer values than the fits have.
+IN_PLACE_SHARE = 0.4
 
 
 def mean_losses(trace: Trace, training: Training, rows: Rows) -> Array:
-    """The weighted mean log-loss or squared error at each penalty, from one read of the rows."""
-    n_penalties, n_outputs, n_columns = trace.coefs.shape
+    """The weighted mean log-loss or squared error at each penalty."""
     if training.n_present == 1:  # the only class has probability 1
-        return np.zeros(n_penalties)
-    coefs = trace.coefs.reshape(n_penalties * n_outputs, n_columns).T
-    if rows.storage.skips_zeros:  # SciPy would copy them for each block
-        coefs = np.ascontiguousarray(coefs)
-    of_block = partial(
-        _summed_losses, trace.columns, coefs, trace.intercepts, training.classes is not None
-    )
-    row_cells = rows.n_values // rows.n_samples + n_penalties * n_outputs
-    with serial_blas(rows, n_penalties * n_outputs):
-        sums: Array = rows.reduce(of_block, add, row_cells // 2, FEWEST_ROWS)
-    return sums / rows.total_weight
+        return np.zeros(len(trace.coefs))
+    columns, coefs = trace.columns, trace.coefs
+    if not 0 < len(columns) < rows.storage.copied_share * rows.n_features:
+        columns, coefs = np.arange(rows.n_features), trace.models()[0]
+    of_block = partial(_of_block, loss_of(training), columns, coefs, trace.intercepts)
+    of_part = partial(_of_part, of_block, len(columns), coefs.size)
+    return np.asarray(rows.reduce_parts(of_part, add) / rows.total_weight)
 
 
-def _summed_losses(
-    columns: Array, coefs: Array, intercepts: Array, has_classes: bool, block: Samples
-) -> Array:
-    X = block.matrix.to_array()
-    X = X if len(columns) == block.n_features else X[:, columns]
-    scores = (X @ coefs).reshape(block.n_samples, *intercepts.shape)
-    scores += intercepts
-    if block.offset is not None:
-        scores += block.offset.reshape(block.n_samples, 1, -1)
-    if not has_classes:
-        losses = np.square(scores[:, :, 0] - block.y[:, None])
-    elif intercepts.shape[1] == 1:
-        scores, y = scores[:, :, 0], block.y[:, None].astype(np.float64)
-        losses = np.log1p(np.exp(-np.abs(scores)))  # np.logaddexp is slow
-        losses += scores * ((scores > 0) - y)
-    else:
-        scores = np.ascontiguousarray(scores.transpose(2, 0, 1))  # NumPy reduces short rows slowly
-        scores -= scores.max(axis=0)
-        if block.y.ndim == 2:
-            own = np.einsum("kip,ik->ip", scores, block.y)
-        else:
-            own = scores[block.y, np.arange(block.n_samples)]
-        losses = np.log(np.exp(scores, out=scores).sum(axis=0)) - own
-    return np.asarray(block.weight @ losses)
+def _of_part(
+    of_block: Callable[[Samples], Array], n_columns: int, n_coefs: int, part: Samples
+) -> Array | float:
+    held = np.flatnonzero(np.asarray(part.weight) > 0)
+    if not len(held):
+        return 0.0
+    is_compact = len(held) >= IN_PLACE_SHARE * (held[-1] + 1 - held[0])
+    if is_compact and part.matrix.slices_are_views and n_columns == part.n_features:
+        return of_block(part.taken(slice(held[0], held[-1] + 1)))
+    row_values = part.n_values // part.n_samples + 1
+    return part.reduce(of_block, add, row_values // 4, n_coefs // row_values + 1)
+
+
+def _of_block(loss: Loss, columns: Array, coefs: Array, intercepts: Array, block: Samples) -> Array:
+    block = block if len(columns) == block.n_features else block.columns(columns)
+    size, losses = max(MOST_OUTPUTS // loss.n_outputs, 1), []
+    for at in range(0, len(coefs), size):
+        models = coefs[at : at + size], intercepts[at : at + size]
+        found = sum_for_members([block], "loss", loss.name, *models)
+        losses += found[0].tolist() if found else map(partial(_alone, loss, block), *models)
+    return np.array(losses)
+
+
+def _alone(loss: Loss, block: Samples, coef: Array, intercept: Array) -> float:
+    """This names a bad cell, and is infinite where the scores overflow."""
+    return block.sum("gradient", loss.name, coef, intercept).loss

@@ -80,6 +80,7 @@ class Descents:
                 self.sets = WorkingSets(objective, point, self.n_solves)
             else:
                 guide = found or Guide(Planner(objective, self.n_solves), objective, point)
+                guide.planner.n_solves = self.n_solves
 
         def report(status: Status) -> bool:
             if problem.on_step:
