@@ -209,7 +209,8 @@ class Centred:
         sums = np.concatenate([found[2], found[3][..., None]], axis=-1, dtype=np.float64)
         if rest is not None:
             sums[..., :-1] -= sums[..., -1:] * rest
-        return found[0], sums.reshape(len(members), -1)
+        units = np.array([each.weight_unit for each in members]) / self.samples.weight_unit
+        return units * found[0], units[:, None] * sums.reshape(len(members), -1)
 
     def total_curvatures(self, loss: str, coef: Array, intercept: Array) -> Array:
         return self._sum("curved_X", loss, coef, intercept)[0].for_intercept

@@ -43,7 +43,7 @@ def first_group(passes: Sequence[Pass]) -> dict[int, Sums | None]:
     first = min(range(len(passes)), key=lambda k: (turns[k], kinds.count(kinds[k])))
     places = [k for k, kind in enumerate(kinds) if kind == kinds[first]]
     found = sum_together([passes[k] for k in places]) if len(places) > 1 else None
-    return dict(zip(places, found or [None] * len(places), strict=True))
+    return dict(zip(places, found, strict=True)) if found else dict.fromkeys(places)
 
 
 def sum_together(passes: Sequence[Pass]) -> list[Sums] | None:

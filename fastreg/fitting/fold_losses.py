@@ -45,12 +45,13 @@ def _of_part(
     if is_compact and part.matrix.slices_are_views and n_columns == part.n_features:
         return of_block(part.taken(slice(held[0], held[-1] + 1)))
     row_values = part.n_values // part.n_samples + 1
-    return part.reduce(of_block, add, row_values // 4, n_coefs // row_values + 1)
+    return np.asarray(part.reduce(of_block, add, row_values, n_coefs // row_values + 1))
 
 
 def _of_block(loss: Loss, columns: Array, coefs: Array, intercepts: Array, block: Samples) -> Array:
     block = block if len(columns) == block.n_features else block.columns(columns)
-    size, losses = max(MOST_OUTPUTS // loss.n_outputs, 1), []
+    size = max(MOST_OUTPUTS // loss.n_outputs, 1)
+    losses: list[float] = []
     for at in range(0, len(coefs), size):
         models = coefs[at : at + size], intercepts[at : at + size]
         found = sum_for_members([block], "loss", loss.name, *models)

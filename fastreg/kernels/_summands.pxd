@@ -190,7 +190,7 @@ cdef inline void add_hessian_product(const Summing *job, fr_block *block) noexce
 
 
 cdef inline void add_dual_step(const Summing *job, fr_block *block) noexcept nogil:
-    """With `model_losses`, the models' costs have lanes of their own, and then so do their counts."""
+    """With `model_losses`, the models' costs have lanes of their own, and then their counts."""
     cdef const Problem *p = job.problem
     cdef int64_t model, spacing = gradient_lines(p), n_models = spacing // p.model_size
     cdef int64_t vector_size = p.kernels.lanes * p.kernels.real_size

@@ -110,7 +110,7 @@ class Planner:
             hessian: Block | Kronecker = Kronecker(objective, theta, subsampling)
         else:
             hessian = Block(objective, theta, plan.n_heavy, subsampling)
-        return QuasiNewton(objective, hessian, min(max(n_pairs, 4), 25), lessons)
+        return QuasiNewton(objective, hessian, max(n_pairs, 4), lessons)
 
     def best(self, steps_to_go: float = 0.0) -> Plan:
         """For a solve that has taken `spent`."""

@@ -96,8 +96,8 @@ class SharedCurvature:
         """A step that fails still adds its pair, which shortens the next."""
         goal, noise, loss = self.problem.goal, VALUE_NOISE[self.data.dtype], self.problem.loss
         ends, n_iter = self._at(members, theta), np.zeros(len(members), int)
-        weights = np.array([each.total_weight for each in members])
-        scales = weights * loss.curvatures(theta[:, -1])
+        weights = np.array([each.total_weight * each.weight_unit for each in members])
+        scales = weights / self.problem.rows.weight_unit * loss.curvatures(theta[:, -1])
         here, active = Points(*map(np.copy, ends)), np.arange(len(members))
         pairs: deque[tuple[Array, Array, Array]] = deque(maxlen=N_PAIRS)
         lengths, n_idle = np.ones(len(members)), np.zeros(len(members), int)
@@ -118,7 +118,7 @@ class SharedCurvature:
             if not len(active):
                 break
             steps *= lengths[:, None]
-            trial = self._at([members[m] for m in active], here.theta + steps)
+            trial = self._at([members[m] for m in active.tolist()], here.theta + steps)
             changes = trial.slopes - here.slopes
             curvatures = np.vecdot(steps, changes)
             of_loss = curvatures - np.vecdot(steps[:, :-1], steps[:, :-1])

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from operator import methodcaller, or_
@@ -211,7 +212,8 @@ class Round(NamedTuple):
     n_bytes: int
 
 
-class _Sum(NamedTuple):
+@dataclass
+class _Sum:
     summand: str
     loss: str
     coef: Array
@@ -220,7 +222,7 @@ class _Sum(NamedTuple):
 
     def __call__(self, part: Samples, found: Sums | None = None) -> Sums:
         """In float64, so that adding up the partitions costs no digits."""
-        value, weight, *arrays = found or part.sum(*self)
+        value, weight, *arrays = found or part.sum(**vars(self))
         return Sums(value, weight, *(np.asarray(each, np.float64) for each in arrays))
 
 
@@ -234,7 +236,7 @@ def _on_partition(read: Reader, works: Sequence[Work], parts: Parts) -> list[Any
             with np.errstate(**errors):
                 part = functools.reduce(lambda part, change: change(part), changes, given)
                 if isinstance(function, _Sum) and function.summand in SHARED_SUMMANDS:
-                    waiting[k] = Pass(part, *function)
+                    waiting[k] = Pass(part, **vars(function))
                 else:
                     results[k] = function(*[parts.partition.number] * by_number, part)
         while places := list(waiting):

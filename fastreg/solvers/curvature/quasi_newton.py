@@ -1,14 +1,15 @@
 """Preconditioned L-BFGS, for smooth penalties. With a fresh, whole Hessian its step is Newton's."""
 
 import math
-from collections import deque
 
-from scipy.linalg.blas import daxpy, ddot
+import numpy as np
+from scipy.linalg.blas import ddot
 
 from fastreg.data.rows import Array
 from fastreg.problem.objective import Objective, Point
 
-from ..factor import resolved_pivot
+from ..factor import RESOLVED_PIVOT, resolved_pivot
+from ._history import History
 from .block import Block, BlockFactor
 from .kronecker import Kronecker
 from .level_shifts import LevelShifts
@@ -16,6 +17,8 @@ from .proposal import Correction, Curvature, Proposal
 
 # A rough preconditioner's scale takes a second solve, and settles within this many steps.
 SETTLED_AGE = 4
+# Pairs of this many parameters are kept in float32, if sizes are within this factor of 1.
+FLOAT32_SIZE, FLOAT32_RANGE = 2048, 1e12
 
 
 class QuasiNewton(Curvature):
@@ -31,29 +34,29 @@ class QuasiNewton(Curvature):
         self.is_whole = model.is_whole
         self._factorise(objective)
         self.can_prove = isinstance(model, Block) and len(model.heavy) > 0
-        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=n_pairs)
-        if isinstance(lessons, deque) and not self.is_whole:
-            self.pairs += lessons
+        self.last_change: Array | None = None
+        in_float32 = _suits_float32(objective, self.smallest_pivot)
+        self.pairs = History(objective.size, n_pairs, in_float32, objective.rows.n_threads)
+        if isinstance(lessons, History) and lessons.is_float32 <= in_float32 and not self.is_whole:
+            self.pairs = lessons
 
     def lessons(self) -> object:
-        return self.pairs
+        """It may go on as a witness, which must leave the pairs alone."""
+        pairs, self.pairs = self.pairs, History(0, 0, False, None)
+        return pairs
 
     def learn(self, start: Point, end: Point, step: Array) -> None:
-        self._add(step, end.slopes - start.slopes)
-
-    def _add(self, step: Array, change: Array) -> None:
+        change = end.slopes - start.slopes
         if (curvature := ddot(step, change)) > 0:
-            self.pairs.append((step, change, curvature))
+            self.pairs.add(step, change, curvature)
+            self.last_change, self.last_curvature = change, curvature
 
     def _follow(self, objective: Objective) -> None:
         """To another penalty, if it has one."""
-        if objective.penalty is self.penalty:
-            return
-        pairs, increase = list(self.pairs), objective.penalty.l2 - self.penalty.l2
-        self.pairs.clear()
-        for step, change, _ in pairs:
-            self._add(step, change + increase * step)
-        self._factorise(objective)
+        if objective.penalty is not self.penalty:
+            self.pairs.raise_curvature(objective.penalty.l2 - self.penalty.l2)
+            self._factorise(objective)
+            self.last_change = None
 
     def _factorise(self, objective: Objective) -> None:
         self.penalty, self.age = objective.penalty, 0
@@ -63,22 +66,19 @@ class QuasiNewton(Curvature):
 
     def propose(self, objective: Objective, point: Point, negligible: float) -> Proposal:
         self._follow(objective)
-        rest, shares, solve = -point.slopes, [], self.preconditioner.solve
-        for step, change, curvature in reversed(self.pairs):
-            shares.append(ddot(step, rest) / curvature)
-            daxpy(change, rest, a=-shares[-1])
+        rest, solve = -point.slopes, self.preconditioner.solve
+        self.pairs.take_out(rest)
         direction = solve(rest)
-        if self.pairs and not self.is_whole:
-            if self.age < SETTLED_AGE or self.age % SETTLED_AGE == 0:
-                _, change, curvature = self.pairs[-1]
+        if not self.is_whole:
+            is_due = self.age < SETTLED_AGE or self.age % SETTLED_AGE == 0
+            if is_due and (change := self.last_change) is not None:
                 promised = ddot(change, solve(change))
-                self.scale = curvature / promised if promised > 0 else 1.0
+                self.scale = self.last_curvature / promised if promised > 0 else 1.0
             direction *= self.scale
         if self.shifts:
             self.shifts.settle(direction, rest)
         self.age += 1
-        for step, change, curvature in self.pairs:
-            daxpy(step, direction, a=shares.pop() - ddot(change, direction) / curvature)
+        self.pairs.put_back(direction)
         return Proposal(direction, point.theta + direction, -ddot(point.slopes, direction) / 2)
 
     def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
@@ -99,3 +99,14 @@ class QuasiNewton(Curvature):
         assert isinstance(factor, BlockFactor)
         step, block = -factor.eliminate(point.slopes)[0], factor.block
         return Correction(step, point.theta + step, factor.exact, block.sample, block.anchor)
+
+
+def _suits_float32(objective: Objective, smallest_pivot: float) -> bool:
+    """It halves the pairs' traffic. A nearly singular preconditioner would magnify its rounding."""
+    if objective.size < FLOAT32_SIZE or smallest_pivot < RESOLVED_PIVOT[np.float32]:
+        return False
+    spreads, largest_l2 = objective.data.spreads, objective.penalty.l2.max()
+    is_in_range = (
+        1 / FLOAT32_RANGE < spreads.min() and max(spreads.max(), largest_l2) < FLOAT32_RANGE
+    )
+    return bool(is_in_range and objective.loss.can_separate)
