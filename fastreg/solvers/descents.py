@@ -9,11 +9,12 @@ import numpy as np
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.problem.losses import Loss
-from fastreg.problem.objective import Objective
+from fastreg.problem.objective import Objective, Point
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.settings import VALUE_FLOOR, Goal, Model
 
 from .driver import State, Status, Watch, minimise
+from .extrapolation import Trail
 from .guide import Guide
 from .planning import Planner
 from .reductions.working_sets import WorkingSets
@@ -63,6 +64,7 @@ class Descents:
         self.unit, self.objective = objective.penalty, objective
         self.state: State | None = None
         self.sets: WorkingSets | None = None
+        self.trail = Trail()
 
     def solve(self, strength: float, max_iter: int, watch: Watch | None = None) -> State:
         problem, last = self.problem, self.state
@@ -94,10 +96,25 @@ class Descents:
             self.state = self.sets.solve(objective, goal, seen)
         else:
             guide.planner.spent /= 2 if last else 1
-            self.state = minimise(objective, point, goal, guide, seen)
+            start = self._looking_ahead(objective, point, guide, strength)
+            self.state = minimise(objective, start, goal, guide, seen, int(start is not point))
+            self.trail.add(strength, self.state.theta, self.state.n_iter)
         if problem.on_step and self.state.gap < math.inf:
             problem.on_step(self.state.n_iter, self.state.gap)
         return self.state
+
+    def _looking_ahead(
+        self, objective: Objective, point: Point, guide: Guide, strength: float
+    ) -> Point:
+        """The whole Hessian's own step is as good."""
+        guess = None if guide.planner.is_whole(guide.plan) else self.trail.guess(strength)
+        if guess is None or not (ahead := objective.at(guess)).value < point.value:
+            return point
+        guide.spend(1)
+        guide.gained += 1 - ahead.value / point.value
+        guide.curvature.follow(objective)
+        guide.curvature.learn(point, ahead, guess - point.theta)
+        return ahead
 
 
 def is_resolved(state: State) -> bool:

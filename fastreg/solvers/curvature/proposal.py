@@ -41,6 +41,10 @@ class Curvature(ABC):
     def learn(self, start: Point, end: Point, step: Array) -> None:
         """From the change of gradient over a step."""
 
+    def follow(self, objective: Objective) -> None:
+        """To another penalty, if it depends on that."""
+        return
+
     def lessons(self) -> object:
         """What it has learnt, if a model of the same kind can go on from that."""
         return None

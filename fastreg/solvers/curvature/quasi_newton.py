@@ -51,8 +51,7 @@ class QuasiNewton(Curvature):
             self.pairs.add(step, change, curvature)
             self.last_change, self.last_curvature = change, curvature
 
-    def _follow(self, objective: Objective) -> None:
-        """To another penalty, if it has one."""
+    def follow(self, objective: Objective) -> None:
         if objective.penalty is not self.penalty:
             self.pairs.raise_curvature(objective.penalty.l2 - self.penalty.l2)
             self._factorise(objective)
@@ -65,7 +64,7 @@ class QuasiNewton(Curvature):
         self.smallest_pivot = self.preconditioner.smallest_pivot
 
     def propose(self, objective: Objective, point: Point, negligible: float) -> Proposal:
-        self._follow(objective)
+        self.follow(objective)
         rest, solve = -point.slopes, self.preconditioner.solve
         self.pairs.take_out(rest)
         direction = solve(rest)
@@ -82,7 +81,7 @@ class QuasiNewton(Curvature):
         return Proposal(direction, point.theta + direction, -ddot(point.slopes, direction) / 2)
 
     def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
-        self._follow(objective)
+        self.follow(objective)
         factor = self.preconditioner
         assert isinstance(factor, BlockFactor)
         data = factor.block.sample.data
