@@ -28,6 +28,7 @@ def _read_by_sum(summand, loss, X, y, weight, offset, coef, intercept, centre, s
 # function: from its arguments, the kind of pass and the number of values that it reads
 READERS = {
     "kernels._reductions:sum_over_rows": _read_by_sum,
+    "kernels._reductions:sum_for_models": _read_by_sum,
     "kernels._reductions:predict": lambda X, *_, **__: ("plain", stored_values(X)),
     "data.samples:Samples.reduce": lambda rows, *_, **__: ("blockwise", rows.matrix.n_values),
 }

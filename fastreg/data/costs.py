@@ -11,7 +11,7 @@ EXP_SECONDS = 4e-10
 # The side of a matrix that may be factorised whatever the size of X: it takes 134 MB.
 LARGEST_FACTOR = 4096
 # Each model in lockstep holds a solver's memory, and each turn costs two switches of thread.
-MOST_IN_LOCKSTEP, TURN_SECONDS = 10, 4e-5
+MOST_IN_LOCKSTEP, TURN_SECONDS = 10, 1.2e-4
 
 
 def most_in_lockstep(rows: Rows, n_outputs: int) -> int:

@@ -1,6 +1,6 @@
 """Fits many models of one loss on one X, in shared passes. Each ends on its own proof."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from typing import NamedTuple, TypeVar, cast
@@ -17,6 +17,7 @@ from fastreg.problem.settings import Fit, Model, Settings, goal_for
 from .descents import Problem
 from .fit import fit_model, ignoring_overflow
 from .shared_curvature import SharedCurvature, is_worth_a_basis
+from .tiny.fit import is_tiny
 
 Item = TypeVar("Item")
 
@@ -38,42 +39,43 @@ def in_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def fit_many(rows: Rows, loss: Loss, members: Iterable[Member], n_models: int) -> Iterator[Fit]:
-    """`rows` are those that the members' rows were made from."""
+    """`rows` are those that the members' rows were made from. What shared curvature leaves
+    unproved, the driver finishes."""
     shared = None
     for k, batch in enumerate(in_batches(members, MOST_SHARING)):
         with serial_blas(rows, n_models), ignoring_overflow():
-            shared = shared if k else _shared_curvature(rows, loss, batch[0].settings, n_models)
-            fits = _fit_sharing(shared, batch) if shared else [None] * len(batch)
-        left = (_going_on(member, fit) for member, fit in zip(batch, fits, strict=True))
-        finished = _fit_each(rows, loss, filter(None, left))
+            shared = shared if k else _shared_curvature(rows, loss, batch[0], n_models)
+            parts = [cast(Samples, each.rows) for each in batch]
+            fits = shared.fit(parts, [each.start for each in batch]) if shared else None
+        if fits is None:
+            yield from _fit_each(rows, loss, batch)
+            continue
+        left = [_going_on(*pair) for pair in zip(batch, fits, strict=True) if not pair[1].converged]
+        finished = _fit_each(rows, loss, left)
         for fit in fits:
-            last = fit if fit and fit.converged else next(finished)
-            yield (
-                last._replace(n_iter=last.n_iter + fit.n_iter) if fit and last is not fit else last
-            )
+            last = None if fit.converged else next(finished)
+            yield last._replace(n_iter=fit.n_iter + last.n_iter) if last else fit
 
 
 def _shared_curvature(
-    rows: Rows, loss: Loss, settings: Settings, n_models: int
+    rows: Rows, loss: Loss, first: Member, n_models: int
 ) -> SharedCurvature | None:
-    penalty = settings.penalty
-    is_bounded = penalty.lower is not None or penalty.upper is not None
-    if is_bounded or loss.n_outputs > 1 or rows.has_offset or not rows.in_memory(0):
+    settings, penalty = first.settings, first.settings.penalty
+    if not (isinstance(rows, Samples) and isinstance(first.rows, Samples)):
+        return None
+    # Under `standardize`, other weights mean another penalty.
+    is_common = not penalty.standardize or first.rows.weight is rows.weight
+    is_common &= penalty.lower is None and penalty.upper is None and not rows.has_offset
+    if not is_common or loss.n_outputs > 1 or is_tiny(first.rows, loss):
         return None
     unit = unit_penalty(rows, 1, penalty).times(penalty.strength)
     problem = Problem(rows, loss, unit, settings.fit_intercept, goal_for(rows, n_models, settings))
     return SharedCurvature(problem) if is_worth_a_basis(problem, n_models) else None
 
 
-def _fit_sharing(shared: SharedCurvature, batch: Sequence[Member]) -> Sequence[Fit | None]:
-    return shared.fit([cast(Samples, each.rows) for each in batch], [each.start for each in batch])
-
-
-def _going_on(member: Member, fit: Fit | None) -> Member | None:
-    if not fit:
-        return member
+def _going_on(member: Member, fit: Fit) -> Member:
     settings = member.settings._replace(max_iter=member.settings.max_iter - fit.n_iter)
-    return None if fit.converged else Member(member.rows, settings, (fit.coef, fit.intercept))
+    return Member(member.rows, settings, (fit.coef, fit.intercept))
 
 
 def _fit_each(rows: Rows, loss: Loss, members: Iterable[Member]) -> Iterator[Fit]:

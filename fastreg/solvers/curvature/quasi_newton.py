@@ -106,6 +106,6 @@ def _suits_float32(objective: Objective, smallest_pivot: float) -> bool:
         return False
     spreads, largest_l2 = objective.data.spreads, objective.penalty.l2.max()
     is_in_range = (
-        1 / FLOAT32_RANGE < spreads.min() and max(spreads.max(), largest_l2) < FLOAT32_RANGE
+        spreads.min() > 1 / FLOAT32_RANGE and max(spreads.max(), largest_l2) < FLOAT32_RANGE
     )
     return bool(is_in_range and objective.loss.can_separate)
