@@ -147,7 +147,12 @@ def sum_for_models(
         loss_named(loss), n_lines > 1, X, coef[0, :n_lines], intercept[0, :n_lines], offset
     )
     cdef Problem *p = &arguments.problem
-    arguments.set_labels(labels[0], weights[0])
+    if n_stacked == 1:
+        arguments.set_labels(labels[0], weights[0])
+    else:  # a dual step needs no labels
+        labels = [None]
+        if weights[0] is not None:
+            arguments.weight = arguments.per_sample(weights[0], "sample_weight", True, False)
     stacked = n_models, n_stacked, n_lines
     arguments.w = coef.reshape(*stacked, n_features).swapaxes(0, 1)
     arguments.b = intercept.reshape(stacked).swapaxes(0, 1)

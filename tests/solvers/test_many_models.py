@@ -54,7 +54,9 @@ def always_in_lockstep(monkeypatch):
 
 
 @pytest.mark.parametrize("summand", shared_passes.SHARED_SUMMANDS)
-@pytest.mark.parametrize(("loss", "n_outputs"), [("squared", 1), ("logistic", 1), ("softmax", 3)])
+@pytest.mark.parametrize(
+    ("loss", "n_outputs"), [("squared", 1), ("logistic", 1), ("softmax", 3), ("softmax", 4)]
+)
 @pytest.mark.parametrize(("n_models", "subsampling"), [(2, 1), (5, 3), (19, 1)])
 @each_storage
 def test_a_shared_pass_gives_each_models_own_sums(
@@ -63,10 +65,11 @@ def test_a_shared_pass_gives_each_models_own_sums(
     rng, X = np.random.default_rng(0), stored(table(3301, 11), storage)
     whole = read_training(Ridge(), X, np.zeros(3301), None, None).rows
     n_lines = n_outputs * {"gradient": 1, "dual_step": 2, "anchored_dual_step": 3}[summand]
+    soft = rng.dirichlet(np.ones(4), 3301) if n_outputs == 4 else None
     passes = [
         Pass(
             whole.replacing(
-                y=rng.integers(max(n_outputs, 2), size=3301, dtype=np.uint8),
+                y=rng.integers(max(n_outputs, 2), size=3301) if soft is None else soft,
                 weight=(rng.random(3301) < 0.8) * (rng.random(3301) if k % 2 else 1.0),
             ),
             summand,
