@@ -43,8 +43,8 @@ MAY_IMPORT |= {
     }.items()
 }
 
-# It annotates its functions with a class whose module imports it.
-MAY_ANNOTATE_BACKWARDS = ("fastreg.data.rows",)
+# They annotate their functions with `Samples`, whose module imports them.
+MAY_ANNOTATE_BACKWARDS = ("fastreg.data.rows", "fastreg.data.shared_passes")
 
 FOR_ANNOTATIONS = re.compile(r"^if TYPE_CHECKING:\n(    .*\n)+", re.MULTILINE)
 FROM_IMPORT = re.compile(r"^ *from ([\w.]+) c?import (\([^)]*|.*)", re.MULTILINE)

@@ -11,14 +11,23 @@ EXP_SECONDS = 4e-10
 # The side of a matrix that may be factorised whatever the size of X: it takes 134 MB.
 LARGEST_FACTOR = 4096
 # Each model in lockstep holds a solver's memory, and each turn costs two switches of thread.
-MOST_IN_LOCKSTEP, TURN_SECONDS = 10, 1.2e-4
+MOST_IN_LOCKSTEP, TURN_SECONDS = 10, 1e-4
+# A shared pass counts this many times its nominal cost, since the models leave each other's cache.
+SHARED_FACTOR = 1.5
+# A solver holds up to so many Hessians, or so many times that many vectors. Those in lockstep may
+# together take as many cells as X has values, or these.
+SOLVER_MATRICES, SOLVER_VECTORS, SPARE_CELLS = 3, 10, 1 << 24
 
 
 def most_in_lockstep(rows: Rows, n_outputs: int) -> int:
     """1 if a shared pass saves too little. Where the rows are not at hand, a read costs most."""
     alone = pass_seconds(rows, n_outputs)
     shared = pass_seconds(rows, n_outputs * MOST_IN_LOCKSTEP) / MOST_IN_LOCKSTEP
-    return MOST_IN_LOCKSTEP if alone - shared > TURN_SECONDS or not rows.in_memory(0) else 1
+    if rows.in_memory(0) and alone - SHARED_FACTOR * shared < TURN_SECONDS:
+        return 1
+    side = n_outputs * (rows.n_features + 1)
+    n_cells = SOLVER_MATRICES * side * (side if side <= LARGEST_FACTOR else SOLVER_VECTORS)
+    return int(min(max(max(rows.n_values, SPARE_CELLS) // n_cells, 1), MOST_IN_LOCKSTEP))
 
 
 def largest_factor(rows: Rows) -> int:

@@ -125,7 +125,8 @@ class Samples(Rows):
         parts: dict[str, Any] = {name: getattr(self, name) for name in BESIDE_X}
         parts |= {"X": self.matrix, "n_threads": self.n_threads, "weight_unit": self.weight_unit}
         part = type(self)(**parts | changes)
-        part.source_columns = None if "X" in changes else self.source_columns
+        if "X" not in changes:
+            part.source_columns, part.scratch = self.source_columns, self.scratch
         return part
 
     def mapped(self, function: Callable[["Samples"], "Samples"]) -> "Samples":

@@ -7,6 +7,8 @@ from the last fit falls far short of the next.
 import math
 from collections import deque
 
+import numpy as np
+
 from fastreg.data.rows import Array
 
 # After a quicker solve, the step that its curvature proposes is as good.
@@ -33,4 +35,4 @@ class Trail:
             return None
         of_first = (at - b) * (at - c) / ((a - b) * (a - c))
         of_second = (at - a) * (at - c) / ((b - a) * (b - c))
-        return third + of_first * (first - third) + of_second * (second - third)
+        return np.asarray(third + of_first * (first - third) + of_second * (second - third))

@@ -50,7 +50,7 @@ each_storage = pytest.mark.parametrize("storage", ["rows", "columns", "CSR", "fa
 
 @pytest.fixture
 def always_in_lockstep(monkeypatch):
-    monkeypatch.setattr(costs, "TURN_SECONDS", -1)
+    monkeypatch.setattr(costs, "TURN_SECONDS", -np.inf)
 
 
 @pytest.mark.parametrize("summand", shared_passes.SHARED_SUMMANDS)
@@ -105,7 +105,7 @@ def test_folds_in_lockstep_equal_folds_alone(n_classes, l1_ratio, storage, monke
         monkeypatch.setattr(costs, "TURN_SECONDS", turn_seconds)
         return model.set_params(tol=1e-12).fit(stored(X, storage), y).scores_
 
-    together, alone, again = scores(-1), scores(np.inf), scores(-1)
+    together, alone, again = scores(-np.inf), scores(np.inf), scores(-np.inf)
     assert_allclose(together, alone, rtol=1e-6)
     assert_array_equal(together, again)
 

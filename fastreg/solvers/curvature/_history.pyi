@@ -3,6 +3,7 @@ from fastreg.data.rows import Array
 class History:
     n_pairs: int
     is_float32: bool
+    last: tuple[Array, float] | None
     def __init__(
         self, size: int, capacity: int, is_float32: bool, n_threads: int | None
     ) -> None: ...

@@ -76,6 +76,7 @@ cdef class History:
 
     cdef readonly Py_ssize_t n_pairs
     cdef readonly bint is_float32
+    cdef readonly tuple last  # change of slope, as it came, and its product with its step; or None
     cdef Py_ssize_t capacity, newest, n_chunks
     cdef bint has_stale_column  # of R: the newest pair's
     cdef cnp.ndarray steps, changes, partial
@@ -100,6 +101,7 @@ cdef class History:
             self.multiply(self.steps, doubles(step, size))
         self.newest = (self.newest + 1) % self.capacity
         self.n_pairs, self.has_stale_column = max(self.n_pairs, self.newest + 1), True
+        self.last = change, curvature
         cdef double factor = curvature ** -0.5
         cdef int64_t at = self.newest * self.steps.strides[0]
         self.sweep.kernels.scale(doubles(step, size), factor, self.steps.data + at, size)
@@ -113,7 +115,7 @@ cdef class History:
         steps, changes = self.steps[: self.n_pairs], self.changes[: self.n_pairs]
         changes += amounts.astype(steps.dtype) * steps
         cdef const double[:, ::1] products = (steps @ changes.T).astype(np.float64)
-        self.has_stale_column = False
+        self.has_stale_column, self.last = False, None
         for i in range(self.n_pairs):
             for j in range(self.n_pairs):
                 self.R[i][j] = products[i, j]

@@ -34,7 +34,6 @@ class QuasiNewton(Curvature):
         self.is_whole = model.is_whole
         self._factorise(objective)
         self.can_prove = isinstance(model, Block) and len(model.heavy) > 0
-        self.last_change: Array | None = None
         in_float32 = _suits_float32(objective, self.smallest_pivot)
         self.pairs = History(objective.size, n_pairs, in_float32, objective.rows.n_threads)
         if isinstance(lessons, History) and lessons.is_float32 <= in_float32 and not self.is_whole:
@@ -49,13 +48,11 @@ class QuasiNewton(Curvature):
         change = end.slopes - start.slopes
         if (curvature := ddot(step, change)) > 0:
             self.pairs.add(step, change, curvature)
-            self.last_change, self.last_curvature = change, curvature
 
     def follow(self, objective: Objective) -> None:
         if objective.penalty is not self.penalty:
             self.pairs.raise_curvature(objective.penalty.l2 - self.penalty.l2)
             self._factorise(objective)
-            self.last_change = None
 
     def _factorise(self, objective: Objective) -> None:
         self.penalty, self.age = objective.penalty, 0
@@ -70,9 +67,10 @@ class QuasiNewton(Curvature):
         direction = solve(rest)
         if not self.is_whole:
             is_due = self.age < SETTLED_AGE or self.age % SETTLED_AGE == 0
-            if is_due and (change := self.last_change) is not None:
+            if is_due and self.pairs.last:
+                change, curvature = self.pairs.last
                 promised = ddot(change, solve(change))
-                self.scale = self.last_curvature / promised if promised > 0 else 1.0
+                self.scale = curvature / promised if promised > 0 else 1.0
             direction *= self.scale
         if self.shifts:
             self.shifts.settle(direction, rest)
