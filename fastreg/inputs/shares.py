@@ -15,6 +15,7 @@ from .diagnose import check_classes, check_finite, check_probabilities
 from .labels import Labels, as_vector, encode_labels, label_list
 from .numeric import Array, NotNumericError
 from .tags import SLAB_CELLS, has_columns
+from .weights import weighted_sums
 
 # A row's sum may miss 1 by the first, as in half precision. Beyond the second it is rescaled.
 ROW_SUM_TOLERANCE, EXACT_SUM = 2.0**-7, 1e-6
@@ -65,12 +66,13 @@ def _diagnose(shares: Array) -> None:
 def shares_for(classes: Array, y: Any) -> Array:
     """To score a model of those classes: shares with a column for each. y may also hold labels."""
     if len(classes) > 2 and not has_columns(y):
-        labels = encode_labels(y)
+        rule = f"y must hold rows of {len(classes)} probabilities, or labels from classes_"
+        try:
+            labels = encode_labels(y)
+        except ValueError as error:
+            raise ValueError(rule) from error
         if not set(labels.classes.tolist()) <= set(classes.tolist()):
-            raise ValueError(
-                f"y must hold rows of {len(classes)} probabilities, or the columns' positions, "
-                f"which are the model's classes; got the labels {label_list(labels.classes[:9])}"
-            )
+            raise ValueError(f"{rule}; got the labels {label_list(labels.classes[:9])}")
         return class_shares(np.searchsorted(classes, labels.classes)[labels.codes], len(classes))
     found, shares = read_shares(y)
     if len(found) != len(classes):
@@ -102,21 +104,22 @@ def likeliest(shares: Array) -> Array:
     return np.asarray(shares.argmax(axis=1) if shares.ndim == 2 else shares > 0.5, np.intp)
 
 
-def _slabs(shares: Array) -> Iterator[tuple[slice, Array]]:
+def _slabs(shares: Array) -> Iterator[slice]:
     n_rows = SLAB_CELLS // max(shares[0].size, 2) + 1
-    for start in range(0, len(shares), n_rows):
-        rows = slice(start, start + n_rows)
-        yield rows, class_shares(shares[rows], 2)
+    return (slice(start, start + n_rows) for start in range(0, len(shares), n_rows))
 
 
 def share_totals(shares: Array, weight: Array | None) -> Array:
     """Each class's total weight."""
+    totals = np.zeros(max(shares[0].size, 2))
     with np.errstate(over="ignore"):  # an infinite total is still a positive one
-        sums = [
-            (np.ones(len(slab)) if weight is None else weight[rows]) @ slab
-            for rows, slab in _slabs(shares)
-        ]
-        return np.asarray(np.sum(sums, axis=0))
+        for rows in _slabs(shares):
+            slab, own = (
+                shares[rows].astype(np.float64, copy=False),
+                None if weight is None else weight[rows],
+            )
+            totals += weighted_sums(slab.T if slab.ndim == 2 else np.array([1 - slab, slab]), own)
+    return totals
 
 
 def weigh_shares(
@@ -127,8 +130,8 @@ def weigh_shares(
     kept = np.flatnonzero(is_kept)
     weighed = np.zeros((len(shares), len(kept)) if len(kept) > 2 else len(shares))
     weights = np.empty(len(shares))
-    for rows, slab in _slabs(shares):
-        slab = slab[:, kept] * factors[kept]
+    for rows in _slabs(shares):
+        slab = class_shares(shares[rows], 2)[:, kept] * factors[kept]
         weights[rows] = sums = slab.sum(axis=1)
         slab[sums == 0, 0] = 1  # a row without weight must still hold valid shares
         slab /= np.where(sums, sums, 1)[:, None]

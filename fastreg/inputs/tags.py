@@ -12,7 +12,7 @@ from .labels import Labels
 from .libraries import frame_library
 from .messages import column_title
 from .numeric import Array, NotNumericError, is_narrow_real
-from .weights import ClassWeight, weigh_totals
+from .weights import ClassWeight, weigh_totals, weighted_sums
 
 # Temporaries of this many cells stay in cache, yet outweigh the cost of a NumPy call.
 SLAB_CELLS = 1 << 16
@@ -29,11 +29,16 @@ class Tags(NamedTuple):
 
 
 def has_columns(y: Any) -> bool:
-    """Whether y is a matrix of more than one column."""
+    """Whether y is a matrix of more than one column, or lists of unequal length."""
     if isinstance(y, list | tuple):
-        return bool(y) and isinstance(y[0], list | tuple | np.ndarray) and np.size(y[0]) > 1
+        is_nested = bool(y) and _width(y[0]) is not None
+        return is_nested and any(_width(row) != 1 for row in y)
     shape: Any = getattr(y, "shape", ())
     return len(shape) == 2 and shape[1] > 1
+
+
+def _width(row: Any) -> int | None:
+    return len(row) if isinstance(row, list | tuple) or getattr(row, "ndim", 0) else None
 
 
 def read_indicator(y: Any) -> Labels:
@@ -114,7 +119,8 @@ def _totals_of(code: int, y: Any, weight: Array) -> Array:
     totals, n_rows = np.zeros(y.shape[1]), SLAB_CELLS // (y.shape[1] + 1) + 1
     for start in range(0, len(weight) if len(totals) else 0, n_rows):
         rows = slice(start, start + n_rows)
-        totals += weight[rows] @ ((y[rows].toarray() if is_sparse(y) else y[rows]) == code)
+        slab = y[rows].toarray() if is_sparse(y) else y[rows]
+        totals += weighted_sums((slab == code).T, weight[rows])
     return totals
 
 

@@ -65,6 +65,13 @@ def class_totals(labels: Labels, weight: Array | None) -> Array:
     return totals
 
 
+def weighted_sums(lines: Array, weight: Array | None) -> Array:
+    """Along the last axis, and without BLAS, whose threads would go on spinning beside a fit's."""
+    if weight is None:
+        return np.asarray(np.einsum("ki->k", lines))
+    return np.asarray(np.einsum("ki,i->k", lines, weight.astype(np.float64, copy=False)))
+
+
 def _balancing_factors(totals: Array) -> Array:
     """Give each class that has any weight an equal share of the whole."""
     is_present = totals > 0

@@ -124,12 +124,14 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
     def _settings(
         self, strength: float, training: Training, on_step: OnStep | None = None
     ) -> Settings:
+        rows = training.rows
         return Settings(
             narrow_bounds(read_penalty(self, strength, training), training.is_present),
             fit_intercept=bool(self.fit_intercept),
             tol=None if self.tol is None else float(self.tol),
             max_iter=self._iteration_limit(),
             on_step=on_step,
+            n_trials=rows.total_weight * rows.weight_unit if self.soft_labels else 0.0,
         )
 
     def _count_steps(self, fit: Fit) -> int:

@@ -41,6 +41,7 @@ class Settings(NamedTuple):
     tol: float | None = None
     max_iter: int = 10_000
     on_step: Callable[[int, float], object] | None = None
+    n_trials: float = 0.0  # if the rows may be groups, the observations that they stand for
 
 
 class Fit(NamedTuple):
@@ -78,5 +79,5 @@ def goal_for(rows: Rows, n_outputs: int, settings: Settings) -> Goal:
     if is_narrow and rows.n_values * n_outputs <= SMALL_PRODUCTS:
         return Goal(POLISHED_GAP, tol, settings.max_iter)
     # A gap of g in the summed loss is sqrt(2 g) standard errors, so tall data needs a smaller one.
-    n = rows.n_samples
-    return Goal(min(tol, max(1e4 / n**2, 1e-3 / n)), tol, settings.max_iter)
+    n = max(rows.n_samples, settings.n_trials)
+    return Goal(min(tol, max(1e4 / n / n, 1e-3 / n, POLISHED_GAP)), tol, settings.max_iter)

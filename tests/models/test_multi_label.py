@@ -168,6 +168,7 @@ def test_a_column_is_one_target():
         (Y / 2, {}, "soft_labels=True"),
         (pd.DataFrame(Y * [1, np.nan, 1, 1], columns=NAMES), {}, "nan at row 0, column 'art'"),
         ([["a", "b"], ["c"]] * 120, {}, "MultiLabelBinarizer"),
+        ([[1], [0, 2]] * 120, {}, "MultiLabelBinarizer"),
         (Y[:9], {}, "inconsistent numbers of samples"),
         (Y, {"class_weight": {3: 2.0}}, "keys 0 and 1"),
         (Y, {"class_weight": [None] * 3}, "each of the 4 tags"),

@@ -83,6 +83,14 @@ def test_each_route_reaches_the_optimum(kind, n_classes):
     assert judge(model, X, shares).upper <= (1e-6 if kind == "float32" else 1e-8)
 
 
+def test_groups_are_fitted_as_closely_as_their_trials_would_be():
+    X, shares, _, _ = make_data(2, 3000, 300)
+    X, trials = sparse.csr_array(X * (X > 0.5)), np.full(3000, 1e6)
+    model = soft().fit(X, shares, trials)
+    summed_gap = judge(model, X, shares, trials, enough=(1e-12, 1e-12)).upper * trials.sum()
+    assert np.sqrt(2 * summed_gap) < 0.1  # standard errors
+
+
 def test_a_teacher_is_recovered():
     X, _, _, _ = make_data(3)
     teacher = np.random.default_rng(1).normal(size=(3, 4)) * 4  # some shares are below 1e-12
@@ -268,6 +276,16 @@ def test_a_search_on_dask(n_classes, scoring):
 def test_bad_shares_are_named(y, message):
     with pytest.raises(ValueError, match=message):
         soft().fit(np.eye(3), y)
+
+
+def test_score_refuses_labels_of_other_classes():
+    X, shares, _, _ = make_data(3)
+    model = soft().fit(X, shares)
+    for y in (shares[:, 0], shares.argmax(axis=1) + 1):
+        with pytest.raises(ValueError, match="rows of 3 probabilities, or labels from classes_"):
+            model.score(X, y)
+    with pytest.raises(ValueError, match="shares of 2 classes, but the model has 3"):
+        model.score(X, np.full((120, 2), 0.5))
 
 
 @pytest.mark.parametrize("model", [LogisticRegression(), LogisticRegressionCV()])
