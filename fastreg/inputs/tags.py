@@ -38,7 +38,7 @@ def has_columns(y: Any) -> bool:
 
 
 def _width(row: Any) -> int | None:
-    return len(row) if isinstance(row, list | tuple) or getattr(row, "ndim", 0) else None
+    return len(row) if isinstance(row, list | tuple) or getattr(row, "ndim", 0) > 0 else None
 
 
 def read_indicator(y: Any) -> Labels:
