@@ -100,6 +100,8 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
         """As `Ridge.fit`. `groups`, one label a row, goes to the splitter, and needs a `cv`."""
+        if self.cv is None and groups is not None:
+            raise ValueError("Leave-one-out cannot keep groups whole; set cv, such as cv=5")
         return self._fit(X, y, sample_weight, offset, groups)
 
     def _check_for_dask(self, groups: Any) -> None:
@@ -118,8 +120,6 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
                 if getattr(self, name):
                     raise ValueError(f"cv!=None and {name}=True are incompatible")
             self._keep_best_of_folds(alphas, training, X, y, groups)
-        elif groups is not None:
-            raise ValueError("Leave-one-out cannot keep groups whole; set cv, such as cv=5")
         else:
             self._keep_best_left_out(alphas, training)
 

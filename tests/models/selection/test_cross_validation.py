@@ -23,7 +23,9 @@ from sklearn.pipeline import make_pipeline
 from fastreg import ElasticNetCV, LogisticRegressionCV
 
 RNG = np.random.default_rng(0)
-WEIGHT, GROUPS = RNG.uniform(0.2, 3, 200), RNG.integers(0, 12, 200)
+# No two groups have one size, since older versions of GroupKFold break ties by the CPU's sort.
+WEIGHT = RNG.uniform(0.2, 3, 200)
+GROUPS = RNG.permutation(np.arange(12).repeat([*range(11, 22), 24]))
 REPEATS = [(RNG.integers(0, 140, 150), RNG.integers(140, 190, 60)) for _ in range(3)]
 GRID = [0.3, 0.03, 0.001, 30]
 

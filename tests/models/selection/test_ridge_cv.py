@@ -187,7 +187,7 @@ def test_memory_does_not_grow_with_rows_times_penalties():
 
 def test_groups_stay_whole():
     X, y, _ = problem(60, 4)
-    groups = np.arange(60) % 7
+    groups = np.arange(6).repeat([9, 13, 4, 20, 8, 6])  # older versions break ties by the CPU
     expected = linear_model.RidgeCV(cv=list(GroupKFold(3).split(X, y, groups))).fit(X, y)
     assert_same_search(RidgeCV(cv=3).fit(X, y, groups=groups), expected)
     with pytest.raises(ValueError, match="set cv"):
