@@ -201,7 +201,7 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
 class _Predicted(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Scorers want an estimator and an X, so this one's X is its predictions."""
 
-    _is_classifier = False
+    _is_classifier = soft_labels = False
 
     def predict(self, X: Array) -> Array:
         return X
