@@ -17,9 +17,11 @@ VARIABLES = {"OPENBLAS_THREAD_TIMEOUT": "24"}
 class Worker:
     """Calls module-level functions in a fresh interpreter, which keeps its state between calls."""
 
-    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, variables: Mapping[str, str] | None = None, python: str = sys.executable
+    ) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-m", __name__],
+            [python, "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(__file__).parents[1],

@@ -13,10 +13,11 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 from bench.environment import n_cores
 from bench.fits import entrant, frames, generators
 from bench.fits.__main__ import main
-from bench.fits.cases import GENERATORS, Case, make_cases, make_data, make_task
-from bench.fits.contenders import PEERS, Rank, Solver, with_fastreg
+from bench.fits.cases import GENERATORS, Case, make_data, make_task
+from bench.fits.catalogue import make_cases
+from bench.fits.contenders import EARLIER, PEERS, Rank, Solver, with_fastreg
 from bench.fits.race import Race
-from bench.fits.report import cells
+from bench.fits.report import cells, publish
 from bench.fits.results import (
     TIMED_OUT,
     Attempt,
@@ -37,7 +38,11 @@ SMALL = Case("logistic", "logistic", "table", 300, 8, 2)
 L1 = replace(SMALL, group="l1", l1_ratio=1.0, share=0.05)
 NET = replace(L1, model="squares", source="text", n_classes=0, l1_ratio=0.5)
 PATH = replace(L1, group="path", method="path", share=0.0, source="survey")
-CV = replace(L1, group="cv", method="cv")
+CV = replace(L1, group="l1 cv", method="cv")
+LASSO_CV = replace(CV, model="squares", n_samples=303, n_classes=0, share=0.0)
+TAGS = replace(SMALL, group="tags", source="embeddings", n_outputs=4)
+TARGETS = Case("targets", "ridge", "table", 300, 8, n_outputs=3)
+LOO = replace(TARGETS, group="loo", method="loo")
 SUMMARY = Case("summary", "logistic", "survey", 2000, 3, 2, method="summary")
 FRAME = Case("frame", "logistic", "frame", 600, 4, 2)
 FIXED = replace(FRAME, group="fixed effects", model="linear", n_classes=0)
@@ -82,7 +87,7 @@ def test_a_seed_moves_generated_shapes_but_not_the_tiny_ones():
     for usual, moved in zip(make_cases(0), make_cases(3), strict=True):
         assert (moved.seed == 0) == usual.is_real
         assert moved.n_samples == pytest.approx(usual.n_samples, rel=0.21)
-        assert usual.group != "tiny" or moved.name == usual.name
+        assert "tiny" not in usual.group or moved.name == usual.name
     assert {case.name for case in make_cases(0)} != {case.name for case in make_cases(3)}
 
 
@@ -204,7 +209,7 @@ def test_without_a_winner_the_speedup_is_a_lower_bound_only_if_every_solver_was_
 
 def test_verdicts_judge_the_mean_and_each_case():
     greedy = MemoryResult(replace(SMALL, group="memory"), 100, 20)
-    run = Run({}, fits=[raced(1, 50), raced(1, 3)], memory=[greedy])
+    run = Run({}, fits=[raced(1, 200), raced(1, 3)], memory=[greedy])
     assert verdict(run, "softmax with L2").met
     assert verdict(run, "case by case").met is False
     assert verdict(run, "memory").met is False
@@ -231,20 +236,51 @@ def test_replay_reports_losing_cases(tmp_path):
 
 def test_each_suite_has_its_own_report_and_targets(tmp_path):
     allowed = MemoryResult(replace(L1, group="selection memory"), 100, 110, 1.2)
-    run = Run({}, fits=[raced(1, 6, L1), raced(1, 6, PATH), raced(1, 6, CV)], memory=[allowed])
-    met = [verdict(run, words).met for words in ("L1", "path", "cross", "summary", "memory")]
-    assert met == [True, True, False, None, True]
+    run = Run({}, fits=[raced(1, 6, L1), raced(1, 6, PATH)], memory=[allowed])
+    met = [verdict(run, words).met for words in ("L1", "path", "summary", "memory")]
+    assert met == [False, True, None, True]
     run.save(tmp_path / "saved.json")
     main(["--replay", str(tmp_path / "saved.json"), "--out", str(tmp_path)])
     written = {path.name for path in tmp_path.iterdir()}
     assert written == {"saved.json", "selection.md", "selection.png"}
 
 
+def test_an_earlier_fastreg_is_no_peer_and_has_its_own_page(tmp_path):
+    result = raced(1, 40, replace(CV, group="cv"))
+    result.add(Attempt(Setup(EARLIER.name), 4, 1.0))
+    run = Run({}, fits=[result])
+    assert (result.speedup(), verdict(run, "tall X").met) == (40, True)
+    publish(run, tmp_path)
+    assert "earlier" not in (tmp_path / "many.md").read_text()
+    assert "| **no** | 4.00x" in (tmp_path / "many-earlier.md").read_text()
+
+
+def test_a_named_peer_that_was_stopped_counts_as_no_faster_than_the_fastest():
+    result = raced(1, 2, CV)
+    assert math.isnan(result.speedup("glmnet"))
+    result.add(Attempt(Setup("glmnet"), 2.5, failure=TIMED_OUT))
+    assert result.speedup("glmnet") == 2
+    result.add(Attempt(Setup("glmnet"), 5, 1.0))
+    assert verdict(Run({}, fits=[result]), "glmnet").met
+
+
+def test_each_tag_is_judged_by_itself_and_some_are_rare():
+    X, Y = make_data(replace(TAGS, n_outputs=30))
+    assert (Y.sum(axis=0).max(), Y.sum(axis=0).min()) == (90, 2)
+    coef = np.random.default_rng(0).standard_normal((30, 8))
+    each = [
+        objective(Task.of("logistic", X, y), X, y, Model(row, row[0]))[0]
+        for y, row in zip(Y.T, coef, strict=True)
+    ]
+    together = objective(make_task(TAGS, X, Y), X, Y, Model(coef, coef[:, 0]))
+    assert together == pytest.approx(each, rel=1e-12)
+
+
 @pytest.mark.parametrize(
     ("arguments", "groups"),
     [
         (["--cases", "golub"], {"[logistic]"}),
-        (["--cases", "golub", "--suite", "selection"], {"[l1]", "[path]", "[cv]"}),
+        (["--cases", "golub", "--suite", "selection"], {"[l1]", "[path]"}),
         (["--cases", r"\[(path|summary)\]"], {"[path]", "[summary]"}),
     ],
 )
@@ -276,18 +312,21 @@ def test_each_peer_solves_the_same_problems_as_fastreg(peer, tmp_path):
         pytest.skip(f"{peer.name} is not installed")
     cases = [SMALL, replace(SMALL, n_classes=3), Case("squares", "ridge", "text", 300, 50)]
     cases += [L1, NET, PATH, replace(PATH, n_classes=3), CV, replace(CV, l1_ratio=0, n_classes=3)]
-    cases += [SUMMARY, replace(SUMMARY, n_classes=3), *JOBS]
+    cases += [SUMMARY, replace(SUMMARY, n_classes=3), *JOBS, LASSO_CV, TAGS, TARGETS, LOO]
+    cases += [replace(PATH, model="squares", n_classes=0), replace(FRAME, method="cv")]
     gaps = []
-    with Worker(peer.variables) as worker:
+    with Worker(peer.variables, peer.python) as worker:
         for case in (case for case in cases if case.job in peer.jobs):
             X, y = make_data(case)
             task, data = make_task(case, X, y), tmp_path / case.name
-            data.write_bytes(pickle.dumps((X, y)))
+            data.write_bytes(pickle.dumps((X, y), protocol=4))
             X, ours = frames.one_hot(X), with_fastreg.prepare(task, X, y)("", None, 0)
-            best = objective(task, X, y, ours)
+            best = objective(task, X, y, ours.recover() if ours.recover else ours)
             for solver in worker.call(entrant.solvers, peer.library, task)[:1]:
-                setup = Setup(peer.name, solver.name, solver.tol * 1e-5, 1)
-                model = worker.call(entrant.fit, peer.library, task, data, setup, 60, 0).model
+                setup = Setup(peer.name, solver.name, solver.tol and solver.tol * 1e-5, 1)
+                outcome = worker.call(entrant.fit, peer.library, task, data, setup, 60, 0)
+                assert not outcome.failure, case.name
+                model = outcome.model
                 gaps.extend(np.divide(objective(task, X, y, model), best) - 1)
     assert gaps
     assert np.abs(gaps).max() < MAX_GAP

@@ -17,6 +17,7 @@ def in_child(function: Callable[[], Value]) -> Value:
 
     def reply() -> None:
         os.setpgrp()
+        os.register_at_fork(after_in_child=sender.close)  # Or its forks would hide its end.
         try:
             sender.send((function(), None))
         except Exception as error:

@@ -67,7 +67,7 @@ def fit(library: str, task: Task, data: Path, setup: Setup, limit: float, budget
         signal.setitimer(signal.ITIMER_REAL, 0)
         if seconds < budget:
             seconds = min(seconds, best_seconds(call, budget - seconds))
-        return Outcome(seconds, model)
+        return Outcome(seconds, model.recover() if model.recover else model)
 
     try:
         return in_child(timed)
@@ -84,6 +84,8 @@ def small_fitter(library: str, task: Task, dtype: Any) -> Fitter:
         small = Task.of(task.model, frames.one_hot(X), y, task.job, task.l1_ratio)
         return _prepare(library, replace(small, factor_starts=frames.factor_starts(X)), X, y)
     X, y = generators.table(100, 4, min(task.n_classes, 3))
+    if task.n_outputs:
+        y = np.column_stack([y, y[::-1], np.roll(y, 1)])
     X, y = X.astype(dtype), y if task.n_classes else y.astype(dtype)
     X = sparse.csr_matrix(X) if task.is_sparse else X
     return _prepare(library, Task.of(task.model, X, y, task.job, task.l1_ratio), X, y)

@@ -17,6 +17,9 @@ WORDS_PER_DOCUMENT = 60
 N_TOPICS = 40
 TOPICAL_SHARE = 0.3
 COMMON_WORDS = 100  # No topic changes how often these occur.
+HASHED_SPREAD = 8  # Columns for each word of the vocabulary.
+N_FIELDS = 20
+COMMONEST_TAG, TAG_DECAY = 0.3, 1.25  # The 200th tag is on 5 rows in 12,000.
 
 
 def table(
@@ -95,15 +98,56 @@ def text(n_samples: int, n_features: int, n_classes: int, seed: int = 0) -> Prob
     return X, _respond(X, n_classes, rng, relevance)
 
 
+def hashed_text(n_samples: int, n_features: int, n_classes: int, seed: int = 0) -> Problem:
+    """Text whose words are hashed into far more columns than they fill."""
+    X, y = text(n_samples, max(n_features // HASHED_SPREAD, 1), n_classes, seed)
+    buckets = np.random.default_rng([seed, 1]).integers(n_features, size=X.shape[1])
+    X = sparse.csr_matrix((X.data, buckets[X.indices], X.indptr), shape=(n_samples, n_features))
+    X.sum_duplicates()
+    return X, y
+
+
+def clicks(n_samples: int, n_features: int, n_classes: int, seed: int = 0) -> Problem:
+    """Fields of a few to a million levels with Zipf's frequencies, one-hot and hashed, in CSR."""
+    rng = np.random.default_rng(seed)
+    n_levels = np.geomspace(4, 1e6, N_FIELDS)
+    levels = (n_levels ** rng.random((n_samples, N_FIELDS))).astype(int) * N_FIELDS
+    keys, codes = np.unique(levels + np.arange(N_FIELDS), return_inverse=True)
+    columns = rng.integers(n_features, size=len(keys))[codes.ravel()]
+    starts = N_FIELDS * np.arange(n_samples + 1)
+    X = sparse.csr_matrix((np.ones(len(columns)), columns, starts), shape=(n_samples, n_features))
+    X.sum_duplicates()
+    return X, _respond(X, n_classes, rng)
+
+
+def tags(X: Any, n_tags: int, seed: int = 0) -> NDArray[np.int8]:
+    """An indicator matrix. The tags' frequencies follow Zipf's law, down to a few rows."""
+    rng = np.random.default_rng([seed, 2])
+    scores = _scores(X, n_tags, rng) + rng.logistic(size=(X.shape[0], n_tags))
+    counts = np.ceil(COMMONEST_TAG * len(scores) / np.arange(1, n_tags + 1) ** TAG_DECAY)
+    ranks = (-scores).argsort(axis=0).argsort(axis=0)
+    return (ranks < counts).astype(np.int8)
+
+
+def targets(X: Any, n_targets: int, seed: int = 0) -> NDArray[np.float64]:
+    """Real targets whose noise is from a quarter of the signal to four times it."""
+    rng = np.random.default_rng([seed, 2])
+    noise = rng.standard_normal((X.shape[0], n_targets)) * np.geomspace(0.25, 4, n_targets)
+    return np.asarray(10 + _scores(X, n_targets, rng) + SIGNAL * noise)
+
+
 def _skewed_and_binary(n_features: int) -> tuple[slice, slice]:
     return slice(1, n_features, 4), slice(3, n_features, 4)
 
 
+def _scores(X: Any, n_outputs: int, rng: np.random.Generator, relevance: Any = 1.0) -> Any:
+    scores = X @ (relevance * rng.standard_normal((n_outputs, X.shape[1]))).T
+    return SIGNAL * (scores - scores.mean(axis=0)) / scores.std(axis=0)
+
+
 def _respond(X: Any, n_classes: int, rng: np.random.Generator, relevance: Any = 1.0) -> Any:
     """Draw y from a linear model. Adding Gumbel noise and taking the largest is softmax."""
-    n_outputs = n_classes if n_classes > 2 else 1
-    scores = X @ (relevance * rng.standard_normal((n_outputs, X.shape[1]))).T
-    scores = SIGNAL * (scores - scores.mean(axis=0)) / scores.std(axis=0)
+    scores = _scores(X, n_classes if n_classes > 2 else 1, rng, relevance)
     if n_classes == 0:
         return 10 + scores[:, 0] + rng.standard_normal(len(scores))
     if n_classes == 2:

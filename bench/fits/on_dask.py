@@ -31,7 +31,7 @@ N_WORKERS = 2
 N_FEATURES = 50
 N_REPEATS = 3
 IDLE_PROBE_SECONDS = 0.05
-IN_MEMORY = Setup("fastreg in memory", n_threads=n_cores())
+IN_MEMORY = Setup("in-memory fastreg", n_threads=n_cores())
 
 
 def parse_arguments(argv: list[str]) -> argparse.Namespace:

@@ -3,23 +3,22 @@
 import pickle
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bench.contenders import Lanes, is_peer
 from bench.fits import entrant, frames
 from bench.fits.cases import Case, make_data, make_task
-from bench.fits.contenders import FASTREG, Contender, Outcome, Solver
+from bench.fits.contenders import EARLIER, FASTREG, Contender, Outcome, Solver
 from bench.fits.results import Attempt, FitResult, Setup
 from bench.fits.search import Search, finalists, with_slack
 from bench.fits.task import Task, objective, weakest_coef
-from bench.worker import Worker
 
 DEFAULTS = Setup("fastreg")
 POLISHED = Setup("fastreg", tol=1e-12, widened=True)  # The first best known objective.
-FASTREG_LIMIT_SECONDS = 30.0
+FASTREG_LIMIT_SECONDS = 90.0
 SEARCH_TURN_SECONDS = 0.02
 FINAL_TURN_SECONDS = 0.3
 
@@ -31,20 +30,18 @@ def judged(task: Task, X: Any, y: Any, setup: Setup, outcome: Outcome) -> Attemp
     return Attempt(setup, seconds, objective(task, X, y, model), model.n_iter)
 
 
-class Race(ExitStack):
-    def __init__(self, peers: Sequence[Contender]) -> None:
-        super().__init__()
-        self._peers = peers
-        self._lanes = {
-            one.name: (one, self.enter_context(Worker(one.variables))) for one in [FASTREG, *peers]
-        }
+class Race(Lanes[Contender]):
+    def __init__(self, others: Sequence[Contender]) -> None:
+        super().__init__([FASTREG, *others])
+        self._others = others
+        self._lanes = {lane[0].name: lane for lane in self.lanes}
 
     def run(self, case: Case, budget: float) -> FitResult:
         """The search among the peers starts no new solver after `budget` seconds."""
         X, y = make_data(case)
         task = make_task(case, X, y)
         with tempfile.NamedTemporaryFile(prefix="fastreg-bench-") as file:
-            pickle.dump((X, y), file, protocol=5)
+            pickle.dump((X, y), file, protocol=4)  # NumPy 1 cannot read 5 from NumPy 2.
             file.flush()
             X = frames.one_hot(X).astype(float, copy=False)
 
@@ -64,9 +61,11 @@ class Race(ExitStack):
             if polished is not None and task.l1_ratio:
                 result.n_nonzero = int(np.count_nonzero(weakest_coef(task, polished)))
             result.add(attempt(DEFAULTS, FASTREG_LIMIT_SECONDS, FINAL_TURN_SECONDS))
-            if not self._peers or result.ours.failure:
+            if EARLIER in self._others and task.job in EARLIER.jobs:
+                result.add(attempt(Setup(EARLIER.name), FASTREG_LIMIT_SECONDS, FINAL_TURN_SECONDS))
+            if result.ours.failure or not (solvers := self._solvers(task)):
                 return result
-            Search(result, attempt, budget).run(self._solvers(task))
+            Search(result, attempt, budget).run(solvers)
             # Again and close together, so that a noisy moment does not decide the ratio.
             for finalist in finalists(result):
                 limit = with_slack(finalist.seconds) + FINAL_TURN_SECONDS
@@ -75,7 +74,9 @@ class Race(ExitStack):
         return result
 
     def _solvers(self, task: Task) -> list[tuple[str, Solver]]:
-        lanes = [self._lanes[peer.name] for peer in self._peers if task.job in peer.jobs]
+        lanes = [
+            (one, own) for one, own in self.lanes if is_peer(one.name) and task.job in one.jobs
+        ]
         for peer, worker in lanes:
             worker.submit(entrant.solvers, peer.library, task)
         return [(peer.name, solver) for peer, worker in lanes for solver in worker.result()]

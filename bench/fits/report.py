@@ -5,7 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from bench import markdown, plotting
-from bench.fits.cases import FIT_GROUPS, SUITES, TITLES
+from bench.fits.cases import FIT_GROUPS, MEMORY_GROUPS, SUITES, TITLES
+from bench.fits.contenders import EARLIER
 from bench.fits.results import (
     TIMED_OUT,
     Attempt,
@@ -15,13 +16,15 @@ from bench.fits.results import (
     Run,
     Setup,
 )
-from bench.fits.targets import verdicts
+from bench.fits.targets import earlier_verdicts, verdicts
 from bench.markdown import duration, percent
 from bench.verdicts import verdict_table
 
 HEADINGS = {
     "fits": "Estimators against their peers",
-    "selection": "L1, paths, cross-validation and summaries against their peers",
+    "selection": "L1 fits, paths and summaries against their peers",
+    "many": "Cross-validation, tags and targets against their peers",
+    "large": "Models with many coefficients against their peers",
     "jobs": "Whole jobs from raw frames against their peers",
     "dask": "A fit on Dask against its peers",
 }
@@ -29,14 +32,20 @@ PROBLEMS = {
     "fits": "Logistic fits have C = 1 and ridge fits alpha = 1.",
     "selection": (
         "A penalty *at 0.05* is that share of the least one that zeroes all coefficients; "
-        "elastic nets have l1_ratio = 0.5. A path has fastreg's default grid. Cross-validation has "
-        "10 geometric steps from that least penalty (for L2, from the trace of the loss's "
-        "Hessian) *down to* a share of it, the same folds for both, and log-loss as its score. "
-        "The gap of either is that of its worst fit. The gap of a summary is the square of the "
-        "worst error in its coefficients and standard errors, measured in standard errors. The "
-        "memory *allowed* is 15% of X; with L1, also the columns whose coefficients are not "
-        "zero, and one copy of a sparse X."
+        "elastic nets have l1_ratio = 0.5. A path has fastreg's default grid, and the gap of its "
+        "worst fit. The gap of a summary is the square of the worst error in its coefficients and "
+        "standard errors, measured in standard errors. The memory *allowed* is 15% of X; with L1, "
+        "also the columns whose coefficients are not zero, and one copy of a sparse X."
     ),
+    "many": (
+        "A search has fastreg's default grid and 5 folds, which the peers are given, and ends with "
+        "a fit on all rows; glmnet's is `cv.glmnet`. The peers may run folds and tags side by "
+        "side. Tags have C = 1, and range from 30% of the rows down to a handful. Ridge has "
+        "alpha = 1. `RidgeCV` (*loo*) chooses among 10 penalties by leave-one-out, and is judged "
+        "at the one that scikit-learn chooses in float64. A job's gap is that of its worst fit. "
+        "Where a search keeps no coefficients for its folds, they are fitted again, untimed."
+    ),
+    "large": "The fits have C = 1.",
     "jobs": (
         "Each job starts from a pandas frame with categorical columns, and penalised fits have "
         "C = 1. glum and pyfixest take the frame; for the other peers, OneHotEncoder and the "
@@ -68,21 +77,7 @@ HEADERS = {
     PredictionResult: ["case", "fastreg", "scikit-learn", "speed-up"],
     MemoryResult: ["case", "X", "rise in peak resident memory", "share of X", "allowed"],
 }
-COLORS = {
-    "logistic": plotting.BLUE,
-    "tiny": plotting.PINK,
-    "squares": plotting.GREEN,
-    "batch": plotting.ORANGE,
-    "row": "grey",
-    "l1": plotting.BLUE,
-    "path": plotting.GREEN,
-    "cv": plotting.ORANGE,
-    "summary": plotting.PINK,
-    "frame": plotting.BLUE,
-    "fixed effects": plotting.GREEN,
-    "frame summary": plotting.PINK,
-    "frame row": "grey",
-}
+COLORS = [plotting.BLUE, plotting.PINK, plotting.GREEN, plotting.ORANGE, "grey", "black"]
 BAR_INCHES = 0.22
 
 
@@ -100,6 +95,25 @@ def publish(run: Run, folder: Path) -> None:
     if any(result.peer_attempts for result in raced):
         blocks += ["## Every peer", PEER_LEGEND, _peer_table(raced), *_gaps_in_search(raced)]
     markdown.publish(folder / f"{suite}.md", blocks, summary, *run.notes)
+    if compared := [result for result in run.fits if earlier_cells(result)]:
+        _publish_earlier(run, compared, folder / f"{suite}-earlier.md")
+
+
+def _publish_earlier(run: Run, results: list[FitResult], path: Path) -> None:
+    """On a page of its own, since the published ones compare only with peers."""
+    summary = verdict_table(earlier_verdicts(run))
+    rows = ([*cells(result)[:2], *earlier_cells(result)] for result in results)
+    table = markdown.table(["case", "fastreg", "earlier", "speed-up"], rows)
+    markdown.publish(path, ["# Against an earlier fastreg", summary, table], summary)
+
+
+def earlier_cells(result: FitResult) -> list[str]:
+    """The earlier checkout's time and the speed-up over it, if it took part."""
+    for one in result.attempts:
+        if one.setup.contender == EARLIER.name:
+            speedup = markdown.speedup_cell(result.speedup(EARLIER.name))
+            return [one.failure or duration(one.seconds), speedup or f"gap {result.gap(one):.0e}"]
+    return []
 
 
 def cells(result: FitResult | PredictionResult | MemoryResult) -> list[str]:
@@ -180,13 +194,15 @@ def _gaps_in_search(results: list[FitResult]) -> list[str]:
 
 def _plot(run: Run, path: Path) -> bool:
     """Return whether there was anything to draw."""
-    results = [r for name in COLORS for r in run.group(name) if not math.isnan(r.speedup())]
+    timed = [group for group in SUITES[run.suite] if group not in MEMORY_GROUPS]
+    colors = dict(zip(timed, COLORS, strict=False))
+    results = [r for name in timed for r in run.group(name) if not math.isnan(r.speedup())]
     if not results:
         return False
     figure, (panel,) = plotting.panels(1, 1, size=(10, 1.5 + BAR_INCHES * len(results)))
     for position, result in enumerate(results):
         group, speedup = result.case.group, result.speedup()
-        bar = panel.barh(position, speedup - 1, left=1, color=COLORS[group], label=TITLES[group])
+        bar = panel.barh(position, speedup - 1, left=1, color=colors[group], label=TITLES[group])
         panel.bar_label(bar, [cells(result)[-1].replace("*", "")], padding=3, fontsize=8)
     panel.set_yticks(range(len(results)), [result.case.name for result in results], fontsize=8)
     panel.axvline(1, color="black", linewidth=1)

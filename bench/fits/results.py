@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.contenders import is_peer
 from bench.fits.cases import Case
 from bench.fits.task import MAX_GAP
 from bench.saved import SavedRun
@@ -73,7 +74,7 @@ class FitResult:
 
     @property
     def peer_attempts(self) -> list[Attempt]:
-        return [one for one in self.attempts if one.setup.contender != "fastreg"]
+        return [one for one in self.attempts if is_peer(one.setup.contender)]
 
     @property
     def winner(self) -> Attempt | None:
@@ -91,9 +92,21 @@ class FitResult:
         stopped = [one.seconds for one in self.peer_attempts if one.failure == TIMED_OUT]
         return min(stopped, default=math.nan)
 
-    def speedup(self) -> float:
-        """NaN unless fastreg's own answer is right."""
-        return self.peer_seconds / self.ours.seconds if self.reaches(self.ours) else math.nan
+    def seconds_of(self, contender: str) -> float:
+        """Its fastest fit that reaches the gap, or NaN."""
+        own = (one for one in self.attempts if one.setup.contender == contender)
+        return min((one.seconds for one in own if self.reaches(one)), default=math.nan)
+
+    def speedup(self, over: str = "") -> float:
+        """Over one contender, or the fastest peer. NaN unless fastreg's own answer is right.
+
+        A peer that raced and did not reach the gap is no faster than the fastest.
+        """
+        seconds = self.seconds_of(over)
+        has_lost = any(one.setup.contender == over for one in self.peer_attempts)
+        if not over or (has_lost and math.isnan(seconds)):
+            seconds = self.peer_seconds
+        return seconds / self.ours.seconds if self.reaches(self.ours) else math.nan
 
 
 @dataclass(frozen=True)

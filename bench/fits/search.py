@@ -17,6 +17,7 @@ from bench.fits.task import MAX_GAP
 # A first fit touches fresh memory, so it may overrun the best time and still win when repeated.
 SLACK_FACTOR, SLACK_SECONDS = 1.25, 0.05
 N_FINALISTS, QUICK_SECONDS = 3, 0.2
+SLOW_SECONDS = 2.0  # A fit this long averages out noise, and the start of its threads.
 FIT_SHARE = 0.3  # Of a case's time, for one fit, while no peer has reached the gap.
 LOOSEST, TIGHTEST = 1.0, 1e-16
 NARROW_BRACKET = 4  # Tolerances closer than this factor take about the same time.
@@ -37,6 +38,8 @@ class Search:
         for contender, solver in sorted(solvers, key=lambda entry: entry[1].rank):
             # One thread first: thread pools that fight each other lose more than they can gain.
             thread_counts = list(THREAD_COUNTS) if solver.is_threaded else [1]
+            if solver.threads_first:
+                thread_counts.reverse()
             setup = Setup(contender, solver.name, solver.tol, thread_counts[0])
             if self._is_late():
                 self.result.untried.append(setup.label)
@@ -61,6 +64,8 @@ class Search:
         too_loose, last_gap, n_stalls = None, math.inf, 0
         while True:
             attempt = self._try(setup)
+            if attempt.seconds > SLOW_SECONDS:
+                other_counts = [count for count in other_counts if count > setup.n_threads]
             if attempt.failure == TIMED_OUT and other_counts and not self._is_late():
                 setup = replace(setup, n_threads=other_counts.pop())
                 continue
@@ -102,6 +107,8 @@ def with_slack(seconds: float) -> float:
 
 def finalists(result: FitResult) -> list[Attempt]:
     """The winner; if it is so quick that a cold start blurs the order, its nearest rivals too."""
+    if result.peer_seconds > SLOW_SECONDS:
+        return []
     fastest: dict[Setup, Attempt] = {}
     for one in sorted(filter(result.reaches, result.peer_attempts), key=lambda a: a.seconds):
         if one.seconds <= with_slack(result.peer_seconds):

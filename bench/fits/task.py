@@ -1,16 +1,19 @@
 """The objective that every contender minimises, and what they need to know about it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import logsumexp, softmax
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold
 
 MAX_GAP = 1e-6
+LOO_STRENGTHS = np.logspace(-3, 6, 10)
 N_FOLDS = 5
+BLOCK_ROWS = 2048  # Their scores under all of a task's fits are held at once.
 
 
 class Model(NamedTuple):
@@ -19,6 +22,7 @@ class Model(NamedTuple):
     A path has an axis of strengths in front, and cross-validation one of folds in front of that.
     A summary has no row for the first class, and `std_err` has the intercept's first in each row.
     On a frame it leaves out each factor's first level. A fit without coefficients has `scores`.
+    A search that keeps no fold's coefficients has `recover`, which fits them again, untimed.
     """
 
     coef: Any
@@ -26,13 +30,16 @@ class Model(NamedTuple):
     n_iter: int = 0
     std_err: Any = None
     scores: Any = None
+    recover: Callable[[], "Model"] | None = None
 
 
 @dataclass(frozen=True)
 class Task:
-    """`job` is "l2", "l1" or "fixed effects" for one fit, or "path", "cv" or "summary".
+    """`job` is "l2", "l1" or "fixed effects" for one fit, "tags" or "targets" for one to each of
+    y's `n_outputs` columns, or "path", "cv", "loo" (leave-one-out ridge) or "summary".
 
-    A strength is 1 / C, Ridge's alpha, or n_samples times ElasticNet's alpha.
+    A strength is 1 / C, Ridge's alpha, or the number of rows fitted times ElasticNet's alpha.
+    Leave-one-out chooses among `LOO_STRENGTHS`, and is judged at the right choice.
     `largest_strength` is the least that zeroes all coefficients, or for L2 the total curvature.
     For a frame, the shape is that of its one-hot matrix.
     """
@@ -48,6 +55,8 @@ class Task:
     strengths: tuple[float, ...] = (1.0,)
     largest_strength: float = 1.0
     factor_starts: tuple[int, ...] = ()
+    n_outputs: int = 0
+    has_default_grid: bool = False
 
     @staticmethod
     def of(model: str, X: Any, y: NDArray[Any], job: str = "l2", l1_ratio: float = 0.0) -> "Task":
@@ -55,7 +64,8 @@ class Task:
         strength = 0.0 if model == "linear" or job == "summary" else 1.0
         n_samples, n_features = X.shape
         form = (sparse.issparse(X), X.dtype.name)
-        return Task(model, n_samples, n_features, n_classes, *form, job, l1_ratio, (strength,))
+        task = Task(model, n_samples, n_features, n_classes, *form, job, l1_ratio, (strength,))
+        return replace(task, n_outputs=y.shape[1]) if y.ndim == 2 else task
 
     @property
     def is_logistic(self) -> bool:
@@ -73,6 +83,16 @@ class Task:
     def strength(self) -> float:
         """That of a single fit."""
         return self.strengths[-1]
+
+    @property
+    def n_fitted(self) -> float:
+        """The number of rows in each fit."""
+        return self.n_samples * (1 - 1 / N_FOLDS if self.job == "cv" else 1)
+
+    @property
+    def alphas(self) -> NDArray[np.float64]:
+        """The strengths for a library that averages the loss."""
+        return np.array(self.strengths) / self.n_fitted
 
 
 def steepest_slope(task: Task, X: Any, y: NDArray[Any]) -> float:
@@ -101,19 +121,32 @@ def objective(task: Task, X: Any, y: NDArray[Any], model: Model) -> list[float]:
         # A likelihood near its best says nothing of standard errors. Gaps go as errors squared.
         return [1 + table_error(task, X, y, model) ** 2]
     if model.scores is not None:
-        return [float(_losses(task, model.scores[:, None], y).sum())]
-    folds = _training_rows(y) if task.job == "cv" else [slice(None)]
-    shape = (len(folds), len(task.strengths), -1)
+        return [float(_losses(task, model.scores, y).sum())]
+    folds = [train for train, _ in split(task, y)] if task.job == "cv" else [np.arange(len(y))]
+    shape = (len(folds), task.n_outputs or len(task.strengths), -1)
     coefs = np.asarray(model.coef, dtype=float).reshape(*shape, task.n_features)
-    intercepts = np.reshape(model.intercept, shape)
-    values = np.empty(shape[:2])
+    fits = zip(folds, coefs, np.reshape(model.intercept, shape), strict=True)
     with np.errstate(all="ignore"):
-        for fold, point in np.ndindex(values.shape):
-            coef = coefs[fold, point]
-            losses = _losses(task, X @ coef.T + intercepts[fold, point], y)
-            size = task.l1_ratio * np.abs(coef).sum() + (1 - task.l1_ratio) / 2 * np.sum(coef**2)
-            values[fold, point] = losses[folds[fold]].sum() + task.strengths[point] * size
+        values = np.array([_summed_losses(task, X, y, *fit) for fit in fits])
+        sizes = task.l1_ratio * np.abs(coefs) + (1 - task.l1_ratio) / 2 * coefs**2
+        values += task.strengths * sizes.sum(axis=(2, 3))
     return np.where(np.isfinite(values), values, np.inf).ravel().tolist()
+
+
+def split(task: Task, y: NDArray[Any]) -> list[Any]:
+    """The rows to train on and to hold out in each fold that `cv=N_FOLDS` gives."""
+    return list((StratifiedKFold if task.is_logistic else KFold)(N_FOLDS).split(y, y))
+
+
+def _summed_losses(task: Task, X: Any, y: Any, rows: Any, coefs: Any, intercepts: Any) -> Any:
+    """For each of the fits, which lie along the first axis."""
+    columns = np.ascontiguousarray(coefs.reshape(-1, task.n_features).T)
+    total = np.zeros(len(coefs))
+    for block in np.array_split(rows, 1 + len(rows) // BLOCK_ROWS):
+        scores = (X[block] @ columns).reshape(len(block), *intercepts.shape) + intercepts
+        scores = scores if task.is_softmax else scores[..., 0]
+        total += _losses(task, scores, y[block].reshape(len(block), -1)).sum(axis=0)
+    return total
 
 
 def table_error(task: Task, X: Any, y: NDArray[Any], model: Model) -> float:
@@ -155,13 +188,10 @@ def _identified(task: Task, X: Any, y: NDArray[Any], model: Model) -> tuple[Any,
 
 
 def _losses(task: Task, scores: NDArray[np.float64], y: NDArray[Any]) -> Any:
+    """Softmax has its classes along a last axis."""
     if task.is_softmax:
-        return logsumexp(scores - scores[np.arange(len(y)), y, None], axis=1)
+        return logsumexp(scores - np.take_along_axis(scores, y[..., None], -1), axis=-1)
     if task.is_logistic:
-        return np.logaddexp(0, np.where(y, -scores[:, 0], scores[:, 0]))
-    return (scores[:, 0] - y) ** 2 / 2
-
-
-def _training_rows(y: NDArray[Any]) -> list[Any]:
-    """The folds that `cv=N_FOLDS` gives a classifier."""
-    return [train for train, _ in StratifiedKFold(N_FOLDS).split(y, y)]
+        margins = scores * (1 - 2 * y)
+        return np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))
+    return (scores - y) ** 2 / 2

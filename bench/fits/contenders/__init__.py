@@ -9,17 +9,15 @@ part of the time.
 """
 
 import os
-import shutil
-import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
-from importlib import metadata
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.fits.task import Model
+from bench.contenders import Library, output_of
+from bench.fits.task import Model, Task
 
 Fitter = Callable[[str, float | None, int], Model]  # (solver, tol, n_threads)
 MAX_ITER = 100_000  # The clock stops a fit, not a count.
@@ -36,13 +34,21 @@ class Rank(IntEnum):
     UNLIKELY = 3
 
 
+# glmnet's manual advises a sequence of penalties, each warm-starting the next, even for one fit.
+PATH_RANKS = {5: Rank.FAVOURITE, 1: Rank.LIKELY, 20: Rank.POSSIBLE}
+
+
 class Solver(NamedTuple):
-    """`tol` is where the search starts; a direct solver has none."""
+    """`tol` is where the search starts; a direct solver has none.
+
+    `threads_first` marks many fits side by side, which only a small case does better on one thread.
+    """
 
     name: str
     tol: float | None
     rank: Rank
     is_threaded: bool = True
+    threads_first: bool = False
 
 
 class Outcome(NamedTuple):
@@ -52,50 +58,51 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contender:
-    name: str
-    library: str
-    package: str
+class Contender(Library):
     jobs: tuple[str, ...] = ("l2", "l1")  # Those that it is a peer for: see `Task`.
-    variables: dict[str, str] = field(default_factory=dict, compare=False)
 
     def version(self) -> str | None:
-        """None if it is not installed."""
         if self.library == "glmnet":
-            return _r_package_version(self.package)
+            return output_of("Rscript", "-e", 'cat(format(packageVersion("glmnet")))')
         if self.library == "earlier":
             return os.environ.get("FASTREG_EARLIER")
-        try:
-            return metadata.version(self.package)
-        except metadata.PackageNotFoundError:
-            return None
+        return super().version()
 
 
-FASTREG = Contender("fastreg", "fastreg", "fastreg")
+FASTREG = Contender("fastreg", "fastreg")
 # joblib would announce that it clears up after each fit's processes.
-QUIET_JOBLIB = {"PYTHONWARNINGS": "ignore:resource_tracker"}
-SKLEARN = Contender("scikit-learn", "sklearn", "scikit-learn", ("l2", "l1", "cv"), QUIET_JOBLIB)
+JOBLIB = {"PYTHONWARNINGS": "ignore::UserWarning", "JOBLIB_START_METHOD": "fork"}
+SKLEARN = Contender(
+    "scikit-learn",
+    "sklearn",
+    ("l2", "l1", "path", "cv", "tags", "targets", "loo"),
+    package="scikit-learn",
+    variables=JOBLIB,
+)
+GLMNET = Contender("glmnet", "glmnet", ("l2", "l1", "path", "cv"))
 PEERS = (
     SKLEARN,
-    # Its own newton-cg is a preview feature.
     Contender(
         "scikit-learn-intelex",
         "sklearnex",
-        "scikit-learn-intelex",
-        ("l2",),
-        {"SKLEARNEX_PREVIEW": "1"},
+        ("l2", "tags", "targets"),
+        package="scikit-learn-intelex",
+        variables={"SKLEARNEX_PREVIEW": "1"},  # Its own newton-cg is a preview feature.
     ),
-    Contender("LIBLINEAR", "liblinear", "liblinear-official"),
-    Contender("glum", "glum", "glum", ("l2", "l1", "summary")),
-    Contender("glmnet", "glmnet", "glmnet", ("l2", "l1", "path")),
-    Contender("cyanure", "cyanure", "cyanure", ("l2",)),
-    Contender("skglm", "skglm", "skglm"),
-    Contender("statsmodels", "statsmodels", "statsmodels", ("summary",)),
-    Contender("pyfixest", "pyfixest", "pyfixest", ("fixed effects",)),
+    Contender("LIBLINEAR", "liblinear", package="liblinear-official"),
+    Contender("glum", "glum", ("l2", "l1", "cv", "summary"), variables=JOBLIB),
+    GLMNET,
+    Contender("cyanure", "cyanure", ("l2",)),
+    Contender("skglm", "skglm"),
+    Contender("celer", "celer", ("l1", "path")),
+    Contender("adelie", "adelie", ("l1", "path")),
+    Contender("PyTorch", "torch", ("tags",)),
+    Contender("statsmodels", "statsmodels", ("summary",)),
+    Contender("pyfixest", "pyfixest", ("fixed effects",)),
 )
-# It runs only if it is asked for.
+# A yardstick, and no peer.
 EARLIER = Contender(
-    "earlier fastreg", "earlier", "fastreg", ("l2", "l1", "fixed effects", "summary")
+    "fastreg, earlier", "earlier", ("l2", "l1", "fixed effects", "summary", "cv", "tags", "targets")
 )
 
 
@@ -112,8 +119,21 @@ def fold_models_of(estimator: Any) -> Model:
     return Model(paths[..., :-1], paths[..., -1])
 
 
-def _r_package_version(package: str) -> str | None:
-    if not shutil.which("Rscript"):
-        return None
-    command = ["Rscript", "-e", f'cat(format(packageVersion("{package}")))']
-    return subprocess.run(command, capture_output=True, text=True).stdout or None
+def stacked(models: list[Model]) -> Model:
+    return Model(
+        np.array([one.coef for one in models]), np.array([one.intercept for one in models])
+    )
+
+
+def path_for(task: Task, solver: str) -> Any:
+    """The strengths to visit. The largest is left out, since nothing moves there."""
+    if length := solver.partition(" on a path of ")[2]:
+        return np.geomspace(task.largest_strength, task.strength, int(length) + 1)[1:]
+    return np.array(task.strengths)
+
+
+def centred_path(path: Callable[..., Any], X: Any, y: Any, **settings: Any) -> Model:
+    """By a function like scikit-learn's `enet_path`, which fits no intercept."""
+    means, mean = X.mean(axis=0), y.mean()
+    coefs = path(np.subtract(X, means, order="F"), y - mean, **settings)[1].T
+    return Model(coefs, mean - coefs @ means)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import tabmat
-from glum import GeneralizedLinearRegressor
+from glum import GeneralizedLinearRegressor, GeneralizedLinearRegressorCV
 
 from bench.fits.contenders import (
     MAX_HESSIAN_SIZE,
@@ -15,7 +15,7 @@ from bench.fits.contenders import (
     Solver,
     model_of,
 )
-from bench.fits.task import Model, Task
+from bench.fits.task import Model, Task, split
 
 TAKES_FRAMES = True
 
@@ -25,9 +25,17 @@ def solvers(task: Task) -> list[Solver]:
         return []
     if task.job == "summary":
         return [Solver("irls-ls", 1e-5, Rank.FAVOURITE)] if task.factor_starts else []
+    found = _fit_solvers(task)
+    if task.job == "cv":
+        return [one._replace(threads_first=True) for one in found if one.tol]
+    return found
+
+
+def _fit_solvers(task: Task) -> list[Solver]:
     if task.l1_ratio:
         is_narrow = task.n_parameters <= MAX_HESSIAN_SIZE
-        rank = Rank.FAVOURITE if task.n_parameters <= SMALL_HESSIAN_SIZE else Rank.POSSIBLE
+        is_suited = task.job == "l1" and task.n_parameters <= SMALL_HESSIAN_SIZE
+        rank = Rank.FAVOURITE if is_suited else Rank.POSSIBLE
         return [Solver("irls-cd", 1e-3, rank)] if is_narrow else []
     found = [Solver("lbfgs", 1e-4, Rank.POSSIBLE)]
     if task.n_parameters <= MAX_HESSIAN_SIZE:
@@ -44,14 +52,15 @@ def prepare(task: Task, X: Any, y: Any) -> Fitter:
     y = np.asarray(y, dtype=float if task.factor_starts else X.dtype)
 
     def fit(solver: str, tol: float | None, n_threads: int) -> Model:
+        settings = {"family": "binomial" if task.is_logistic else "normal", "max_iter": MAX_ITER}
+        settings |= {"l1_ratio": task.l1_ratio, "solver": solver, "gradient_tol": tol}
+        if task.job == "cv":
+            search = GeneralizedLinearRegressorCV(
+                alphas=task.alphas, cv=split(task, y), n_jobs=n_threads, **settings
+            ).fit(X, y)
+            return Model(search.coef_path_, search.intercept_path_)
         estimator = GeneralizedLinearRegressor(
-            family="binomial" if task.is_logistic else "normal",
-            alpha=task.strength / task.n_samples,
-            l1_ratio=task.l1_ratio,
-            solver=solver,
-            gradient_tol=tol,
-            max_iter=MAX_ITER,
-            drop_first=task.job == "summary",
+            alpha=task.alphas[0], drop_first=task.job == "summary", **settings
         )
         model = model_of(estimator.fit(X, y))
         if task.job != "summary":

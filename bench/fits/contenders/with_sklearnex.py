@@ -5,6 +5,7 @@ from typing import Any
 from sklearnex.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from bench.fits.contenders import MAX_HESSIAN_SIZE, MAX_ITER, Fitter, Rank, Solver, model_of
+from bench.fits.contenders.with_sklearn import one_vs_rest
 from bench.fits.task import Model, Task
 
 
@@ -25,6 +26,8 @@ def prepare(task: Task, X: Any, y: Any) -> Fitter:
         else:
             estimator = Ridge(task.strength) if task.strength else LinearRegression()
         estimator.n_jobs = n_threads
+        if task.job == "tags":  # It has threads of its own.
+            return one_vs_rest(estimator, X, y, 1)
         return model_of(estimator.fit(X, y))
 
     return fit
