@@ -232,7 +232,7 @@ cdef class ProximalNewton:
         memcpy(self.stack, self.change, self.n_bytes)
         memcpy(self.stack + stride, self.anchor, self.n_bytes)
         memcpy(self.stack + 2 * stride, self.scores, self.n_bytes)
-        self.kernels.dual_step(self.on(self.stack, 3), self.loss, 1)
+        self.kernels.dual_step(self.on(self.stack, 3), self.loss, 1, 1)
         self.kernels.add_scaled(1, self.residuals, self.stack, self.pool.n_samples)
         self.pool.transposed_product(self.stack, 1, self.pool.size, self.pool.slopes)
         for j in range(n):
