@@ -26,7 +26,7 @@ SMALL_VALUES = 1 << 16
 NEGLIGIBLE_MEAN = 0.2
 TYPICAL_ROWS, COUNTED_ROWS = 64, 512
 FIRST_ORDER = {"gradient", "hessian_product", "dual_step", "anchored_dual_step"}
-FIRST_ORDER |= {"gradient_of_residuals"}
+FIRST_ORDER |= {"gradient_of_residuals", "gradient_by_output"}
 
 
 class Centred:
@@ -191,7 +191,8 @@ class Centred:
     def gradient(self, loss: str, coef: Array, intercept: Array, summand: str = "gradient") -> Sums:
         """Or another of the `FIRST_ORDER` sums."""
         sums, rest = self._sum(summand, loss, coef, intercept)
-        if rest is not None and sums.loss < np.inf and sums.for_intercept.any():
+        is_finite = summand == "gradient_by_output" or sums.loss < np.inf
+        if rest is not None and is_finite and sums.for_intercept.any():
             for row, total in zip(sums.for_coef, sums.for_intercept, strict=True):
                 row -= total * rest
         return sums

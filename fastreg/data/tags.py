@@ -23,10 +23,11 @@ def predict_tags(
     kind: str,
     offset: Array | None,
     n_threads: int | None,
+    may_round: bool = False,
 ) -> Any:
     """As `predict`, but each kind has the shape (n_samples, n_tags)."""
     if kind != "class":
-        scores = predict(X, coef, intercept, "scores", offset, n_threads)
+        scores = predict(X, coef, intercept, "scores", offset, n_threads, may_round)
         activation = log_sigmoid if kind == "log_proba" else sigmoid
         return scores if kind == "scores" else activation(scores, scores, n_threads=n_threads)
     (dtype, container), n_samples = indicator, X.shape[0]
@@ -34,7 +35,7 @@ def predict_tags(
     groups: list[Any] = []
     for tags in (slice(at, at + size) for at in range(0, len(coef), size)):
         own = None if offset is None else offset[:, tags]
-        scores = predict(X, coef[tags], intercept[tags], "scores", own, n_threads)
+        scores = predict(X, coef[tags], intercept[tags], "scores", own, n_threads, may_round)
         is_set = scores.reshape(n_samples, -1) > 0
         groups.append(getattr(sparse, container)(is_set) if container else is_set)
     if container:

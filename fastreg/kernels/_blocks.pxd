@@ -84,9 +84,8 @@ cdef inline void lay_out(Scratch *s, Problem *p, const Plan *plan) noexcept nogi
     s.by_sample, s.by_sample_size = Room(0, 0), 0
     reserve(size, sizeof(Worker))
     s.scores = reserve_lines(kernels, size, p.n_outputs + 1, rows)  # one spare, for predictions
-    s.score_sums_at = reserve(
-        size, p.n_outputs * s.scores.stride * sizeof(double) * (p.n_features > FR_PANEL)
-    )
+    cdef bint has_score_sums = p.n_features > FR_PANEL or p.wide_kernels != NULL
+    s.score_sums_at = reserve(size, p.n_outputs * s.scores.stride * sizeof(double) * has_score_sums)
     if not p.sparse:
         p.X.in_place = (p.X.in_place or plan.is_narrow) and not plan.copies_X
         p.X.has_copy |= p.centre != NULL
@@ -182,6 +181,7 @@ cdef inline void start_worker(Worker *worker, const Scratch *s, const Problem *p
     worker.started, worker.trouble, worker.spare, worker.spare_size = True, 0, NULL, 0
     block.n_features, block.n_outputs = p.n_features, p.n_outputs
     block.coef, block.intercept = s.coef, p.intercept
+    block.X[<int>FR_COL_MAJOR] = s.coef  # any valid address, for a product with no columns
     block.scores = lines_in(<char *>worker, s.scores)
     memset(&block.ahead, 0, sizeof(block.ahead))
     block.X_type = p.X.source.type if p.X.in_place else p.kernels.type

@@ -38,6 +38,7 @@ from ._levels cimport (
 )
 from ._native cimport (
     FR_EXP_LOG_COST,
+    FR_FLOAT32,
     FR_SIGMOID,
     FR_SOFTMAX,
     FR_SQUARED,
@@ -47,6 +48,7 @@ from ._native cimport (
     fr_job,
     fr_kernels,
     fr_lines,
+    fr_strided,
 )
 from ._plan cimport Plan, make_plan
 from ._problem cimport (
@@ -143,6 +145,23 @@ cdef void merge_chunk(void *context, int64_t chunk, int slot) noexcept nogil:
         sums.problem.kernels.merge(sums_of(sums, chunk, slot), sums_of(sums, 0, 0), sums.size)
 
 
+cdef inline void write_widened(const Pass *job, fr_block *block, int64_t start) noexcept nogil:
+    """Scores, or softmax's results. In float64 those sum to 1, and the tiny ones are kept."""
+    cdef const fr_kernels *wide = job.problem.wide_kernels
+    cdef int64_t _, n = block.n_outputs
+    cdef fr_strided row = fr_strided(<char *>block.score_sums, 0, sizeof(float), FR_FLOAT32, False)
+    cdef double *out = <double *>job.predictions + start * n
+    job.problem.kernels.transpose(
+        block.scores, n, block.n_samples, fr_lines(block.score_sums, n), &block.ahead
+    )
+    for _ in range(block.n_samples):
+        wide.convert(&row, 1, n, fr_lines(out, 0))
+        if job.prediction != SCORES:
+            wide.softmax_along(out, out, n, job.prediction == LOG_PROBA)
+        row.data += n * sizeof(float)
+        out += n
+
+
 cdef inline void write_predictions(const Pass *job, fr_block *block, int64_t start) noexcept nogil:
     cdef const fr_kernels *kernels = job.problem.kernels
     cdef int64_t n = block.n_samples, n_columns = block.n_outputs, size = kernels.real_size
@@ -161,6 +180,9 @@ cdef inline void write_predictions(const Pass *job, fr_block *block, int64_t sta
         n_columns = 2
     if job.prediction == CLASS:
         kernels.top_outputs(block.scores, n_columns, n, <int64_t *>job.predictions + start)
+        return
+    if job.problem.wide_kernels != NULL:
+        write_widened(job, block, start)
         return
     if job.prediction == POSITIVE_PROBA:
         for k in range(n_columns):

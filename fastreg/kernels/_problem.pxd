@@ -43,6 +43,8 @@ cdef struct Problem:
     int64_t n_held  # the last outputs, which the backward product leaves out
     int64_t n_stacked  # over sparse X, this many outputs are still taken one at a time
     double *model_losses  # NULL, or room for each model's loss
+    bint has_zero_coef  # so that a sum may skip the forward product of dense X
+    const fr_kernels *wide_kernels  # if not NULL, they finish the predictions, in float64
     bint has_y_by_model  # y has a column for each model, as the weight may have
 
     const void *centre  # if not NULL, subtracted from X's stored values as they are read

@@ -34,5 +34,11 @@ def sum_for_models(
     kept_scratch: list[Any] | None = None,
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]] | None: ...
 def predict(
-    X: Any, coef: Any, intercept: Any, kind: str, offset: Any = None, n_threads: int | None = None
+    X: Any,
+    coef: Any,
+    intercept: Any,
+    kind: str,
+    offset: Any = None,
+    n_threads: int | None = None,
+    may_round: bool = False,
 ) -> NDArray[Any]: ...

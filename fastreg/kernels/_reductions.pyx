@@ -7,7 +7,7 @@ from ._arguments cimport Arguments, as_array, loss_named, model_arguments
 from ._blocks cimport NOT_FINITE, ODD_WEIGHTS
 from ._csc cimport with_scores_as_offset
 from ._feed cimport Feed, open_columns
-from ._native cimport FR_LOGISTIC
+from ._native cimport FR_FLOAT64, FR_LOGISTIC
 from ._passes cimport (
     CLASS,
     LOG_PROBA,
@@ -34,6 +34,7 @@ from ._problem cimport (
     gradient_lines,
     stack_vectors,
 )
+from ._runtime cimport kernels_for
 
 import numpy as np
 
@@ -41,9 +42,17 @@ cnp.import_array()
 
 SAMPLED_RUN_ROWS = RUN_ROWS
 
+cdef enum:
+    # With fewer outputs float64 costs little more, and with fewer rows less than coef's copy.
+    ROUNDED_OUTPUTS = 16
+    ROUNDED_ROWS = 64
+    # With fewer outputs, the forward product hides behind the reading of X.
+    SKIPPED_OUTPUTS = 8
+
 cdef dict PREDICTIONS = {"scores": SCORES, "proba": PROBA, "log_proba": LOG_PROBA, "class": CLASS}
 cdef dict SUMMANDS = {
     "gradient": GRADIENT,
+    "gradient_by_output": GRADIENT,
     "gradient_of_residuals": Y_TIMES_X,  # which y holds; the intercepts get no sums
     "curved_X": CURVED_X,
     "curved_squares": CURVED_SQUARES,
@@ -69,6 +78,7 @@ def sum_over_rows(
     Passes may share a list, `kept_scratch`, which holds scratch memory that is not in use.
     `per_row` gets each output's residuals or curvatures, weighted, as a row.
 
+    "gradient_by_output" gives the loss as an array, for outputs that have a loss each.
     For "dual_step", coef and the intercepts stack a step on a model; "anchored_dual_step" has an
     anchor between them. The loss is then the step's cost, and the weight counts the rows that it
     moves too far. For "hessian_product" they have one more axis, in front, which stacks any number
@@ -122,9 +132,16 @@ def sum_over_rows(
         for_coef = cnp.PyArray_SimpleNew(2, lines, arguments.dtype)
     cdef cnp.ndarray for_intercept = cnp.PyArray_SimpleNew(1, &n_outputs, arguments.dtype)
     cdef Gradient out = Gradient(0, 0, cnp.PyArray_DATA(for_coef), cnp.PyArray_DATA(for_intercept))
-    cdef int trouble = sum_pass(&arguments.problem, arguments.loss, summand, False, &out, n_threads)
+    cdef cnp.ndarray losses = np.empty(n_outputs) if summand_name == "gradient_by_output" else None
+    cdef Problem *p = &arguments.problem
+    p.model_losses = NULL if losses is None else <double *>losses.data
+    if summand == GRADIENT and n_outputs >= SKIPPED_OUTPUTS and not p.sparse:
+        p.has_zero_coef = not coef[0].any() and not coef.any()
+    cdef int trouble = sum_pass(p, arguments.loss, summand, False, &out, n_threads)
     if trouble & ~ODD_WEIGHTS:
         arguments.diagnose()
+    if losses is not None:
+        return losses + (np.inf if trouble & NOT_FINITE else 0), out.weight, for_coef, for_intercept
     if n_stacked:
         for_intercept = for_intercept[:lines[0]]
     return np.inf if trouble & NOT_FINITE else out.loss, out.weight, for_coef, for_intercept
@@ -201,10 +218,11 @@ cdef int choose_rows(
     return 0
 
 
-def predict(X, coef, intercept, str kind, offset=None, n_threads=None):
-    """Return "scores", "proba", "log_proba" or the "class" index, in float64 arithmetic.
+def predict(X, coef, intercept, str kind, offset=None, n_threads=None, bint may_round=False):
+    """Return "scores", "proba", "log_proba" or the "class" index, in float64.
 
-    One output gives a vector of scores, and stands for two classes.
+    One output gives a vector of scores, and stands for two classes. With `may_round`, a large
+    product with dense float32 X is made in float32, which errs by a few roundings of X.
     """
     cdef Prediction prediction = PREDICTIONS[kind]
     cdef cnp.ndarray rows = as_array(coef, "coef")
@@ -220,8 +238,16 @@ def predict(X, coef, intercept, str kind, offset=None, n_threads=None):
     )
     if arguments.is_csc:
         arguments = with_scores_as_offset(arguments, cnp.NPY_DOUBLE, n_threads) or arguments
-    arguments.bind(cnp.NPY_DOUBLE)
     cdef void *data = cnp.PyArray_DATA(out)
+    cdef Problem *p = &arguments.problem
+    may_round &= arguments.fits_float32 and not p.sparse and offset is None
+    if may_round and p.n_outputs >= ROUNDED_OUTPUTS and p.n_samples >= ROUNDED_ROWS:
+        arguments.bind(cnp.NPY_FLOAT)
+        p.wide_kernels = kernels_for(FR_FLOAT64)
+        if not prediction_pass(p, FR_LOGISTIC, prediction, data, n_threads):
+            return out
+        p.wide_kernels = NULL
+    arguments.bind(cnp.NPY_DOUBLE)
     if prediction_pass(&arguments.problem, FR_LOGISTIC, prediction, data, n_threads):
         arguments.diagnose()
         raise ValueError("the scores overflow float64; X holds values far too large for the model")

@@ -49,6 +49,12 @@ cdef inline void *line_of(const fr_kernels *kernels, fr_lines lines, int64_t i) 
 
 
 cdef inline void forward(const Problem *p, const Plan *plan, fr_block *block) noexcept nogil:
+    cdef int64_t n_features = block.n_features
+    if p.has_zero_coef:  # a combination of no columns leaves the intercepts
+        block.n_features = 0
+        p.kernels.forward[<int>FR_COL_MAJOR](block)
+        block.n_features = n_features
+        return
     p.kernels.forward[<int>plan.forward](block)
     if p.factors != NULL:
         p.kernels.forward_levels(block)

@@ -152,7 +152,7 @@ cdef inline double add_up_losses(const Sums *s, double divisor) noexcept nogil:
     cdef const Problem *p = s.problem
     cdef const double *total = sums_of(s, 0, 0)
     cdef const double *losses = total + 2 + p.n_outputs if s.n_losses else total
-    cdef int64_t n_models = p.n_outputs // p.model_size if p.model_losses != NULL else 1
+    cdef int64_t n_models = p.n_outputs // max(p.model_size, 1) if p.model_losses != NULL else 1
     cdef int64_t model, n_each = s.n_losses // n_models if s.n_losses else 1
     cdef double whole = 0, own
     for model in range(n_models):

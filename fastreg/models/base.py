@@ -78,6 +78,7 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
     _target_labels: AxisLabels | None = None
     _terms: Terms | None = None  # if the fit had factors
     _reads_digits = False  # as version 0.3.0 did, for the models that it pickled
+    _was_float32 = False  # X at the fit, whose precision then serves for predictions too
 
     @property
     def categories_(self) -> dict[Any, Array]:
@@ -160,6 +161,7 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
             _target_labels=training.targets,
             _terms=terms,
             _reads_digits=None,
+            _was_float32=training.rows.is_float32 or None,
             gap_=float(fit.gap),
             converged_=bool(fit.converged),
             requires_offset_=training.rows.has_offset,
@@ -212,7 +214,9 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
             offset = self._read_offset(offset, matrix.shape[0], len(coef))
         of_X: Any = partial(predict_tags, self._indicator) if self._indicator else predict
         try:
-            result: Array = of_X(matrix, coef, intercept, kind, offset, n_threads)
+            result: Array = of_X(
+                matrix, coef, intercept, kind, offset, n_threads, self._was_float32
+            )
         except ColumnError as error:
             if self._terms:
                 self._terms.name_column(error)

@@ -110,9 +110,9 @@ class Factor(NamedTuple):
         kept, scales = self.order[: self.rank], self.scales[: self.rank]
         steps = np.zeros(gradients.shape)
         if self.rank:
-            scaled = gradients[:, kept] / scales
-            steps[:, kept] = cholesky_solve(self.triangle[:, : self.rank], scaled) / scales
-        return steps
+            scaled = gradients.take(kept, axis=1) / scales
+            steps[:, : self.rank] = cholesky_solve(self.triangle[:, : self.rank], scaled) / scales
+        return steps.take(self.order.argsort(), axis=1)
 
     def null_space(self, is_cleaned: bool = True) -> Array:
         """A row for each collinear column: a change of the parameters that no score feels."""

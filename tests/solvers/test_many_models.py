@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn import linear_model
 
 from fastreg import ElasticNetCV, LogisticRegression, LogisticRegressionCV, Ridge
 from fastreg.data import costs, shared_passes
@@ -205,3 +206,28 @@ def test_the_trail_follows_a_parabola_in_the_log_of_the_strength():
     assert_allclose(trail.guess(0.4), np.log(0.4) ** np.arange(3))
     assert trail.guess(1e-6) is None
     assert trail.guess(1.0) is None
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_each_of_many_targets_is_within_the_gap(dtype):
+    """Whatever the others' size, and however large its mean or small its noise."""
+    rng, X = np.random.default_rng(0), table(3000, 40).astype(dtype)
+    noise = np.geomspace(1e-3, 1, 24) * rng.normal(size=(3000, 24))
+    Y = (X @ rng.normal(size=(40, 24)) + noise) * np.geomspace(1e-6, 1e6, 24)
+    Y[:, 5] += 1e4
+    model = Ridge(1e-3).fit(X, Y)
+    exact = linear_model.Ridge(1e-3, solver="svd").fit(X.astype(float), Y)
+    ours, least = (
+        np.square(X @ m.coef_.T + m.intercept_ - Y).sum(0) + 1e-3 * np.square(m.coef_).sum(1)
+        for m in (model, exact)
+    )
+    assert model.converged_
+    assert (ours <= least * (1 + (1e-6 if dtype is np.float32 else 1e-8))).all()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_bad_cell_is_named_by_a_pass_that_skips_the_scores(order):
+    X, Y = np.array(table(500, 20), order=order), np.ones((500, 12))
+    X[321, 4] = np.inf
+    with pytest.raises(ValueError, match=r"row 321, column 4|\[321, 4\]"):
+        Samples(X, Y).sum("gradient", "squared", np.zeros((12, 20)), np.ones(12))

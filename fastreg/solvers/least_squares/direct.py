@@ -19,7 +19,7 @@ from fastreg.problem.settings import VALUE_FLOOR, Fit, Model
 
 from ..absorbed import Absorbed, absorbs, cheapest_factor, factor_seconds, is_factor_affordable
 from ..descents import Problem
-from ..factor import Factor, factorise
+from ..factor import GRAM_ERROR, Factor, factorise
 
 # A descent has this many passes' worth of work besides its usual steps.
 OTHER_PASSES = 25
@@ -30,6 +30,8 @@ EXACT_GAP = 1e-36  # an intercept far smaller than y still gets all its digits
 MAX_REFINEMENTS = 12
 # A refinement is one pass, so it goes on until the gap is this share of the aim.
 SPARE_DIGITS = 1e-6
+# With this many targets it costs many, and the aim will do. Their first pass may be in float32.
+MANY_TARGETS = 16
 # Beyond this many features, the singular values would cost more than the fit.
 SINGULAR_FEATURES = 256
 
@@ -71,7 +73,7 @@ def solve_directly(problem: Problem, data: Centred, strengths: Sequence[float]) 
         is_exact = problem.rows.n_values * len(coef) <= EXACT_PRODUCTS
         is_exact |= factor.dtype is np.float64 and factor.error > EXACT_ERROR * len(strengths) ** 2
         start = coef.copy(), intercept.copy()
-        fit = _refined(problem, data.in_float64(), l2, factor, sums, start, is_exact)
+        fit = _refined(problem, data, l2, factor, sums, start, is_exact)
         if problem.on_step:
             problem.on_step(fit.n_iter, fit.gap)
         yield fit
@@ -90,31 +92,44 @@ def _refined(
     coef, intercept = start
     samples, goal, n_features = data.samples, problem.goal, coef.shape[1]
     size, centre = factor.size, data.centre
-    first_loss, last_decrement, gap = 0.0, np.inf, np.inf
+    has_many = len(coef) >= MANY_TARGETS
+    if not (has_many and factor.dtype is np.float32 and not samples.has_offset):
+        data = data.in_float64()
+    wanted = EXACT_GAP if is_exact else goal.aim * (1 if has_many else SPARE_DIGITS)
+    last_decrement = np.inf
     for n_iter in range(1, MAX_REFINEMENTS + 1):
         if is_exact and n_iter > 1:
-            loss, gradient = _exact_gradient(data, coef, intercept)
+            losses, gradient = _exact_gradient(data, coef, intercept)
         else:
-            loss, _, *parts = sums or data.gradient("squared", coef, intercept + coef @ centre)
+            model = coef, intercept + coef @ centre
+            losses, _, *parts = sums or data.gradient("squared", *model, "gradient_by_output")
             gradient, sums = np.column_stack(parts), None
-        check_loss(loss, problem.loss)
-        gradient[:, :-1] += l2 * coef
+        if data.dtype is np.float32 and not np.sum(losses) < np.inf:
+            return _refined(problem, data.in_float64(), l2, factor, None, start, is_exact)
+        check_loss(np.sum(losses), problem.loss)
+        ridge = l2 * coef
+        gradient[:, :-1] += ridge
         steps = factor.solve(gradient[:, :size])
-        decrement = float(np.vdot(steps, gradient[:, :size])) / 2
-        first_loss = first_loss or loss
-        value = loss + float(np.vdot(l2 * coef, coef)) / 2 - decrement
-        reference = max(value, VALUE_FLOOR * first_loss, 1e-300)
+        decrements = np.vecdot(steps, gradient[:, :size]) / 2
+        if n_iter == 1:
+            floors = VALUE_FLOOR * losses + 1e-300
+        references = np.maximum(losses + np.vecdot(ridge, coef) / 2 - decrements, floors)
+        left = decrements * min(factor.error, 1) ** 2
+        if data.dtype is np.float32:  # y is rounded too, and so is the gradient
+            squares = 2 * (losses + data.total_weight * intercept**2)
+            left += GRAM_ERROR[np.float32] * factor.error * size * squares
+            data = data.in_float64()
         steps = factor.with_least_norm(steps, n_features)
         coef -= steps[:, :n_features]
         if data.fit_intercept:
             intercept -= steps[:, -1] - steps[:, :-1] @ centre
+        decrement = float((decrements / references).max())
         if decrement > last_decrement / 4:  # what is left is the rounding of coef
-            gap = decrement / reference
+            gap = decrement
             break
-        gap, last_decrement = decrement * min(factor.error, 1) ** 2 / reference, decrement
+        gap, last_decrement = float((left / references).max()), decrement
         is_checked = n_iter > 1 or not (is_exact or factor.rank < size)
-        is_done = is_checked and gap < (EXACT_GAP if is_exact else SPARE_DIGITS * goal.aim)
-        if is_done or decrement == 0:
+        if (is_checked and gap < wanted) or decrement == 0:
             break
     rank = singular = None
     if not l2.any():
@@ -126,7 +141,7 @@ def _refined(
     return Fit(coef, intercept, n_iter, gap, gap <= goal.tol, None, rank, singular)
 
 
-def _exact_gradient(data: Centred, coef: Array, intercept: Array) -> tuple[float, Array]:
+def _exact_gradient(data: Centred, coef: Array, intercept: Array) -> tuple[Array, Array]:
     of_block, samples = partial(_exact_sums, coef, intercept, data.centre), data.samples
     loss, pairs = samples.reduce(of_block, _add_exactly, samples.n_values // samples.n_samples)
     return loss, 2 * (pairs[..., 0] + pairs[..., 1])
@@ -134,16 +149,17 @@ def _exact_gradient(data: Centred, coef: Array, intercept: Array) -> tuple[float
 
 def _exact_sums(
     coef: Array, intercept: Array, centre: Array, block: Samples
-) -> tuple[float, Array]:
-    """The loss, and half the gradient as sums of two doubles."""
-    X, pairs, loss = block.matrix.stored(), np.zeros((len(coef), coef.shape[1] + 1, 2)), 0.0
+) -> tuple[Array, Array]:
+    """Each target's loss, and half the gradient as sums of two doubles."""
+    X, pairs = block.matrix.stored(), np.zeros((len(coef), coef.shape[1] + 1, 2))
+    loss = np.zeros(len(coef))
     y, weight, offset = (
         None if part is None else np.asarray(part, np.float64).reshape(block.n_samples, -1).T
         for part in (block.y, block.weight, block.offset)
     )
     assert y is not None
     for k in range(len(coef)):
-        loss += add_squared_gradient(
+        loss[k] = add_squared_gradient(
             *X,
             y[k],
             None if weight is None else weight[0],
@@ -156,7 +172,7 @@ def _exact_sums(
     return loss, pairs
 
 
-def _add_exactly(first: tuple[float, Array], second: tuple[float, Array]) -> tuple[float, Array]:
+def _add_exactly(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
     loss, pairs = add_each(first, second)
     a, b, total = first[1][..., 0], second[1][..., 0], pairs[..., 0]
     pairs[..., 1] += (a - (total - (total - a))) + (b - (total - a))  # what the sum rounded away
