@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -97,6 +98,7 @@ def _refined(
         data = data.in_float64()
     wanted = EXACT_GAP if is_exact else goal.aim * (1 if has_many else SPARE_DIGITS)
     last_decrement = np.inf
+    losses: Any  # a number, or one for each target
     for n_iter in range(1, MAX_REFINEMENTS + 1):
         if is_exact and n_iter > 1:
             losses, gradient = _exact_gradient(data, coef, intercept)
