@@ -1,5 +1,7 @@
 """The model without slopes: the offset, and a constant if the full model can make one."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import xlogy
 
@@ -51,7 +53,11 @@ def null_loss(rows: Rows, has_constant: bool, totals: Array) -> float:
     if n_classes and has_constant and not rows.has_offset:
         return -float(xlogy(totals, totals / totals.sum()).sum())
     loss = loss_for(n_classes)
+    at = partial(rows.sum, "gradient", loss.name, np.zeros((loss.n_outputs, 1)))
     intercept = np.zeros(loss.n_outputs)
-    if has_constant:
+    if has_constant and loss.is_quadratic:  # from one of y's values, a large mean costs no digits
+        intercept = loss.first_intercept(rows.row())
+        intercept -= at(intercept).for_intercept / (2 * rows.total_weight)
+    elif has_constant:
         intercept = fit_model(rows, loss, Settings(Regularisation(0.0), tol=POLISHED_GAP)).intercept
-    return rows.sum("gradient", loss.name, np.zeros((loss.n_outputs, 1)), intercept).loss
+    return at(intercept).loss

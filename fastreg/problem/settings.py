@@ -28,6 +28,10 @@ class Regularisation(NamedTuple):
     is_level: Array | None = None  # the indicators of factors, which `standardize` leaves unscaled
 
     @property
+    def is_none(self) -> bool:
+        return not self.strength and self.lower is None and self.upper is None
+
+    @property
     def is_plain_l2(self) -> bool:
         is_shaped = self.l1_ratio or self.standardize or self.factors is not None
         return self.strength > 0 and not is_shaped and self.lower is None and self.upper is None

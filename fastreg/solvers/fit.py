@@ -42,7 +42,10 @@ def fit_model(rows: Rows, loss: Loss, settings: Settings, start: Model | None = 
     if start and not all(np.isfinite(part).all() for part in start):
         start = None
     # As in `route`, but the way there would cost more than the fit.
-    if settings.penalty.is_plain_l2 and rows.n_features < rows.n_samples and is_tiny(rows, loss):
+    # Unpenalised, it needs the whole Hessian, and a start that has saturated no separated rows.
+    is_free = settings.penalty.is_none and loss.can_separate and loss.n_outputs == 1 and not start
+    is_plain = settings.penalty.is_plain_l2 or (is_free and not rows.has_offset)
+    if is_plain and rows.n_features < rows.n_samples and is_tiny(rows, loss):
         l2, goal = (
             settings.penalty.strength / rows.weight_unit,
             goal_for(rows, loss.n_outputs, settings),

@@ -1,7 +1,8 @@
-"""Newton's method, compiled, for L2 problems so small that Python would outweigh the passes.
+"""Newton's method, compiled, for smooth problems so small that Python would outweigh the passes.
 
 It either proves its answer or gives up. The proof is the plain duality gap, with the intercepts
-eliminated by the last Hessian; for squared error, it is that the model is the loss.
+eliminated by the last Hessian; for squared error, it is that the model is the loss. Without a
+penalty it is the gap after Newton's step in all coordinates, which separated rows do not allow.
 """
 
 cimport numpy as cnp
@@ -25,6 +26,7 @@ cnp.import_array()
 
 cdef enum:
     MAX_PASSES = 40
+    MAX_FREE_STEPS = 15  # without a penalty, more are a sign of separation
 
 cdef double SMALLEST_PIVOT = RESOLVED_PIVOT[np.float64], VALUE_NOISE = 1e-13
 # After a decrement that shrank to this share of the last, the factor serves for another step.
@@ -62,7 +64,8 @@ cdef class Newton:
         """Return the steps and the gap, or None."""
         cdef double decrement, last = 0, contraction = INFINITY, gap, before, length, fast = FAST
         cdef double aim = goal.aim, tol = goal.tol
-        cdef Py_ssize_t max_iter = min(goal.max_iter, MAX_PASSES), n_iter = 0, n_passes = 0
+        cdef Py_ssize_t max_iter = min(goal.max_iter, MAX_PASSES if self.l2 else MAX_FREE_STEPS)
+        cdef Py_ssize_t n_iter = 0, n_passes = 0
         cdef bint needs_hessian = True, is_last
         self.evaluate(True)
         while self.value < INFINITY and n_iter < max_iter and n_passes <= MAX_PASSES:
@@ -77,6 +80,7 @@ cdef class Newton:
             if on_step:
                 on_step(n_iter, gap)
             needs_hessian = not (self.is_quadratic or is_last or contraction < STILL_EXACT)
+            needs_hessian |= is_last and not self.l2
             self.move(-length)
             if is_last and self.is_quadratic and 2 * decrement <= tol * before:
                 return n_iter, gap
@@ -86,10 +90,26 @@ cdef class Newton:
                 if n_passes > MAX_PASSES:
                     return None
                 self.move(length)
+            if is_last and not self.l2:
+                gap = self.exact_gap() / self.value
+                return (n_iter, gap) if gap <= tol else None
             if is_last and (gap := self.plain_gap() / self.value) <= tol:
                 return n_iter, gap
             last, n_passes = decrement * (length == 1), n_passes + 1
         return None
+
+    cdef double exact_gap(self) except? -1:
+        """For one output, whose Hessian has just been taken."""
+        cdef Py_ssize_t j
+        if not self.factorise():
+            return INFINITY
+        cdef cnp.ndarray step = np.empty(self.size)
+        for j in range(self.size):
+            doubles(step, self.size)[j] = -self.gradient[j]
+        solve(&self.factor, doubles(step, self.size))
+        stack = np.array([step[:-1], self.coef[0]]), np.array([step[-1], self.intercept[0]])
+        cost, n_too_far, _, _ = self.sum("dual_step", self.loss, *stack, self.centre)
+        return INFINITY if n_too_far else cost
 
     cdef double plain_gap(self) except? -1:
         """Each intercept is eliminated by itself; doubling that step covers softmax's."""

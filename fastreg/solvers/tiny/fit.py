@@ -1,4 +1,4 @@
-"""Hands the smallest L2 problems to the compiled Newton's method."""
+"""Hands the smallest smooth problems to the compiled Newton's method."""
 
 from collections.abc import Callable
 
