@@ -21,7 +21,8 @@ SHARED_PARAMETERS = "alpha", "l1_ratio", "fit_intercept", "class_weight", "posit
 
 def equivalent_estimator(model: Any) -> Any:
     check_exportable(model)
-    coef, names = np.array(model.coef_, np.float64), getattr(model, "feature_names_in_", None)
+    coef = np.array(model._coef_rows(), np.float64).reshape(np.shape(model.coef_))
+    names = getattr(model, "feature_names_in_", None)
     if not model._terms:
         return _fitted(model, coef, names)
     encoder, sources = fitted_encoder(model._terms, names, model.handle_unknown)

@@ -54,7 +54,7 @@ def set_output_types(operator: Any) -> None:
     model, options = _model_and_options(operator)
     n_samples, real = operator.inputs[0].get_first_dimension(), _real_type(operator.inputs)
     if not model._is_classifier:
-        operator.outputs[0].type = real([n_samples, len(np.atleast_2d(model.coef_))])
+        operator.outputs[0].type = real([n_samples, len(model._coef_rows())])
         return
     (label, scores), classes = operator.outputs, _classes(model, options)
     label.type = _label_type(classes)([n_samples] + [len(classes)] * is_multi_label(model))

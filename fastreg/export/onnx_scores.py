@@ -27,7 +27,7 @@ class Block(NamedTuple):
 def products(graph: Graph, inputs: list[Any], model: Any) -> str:
     """`X @ coef_.T`, of shape (n_samples, n_outputs)."""
     terms: Terms = model._all_terms()
-    coef, blocks = np.array(model.coef_, np.float64, ndmin=2).T, _blocks(graph, inputs, terms)
+    coef, blocks = np.array(model._coef_rows(), np.float64).T, _blocks(graph, inputs, terms)
     has_numeric = len(terms.levels) < terms.n_columns
     parts = [_numeric_part(graph, blocks, terms, coef)] if has_numeric else []
     for block, (j, levels) in itertools.product(blocks, terms.levels.items()):

@@ -49,7 +49,7 @@ def check_model(model: Any) -> None:
             "standard errors do not hold. Fit with class_weight=None. If the classes were sampled "
             'at different rates, use sample_weight and weight_type="sampling"'
         )
-    n_outputs = len(np.atleast_2d(model.coef_))
+    n_outputs = len(model._coef_rows())
     if n_outputs > 1 and not model._is_classifier:
         raise ValueError(
             f"summary takes one target, but this {title} has {n_outputs}; fit one for each target"

@@ -40,7 +40,7 @@ def solution_of(
 ) -> Solution:
     """For `chosen`, see `chosen_references`."""
     rows, n_classes, fit_intercept = training.rows, training.n_classes, bool(model.fit_intercept)
-    coef = np.array(model.coef_, np.float64, ndmin=2)
+    coef = np.array(model._coef_rows(), np.float64)
     intercept = np.full(len(coef), model.intercept_ if fit_intercept else 0, np.float64)
     whole = narrow_model((coef, intercept), model._is_present)
     same_data.check_record(model, training, whole)

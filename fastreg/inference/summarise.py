@@ -165,7 +165,7 @@ def _summarise(
         rows.has_offset,
         model.handle_unknown == "ignore",
         model._output_labels(),
-        _offset_weights(len(np.atleast_2d(model.coef_)), is_present, free),
+        _offset_weights(len(model._coef_rows()), is_present, free),
         model.n_jobs,
         options.transformers,
     )

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -98,6 +99,13 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
         names = getattr(self, "feature_names_in_", None)
         columns = self._column_labels if names is None else names.tolist()
         return Terms(columns, np.shape(self.coef_)[-1], {})
+
+    def _coef_rows(self) -> Array:
+        """`coef_` with a row for each output, also after `sparsify` or if it was set by hand."""
+        coef: Any = self.coef_
+        if type(coef) is not np.ndarray:
+            coef = coef.toarray() if issparse(coef) else np.asarray(coef)
+        return coef if coef.ndim == 2 else coef[None]  # type: ignore[no-any-return]
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, unchecked, as scikit-learn requires."""
@@ -204,7 +212,7 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
 
             return predict_lazily(self._predictor(X, offset, kind), X, offset, n_threads)  # type: ignore[no-any-return]
         matrix = self._read_X(X)
-        coef = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
+        coef = self._coef_rows()
         intercept = self.intercept_
         if isinstance(intercept, float | int):
             intercept = np.array([intercept] * len(coef), np.float64)
@@ -229,7 +237,7 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
         from ..data.dask.arguments import Matching, row_of_zeros
         from ..data.dask.prediction import Predictor
 
-        coef = np.array(self.coef_, np.float64, ndmin=2)
+        coef = np.array(self._coef_rows(), np.float64)
         matching = Matching(self._all_terms(), self.handle_unknown == "ignore", self._reads_digits)
         row, zeros = row_of_zeros(X, matching.terms.n_columns), np.zeros((1, len(coef)))
         if self._terms:  # 0 need not be a level

@@ -1,10 +1,12 @@
 """What the classifiers share: their attributes, and predicting classes."""
 
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from .._sklearn import Interval, StrOptions
 from ..data.metrics import accuracy
@@ -73,6 +75,22 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         """The accuracy. With tags, a row counts only if all of them are right. With soft labels,
         it counts by its share of the predicted class."""
         return self._score(X, y, sample_weight, offset)
+
+    def sparsify(self) -> Self:
+        """Convert `coef_` to a SciPy CSR array, and return the model.
+
+        The model then holds less memory if most coefficients are 0. Prediction is slower, since
+        it converts them back for each call. Pickles are small without this.
+        """
+        check_is_fitted(self, "coef_")
+        self.coef_ = csr_array(self.coef_)  # type: ignore[assignment]
+        return self
+
+    def densify(self) -> Self:
+        """Convert `coef_` back to a NumPy array after `sparsify`, and return the model."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = self._coef_rows()
+        return self
 
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
         return accuracy(self.classes_, y, predicted, sample_weight, self.soft_labels)

@@ -101,7 +101,7 @@ class ElasticNet(LeastSquaresModel):
     @property
     def sparse_coef_(self) -> Any:
         """`coef_` as a CSR array, with one row for each target."""
-        return scipy.sparse.csr_array(self.coef_.reshape(-1, self.coef_.shape[-1]))
+        return scipy.sparse.csr_array(self._coef_rows())
 
 
 class Lasso(ElasticNet):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ..data.training import Training
 from ..fitting.absent_classes import narrow_model
@@ -22,6 +23,8 @@ def read_start(model: Any, training: Training) -> Model | None:
         return None
     shape = training.n_outputs, training.rows.n_features
     coef = model.coef_ if hasattr(model, "coef_") else np.zeros(shape)
+    if issparse(coef):
+        coef = coef.toarray()
     intercept = getattr(model, "intercept_", 0.0) if model.fit_intercept else 0.0
     if not (isinstance(coef, np.ndarray) and isinstance(intercept, np.ndarray | float)):
         coef, intercept = _matched_by_label(coef, intercept, training)

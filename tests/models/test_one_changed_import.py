@@ -147,6 +147,25 @@ def test_without_a_refit_the_given_parameter_is_averaged():
     assert (search.alpha_, search.C_) == pytest.approx((best.mean(), 1 / best.mean()))
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_sparsified_model_works_as_before(n_classes):
+    X, y = problem(n_classes)
+    dense = LogisticRegression(alpha=0, warm_start=True).fit(X, y)
+    model = pickle.loads(pickle.dumps(copy.deepcopy(dense).sparsify()))
+    assert model.coef_.format == "csr"
+    for twin in model, model.to_sklearn():
+        np.testing.assert_allclose(twin.predict_proba(X), dense.predict_proba(X))
+    assert fastreg.summary(model, X, y).to_frame().equals(fastreg.summary(dense, X, y).to_frame())
+    np.testing.assert_array_equal(copy.copy(model).densify().coef_, dense.coef_, strict=True)
+    assert model.fit(X, y).n_iter_[0] < dense.n_iter_[0]
+
+
+def test_a_grid_of_only_the_strongest_penalty():
+    X, y = problem()
+    ours, theirs = (each.LassoCV(alphas=1, eps=1).fit(X, y) for each in (fastreg, linear_model))
+    assert ours.alpha_ == pytest.approx(theirs.alpha_)
+
+
 def test_feature_selection_knows_an_l1_penalty():
     selector = SelectFromModel(LogisticRegression(penalty="l1")).fit(*problem())
     assert selector.threshold_ == 1e-5

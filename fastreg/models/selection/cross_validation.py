@@ -34,7 +34,7 @@ from .summed_scores import check_summable
 GRID_CONSTRAINT = [Interval(Integral, 1, None, closed="left"), "array-like"]
 RATIOS_CONSTRAINT = [Interval(Real, 0, 1, closed="both"), "array-like"]
 SEARCH_CONSTRAINTS: dict[str, list[Any]] = {
-    "eps": [Interval(Real, 0, 1, closed="neither"), None],
+    "eps": [Interval(Real, 0, 1, closed="right"), None],
     "cv": ["cv_object"],
     "scoring": [StrOptions(set(get_scorer_names())), callable, None],
     "rule": [StrOptions({"best", "1se"})],
@@ -136,7 +136,7 @@ class CrossValidated(LinearModel):
             return score_on_dask(self.scoring, model, X, y, sample_weight, offset)
         y, sample_weight, offset = _in_memory(X, y=y, sample_weight=sample_weight, offset=offset)
         if offset is not None:
-            offset = self._read_offset(offset, len(y), len(np.atleast_2d(self.coef_)))
+            offset = self._read_offset(offset, len(y), len(self._coef_rows()))
         if isinstance(self.scoring, str) and not self._is_classifier:
             y = read_targets(y)
         return apply_scorer(self.scoring, model, X, y, sample_weight, offset)

@@ -137,8 +137,8 @@ def regularization_path(
         )
     if getattr(model, "firth", False):
         raise ValueError("A model with firth=True has no penalty to vary")
-    if not (eps is None or (isinstance(eps, Real) and 0 < float(eps) < 1)):
-        raise ValueError(f"eps must be None or lie between 0 and 1, got {eps!r}")
+    if not (eps is None or (isinstance(eps, Real) and 0 < float(eps) <= 1)):
+        raise ValueError(f"eps must be None or above 0 and at most 1, got {eps!r}")
     model = clone(model)
     check_parameters(model)
     model._ready_for_path(has_values=not isinstance(penalties, Integral))

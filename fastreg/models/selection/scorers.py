@@ -192,7 +192,7 @@ def score_on_dask(
         y = y if own._is_classifier else read_targets(y)
         check_finite(None if own._is_classifier else y, "y")
         if offset is not None:
-            offset = own._read_offset(offset, len(weight), len(np.atleast_2d(own.coef_)))
+            offset = own._read_offset(offset, len(weight), len(own._coef_rows()))
         return summed.of_block(own, X, y, weight, offset)
 
     summed = SummedScore(scoring, apply_scorer)
