@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -104,7 +103,7 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
         """`coef_` with a row for each output, also after `sparsify` or if it was set by hand."""
         coef: Any = self.coef_
         if type(coef) is not np.ndarray:
-            coef = coef.toarray() if issparse(coef) else np.asarray(coef)
+            coef = coef.toarray() if hasattr(coef, "toarray") else np.asarray(coef)
         return coef if coef.ndim == 2 else coef[None]  # type: ignore[no-any-return]
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:

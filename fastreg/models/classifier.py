@@ -15,6 +15,7 @@ from ..fitting.absent_classes import widen_model
 from ..inputs.numeric import Array
 from ..problem.settings import Fit
 from .base import OFFSET_REQUEST, LinearModel
+from .docstrings import documented
 from .parameters import SHARED_CONSTRAINTS
 
 NEWTON_SOLVERS = {"newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"}
@@ -52,28 +53,83 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             "n_iter_": np.array([fit.n_iter], np.int32),
         }
 
+    @documented
     def decision_function(self, X: Any, *, offset: Any = None) -> Array:
-        """The scores: (n_samples,) for two classes, else a column for each class or tag."""
+        """Compute the scores, which for two classes are the log-odds of the second.
+
+        Parameters
+        ----------
+        $shared_parameters
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
+            A multi-label model has a column for each tag.
+        """
         return self._predict(X, offset, "scores")
 
+    @documented
     def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The most probable class of each row; for a multi-label model, an indicator like y."""
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        $shared_parameters
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Values of `classes_`. A multi-label model gives an indicator like the y of its fit.
+        """
         return self._predict(X, offset, "class")
 
+    @documented
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """The probabilities, (n_samples, n_classes), in the order of `classes_`.
+        """Compute the probability of each class.
 
-        A multi-label model gives each tag's own, so its rows need not sum to 1.
+        Parameters
+        ----------
+        $shared_parameters
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`. A multi-label model gives each tag's own probability,
+            so its rows need not sum to 1.
         """
         return self._predict(X, offset, "proba")
 
+    @documented
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """The log-probabilities, which stay finite where the probabilities round to 0."""
+        """Compute the logarithm of each class's probability.
+
+        Parameters
+        ----------
+        $shared_parameters
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            They stay finite where the probabilities round to 0.
+        """
         return self._predict(X, offset, "log_proba")
 
+    @documented
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The accuracy. With tags, a row counts only if all of them are right. With soft labels,
-        it counts by its share of the predicted class."""
+        """Compute the accuracy, or for a cross-validating estimator any `scoring` that it has.
+
+        Parameters
+        ----------
+        y : array-like
+            The true labels, in the form that `fit` takes.
+        $shared_parameters
+
+        Returns
+        -------
+        score : float
+            With tags, a row counts only if all of them are right. With soft labels, it counts by
+            its share of the predicted class.
+        """
         return self._score(X, y, sample_weight, offset)
 
     def sparsify(self) -> Self:

@@ -10,32 +10,34 @@ from .._sklearn import Interval, StrOptions
 from ..data.rows import Rows
 from ..data.training import Training
 from ..problem.settings import Fit
+from .docstrings import documented
 from .parameters import MAX_ITER
 from .regressor import LeastSquaresModel
 
 
+@documented
 class ElasticNet(LeastSquaresModel):
     """Least squares with L1 and L2 penalties.
 
-    Minimises half the weighted mean of the squared errors, plus
+    It minimises half the weighted mean of the squared errors, plus
     `alpha * (l1_ratio * ||coef||_1 + (1 - l1_ratio) * ||coef||^2 / 2)`.
 
     Parameters
     ----------
-    alpha : float, default=1.0
-        The penalty's strength. The intercept is never penalised.
-    l1_ratio : float, default=0.5
-        From 0 for L2 to 1 for L1. Above 0, coefficients can be exactly 0.
-    fit_intercept, tol, max_iter, n_jobs, verbose, positive, lower_bounds, upper_bounds
-        As in `LinearRegression`.
-    warm_start, standardize, penalty_factor, categorical_features, handle_unknown
-        As in `LogisticRegression`.
-    precompute, copy_X, selection, random_state
-        Accepted for code written for scikit-learn. They have no effect.
+    $shared_parameters
 
     Attributes
     ----------
-    Those of `Ridge`, except that for one target `n_iter_` is an int; and `sparse_coef_`.
+    $regressor_attributes
+    $sparse_coef
+    $shared_attributes
+
+    Examples
+    --------
+    $diabetes
+    >>> model = fastreg.ElasticNet(alpha=0.01, l1_ratio=0.9).fit(X, y)
+    >>> model.coef_[:3].round(1)
+    array([  15.6, -134.7,  394.4])
     """
 
     __module__ = "fastreg"  # pickles name the public path
@@ -74,6 +76,7 @@ class ElasticNet(LeastSquaresModel):
     ) -> None:
         self._keep_parameters(locals())
 
+    @documented
     def fit(
         self,
         X: Any,
@@ -83,7 +86,14 @@ class ElasticNet(LeastSquaresModel):
         *,
         offset: Any = None,
     ) -> Self:
-        """Fit the model, and return it."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        $shared_parameters
+
+        $returns_self
+        """
         return super().fit(X, y, sample_weight, offset=offset)
 
     def _strength(self, penalty: Any, rows: Rows) -> Any:
@@ -104,10 +114,28 @@ class ElasticNet(LeastSquaresModel):
         return scipy.sparse.csr_array(self._coef_rows())
 
 
+@documented
 class Lasso(ElasticNet):
-    """Least squares with an L1 penalty: `ElasticNet` with `l1_ratio=1`.
+    """Least squares with an L1 penalty, which sets some coefficients to exactly 0.
 
-    Minimises half the weighted mean of the squared errors, plus `alpha * ||coef||_1`.
+    It minimises half the weighted mean of the squared errors, plus `alpha * ||coef||_1`.
+
+    Parameters
+    ----------
+    $shared_parameters
+
+    Attributes
+    ----------
+    $regressor_attributes
+    $sparse_coef
+    $shared_attributes
+
+    Examples
+    --------
+    $diabetes
+    >>> model = fastreg.Lasso(alpha=0.5).fit(X, y)
+    >>> model.coef_.nonzero()[0]
+    array([2, 3, 6, 8])
     """
 
     __module__ = "fastreg"  # pickles name the public path

@@ -13,51 +13,38 @@ from ..inputs.arrays import as_array
 from ..inputs.axes import match_index
 from ..inputs.numeric import Array
 from ..problem.settings import Fit
+from .docstrings import documented
 from .parameters import MAX_ITER
 from .regressor import LeastSquaresModel
 
 SOLVER_NAMES = {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"}
 
 
+@documented
 class LinearRegression(LeastSquaresModel):
-    """Ordinary least squares: minimises `sum_i weight_i * (y_i - prediction_i)^2`.
+    """Ordinary least squares, which minimises `sum_i weight_i * (y_i - prediction_i)^2`.
 
     Where the optimum is not unique, `coef_` is the one of least norm.
 
     Parameters
     ----------
-    fit_intercept : bool, default=True
-    copy_X : bool, default=True
-        Has no effect: X is never written to.
-    tol : float or None, default=None
-        The relative objective gap to stop at; None for the default of X's dtype.
-    max_iter : int or None, default=10000
-    n_jobs : int or None, default=None
-        Threads. None or -1 is every core allowed, -2 all but one.
-    verbose : int, default=0
-        If not 0, show a progress bar.
-    positive : bool, default=False
-        Keep the coefficients at 0 or above.
-    lower_bounds, upper_bounds : float, array, dict or None, default=None
-        Limits on `coef_`: one for all, one for each feature, or one for each coefficient. A dict or
-        a pandas Series is keyed by column name.
-    categorical_features, handle_unknown
-        As in `LogisticRegression`.
+    $shared_parameters
 
     Attributes
     ----------
-    coef_ : float64 array of shape (n_coefs,) or (n_targets, n_coefs)
-    coef_names_, categories_
-        As in `LogisticRegression`.
-    intercept_ : float or array of shape (n_targets,)
-    rank_, singular_ : int, and array
-        The rank and the singular values of the centred X; each is set only if the solver found it.
-    n_iter_ : array of shape (n_targets,)
-    gap_ : float
-        A bound on `objective / optimum - 1`; an estimate if the fit has not converged.
-    converged_, requires_offset_ : bool
-    n_features_in_, feature_names_in_
-        As in scikit-learn.
+    $regressor_attributes
+    rank_ : int
+        The rank of the centred X. It is set only if the solver found it.
+    singular_ : ndarray
+        The singular values of the centred X. They are set only if the solver found them.
+    $shared_attributes
+
+    Examples
+    --------
+    $diabetes
+    >>> model = fastreg.LinearRegression().fit(X, y)
+    >>> model.predict(X[:2]).round(1)
+    array([206.1,  68.1])
     """
 
     __module__ = "fastreg"  # pickles name the public path
@@ -95,23 +82,29 @@ class LinearRegression(LeastSquaresModel):
 linear_model.LinearRegression.register(LinearRegression)
 
 
+@documented
 class Ridge(LeastSquaresModel):
-    """Ridge regression: minimises `sum_i weight_i * (y_i - prediction_i)^2 + alpha * ||coef||^2`.
+    """Least squares with an L2 penalty.
+
+    It minimises `sum_i weight_i * (y_i - prediction_i)^2 + alpha * ||coef||^2`.
 
     Parameters
     ----------
-    alpha : float or array of shape (n_targets,), default=1.0
-        The penalty's strength. The intercept is never penalised.
-    fit_intercept, copy_X, tol, max_iter, n_jobs, verbose, positive, lower_bounds, upper_bounds
-        As in `LinearRegression`.
-    standardize, penalty_factor, categorical_features, handle_unknown
-        As in `LogisticRegression`.
-    solver, random_state
-        Accepted for code written for scikit-learn. They have no effect.
+    alpha : float or array-like of shape (n_targets,)
+        The strength of the penalty, for all targets or for each.
+    $shared_parameters
 
     Attributes
     ----------
-    Those of `LinearRegression`, less `rank_` and `singular_`.
+    $regressor_attributes
+    $shared_attributes
+
+    Examples
+    --------
+    $diabetes
+    >>> model = fastreg.Ridge(alpha=0.1).fit(X, y)
+    >>> round(model.score(X, y), 3)
+    0.513
     """
 
     __module__ = "fastreg"  # pickles name the public path

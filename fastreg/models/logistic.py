@@ -16,6 +16,7 @@ from ..inputs.messages import naming_columns
 from ..inputs.terms import naming_terms
 from ..inputs.weights import ClassWeight
 from .classifier import LinearClassifier
+from .docstrings import documented
 from .logistic_penalty import UNSET, l1_ratio_of, strength_of, strength_setting, warn_of_ignored
 from .parameters import MAX_ITER, check_parameters
 from .reporting import counting_fits, progress, warn_of_tags
@@ -23,76 +24,43 @@ from .training import read_training
 from .warm_start import read_start
 
 
+@documented
 class LogisticRegression(LinearClassifier):
     """Logistic regression for two classes, and softmax regression for more.
 
-    A y with a column of 0 and 1 for each tag is multi-label: each tag gets a logistic regression.
-
-    Minimises `C * sum_i weight_i * cross_entropy_i + penalty`, where the penalty is
+    It minimises `sum_i weight_i * cross_entropy_i + penalty / C`, where the penalty is
     `l1_ratio * ||coef||_1 + (1 - l1_ratio) * ||coef||^2 / 2`.
+
+    A y with a column of 0 and 1 for each tag is multi-label: each tag gets a logistic regression.
 
     Parameters
     ----------
-    C : float, default=1.0
+    penalty : {"l1", "l2", "elasticnet"} or None
+        The older spelling, from scikit-learn 1.9. "l1" and "l2" overrule `l1_ratio`, and None
+        means no penalty. The default leaves the choice to the other parameters.
+    C : float
         The inverse of the penalty's strength; `np.inf` for no penalty.
-    l1_ratio : float, default=0.0
-        From 0 for L2 to 1 for L1. Above 0, coefficients can be exactly 0.
-    fit_intercept : bool, default=True
-        The intercept is never penalised.
-    class_weight : dict, "balanced", list or None, default=None
-        Multiplies the sample weights. "balanced" gives each class the same total. Each tag has the
-        classes 0 and 1, and a list holds a `class_weight` for each tag.
-    tol : float or None, default=None
-        The relative objective gap to stop at; None for the default of X's dtype.
-    max_iter : int, default=10000
-        With 0 the result is the start.
-    warm_start : bool, default=False
-        Start from the last fit, if it had the same classes and features, or from a `coef_` or
-        `intercept_` that was set by hand.
-    n_jobs : int or None, default=None
-        Threads. None or -1 is every core allowed, -2 all but one.
-    verbose : int, default=0
-        If not 0, show a progress bar.
-    solver, random_state
-        Accepted for code written for scikit-learn. They have no effect.
-    standardize : bool, default=False
-        Penalise each coefficient times its column's standard deviation. `coef_` stays in X's units.
-        Levels of factors are left unscaled.
-    penalty_factor : float, array of shape (n_features,), dict or None, default=None
-        Multiplies each feature's penalty; 0 leaves it unpenalised. A dict or a pandas Series is
-        keyed by column name, or for one level of a factor by its name or by (column, level).
-    lower_bounds, upper_bounds : like `penalty_factor`, or of the shape of `coef_`, default=None
-        Limits on `coef_`, in X's units. They may be infinite.
-    firth : bool, default=False
-        Firth's bias reduction, whose coefficients are finite even for separated classes. It needs
-        `C=np.inf`, two classes and no bounds.
-    categorical_features : "from_dtype", array-like or None, default="from_dtype"
-        A frame's categorical columns are factors, which have a coefficient for each level. So are
-        any columns given here by name, by position or as a boolean mask. None allows no factors.
-    handle_unknown : "error" or "ignore", default="error"
-        Whether a level that the fit did not have raises at prediction, or adds nothing.
-    soft_labels : bool, default=False
-        y holds the second class's share of each row, in [0, 1], or a row of probabilities with a
-        column for each class. For grouped counts, pass their trials as `sample_weight`.
+    alpha : float
+        The penalty's strength, `1 / C`, as in scikit-learn 1.10. Set only one of the two.
+    firth : bool
+        Whether to use Firth's bias reduction, whose coefficients are finite even for separated
+        classes. It needs `C=np.inf`, two classes and no bounds.
+    $shared_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (n_classes,)
-        Every label of y, sorted. A class whose rows all have weight 0 has probability 0.
-        For tags or soft labels, the positions of y's columns.
-    coef_ : float64 array of shape (1, n_coefs) or (n_classes, n_coefs)
-        n_coefs counts the numeric columns and the factors' levels.
-    coef_names_ : array of shape (n_coefs,)
-        Such as "distance" and "carrier[AA]".
-    categories_ : dict
-        The levels of each factor, by its column. None is the level of missing values.
-    intercept_ : float64 array of shape (1,) or (n_classes,)
-    n_iter_ : array of shape (1,), or (n_classes,) for a multi-label y
-    gap_ : float
-        A bound on `objective / optimum - 1`; an estimate if the fit has not converged.
-    converged_, requires_offset_ : bool
-    n_features_in_, feature_names_in_
-        As in scikit-learn.
+    $classifier_attributes
+    n_iter_ : ndarray of shape (1,), or (n_classes,) for a multi-label y
+        The number of steps taken.
+    $shared_attributes
+
+    Examples
+    --------
+    $breast_cancer
+    >>> model = fastreg.LogisticRegression(C=0.1).fit(X, y)
+    >>> model.predict_proba(X[19:21]).round(2)
+    array([[0.02, 0.98],
+           [0.01, 0.99]])
     """
 
     __module__ = "fastreg"  # pickles name the public path
@@ -138,12 +106,20 @@ class LogisticRegression(LinearClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
+    @documented
     @isolated
     @naming_columns
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
-        """Fit to X, of shape (n_samples, n_features), and one label a row, or an indicator of tags.
+        """Fit the model.
 
-        `offset` is added to the scores, and has the shape of `decision_function(X)`.
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,) or (n_samples, n_classes)
+            A label for each row, or an array or sparse matrix with a column of 0 and 1 for each
+            tag. With `soft_labels`, it holds shares or probabilities.
+        $shared_parameters
+
+        $returns_self
         """
         check_parameters(self)
         strength = strength_of(self)

@@ -17,6 +17,7 @@ from ..inputs.numeric import Array
 from ..inputs.terms import naming_terms
 from ..problem.settings import Fit
 from .base import LinearModel
+from .docstrings import documented
 from .parameters import SHARED_CONSTRAINTS, check_parameters
 from .reporting import progress
 from .training import read_training
@@ -41,13 +42,35 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
             "n_iter_": np.array([n_iter] * n_targets, np.int32),
         }
 
+    @documented
     def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The predictions: (n_samples,) or (n_samples, n_targets)."""
+        """Predict the targets.
+
+        Parameters
+        ----------
+        $shared_parameters
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            They are float64 for any dtype of X.
+        """
         scores = self._predict(X, offset, "scores")
         return scores[:, None] if scores.ndim < self.coef_.ndim else scores
 
+    @documented
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """R², averaged over the targets."""
+        """Compute R², or for `ElasticNetCV` and `LassoCV` any `scoring` that they have.
+
+        Parameters
+        ----------
+        $shared_parameters
+
+        Returns
+        -------
+        score : float
+            R² is averaged over the targets.
+        """
         return self._score(X, y, sample_weight, offset)
 
     def _metric(self, y: Any, predicted: Array, sample_weight: Any) -> float:
@@ -61,12 +84,17 @@ class LeastSquaresModel(MultiOutputMixin, LinearRegressor):  # type: ignore[misc
         """One for all targets, or one for each."""
         raise NotImplementedError
 
+    @documented
     @isolated
     @naming_columns
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
-        """Fit to X, (n_samples, n_features), and y, (n_samples,) or (n_samples, n_targets).
+        """Fit the model.
 
-        `offset` is added to the predictions, and has the shape of y.
+        Parameters
+        ----------
+        $shared_parameters
+
+        $returns_self
         """
         check_parameters(self)
         training = read_training(self, X, y, sample_weight, offset)

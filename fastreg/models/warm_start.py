@@ -24,7 +24,7 @@ def read_start(model: Any, training: Training) -> Model | None:
     shape = training.n_outputs, training.rows.n_features
     coef = model.coef_ if hasattr(model, "coef_") else np.zeros(shape)
     if issparse(coef):
-        coef = coef.toarray()
+        coef = model._coef_rows()
     intercept = getattr(model, "intercept_", 0.0) if model.fit_intercept else 0.0
     if not (isinstance(coef, np.ndarray) and isinstance(intercept, np.ndarray | float)):
         coef, intercept = _matched_by_label(coef, intercept, training)

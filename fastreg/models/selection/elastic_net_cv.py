@@ -13,6 +13,7 @@ from fastreg.inputs.libraries import is_dask
 from fastreg.inputs.locking import locked
 from fastreg.inputs.messages import naming_columns
 
+from ..docstrings import documented
 from ..elastic_net import ElasticNet
 from ..parameters import MAX_ITER
 from ..regressor import LinearRegressor
@@ -23,41 +24,30 @@ from .search import search
 from .splits import split_rows
 
 
+@documented
 class ElasticNetCV(CrossValidated, LinearRegressor):
     """`ElasticNet` with the `alpha` and `l1_ratio` that score best on held-out rows.
 
     Parameters
     ----------
-    l1_ratio : float or array, default=0.5
-        Any values from 0, for ridge regression, to 1, for the lasso.
-    alphas : int or array, default=100
-        The values of alpha, or how many to derive from the data for each `l1_ratio`.
-    eps, cv, rule
-        As in `LogisticRegressionCV`, but the folds are not stratified.
-    scoring : str, callable or None, default=None
-        A scikit-learn scorer. None chooses by squared error, and leaves `score` R²;
-        any other is used by `score` too.
-    fit_intercept, tol, max_iter, n_jobs, verbose, positive, standardize, penalty_factor, \
-lower_bounds, upper_bounds, categorical_features, handle_unknown
-        As in `ElasticNet`.
-    precompute, copy_X, selection, random_state
-        Accepted for code written for scikit-learn. They have no effect.
+    l1_ratio : float or array-like
+        The values to try, from 0 for ridge regression to 1 for the lasso. Each derives its own
+        values of `alpha`.
+    $shared_parameters
 
     Attributes
     ----------
-    alpha_, l1_ratio_ : float
-    alphas_ : array of shape (n_alphas,), or (n_l1_ratios, n_alphas) for several derived grids
-        In descending order.
-    l1_ratios_ : array of shape (n_l1_ratios,)
-    mse_path_ : array of shape (n_l1_ratios, n_alphas, n_folds), less any axis of length 1
-    scores_ : array of shape (n_folds, n_l1_ratios, n_alphas)
-        A fold that has no score holds NaN, and does not count.
-    standard_errors_ : array of shape (n_l1_ratios, n_alphas)
-        Of the mean score.
-    n_nonzero_ : array of the shape of `scores_`
-        The number of features and levels that each fit uses.
-    at_grid_edge_ : bool
-    And those of `ElasticNet` with one target, less `sparse_coef_`.
+    $regressor_attributes
+    $squared_error_search_attributes
+    $search_attributes
+    $shared_attributes
+
+    Examples
+    --------
+    $diabetes
+    >>> search = fastreg.ElasticNetCV(l1_ratio=[0.5, 1], alphas=20).fit(X, y)
+    >>> round(search.score(X, y), 2)
+    0.52
     """
 
     __module__ = "fastreg"  # pickles name the public path
@@ -100,12 +90,22 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown
     ) -> None:
         self._keep_parameters(locals())
 
+    @documented
     @isolated
     @naming_columns
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
-        """As `ElasticNet.fit`, for one target. `groups`, one label a row, goes to the splitter."""
+        """Score each penalty on held-out rows, and fit the model with the one chosen.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,)
+            The target.
+        $shared_parameters
+
+        $returns_self
+        """
         return self._fit(X, y, sample_weight, offset, groups)
 
     def _search_and_keep(self, training: Training, X: Any, y: Any, groups: Any) -> None:

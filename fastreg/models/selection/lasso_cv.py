@@ -2,26 +2,32 @@
 
 from typing import Any
 
+from ..docstrings import documented
 from ..parameters import MAX_ITER
 from .elastic_net_cv import ElasticNetCV
 
 
+@documented
 class LassoCV(ElasticNetCV):
-    """`Lasso` with the `alpha` that scores best on held-out rows: `ElasticNetCV(l1_ratio=1)`.
+    """`Lasso` with the `alpha` that scores best on held-out rows.
 
     Parameters
     ----------
-    eps : float or None, default=1e-3
-        The weakest derived penalty over the strongest. The default gives scikit-learn's grid, and
-        None suits it to the shape and the units of X.
-    alphas, cv, scoring, rule, fit_intercept, tol, max_iter, n_jobs, verbose, positive, \
-standardize, penalty_factor, lower_bounds, upper_bounds, precompute, copy_X, selection, \
-random_state, categorical_features, handle_unknown
-        As in `ElasticNetCV`.
+    $shared_parameters
 
     Attributes
     ----------
-    Those of `ElasticNetCV`.
+    $regressor_attributes
+    $squared_error_search_attributes
+    $search_attributes
+    $shared_attributes
+
+    Examples
+    --------
+    $diabetes
+    >>> search = fastreg.LassoCV(rule="1se").fit(X, y)
+    >>> round(search.alpha_, 2)
+    0.19
     """
 
     __module__ = "fastreg"  # pickles name the public path

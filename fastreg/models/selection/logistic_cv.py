@@ -17,6 +17,7 @@ from fastreg.inputs.weights import ClassWeight
 from fastreg.problem.settings import Fit, Model
 
 from ..classifier import LinearClassifier
+from ..docstrings import documented
 from ..logistic import LogisticRegression
 from ..logistic_penalty import UNSET, l1_ratio_of, warn_of_ignored
 from ..parameters import MAX_ITER
@@ -29,46 +30,44 @@ from .splits import split_rows
 N_PENALTIES = 30
 
 
+@documented
 class LogisticRegressionCV(CrossValidated, LinearClassifier):
     """`LogisticRegression` with the `C` and `l1_ratio` that score best on held-out rows.
 
     Parameters
     ----------
-    Cs : int or array, default=30
-        The values of C, or how many to derive from the data.
-    l1_ratios : float, array or None, default=(0.0,)
-        The values of `l1_ratio`; None is 0.
-    eps : float or None, default=None
-        The weakest derived penalty over the strongest. None suits it to the data.
-    cv : int, splitter, iterable of (train, test) or None, default=None
-        A number of stratified folds, 5 if None, which keep any `groups` whole.
-    scoring : str, callable or None, default=None
-        A scikit-learn scorer. None chooses by log-loss, and leaves `score` the accuracy;
-        any other is used by `score` too.
-    rule : "best" or "1se", default="best"
-        "1se" takes the strongest penalty within one standard error of the best score.
-    refit : bool, default=True
-        If False, average the folds' best fits in place of a fit on all rows.
-    fit_intercept, class_weight, tol, max_iter, n_jobs, verbose, standardize, penalty_factor, \
-lower_bounds, upper_bounds, categorical_features, handle_unknown, soft_labels
-        As in `LogisticRegression`.
-    solver, random_state, use_legacy_attributes
-        Accepted for code written for scikit-learn, the last only as False. They have no effect.
+    Cs : int or array-like
+        The values of `C` to try, or how many to derive from the data.
+    alphas : int, array-like or None
+        The same for `alpha`, which is `1 / C`. Set only one of the two.
+    l1_ratios : float, array-like or None
+        The values of `l1_ratio` to try; None is 0.
+    penalty : {"l1", "l2", "elasticnet"}
+        The older spelling, from scikit-learn 1.9. "l1" and "l2" overrule `l1_ratios`.
+    refit : bool
+        Whether to fit the choice on all rows. If False, the folds' best fits are averaged.
+    $shared_parameters
 
     Attributes
     ----------
-    C_, l1_ratio_ : float
-    Cs_, l1_ratios_ : arrays of shape (n_cs,) and (n_l1_ratios,)
-    scores_, n_iter_ : arrays of shape (n_folds, n_l1_ratios, n_cs)
-        A fold that has no score holds NaN in `scores_`, and does not count.
-    standard_errors_ : array of shape (n_l1_ratios, n_cs)
-        Of the mean score.
-    coefs_paths_ : array of shape (n_folds, n_l1_ratios, n_cs, len(coef_), n_coefs + 1)
-        The last column is the intercept, and is there only with `fit_intercept`.
-    n_nonzero_ : array of the shape of `scores_`
-        The number of features and levels that each fit uses.
-    at_grid_edge_ : bool
-    And those of `LogisticRegression`.
+    $classifier_attributes
+    C_ : float
+        The chosen `C`.
+    Cs_, alphas_ : ndarrays of shape (n_alphas,)
+        The penalties that were tried, as values of `C` and of `alpha`.
+    $search_attributes
+    coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_alphas, len(coef_), n_coefs + 1)
+        The folds' fits. The last column is the intercept, and is there only with `fit_intercept`.
+    n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_alphas)
+        The number of steps that each of those fits took.
+    $shared_attributes
+
+    Examples
+    --------
+    $breast_cancer
+    >>> search = fastreg.LogisticRegressionCV(standardize=True).fit(X, y)
+    >>> round(search.C_, 1)
+    0.6
     """
 
     __module__ = "fastreg"  # pickles name the public path
@@ -119,12 +118,22 @@ lower_bounds, upper_bounds, categorical_features, handle_unknown, soft_labels
     ) -> None:
         self._keep_parameters(locals())
 
+    @documented
     @isolated
     @naming_columns
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
-        """As `LogisticRegression.fit`. `groups`, one label a row, goes to the splitter."""
+        """Score each penalty on held-out rows, and fit the model with the one chosen.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,)
+            A label for each row. With `soft_labels`, it holds shares or rows of probabilities.
+        $shared_parameters
+
+        $returns_self
+        """
         return self._fit(X, y, sample_weight, offset, groups)
 
     @property

@@ -19,6 +19,7 @@ from fastreg.inputs.numeric import Array
 from fastreg.inputs.terms import naming_terms
 from fastreg.problem.penalty import penalty_scales
 
+from ..docstrings import documented
 from ..packing import packed, unpacked
 from ..parameters import check_parameters
 from ..reporting import counting_fits, warn_of_trouble
@@ -28,19 +29,25 @@ from .grid import penalty_grids
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegularizationPath:
-    """The result of `regularization_path`. Arrays have one entry for each penalty.
+    """A model's fits at many penalties, as `regularization_path` returns them.
 
     Attributes
     ----------
-    parameter : "C" or "alpha"
-    penalties : array of shape (n_penalties,)
+    parameter : {"C", "alpha"}
+        The estimator's parameter that the path varies.
+    penalties : ndarray of shape (n_penalties,)
         The values of that parameter.
-    coefs, intercepts, n_iter, gaps, converged : arrays
+    coefs, intercepts, n_iter, gaps, converged : ndarrays with an entry for each penalty
         The estimator's `coef_`, `intercept_`, `n_iter_`, `gap_` and `converged_`, stacked.
-    classes, feature_names : array or None
-    coef_names, categories
-        The estimator's `coef_names_` and `categories_`.
-    deviations : array of shape (n_coefs,) or None
+    n_nonzero : ndarray of shape (n_penalties,)
+        The number of features and levels in use at each penalty.
+    classes, feature_names : ndarray or None
+        The estimator's `classes_` and `feature_names_in_`, if it has them.
+    coef_names : ndarray of shape (n_coefs,)
+        What each coefficient stands for.
+    categories : dict
+        The levels of each factor.
+    deviations : ndarray of shape (n_coefs,) or None
         With `standardize=True`, what each coefficient was multiplied by for the penalty.
     """
 
@@ -76,7 +83,18 @@ class RegularizationPath:
         return np.asarray(by_output.any(axis=1).sum(axis=1))
 
     def model_at(self, index: int) -> Any:
-        """The fitted estimator for `penalties[index]`."""
+        """Return one of the fits as an estimator.
+
+        Parameters
+        ----------
+        index : int
+            A position in `penalties`.
+
+        Returns
+        -------
+        model : estimator
+            A fitted copy of the path's model, with that penalty.
+        """
         model = copy.deepcopy(self._model)
         model.set_params(**{self.parameter: float(self.penalties[index])})
         model.coef_, model.intercept_ = self.coefs[index].copy(), self.intercepts[index].copy()
@@ -104,6 +122,7 @@ class RegularizationPath:
         )
 
 
+@documented
 @isolated
 @naming_columns
 def regularization_path(
@@ -116,19 +135,32 @@ def regularization_path(
     penalties: Any = 100,
     eps: float | None = None,
 ) -> RegularizationPath:
-    """Fit `model` at each of many penalties, each from the last. `model` is left as it is.
+    """Fit a model at each of many penalties, starting each fit from the last.
 
     Parameters
     ----------
     model : LogisticRegression, Ridge, Lasso or ElasticNet
-        Gives every setting but its `C` or `alpha`.
-    X, y, sample_weight, offset
-        As in `model.fit`, with one target.
-    penalties : int or array, default=100
-        Values of `C` or `alpha`, which keep their order; or how many to derive from the data,
-        from the strongest penalty to the weakest.
-    eps : float or None, default=None
-        The weakest derived penalty over the strongest. None suits it to the data.
+        It gives every setting but the strength of the penalty, and is left as it is.
+    y : array-like of shape (n_samples,)
+        The labels, or one target.
+    penalties : int or array-like
+        Values of `C` for logistic regression, and else of `alpha`, which keep their order. A
+        number says how many to derive from the data, from the strongest penalty to the weakest.
+    $shared_parameters
+
+    Returns
+    -------
+    path : RegularizationPath
+        The fits.
+
+    Examples
+    --------
+    $diabetes
+    >>> path = fastreg.regularization_path(fastreg.Lasso(), X, y, penalties=[2, 1, 0.1])
+    >>> path.n_nonzero.tolist()
+    [2, 3, 7]
+    >>> path.model_at(2)
+    Lasso(alpha=0.1)
     """
     if not hasattr(model, "_penalty_name") or isinstance(model, type):
         raise TypeError(

@@ -20,6 +20,7 @@ from fastreg.inputs.targets import squeezed
 from fastreg.problem.settings import Fit
 
 from ..base import LinearModel
+from ..docstrings import documented
 from ..least_squares import Ridge
 from ..regressor import LinearRegressor
 from ..reporting import warn_of_trouble
@@ -29,35 +30,43 @@ from .scorers import apply_scorer, check_scorer, fold_scorer, scorable_table
 from .splits import split_rows
 
 
+@documented
 class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignore[misc]
     """`Ridge` with the `alpha` that scores best on held-out rows, by default one at a time.
 
     Parameters
     ----------
-    alphas : float or array, default=(0.1, 1.0, 10.0)
+    alphas : float or array-like
         The values to try. They must be above 0, unless `cv` is set. A tie goes to the first.
-    scoring : str, callable or None, default=None
+    scoring : str, callable or None
         A scikit-learn scorer. None is the squared error for leave-one-out, and R² with `cv`.
         `score` is always R².
-    cv : int, splitter, iterable or None, default=None
-        None is exact leave-one-out, which needs no refits; a scorer then gets all rows'
-        predictions at once. Anything else is as in `ElasticNetCV`.
-    store_cv_results : bool, default=False
-        Keep `cv_results_`. Only for `cv=None`.
-    alpha_per_target : bool, default=False
-        Choose a penalty for each target. Only for `cv=None`.
-    fit_intercept, n_jobs, categorical_features, handle_unknown
-        As in `Ridge`.
-    gcv_mode
-        Accepted for code written for scikit-learn. It has no effect.
+    cv : int, splitter, iterable of (train, test) or None
+        The number of folds, or the splits themselves. None is exact leave-one-out, which needs no
+        refits; a scorer then gets all rows' predictions at once.
+    store_cv_results : bool
+        Whether to keep `cv_results_`. It needs `cv=None`.
+    alpha_per_target : bool
+        Whether to choose a penalty for each target. It needs `cv=None`.
+    $shared_parameters
 
     Attributes
     ----------
-    alpha_, best_score_ : float, or array of shape (n_targets,) with `alpha_per_target`
-    cv_results_ : array of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
+    $regressor_attributes
+    alpha_ : float, or ndarray of shape (n_targets,) with `alpha_per_target`
+        The chosen strength of the penalty.
+    best_score_ : float or ndarray of shape (n_targets,)
+        Its held-out score; higher is better.
+    cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
         Each left-out row's squared error times its weight or, with a scorer, its prediction,
-        which is NaN for a row of weight 0.
-    And those of `Ridge`.
+        which is NaN for a row of weight 0. It is set only with `store_cv_results`.
+    $shared_attributes
+
+    Examples
+    --------
+    $diabetes
+    >>> fastreg.RidgeCV(alphas=[0.001, 0.01, 0.1, 1]).fit(X, y).alpha_
+    0.01
     """
 
     __module__ = "fastreg"  # pickles name the public path
@@ -94,12 +103,20 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
     ) -> None:
         self._keep_parameters(locals())
 
+    @documented
     @isolated
     @naming_columns
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
-        """As `Ridge.fit`. `groups`, one label a row, goes to the splitter, and needs a `cv`."""
+        """Score each penalty on held-out rows, and fit the model with the one chosen.
+
+        Parameters
+        ----------
+        $shared_parameters
+
+        $returns_self
+        """
         if self.cv is None and groups is not None:
             raise ValueError("Leave-one-out cannot keep groups whole; set cv, such as cv=5")
         return self._fit(X, y, sample_weight, offset, groups)
