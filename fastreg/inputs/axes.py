@@ -162,10 +162,11 @@ def check_kernel_labels(
     """Refuse arguments of a kernel whose labels disagree. They are not reordered, because the
     gradient comes back as a plain array, which could not say whose order it has."""
     check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset)
-    features = column_labels(X)
     if not has_classes:
-        _check_order(_vector_labels(w), features, "w", "X's columns")
+        if (labels := _vector_labels(w)) is not None:
+            _check_order(labels, column_labels(X), "w", "X's columns")
         return
+    features = column_labels(X)
     check_not_transposed(w, features, "W")
     _check_order(column_labels(w), features, "W", "X's columns")
     classes = {
