@@ -10,5 +10,5 @@ python -m bench.forms                 every call on every form of input, to find
 
 `kernels/` and `fits/` are laid out alike: a `race` runs the `cases`, with each of the `contenders`
 in a worker process whose side is `entrant`; its `results` are judged by `targets` in a `report`.
-The other files here are what they share.
+They share `contenders`, `worker`, `timing`, `environment`, `verdicts` and `harness`.
 """

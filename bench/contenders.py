@@ -37,6 +37,10 @@ class Library:
         """None if it is not installed."""
         return output_of(self.python, "-c", ASK_VERSION, self.package or self.library)
 
+    @property
+    def is_installed(self) -> bool:
+        return self.library == "fastreg" or self.version() is not None
+
 
 Entrant = TypeVar("Entrant", bound=Library)
 
@@ -49,6 +53,18 @@ class Lanes(ExitStack, Generic[Entrant]):
         self.lanes = [
             (one, self.enter_context(Worker(one.variables, one.python))) for one in contenders
         ]
+
+
+def versions(contenders: Iterable[Library]) -> str:
+    """The peers' line of the environment table."""
+    peers = [one for one in contenders if is_peer(one.name) and one.is_installed]
+    named = (f"{one.package or one.library} {one.version()}" for one in peers)
+    return ", ".join(dict.fromkeys(named)) or "none"
+
+
+def missing_notes(contenders: Iterable[Library]) -> list[str]:
+    missing = (one.name for one in contenders if is_peer(one.name) and not one.is_installed)
+    return [f"{name} is not installed." for name in dict.fromkeys(missing)]
 
 
 @cache

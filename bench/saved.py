@@ -9,6 +9,11 @@ from pathlib import Path
 class SavedRun:
     environment: dict[str, str]
 
+    @property
+    def suite(self) -> str:
+        """The name of its files."""
+        raise NotImplementedError
+
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(asdict(self), indent=1))

@@ -14,11 +14,13 @@ import argparse
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from bench import cli, datasets, environment
+from bench.contenders import missing_notes, versions
 from bench.fits import frames
 from bench.fits.cases import FIT_GROUPS, MEMORY_GROUPS, PREDICTION_GROUPS, SUITES, Case
 from bench.fits.catalogue import make_cases
@@ -26,6 +28,7 @@ from bench.fits.contenders import EARLIER, PEERS, SKLEARN, Contender
 from bench.fits.race import Race
 from bench.fits.report import HEADERS, cells, earlier_cells, publish
 from bench.fits.results import FitResult, Run
+from bench.harness import conduct
 from bench.memory import PEAK_MEMORY_RESET
 from bench.worker import Worker
 
@@ -90,13 +93,9 @@ def measure(cases: list[Case], options: argparse.Namespace, argv: list[str]) -> 
     jobs = {case.job for case in cases}
     invited = [peer for peer in (*PEERS, EARLIER) if peer.library in options.peers]
     invited = [peer for peer in invited if jobs & set(peer.jobs)]
-    versions = {peer: peer.version() for peer in invited}
-    peers = [peer for peer, version in versions.items() if version]
+    peers = [peer for peer in invited if peer.is_installed]
     described = environment.describe_run("bench.fits", argv, ["scipy", "scikit-learn"])
-    named = [f"{peer.name} {versions[peer]}" for peer in peers if peer != EARLIER]
-    described["Peers"] = ", ".join(named) or "none"
-    missing = [peer for peer in invited if peer not in (*peers, EARLIER)]
-    run = Run(described, [f"{peer.name} is not installed." for peer in missing])
+    run = Run(described | {"Peers": versions(peers)}, missing_notes(invited))
     run.notes.extend(dict.fromkeys(filter(None, map(reason_to_skip, cases))))
     cases = [case for case in cases if not reason_to_skip(case)]
 
@@ -116,17 +115,8 @@ def main(argv: list[str]) -> None:
     options = parse_arguments(argv)
     cases = [case for case in make_cases(options.seed) if options.cases.search(label(case))]
     cases = [case for case in cases if case.suite == (options.suite or cases[0].suite)]
-    if not cases:
-        raise SystemExit("no case matches; --list prints their names")
-    if options.list:
-        print(*map(label, cases), sep="\n")
-        return
-    if options.replay:
-        run = Run.load(options.replay)
-    else:
-        run = measure(cases, options, argv)
-        run.save(options.out / f"{run.suite}.json")
-    publish(run, options.out)
+    labels = list(map(label, cases))
+    conduct(options, labels, partial(measure, cases, options, argv), Run.load, publish)
 
 
 if __name__ == "__main__":

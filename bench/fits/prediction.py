@@ -9,16 +9,14 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.pipeline import make_pipeline
 
-from bench.environment import THREAD_COUNTS
 from bench.fits import frames
 from bench.fits.cases import Case, make_data
 from bench.fits.contenders.with_fastreg import ESTIMATORS
 from bench.fits.results import PredictionResult
-from bench.timing import best_seconds, thread_pools, wait_until_idle
+from bench.timing import peer_seconds, seconds_of
 
 N_TRAINING_SAMPLES = 2000
 N_ROUNDS = 2
-TURN_SECONDS = 0.04
 # scikit-learn predicts in X's dtype, so in float32 a near tie may fall to the other class.
 TOLERANCE, AGREEING_SHARE = 1e-3, 0.999
 
@@ -39,12 +37,9 @@ def time_prediction(case: Case, with_peer: bool) -> PredictionResult:
         raise AssertionError(f"fastreg's answer is wrong on {case.name}")
     our_times, peer_times = [], []
     for _ in range(N_ROUNDS):
-        wait_until_idle()
-        our_times.append(best_seconds(our_call, TURN_SECONDS))
-        wait_until_idle()
-        for n_threads in THREAD_COUNTS if with_peer else ():
-            with thread_pools(linear_model).limit(limits=n_threads):
-                peer_times.append(best_seconds(peer_call, TURN_SECONDS))
+        our_times.append(seconds_of(our_call))
+        if with_peer:
+            peer_times.append(peer_seconds(peer_call, linear_model))
     return PredictionResult(case, min(our_times), min(peer_times, default=math.nan))
 
 

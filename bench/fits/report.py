@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 from bench import markdown, plotting
@@ -17,6 +18,7 @@ from bench.fits.results import (
     Setup,
 )
 from bench.fits.targets import earlier_verdicts, verdicts
+from bench.harness import Page, write_page
 from bench.markdown import duration, percent
 from bench.verdicts import verdict_table
 
@@ -82,19 +84,17 @@ BAR_INCHES = 0.22
 
 
 def publish(run: Run, folder: Path) -> None:
-    suite, summary = run.suite, verdict_table(verdicts(run))
-    blocks = [f"# {HEADINGS[suite]}", summary, *(f"- {note}" for note in run.notes)]
-    if _plot(run, folder / f"{suite}.png"):
-        blocks.append(f"![Speed-up on each case]({suite}.png)")
-    blocks += [markdown.environment_section(run.environment), f"{PROBLEMS[suite]} {LEGEND}"]
+    suite, sections = run.suite, {}
     for name, title in SUITES[suite].items():
         if results := run.group(name):
-            header = HEADERS[type(results[0])]
-            blocks += [f"## {title}", markdown.table(header, map(cells, results))]
+            sections[title] = markdown.table(HEADERS[type(results[0])], map(cells, results))
     raced = [result for result in run.fits if result.case.group in FIT_GROUPS]
     if any(result.peer_attempts for result in raced):
-        blocks += ["## Every peer", PEER_LEGEND, _peer_table(raced), *_gaps_in_search(raced)]
-    markdown.publish(folder / f"{suite}.md", blocks, summary, *run.notes)
+        blocks = [PEER_LEGEND, _peer_table(raced), *_gaps_in_search(raced)]
+        sections["Every peer"] = "\n\n".join(blocks)
+    plot, legend = partial(_plot, run), f"{PROBLEMS[suite]} {LEGEND}"
+    page = Page(HEADINGS[suite], verdicts(run), run.notes, plot, run.environment, legend, sections)
+    write_page(page, folder, suite)
     if compared := [result for result in run.fits if earlier_cells(result)]:
         _publish_earlier(run, compared, folder / f"{suite}-earlier.md")
 

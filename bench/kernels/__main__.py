@@ -9,9 +9,12 @@ import math
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import fastreg
 from bench import cli, environment
+from bench.contenders import missing_notes, versions
+from bench.harness import conduct
 from bench.kernels import entrant
 from bench.kernels.cases import Group, make_groups
 from bench.kernels.contenders import TORCH, is_avx512
@@ -84,7 +87,7 @@ def run_group(name: str, group: Group, n_rounds: int, notes: list[str]) -> Itera
             with Worker() as fresh:
                 yield Result(case, extra_bytes=fresh.call(entrant.extra_memory, case))
         return
-    notes += [f"{one.name} is not installed." for one in group.contenders if not one.is_installed]
+    notes += missing_notes(group.contenders)
     with Race([one for one in group.contenders if one.is_installed], n_rounds) as race:
         if name == "avx2":
             notes += [confirm_avx2(worker) for _, worker in race.lanes]
@@ -100,8 +103,8 @@ def progress_line(result: Result) -> str:
 
 
 def measure(groups: dict[str, Group], n_rounds: int, argv: list[str]) -> Run:
-    packages = {one.package for g in groups.values() for one in g.contenders if one.is_installed}
-    described = environment.describe_run("bench.kernels", argv, packages - {"fastreg"})
+    described = environment.describe_run("bench.kernels", argv, [])
+    described["Peers"] = versions(one for group in groups.values() for one in group.contenders)
     limits = measure_limits()
     results: dict[str, list[Result]] = {}
     notes: list[str] = []
@@ -121,18 +124,8 @@ def measure(groups: dict[str, Group], n_rounds: int, argv: list[str]) -> Run:
 def main(argv: list[str]) -> None:
     options = parse_arguments(argv)
     groups = select_groups(options)
-    if not groups:
-        raise SystemExit("no case matches; --list prints their names")
-    if options.list:
-        for name, group in groups.items():
-            print(*(f"[{name}] {case.name}" for case in group.cases), sep="\n")
-        return
-    if options.replay:
-        run = Run.load(options.replay)
-    else:
-        run = measure(groups, options.rounds, argv)
-        run.save(options.out / "kernels.json")
-    publish(run, options.out)
+    labels = [f"[{name}] {case.name}" for name, group in groups.items() for case in group.cases]
+    conduct(options, labels, partial(measure, groups, options.rounds, argv), Run.load, publish)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import ExitStack
 
+from bench.contenders import Lanes, is_peer
 from bench.environment import last_level_cache_bytes
 from bench.kernels import entrant
 from bench.kernels.answers import agrees, expected_answer
 from bench.kernels.contenders import Contender
 from bench.kernels.machine import read_bandwidth
 from bench.kernels.problems import Case, make_data
-from bench.kernels.results import Result, Timing, is_peer
+from bench.kernels.results import Result, Timing
 from bench.worker import Worker
 
 TURN_SECONDS = 0.015
@@ -18,14 +18,13 @@ SLOW_CALL_SECONDS = 0.1  # A call this long averages out interruptions by itself
 CONTENTION = 1.5  # Further behind than this, more turns will not change who counts.
 
 
-class Race(ExitStack):
+class Race(Lanes[Contender]):
     """Contenders take short turns in rounds, so that a noisy moment does not hit one alone."""
 
     def __init__(self, contenders: Sequence[Contender], n_rounds: int) -> None:
-        super().__init__()
+        super().__init__(contenders)
         self.n_rounds = n_rounds
         self.notes: list[str] = []
-        self.lanes = [(one, self.enter_context(Worker(one.variables))) for one in contenders]
 
     def run(self, case: Case) -> Result:
         entries = self._load_and_check(case)

@@ -3,19 +3,21 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
 from matplotlib.axes import Axes
 
 from bench import markdown, plotting
+from bench.contenders import is_peer
+from bench.harness import Page, write_page
 from bench.kernels.cases import make_groups
 from bench.kernels.machine import Limits
-from bench.kernels.results import Result, Run, is_peer
+from bench.kernels.results import Result, Run
 from bench.kernels.targets import verdicts
 from bench.markdown import duration, percent
 from bench.shapes import LAYOUT_NAMES
-from bench.verdicts import verdict_table
 
 LEGEND = (
     "Each time is the best of several turns. A peer's is the better of 1 thread and all threads, "
@@ -32,18 +34,14 @@ TITLES = {name: group.title for name, group in make_groups(seed=0).items()}
 
 
 def publish(run: Run, folder: Path) -> None:
-    judged = verdicts(run)
-    blocks = ["# Kernels against their peers", verdict_table(judged)]
-    blocks += [f"- {note}" for note in run.notes]
-    if _plot(run, folder / "kernels.png"):
-        blocks.append("![Speed-ups by size](kernels.png)")
-    blocks += [markdown.environment_section(run.environment | run.limits.describe()), LEGEND]
-    for name, results in run.groups.items():
-        make_table = {"threads": _thread_table, "memory": _memory_table}.get(name, _peer_table)
-        blocks += [f"## {TITLES[name]}", make_table(results, run.limits)]
-    lone_table = blocks[-1:] if len(run.groups) == 1 else []
-    summary = verdict_table(verdict for verdict in judged if verdict.met is not None)
-    markdown.publish(folder / "kernels.md", blocks, *lone_table, summary, *run.notes)
+    tables = {"threads": _thread_table, "memory": _memory_table}
+    sections = {
+        TITLES[name]: tables.get(name, _peer_table)(results, run.limits)
+        for name, results in run.groups.items()
+    }
+    heading, described = "Kernels against their peers", run.environment | run.limits.describe()
+    page = Page(heading, verdicts(run), run.notes, partial(_plot, run), described, LEGEND, sections)
+    write_page(page, folder, run.suite)
 
 
 def _peer_table(results: list[Result], limits: Limits) -> str:

@@ -6,14 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bench.contenders import is_peer
 from bench.kernels.machine import Limits
 from bench.kernels.problems import Case
 from bench.saved import SavedRun
-
-
-def is_peer(contender: str) -> bool:
-    """Neither fastreg, nor fastreg as its own yardstick."""
-    return not contender.startswith("fastreg")
 
 
 @dataclass(frozen=True)
@@ -73,6 +69,10 @@ class Run(SavedRun):
     limits: Limits
     groups: dict[str, list[Result]]
     notes: list[str]
+
+    @property
+    def suite(self) -> str:
+        return "kernels"
 
     @staticmethod
     def load(path: Path) -> "Run":

@@ -5,12 +5,12 @@ call to time, or None if the library has no such call. A peer's loss is safe fro
 fastreg's, but checks no input.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bench.contenders import Library
 from bench.environment import THREAD_COUNTS
 from bench.kernels.problems import Case
 
@@ -19,25 +19,14 @@ FEW_COLUMNS = 1 << 12
 
 
 @dataclass(frozen=True)
-class Contender:
+class Contender(Library):
     """One library in one process. Its time is the best over all its processes and thread counts."""
 
-    name: str
-    library: str
     thread_counts: tuple[int, ...] = THREAD_COUNTS
-    variables: Mapping[str, str] = field(default_factory=dict)
     aligns_arrays: bool = False
     module: str = ""  # after `with_`, if that is not the library
     function: str = "prepare"
     instead: Callable[[Case], Case] | None = None  # a yardstick is fastreg on a simpler case
-
-    @property
-    def is_installed(self) -> bool:
-        return find_spec(self.library) is not None
-
-    @property
-    def package(self) -> str:
-        return "scikit-learn" if self.library == "sklearn" else self.library
 
 
 def one_gradient(case: Case) -> Case:
@@ -58,14 +47,14 @@ FLOAT32 = replace(FASTREG, name="fastreg, float32 X", instead=in_float32)
 NARROW_MODEL = replace(FASTREG, name=f"fastreg, {FEW_COLUMNS:,} columns", instead=on_few_columns)
 NUMPY = Contender("NumPy", "numpy")
 SCIPY = Contender("SciPy", "scipy")
-SKLEARN = Contender("scikit-learn", "sklearn")
+SKLEARN = Contender("scikit-learn", "sklearn", package="scikit-learn")
 TORCH = Contender("PyTorch", "torch", aligns_arrays=True)
 AUTOGRAD = replace(TORCH, module="autograd")
 CHUNKED_AUTOGRAD = replace(AUTOGRAD, name="PyTorch, chunked", function="prepare_chunked")
 NUMBA = Contender("Numba", "numba")
 # XLA sizes its pool once, so each thread count needs a process.
 JAX = tuple(
-    Contender("JAX", "jax", (count,), {"PJRT_NPROC": str(count)}, aligns_arrays=True)
+    Contender("JAX", "jax", (count,), variables={"PJRT_NPROC": str(count)}, aligns_arrays=True)
     for count in THREAD_COUNTS
 )
 
