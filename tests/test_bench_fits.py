@@ -211,7 +211,7 @@ def test_verdicts_judge_the_mean_and_each_case():
     greedy = MemoryResult(replace(SMALL, group="memory"), 100, 20)
     run = Run({}, fits=[raced(1, 200), raced(1, 3)], memory=[greedy])
     assert verdict(run, "softmax with L2").met
-    assert verdict(run, "case by case").met is False
+    assert verdicts(run)[1].met is False
     assert verdict(run, "memory").met is False
     assert verdict(run, "gap").met
     assert verdict(run, "tiny").met is None

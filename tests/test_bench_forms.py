@@ -16,7 +16,7 @@ def test_each_call_gets_a_cell_for_each_form(monkeypatch, tmp_path):
     monkeypatch.setattr(forms, "GROWTH_SHAPE", (300, 4, 3))
     for timer in ("seconds_of", "peer_seconds"):
         monkeypatch.setattr(forms, timer, lambda call, *_: (call(), 1e-4)[1])
-    forms.main(["--calls", "loss_grad|Objective|Ridge|tags|soft|summary", "--out", str(tmp_path)])
+    forms.main(["--calls", r"softmax_loss|hessp|Ridge\.|tags|summary", "--out", str(tmp_path)])
     lines = (tmp_path / "forms.md").read_text(encoding="utf-8").splitlines()
     assert "| Ridge.fit |" + " 1.00x |" * len(forms.FORMS) in lines
     assert sum(line.startswith("| summary |") for line in lines) == 3
