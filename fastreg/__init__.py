@@ -27,12 +27,13 @@ if TYPE_CHECKING:
     from .models.least_squares import LinearRegression, Ridge
     from .models.logistic import LogisticRegression
     from .models.reporting import SeparationWarning
-    from .models.selection.displays import CoefficientPathDisplay, CrossValidationDisplay
     from .models.selection.elastic_net_cv import ElasticNetCV
     from .models.selection.lasso_cv import LassoCV
     from .models.selection.logistic_cv import LogisticRegressionCV
     from .models.selection.path import RegularizationPath, regularization_path
+    from .models.selection.path_display import CoefficientPathDisplay
     from .models.selection.ridge_cv import RidgeCV
+    from .models.selection.score_display import CrossValidationDisplay
 
 __all__ = [
     "CoefficientPathDisplay",
@@ -71,8 +72,8 @@ __all__ = [
 
 # These need scikit-learn, which takes about a second to import.
 _LAZY_MODULE_OF = {
-    "CoefficientPathDisplay": ".models.selection.displays",
-    "CrossValidationDisplay": ".models.selection.displays",
+    "CoefficientPathDisplay": ".models.selection.path_display",
+    "CrossValidationDisplay": ".models.selection.score_display",
     "ElasticNet": ".models.elastic_net",
     "ElasticNetCV": ".models.selection.elastic_net_cv",
     "Lasso": ".models.elastic_net",

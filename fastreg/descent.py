@@ -61,17 +61,53 @@ def gradient_descent(
     shuffle: bool = True,
     random_state: int | np.random.Generator | None = 0,
 ) -> DescentResult:
-    """Repeat `w -= learning_rate * dw; b -= learning_rate * db` on copies of w and b.
+    """Run gradient descent at a fixed learning rate, on all rows or on mini-batches.
 
-    `loss_grad` is a `*_loss_grad` function of `fastreg`, `reference.loops` or
-    `reference.vectorized`. `b=None` starts the intercept from zero. The result has the
-    gradient's dtype.
+    Each step does `w -= learning_rate * dw` and `b -= learning_rate * db`. A rate that is too large
+    raises ValueError if the numbers overflow, and gives a RuntimeWarning if the loss grows or
+    oscillates but stays finite.
 
-    With `batch_size`, a step sees that many rows. An epoch visits each row once, or in proportion
-    to its `sample_weight`, in an order drawn from `random_state` unless `shuffle` is false.
+    Parameters
+    ----------
+    loss_grad : callable
+        A `*_loss_grad` function of `fastreg`, `reference.loops` or `reference.vectorized`, or your
+        own function from `(X, y, w, b)` to `(loss, dw, db)`.
+    X, y
+        The features and the labels or targets, as `loss_grad` takes them.
+    w : array-like
+        The coefficients to start from, which are not modified.
+    b : float or array-like, default=None
+        The intercept to start from, which is 0 by default.
+    learning_rate : float
+        The step size.
+    n_steps : int
+        The number of updates, not of epochs.
+    batch_size : int, default=None
+        The number of rows in each step; by default, all of them.
+    sample_weight : array-like of shape (n_samples,), default=None
+        A weight for each sample. Mini-batches draw rows in proportion to it.
+    offset : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+        A known term that is added to the scores.
+    shuffle : bool, default=True
+        Whether each epoch of mini-batches visits the rows in a new order.
+    random_state : int, numpy.random.Generator or None, default=0
+        The seed of that order. With None, each call has another.
 
-    A learning rate that is too large raises ValueError if the numbers overflow, and gives a
-    RuntimeWarning if the loss grows or oscillates but stays finite.
+    Returns
+    -------
+    DescentResult
+        The named tuple `(w, b, losses)`. `w` and `b` have the gradient's dtype. `losses[i]` is the
+        mean loss of step i's batch, before that step.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> X, y = [[0], [1], [2]], [1, 3, 5]
+    >>> w, b, losses = fastreg.gradient_descent(
+    ...     fastreg.squared_loss_grad, X, y, w=[0], learning_rate=0.2, n_steps=100
+    ... )
+    >>> print(w.round(3), b.round(3))
+    [2.] 1.0
     """
     _check_settings(loss_grad, learning_rate, n_steps, batch_size)
     rate = float(learning_rate)

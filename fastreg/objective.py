@@ -14,42 +14,49 @@ from .kernels._sparse import as_matrix
 
 
 class Objective:
-    """The loss of a linear model on fixed data, plus `l2 / 2 * ||w||²`, and its derivatives.
+    """The loss of a linear model on fixed data, as a function of one flat vector.
 
-    The data is checked once, and is held without a copy wherever the kernels need none. Each
-    method takes `theta`, a vector of `size` parameters, or a stack of shape (m, size) for m models
-    in one read of X. A vector holds each output's coefficients, followed by its intercept.
-    Arithmetic and results are float32 if `theta` is and X's dtype fits in it, and else float64.
+    The value is the loss plus `l2 / 2 * ||w||²`. Calling the objective gives it and its gradient,
+    as `scipy.optimize.minimize(..., jac=True)` expects. The data is checked once, and is not copied
+    if the kernels can read it in place.
+
+    Each method takes `theta`, which holds each output's coefficients, followed by its intercept.
+    A stack of shape (m, size) evaluates m models in one read of X. The arithmetic and the results
+    are float32 if `theta` is float32 and X's dtype fits in float32, and otherwise float64.
 
     Parameters
     ----------
-    X : array, frame or sparse matrix of shape (n_samples, n_features)
-    y : array of shape (n_samples,) or (n_samples, n_outputs)
-        Labels in [0, 1] for "logistic", and targets for "squared"; the losses of several outputs
-        are added. For "softmax", class indices or rows of probabilities.
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The features, of any real dtype.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        Labels in [0, 1] for "logistic", or targets for "squared"; the losses of several outputs
+        are added. For "softmax", it holds class indices or rows of probabilities.
     loss : {"logistic", "softmax", "squared"}
-        As in `logistic_loss_grad`, `softmax_loss_grad` and `squared_loss_grad`.
-    sample_weight : array of shape (n_samples,), optional
-    offset : array of shape (n_samples,) or (n_samples, n_outputs), optional
-        Added to the scores of every model.
+        The loss of `logistic_loss_grad`, `softmax_loss_grad` or `squared_loss_grad`.
+    sample_weight : array-like of shape (n_samples,), default=None
+        A weight of 0 or more for each sample.
+    offset : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+        A known term that is added to the scores.
     l2 : float, default=0.0
-        The strength of the penalty, which leaves the intercepts out.
+        The strength of the penalty. The intercepts are not penalised.
     fit_intercept : bool, default=True
         Whether `theta` holds intercepts.
-    n_classes : int, optional
+    n_classes : int, default=None
         For "softmax". By default it is the highest index in y plus 1, or y's number of columns.
     reduction : {"mean", "sum"}, default="mean"
-        Of the samples' losses. The mean is weighted, if there are weights.
-    n_threads : int, optional
-        By default all that are allowed. The results do not depend on it.
+        How the samples' losses are combined. The mean is weighted, if there are weights.
+    n_threads : int, default=None
+        The most threads to use; by default, all that are allowed. Results do not depend on it.
 
     Examples
     --------
-    >>> f = Objective(X, y, "logistic", l2=1e-3)
-    >>> fit = scipy.optimize.minimize(
-    ...     f, np.zeros(f.size), jac=True, hessp=f.hessp, method="trust-ncg"
-    ... )
+    >>> import fastreg, numpy as np
+    >>> from scipy.optimize import minimize
+    >>> f = fastreg.Objective([[0], [1], [2]], [1, 3, 5], "squared")
+    >>> fit = minimize(f, np.zeros(f.size), jac=True, hessp=f.hessp, method="trust-ncg")
     >>> w, b = f.unpack(fit.x)
+    >>> print(w.round(3), b.round(3))
+    [2.] 1.0
     """
 
     __module__ = "fastreg"  # so that pickles name no file
@@ -94,33 +101,84 @@ class Objective:
         return self._passes.size
 
     def __call__(self, theta: ArrayLike) -> tuple[Any, Array]:
-        """The value at `theta`, and the gradient in its shape. A stack has an array of values."""
+        """Compute the value and the gradient, in one read of X.
+
+        Parameters
+        ----------
+        theta : array-like of shape (size,) or (m, size)
+            The parameters of one model, or a stack of m models.
+
+        Returns
+        -------
+        value : float, or ndarray of shape (m,)
+            The loss plus the penalty.
+        gradient : ndarray of the shape of theta
+            Its derivative with respect to each parameter.
+        """
         return self._passes.value_and_gradient(theta)
 
     def hessp(self, theta: ArrayLike, v: ArrayLike) -> Array:
-        """The Hessian at `theta` times `v`, in the shape of `v` and in one read of X.
+        """Multiply the Hessian by a vector, in one read of X.
 
-        `v` may stack several vectors for one `theta`. A stack of models takes one vector each.
+        Parameters
+        ----------
+        theta : array-like of shape (size,) or (m, size)
+            The parameters of one model, or a stack of m models.
+        v : array-like of shape (size,) or (m, size)
+            One or several vectors for one model, or one vector for each model of a stack.
+
+        Returns
+        -------
+        ndarray of the shape of v
+            The Hessian at `theta` times each vector.
         """
         return self._passes.hessian_product(theta, v)
 
     def hessian(self, theta: ArrayLike) -> Array:
-        """The Hessian at `theta`, of shape (size, size); (m, size, size) for a stack."""
+        """Compute the whole Hessian.
+
+        Parameters
+        ----------
+        theta : array-like of shape (size,) or (m, size)
+            The parameters of one model, or a stack of m models.
+
+        Returns
+        -------
+        ndarray of shape (size, size) or (m, size, size)
+            The second derivatives of the value, penalty included.
+        """
         return self._passes.hessian(theta)
 
     def residuals(self, theta: ArrayLike) -> Array:
-        """The derivative of each sample's loss by its scores at `theta`, times its weight.
+        """Compute the derivative of each sample's weighted loss with respect to its scores.
 
-        That is p - y for "logistic" and "softmax", and 2 (score - y) for "squared". Neither the
-        reduction nor the penalty enters. The shape is (n_samples,) or (n_samples, n_outputs),
-        after the axis of a stack.
+        Parameters
+        ----------
+        theta : array-like of shape (size,) or (m, size)
+            The parameters of one model, or a stack of m models.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs), with a first axis for a stack
+            The sample's weight times `p - y`, or times `2 (score - y)` for "squared". Neither the
+            reduction nor the penalty enters.
         """
         return self._passes.residuals(theta)
 
     def unpack(self, theta: ArrayLike) -> tuple[Array, Any]:
-        """The w and b of `theta` as the kernels take them, after the axis of a stack.
+        """Split `theta` into the coefficients and intercepts that the kernels take.
 
-        They are views of `theta`, where its strides allow. Without intercepts, b is 0.
+        Parameters
+        ----------
+        theta : array-like of shape (size,) or (m, size)
+            The parameters of one model, or a stack of m models.
+
+        Returns
+        -------
+        w : ndarray of shape (n_features,) or (n_outputs, n_features), with a first axis for a stack
+            The coefficients, as a view of `theta` where its strides allow.
+        b : scalar, or ndarray of shape (n_outputs,), with a first axis for a stack
+            The intercepts, which are 0 without `fit_intercept`.
         """
         definition = self._definition
         shape = *definition["output_axis"], definition["X"].shape[1]

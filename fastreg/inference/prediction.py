@@ -23,7 +23,19 @@ FEWEST_ROWS = 256
 
 
 class Prediction(NamedTuple):
-    """Arrays with a row for each row of X, and for softmax a column for each class."""
+    """Predictions with their uncertainty, as `Summary.predict` returns them.
+
+    Each array has a row for each row of X and, for softmax, a column for each class.
+
+    Attributes
+    ----------
+    value : ndarray
+        The prediction.
+    std_err : ndarray
+        Its standard error.
+    ci_low, ci_high : ndarray
+        The ends of its interval.
+    """
 
     value: Array
     std_err: Array

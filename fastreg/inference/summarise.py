@@ -59,29 +59,55 @@ def summary(
     profile: bool = True,
     verbose: int | None = None,
 ) -> Summary:
-    """Standard errors, tests and measures of fit for an unpenalised model.
+    """Compute standard errors, tests and measures of fit for an unpenalised model.
+
+    The table is that of the exact optimum, whatever `tol` the fit had. The model is not changed.
 
     Parameters
     ----------
-    model : fitted LinearRegression, or LogisticRegression with C=np.inf, or a Pipeline ending so
-        It is not changed. The table is that of the exact optimum, whatever `tol` the fit had.
+    model : fitted estimator
+        A `LinearRegression`, a `LogisticRegression` with `C=np.inf`, or a Pipeline ending in one.
     X, y, sample_weight, offset
-        What `fit` had, in any order of rows and any format.
-    weight_type : "frequency", "precision" or "sampling"
-        Needed for weights other than 0 and 1. They count repeated rows, are inverse variances as
-        in R's lm and glm, or are inverse probabilities of selection as in R's svyglm.
-    cov_type : "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster" or "linearized"
-        By default "nonrobust". For sampling weights it is "linearized", or "cluster" with groups.
-    groups : a label for each row, for "cluster"
-    reference : a class, default the first
-        For more than two classes: the one that the others are compared with.
-    reference_levels : dict, from a factor's name to one of its levels
-        The level that the others are compared with. By default it is the first that has rows and
-        is not separated. Without an intercept, the first factor not named here keeps all levels.
+        The data that `fit` had, in any format and any order of rows. Other data raises ValueError.
+    weight_type : {"frequency", "precision", "sampling"}, default=None
+        What the weights mean, which must be said for weights other than 0 and 1. They count
+        repeated rows, are inverse variances as in R's lm and glm, or are inverse probabilities of
+        selection as in R's svyglm.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "linearized"}, default=None
+        The estimator of the covariance. The default is "nonrobust". For sampling weights it is
+        "linearized", or "cluster" if there are groups.
+    groups : array-like of shape (n_samples,), default=None
+        Each row's cluster, for `cov_type="cluster"`.
+    reference : class label, default=None
+        For more than two classes, the one that the others are compared with; by default the first.
+    reference_levels : dict, default=None
+        For each factor named, the level that its others are compared with. The default is the first
+        level that has rows and is not separated. Without an intercept, the first factor that is not
+        named here keeps all its levels.
     profile : bool, default=True
-        For `firth=True`: tests and intervals from the penalised likelihood, or if False Wald's.
-    verbose : int, default the model's
-        Above 0, show a progress bar, also for Firth's tests and intervals.
+        For `firth=True`, whether tests and intervals come from the profile of the penalised
+        likelihood. False gives Wald's.
+    verbose : int, default=None
+        Above 0, a progress bar is shown. The default is the model's `verbose`.
+
+    Returns
+    -------
+    Summary
+        The results, which print as a table.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> table = fastreg.summary(fastreg.LinearRegression().fit(X, y), X, y)
+    >>> table.to_frame().loc[["age", "bmi"], ["coef", "std_err", "p_value"]].round(3)
+           coef  std_err  p_value
+    term
+    age  -0.036    0.217    0.867
+    bmi   5.603    0.717    0.000
+    >>> table.wald_test(["s1", "s2", "s3"]).df
+    3
     """
     check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
     estimator, transformers, names = last_step(model)

@@ -30,10 +30,37 @@ format_1.fill_old_names()  # a pickle names `Summary` before any of them
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Summary:
-    """Coefficients with their standard errors and tests, and measures of the whole fit.
+    """A table of coefficients, standard errors and tests, as `summary` returns it.
 
-    Arrays by term have the intercept first. For softmax they have one row for each class but the
-    reference. Where `notes` gives a reason, there is no standard error, test or interval: NaN.
+    Arrays "by term" follow `terms`. For softmax they have a row for each of `compared_classes`.
+
+    Attributes
+    ----------
+    terms : list of str
+        "intercept" first, then the columns' names. A factor's level is named `factor[level]`.
+    coef, std_err, statistic, p_value, odds_ratio : ndarrays by term
+        The statistic is t for least squares and for sampling weights, and otherwise z.
+    notes : ndarray by term
+        Empty, or the reason why a term's standard error, test and interval are NaN.
+    covariance, cov_type, weight_type
+        The covariance matrix of `coef.ravel()`, and the options that it was computed with.
+    classes, reference, compared_classes, reference_levels
+        The classes, the one that the others are compared with, those others, and for each factor
+        the level that its others are compared with.
+    n_samples, n_clusters
+        The rows and the clusters that have weight. Frequency weights count as that many rows.
+    rank, df_model, df_resid
+        The number of independent parameters, and the model's and residual degrees of freedom.
+    deviance, null_deviance : float
+        For least squares, these are sums of squared residuals.
+    log_likelihood, null_log_likelihood, aic, bic : float
+        They are None with sampling weights.
+    r_squared, adj_r_squared, residual_sd : float
+        The last two are None except for least squares without sampling weights.
+    null_test : NullTest
+        The test that all slopes are 0.
+    penalized_log_likelihood : float or None
+        The value that Firth's correction maximises.
     """
 
     __module__ = "fastreg"
@@ -43,15 +70,15 @@ class Summary:
     reference: Any
     coef: Array
     notes: Array
-    covariance: Array  # of coef.ravel()
+    covariance: Array
     cov_type: str
     weight_type: str | None = None
-    n_samples: float  # the rows that have a weight, or the sum of frequency weights
+    n_samples: float
     n_clusters: int | None
     rank: int
     df_model: int
     df_resid: float
-    deviance: float  # for least squares, the sum of squared residuals
+    deviance: float
     null_deviance: float
     null_test: NullTest
     penalized_log_likelihood: float | None
@@ -69,6 +96,7 @@ class Summary:
 
     @cached_property
     def std_err(self) -> Array:
+        """The coefficients' standard errors."""
         return np.sqrt(np.maximum(self.covariance.diagonal(), 0)).reshape(self.coef.shape)
 
     @cached_property
@@ -82,7 +110,7 @@ class Summary:
 
     @cached_property
     def p_value(self) -> Array:
-        """Two-sided."""
+        """The two-sided p-value of each coefficient."""
         below = -np.abs(self.statistic)
         return np.asarray(2 * (ndtr(below) if self._df_t is None else stdtr(self._df_t, below)))
 
@@ -93,7 +121,18 @@ class Summary:
         return -float(ndtri(tail) if self._df_t is None else stdtrit(self._df_t, tail))
 
     def conf_int(self, level: float = 0.95) -> Array:
-        """The lower and upper ends at that confidence `level`, along a last axis."""
+        """Compute the coefficients' confidence intervals.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        ndarray
+            It has the shape of `coef`, and a last axis for the lower and the upper end.
+        """
         quantile = self._quantile(level)
         if self._profile:
             return self._profile.conf_int(float(level))
@@ -115,7 +154,18 @@ class Summary:
 
     @ignoring_float_errors
     def odds_ratio_conf_int(self, level: float = 0.95) -> Array:
-        """exp(conf_int(level)): the lower and upper ends for `odds_ratio`."""
+        """Compute the odds ratios' confidence intervals.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        ndarray
+            `exp(conf_int(level))`.
+        """
         if self.classes is None:
             raise ValueError("A least-squares summary has no odds ratios")
         return np.exp(self.conf_int(level))
@@ -124,14 +174,18 @@ class Summary:
     def wald_test(self, terms: Any, *, classes: Any = None) -> NullTest:
         """Test that some terms are all 0, under the table's covariance.
 
-        It is an F test where the table has t, and otherwise chi-squared. What the data does not
-        identify is left out, and `df` counts the rest.
-
         Parameters
         ----------
-        terms : a factor's or a term's name, or a list of them
-        classes : list of classes, default all of `compared_classes`
-            For softmax: those whose coefficients are tested.
+        terms : str or list of str
+            The names of factors or of terms.
+        classes : list, default=None
+            For softmax, the classes whose coefficients are tested; by default `compared_classes`.
+
+        Returns
+        -------
+        NullTest
+            An F test where the table has t, and otherwise a chi-squared test. What the data does
+            not identify is left out, and `df` counts the rest.
         """
         is_tested = np.zeros(np.atleast_2d(self.coef).shape, bool)
         places = term_places(terms, self.terms, self._design.places if self._design else None)
@@ -156,20 +210,24 @@ class Summary:
     def predict(
         self, X: Any, level: float = 0.95, *, offset: Any = None, kind: str = "mean"
     ) -> Prediction:
-        """Predictions with their standard errors and intervals, under the table's covariance.
-
-        A row gets NaN if the data does not determine its prediction, as for a separated level.
+        """Predict with standard errors and intervals, under the table's covariance.
 
         Parameters
         ----------
         X, offset
             As for the model's `predict`. For X on Dask, the results are lazy.
         level : float, default=0.95
-            The intervals' confidence.
-        kind : "mean", "score" or "observation", default="mean"
+            The confidence level.
+        kind : {"mean", "score", "observation"}, default="mean"
             "mean" is the expected y, the second class's probability, or for softmax each class's.
             "score" is the log odds of `compared_classes`. "observation", for least squares, is a
-            new y of weight 1, whose standard error also holds `residual_sd`.
+            new y of weight 1, whose standard error includes `residual_sd`.
+
+        Returns
+        -------
+        Prediction
+            The named tuple `(value, std_err, ci_low, ci_high)`. A row is NaN if the data does not
+            determine its prediction, as for a separated level.
         """
         if not (self._design and self._estimates):
             raise ValueError(
@@ -214,18 +272,22 @@ class Summary:
 
     @property
     def log_likelihood(self) -> float | None:
+        """The model's log-likelihood, which for least squares is Gaussian."""
         return self._log_likelihood(self.deviance)
 
     @property
     def null_log_likelihood(self) -> float | None:
+        """The log-likelihood of the model without slopes."""
         return self._log_likelihood(self.null_deviance)
 
     @property
     def aic(self) -> float | None:
+        """Akaike's information criterion, for `rank` parameters."""
         return self._criterion(2)
 
     @property
     def bic(self) -> float | None:
+        """The Bayesian information criterion, for `rank` parameters."""
         return self._criterion(math.log(self.n_samples))
 
     @property
@@ -235,7 +297,7 @@ class Summary:
 
     @property
     def adj_r_squared(self) -> float | None:
-        """For least squares."""
+        """R² adjusted for the degrees of freedom, for least squares."""
         if self.classes is not None or self._is_sampled:
             return None
         ratio = (self.df_resid + self.df_model) / self.df_resid if self.df_resid > 0 else math.nan
@@ -243,7 +305,7 @@ class Summary:
 
     @property
     def residual_sd(self) -> float | None:
-        """For least squares."""
+        """The residual standard error, for least squares."""
         if self.classes is not None or self._is_sampled:
             return None
         return math.sqrt(self.deviance / self.df_resid) if self.df_resid > 0 else math.nan
@@ -254,7 +316,18 @@ class Summary:
         return [label for label in labels_of(self.classes) if label != self.reference]
 
     def to_frame(self, level: float = 0.95) -> Any:
-        """A pandas DataFrame, indexed by term, or for softmax by class and term."""
+        """Return the coefficients, tests and intervals as a data frame.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It is indexed by term, or for softmax by class and term.
+        """
         import pandas  # type: ignore[import-untyped, unused-ignore]
 
         columns = {"coef": self._meaningful_coef}

@@ -16,13 +16,28 @@ DEPENDENT_SHARE = 1e-14
 
 
 class NullTest(NamedTuple):
-    """Of the hypothesis that some terms add nothing to the others: for `Summary.null_test`, that
-    the columns add nothing to a constant, or without one to 0."""
+    """The result of a test that some coefficients are all 0.
+
+    `Summary.wald_test` returns one. `Summary.null_test` is the test of all slopes.
+
+    Attributes
+    ----------
+    name : str
+        The kind of test, such as "Likelihood ratio", "F" or "Wald chi-squared".
+    statistic : float
+        F if there is a `df_resid`, and otherwise chi-squared.
+    df : int
+        The degrees of freedom of what is tested.
+    df_resid : float or None
+        The denominator's degrees of freedom, for an F test.
+    p_value : float
+        The upper tail probability of the statistic.
+    """
 
     name: str
     statistic: float
     df: int
-    df_resid: float | None  # for an F test
+    df_resid: float | None
     p_value: float
 
 

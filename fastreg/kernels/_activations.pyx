@@ -50,22 +50,110 @@ cdef struct Task:
 
 
 def sigmoid(x, out=None, *, n_threads=None):
-    """1 / (1 + exp(-x)) of each element, as scipy.special.expit."""
+    """Compute `1 / (1 + exp(-x))` for each element, as `scipy.special.expit` does.
+
+    Parameters
+    ----------
+    x : array-like
+        Real numbers, in any shape.
+    out : ndarray of the shape of x, default=None
+        An array to write the result into, and to return. It may be x itself.
+    n_threads : int, default=None
+        The most threads to use; by default, all that are allowed.
+
+    Returns
+    -------
+    ndarray of the shape of x
+        It is float32 if x holds floats of up to 32 bits, and otherwise float64.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.sigmoid([-2, 0, 2]).round(2)
+    array([0.12, 0.5 , 0.88])
+    """
     return elementwise(FR_SIGMOID, x, out, n_threads)
 
 
 def log_sigmoid(x, out=None, *, n_threads=None):
-    """log(sigmoid(x)) of each element, accurate in both tails, as scipy.special.log_expit."""
+    """Compute `log(sigmoid(x))` for each element, as `scipy.special.log_expit` does.
+
+    It stays accurate where the sigmoid rounds to 0 or 1.
+
+    Parameters
+    ----------
+    x : array-like
+        Real numbers, in any shape.
+    out : ndarray of the shape of x, default=None
+        An array to write the result into, and to return. It may be x itself.
+    n_threads : int, default=None
+        The most threads to use; by default, all that are allowed.
+
+    Returns
+    -------
+    ndarray of the shape of x
+        It is float32 if x holds floats of up to 32 bits, and otherwise float64.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.log_sigmoid([-800, 0]).round(2).tolist()
+    [-800.0, -0.69]
+    """
     return elementwise(FR_LOG_SIGMOID, x, out, n_threads)
 
 
 def softmax(x, axis=None, *, n_threads=None):
-    """exp(x) / sum(exp(x)) along `axis`; by default over the whole array, as in SciPy."""
+    """Compute `exp(x) / sum(exp(x))` without overflow, as `scipy.special.softmax` does.
+
+    Parameters
+    ----------
+    x : array-like
+        Real numbers, in any shape.
+    axis : int or tuple of ints, default=None
+        The axes to sum over. By default the sum is over the whole array.
+    n_threads : int, default=None
+        The most threads to use; by default, all that are allowed.
+
+    Returns
+    -------
+    ndarray of the shape of x
+        It is float32 if x holds floats of up to 32 bits, and otherwise float64.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.softmax([[0, 1, 2]], axis=1).round(2)
+    array([[0.09, 0.24, 0.67]])
+    """
     return normalised(x, axis, False, n_threads)
 
 
 def log_softmax(x, axis=None, *, n_threads=None):
-    """log(softmax(x, axis)), accurate where the softmax rounds to 0 or 1."""
+    """Compute `log(softmax(x, axis))`, as `scipy.special.log_softmax` does.
+
+    It stays accurate where the softmax rounds to 0 or 1.
+
+    Parameters
+    ----------
+    x : array-like
+        Real numbers, in any shape.
+    axis : int or tuple of ints, default=None
+        The axes to sum over. By default the sum is over the whole array.
+    n_threads : int, default=None
+        The most threads to use; by default, all that are allowed.
+
+    Returns
+    -------
+    ndarray of the shape of x
+        It is float32 if x holds floats of up to 32 bits, and otherwise float64.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.log_softmax([[0, 0, -800]], axis=1).round(2).tolist()
+    [[-0.69, -0.69, -800.69]]
+    """
     return normalised(x, axis, True, n_threads)
 
 

@@ -9,7 +9,26 @@ from . import _runtime
 
 
 def info() -> dict[str, Any]:
-    """Return the version, instruction set, default number of threads and compiler."""
+    """Report what the kernels run on.
+
+    Returns
+    -------
+    dict
+        `version` is fastreg's. `isa` is the instruction set in use, and `available_isas` those that
+        this CPU runs, best first. `n_threads` is the default number of threads, and `compiler` is
+        what built the kernels.
+
+    Examples
+    --------
+    To limit the threads, pass `n_threads` to a kernel or `n_jobs` to an estimator, set
+    `OMP_NUM_THREADS` before the import, or use threadpoolctl:
+
+    >>> import fastreg
+    >>> from threadpoolctl import threadpool_limits
+    >>> with threadpool_limits(1, user_api="fastreg"):
+    ...     fastreg.info()["n_threads"]
+    1
+    """
     return {
         "version": __version__,
         "isa": _runtime.current_isa(),

@@ -35,18 +35,44 @@ def logistic_loss_grad(
     X, y, w, b=0.0, *,
     sample_weight=None, offset=None, reduction="mean", accumulate=None, n_threads=None,
 ):
-    """Binary cross entropy of sigmoid(X @ w + b + offset), and its gradient, in one read of X.
+    """Compute the logistic loss and its gradient, in one read of X.
 
-    X is (n_samples, n_features), dense or sparse; y is (n_samples,), in [0, 1]; w is
-    (n_features,). Returns the named tuple (loss, dw, db).
+    A sample's loss is the binary cross entropy of `sigmoid(x @ w + b + offset)`. With several
+    outputs, their losses are added. The arithmetic is float32 if `w` is float32 and X's dtype fits
+    in float32, and otherwise float64.
 
-    For several outputs, w is (n_outputs, n_features), b is (n_outputs,) or a scalar, and y and
-    offset are (n_samples, n_outputs). The outputs' losses are added.
+    Parameters
+    ----------
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The features, of any real dtype.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The labels: 0, 1, or probabilities between them.
+    w : array-like of shape (n_features,) or (n_outputs, n_features)
+        The coefficients.
+    b : float or array-like of shape (n_outputs,), default=0.0
+        The intercept.
+    sample_weight : array-like of shape (n_samples,), default=None
+        A weight of 0 or more for each sample.
+    offset : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+        A known term that is added to the scores.
+    reduction : {"mean", "sum"}, default="mean"
+        How the samples' losses are combined. The mean is weighted, if there are weights.
+    accumulate : tuple of two arrays, default=None
+        Arrays `(dw, db)` to add the gradient into, and to return. This needs `reduction="sum"`.
+    n_threads : int, default=None
+        The most threads to use; by default, all that are allowed. The result does not depend on it.
 
-    sample_weight, offset: one value per sample.
-    reduction: "mean" (weighted, if there are weights) or "sum".
-    accumulate: arrays (dw, db) to add the gradient into, and to return. Needs reduction="sum".
-    n_threads: None uses all that are allowed. The result does not depend on it.
+    Returns
+    -------
+    LossGrad
+        The named tuple `(loss, dw, db)`: the loss, and its gradient with respect to `w` and `b`.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> loss, dw, db = fastreg.logistic_loss_grad([[1, 0], [0, 2]], [0, 1], w=[0, 0])
+    >>> round(loss, 4), dw
+    (0.6931, array([ 0.25, -0.5 ]))
     """
     return loss_grad(
         FR_LOGISTIC, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
@@ -57,9 +83,37 @@ def squared_loss_grad(
     X, y, w, b=0.0, *,
     sample_weight=None, offset=None, reduction="mean", accumulate=None, n_threads=None,
 ):
-    """Mean of (X @ w + b + offset - y) ** 2, and its gradient, in one read of X.
+    """Compute the squared error and its gradient, in one read of X.
 
-    Shapes, keywords and result are those of `logistic_loss_grad`.
+    A sample's loss is `(x @ w + b + offset - y) ** 2`. With several outputs, their losses are
+    added.
+
+    Parameters
+    ----------
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The features, of any real dtype.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The targets.
+    w : array-like of shape (n_features,) or (n_outputs, n_features)
+        The coefficients.
+    b : float or array-like of shape (n_outputs,), default=0.0
+        The intercept.
+    offset : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+        A known term that is added to the scores.
+    sample_weight, reduction, accumulate, n_threads
+        As in `logistic_loss_grad`.
+
+    Returns
+    -------
+    LossGrad
+        The named tuple `(loss, dw, db)`: the loss, and its gradient with respect to `w` and `b`.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> loss, dw, db = fastreg.squared_loss_grad([[1, 0], [0, 2]], [1, 3], w=[1, 1])
+    >>> loss, dw
+    (0.5, array([ 0., -2.]))
     """
     return loss_grad(
         FR_SQUARED, X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
@@ -70,11 +124,36 @@ def softmax_loss_grad(
     X, y, W, b=None, *,
     sample_weight=None, offset=None, reduction="mean", accumulate=None, n_threads=None,
 ):
-    """Cross entropy of softmax(X @ W.T + b + offset), and its gradient, in one read of X.
+    """Compute the softmax cross entropy and its gradient, in one read of X.
 
-    W is (n_classes, n_features), b is (n_classes,) and offset is (n_samples, n_classes).
-    y holds a class index, or a row of probabilities, for each sample.
-    The rest is as in `logistic_loss_grad`.
+    A sample's loss is the cross entropy of `softmax(W @ x + b + offset)`.
+
+    Parameters
+    ----------
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The features, of any real dtype.
+    y : array-like of shape (n_samples,) or (n_samples, n_classes)
+        For each sample, a class index from 0 to n_classes - 1, or a row of probabilities.
+    W : array-like of shape (n_classes, n_features)
+        The coefficients.
+    b : array-like of shape (n_classes,), default=None
+        The intercepts, which are 0 by default.
+    offset : array-like of shape (n_samples, n_classes), default=None
+        A known term that is added to the scores.
+    sample_weight, reduction, accumulate, n_threads
+        As in `logistic_loss_grad`.
+
+    Returns
+    -------
+    LossGrad
+        The named tuple `(loss, dw, db)`: the loss, and its gradient with respect to `W` and `b`.
+
+    Examples
+    --------
+    >>> import fastreg, numpy as np
+    >>> loss, dW, db = fastreg.softmax_loss_grad([[1, 0], [0, 2]], [0, 2], W=np.zeros((3, 2)))
+    >>> round(loss, 4), dW.shape, db.shape
+    (1.0986, (3, 2), (3,))
     """
     return loss_grad(
         FR_SOFTMAX, X, y, W, b, sample_weight, offset, reduction, accumulate, n_threads
@@ -82,16 +161,62 @@ def softmax_loss_grad(
 
 
 def logistic_proba(X, w, b=0.0, *, offset=None, n_threads=None):
-    """sigmoid(X @ w + b + offset), of shape (n_samples,).
+    """Compute a logistic model's probabilities, `sigmoid(X @ w + b + offset)`.
 
-    If w has a row for each of several outputs, the result is (n_samples, n_outputs).
-    The arguments are those of `logistic_loss_grad`.
+    Parameters
+    ----------
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The features, of any real dtype.
+    w : array-like of shape (n_features,) or (n_outputs, n_features)
+        The coefficients.
+    b : float or array-like of shape (n_outputs,), default=0.0
+        The intercept.
+    offset : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+        A known term that is added to the scores.
+    n_threads : int, default=None
+        The most threads to use; by default, all that are allowed. The result does not depend on it.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        The probability of y = 1.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.logistic_proba([[1, 0], [0, 2]], w=[0, 1]).round(2)
+    array([0.5 , 0.88])
     """
     return proba(FR_LOGISTIC, X, w, b, offset, n_threads)
 
 
 def softmax_proba(X, W, b=None, *, offset=None, n_threads=None):
-    """softmax(X @ W.T + b + offset) of each sample, of shape (n_samples, n_classes)."""
+    """Compute a softmax model's probabilities, `softmax(X @ W.T + b + offset, axis=1)`.
+
+    Parameters
+    ----------
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The features, of any real dtype.
+    W : array-like of shape (n_classes, n_features)
+        The coefficients.
+    b : array-like of shape (n_classes,), default=None
+        The intercepts, which are 0 by default.
+    offset : array-like of shape (n_samples, n_classes), default=None
+        A known term that is added to the scores.
+    n_threads : int, default=None
+        The most threads to use; by default, all that are allowed. The result does not depend on it.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_classes)
+        The probability of each class. A row sums to 1.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.softmax_proba([[1, 0]], W=[[0, 0], [1, 0], [2, 0]]).round(2)
+    array([[0.09, 0.24, 0.67]])
+    """
     return proba(FR_SOFTMAX, X, W, b, offset, n_threads)
 
 

@@ -19,7 +19,19 @@ _NO_PROGRESS = contextlib.nullcontext()
 
 
 class SeparationWarning(UserWarning):
-    """Some columns separate the classes, so the unpenalised fit has no finite optimum."""
+    """Some columns separate the classes, so the unpenalised fit has no finite optimum.
+
+    The message names the columns. Their coefficients are arbitrary, and the others have their
+    limiting values. To get finite ones, penalise those columns or set `firth=True`.
+
+    Examples
+    --------
+    >>> import warnings, fastreg, numpy as np
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = fastreg.LogisticRegression(C=np.inf).fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+    >>> caught[0].category is fastreg.SeparationWarning
+    True
+    """
 
     __module__ = "fastreg"
 

@@ -1,11 +1,4 @@
-"""A scalar computation graph: values flow forward, derivatives flow back.
-
->>> a, b, c = Node(5), Node(3), Node(2)
->>> J = 3 * (a + b * c)
->>> J.backward()
->>> J.value, a.grad, b.grad, c.grad
-(33.0, 3.0, 6.0, 9.0)
-"""
+"""A scalar computation graph: values flow forward, derivatives flow back."""
 
 from __future__ import annotations
 
@@ -17,7 +10,22 @@ Rule = Callable[..., tuple[float, ...]]
 
 
 class Node:
-    """A number that remembers how it was computed. `Node(2.0)` is a leaf."""
+    """A number that remembers how it was computed. Arithmetic on nodes makes new ones.
+
+    Parameters
+    ----------
+    value : float
+        The value of a leaf.
+
+    Examples
+    --------
+    >>> from fastreg.reference.graph import Node
+    >>> a, b, c = Node(5), Node(3), Node(2)
+    >>> J = 3 * (a + b * c)
+    >>> J.backward()
+    >>> J.value, a.grad, b.grad, c.grad
+    (33.0, 3.0, 6.0, 9.0)
+    """
 
     def __init__(self, value: float) -> None:
         self.value = float(value)
@@ -61,9 +69,11 @@ class Node:
         return _apply(lambda u: (math.pow(u, p), p * math.pow(u, p - 1) if p else 0.0), self)
 
     def exp(self) -> Node:
+        """Return the node of this one's exponential."""
         return _apply(lambda u: (math.exp(u), math.exp(u)), self)
 
     def log(self) -> Node:
+        """Return the node of this one's natural logarithm."""
         return _apply(lambda u: (math.log(u), 1 / u), self)
 
     def __neg__(self) -> Node:

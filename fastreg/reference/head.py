@@ -12,7 +12,15 @@ Array: TypeAlias = NDArray[np.float64]
 
 
 class LayerLossGrad(NamedTuple):
-    """A loss, and the gradients of `sum(upstream * loss)`."""
+    """A layer's loss and its gradients.
+
+    Attributes
+    ----------
+    loss : float or ndarray
+        The loss, after its reduction.
+    input, linear_weight, linear_bias : ndarrays
+        The gradients of `sum(upstream * loss)` with respect to these arguments.
+    """
 
     loss: Any
     input: Array
@@ -34,9 +42,20 @@ def linear_cross_entropy(
 ) -> LayerLossGrad:
     """Loss -Σ t log softmax(z), for z = input·linear_weightᵀ + linear_bias.
 
-    `target` is class indices or rows of probabilities. t is the target as a row, mixed with the
-    uniform one by `label_smoothing`, times each class's `weight`; or 0 if it is `ignore_index`.
-    `reduction` is "mean", "sum" or "none", and `upstream` the derivative by the result.
+    t is the target as a row of probabilities, mixed with the uniform one by `label_smoothing`,
+    times each class's `weight`. It is 0 if the target is `ignore_index`.
+
+    Parameters
+    ----------
+    input, linear_weight, target, linear_bias, weight, reduction, ignore_index, label_smoothing
+        As in `fastreg.torch.linear_cross_entropy`, but arrays in place of tensors.
+    upstream : array-like, default=1.0
+        The derivative with respect to the loss, which multiplies the gradients.
+
+    Returns
+    -------
+    LayerLossGrad
+        The loss, and the gradients of the layer's input, weight and bias.
     """
     X, W, scores = _forward(input, linear_weight, linear_bias)
     y, count = np.asarray(target), float(len(X))
@@ -67,8 +86,19 @@ def linear_binary_cross_entropy(
 ) -> LayerLossGrad:
     """Loss -weight (pos_weight y log a + (1 - y) log(1 - a)), for y = `target` and a = sigmoid(z).
 
-    z is input·linear_weightᵀ + linear_bias. `reduction` is "mean", "sum" or "none", and `upstream`
-    the derivative by the result.
+    z is input·linear_weightᵀ + linear_bias.
+
+    Parameters
+    ----------
+    input, linear_weight, target, linear_bias, weight, reduction, pos_weight
+        As in `fastreg.torch.linear_binary_cross_entropy`, but arrays in place of tensors.
+    upstream : array-like, default=1.0
+        The derivative with respect to the loss, which multiplies the gradients.
+
+    Returns
+    -------
+    LayerLossGrad
+        The loss, and the gradients of the layer's input, weight and bias.
     """
     X, W, scores = _forward(input, linear_weight, linear_bias)
     y = np.asarray(target, float)

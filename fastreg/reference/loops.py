@@ -44,7 +44,13 @@ def squared_loss_grad(
     accumulate: Accumulators | None = None,
     n_threads: int | None = None,
 ) -> LossGrad:
-    """Loss (z - y)² and its gradient, for scores z = X·w + b + offset."""
+    """Loss (z - y)² and its gradient, for scores z = X·w + b + offset.
+
+    Parameters
+    ----------
+    X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
+        As in `fastreg.squared_loss_grad`, whose result it returns.
+    """
     problem = parse("squared", X, y, w, b, sample_weight, offset, reduction, accumulate)
     return _sum_over_samples(problem, _squared)
 
@@ -62,7 +68,13 @@ def logistic_loss_grad(
     accumulate: Accumulators | None = None,
     n_threads: int | None = None,
 ) -> LossGrad:
-    """Loss -y log a - (1 - y) log(1 - a) and its gradient; a = sigmoid(X·w + b + offset)."""
+    """Loss -y log a - (1 - y) log(1 - a) and its gradient; a = sigmoid(X·w + b + offset).
+
+    Parameters
+    ----------
+    X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
+        As in `fastreg.logistic_loss_grad`, whose result it returns.
+    """
     problem = parse("logistic", X, y, w, b, sample_weight, offset, reduction, accumulate)
     return _sum_over_samples(problem, _logistic)
 
@@ -80,7 +92,13 @@ def softmax_loss_grad(
     accumulate: Accumulators | None = None,
     n_threads: int | None = None,
 ) -> LossGrad:
-    """Loss -Σ y_k log a_k and its gradient, for a = softmax(X·Wᵀ + b + offset)."""
+    """Loss -Σ y_k log a_k and its gradient, for a = softmax(X·Wᵀ + b + offset).
+
+    Parameters
+    ----------
+    X, y, W, b, sample_weight, offset, reduction, accumulate, n_threads
+        As in `fastreg.softmax_loss_grad`, whose result it returns.
+    """
     problem = parse("softmax", X, y, W, b, sample_weight, offset, reduction, accumulate)
     return _sum_over_samples(problem, _softmax)
 
@@ -94,7 +112,13 @@ def logistic_proba(
     offset: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> Array:
-    """sigmoid(X·w + b + offset)."""
+    """The probabilities sigmoid(X·w + b + offset).
+
+    Parameters
+    ----------
+    X, w, b, offset, n_threads
+        As in `fastreg.logistic_proba`, whose result it returns.
+    """
     problem = parse_prediction("logistic", X, w, b, offset)
     rows = [[math.exp(_log_sigmoid(z)) for z in scores] for scores in _scores(problem)]
     return finite(problem, rows).reshape(-1, *problem.b.shape)
@@ -109,13 +133,25 @@ def softmax_proba(
     offset: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> Array:
-    """softmax(X·Wᵀ + b + offset)."""
+    """The probabilities softmax(X·Wᵀ + b + offset).
+
+    Parameters
+    ----------
+    X, W, b, offset, n_threads
+        As in `fastreg.softmax_proba`, whose result it returns.
+    """
     problem = parse_prediction("softmax", X, W, b, offset)
     return finite(problem, [_probabilities(scores) for scores in _scores(problem)])
 
 
 class Objective(FlatObjective):
-    """`fastreg.Objective`, with its arguments and results, in plain Python."""
+    """`fastreg.Objective` in plain Python.
+
+    Parameters
+    ----------
+    X, y, loss, sample_weight, offset, l2, fit_intercept, n_classes, reduction, n_threads
+        As in `fastreg.Objective`, whose methods it has.
+    """
 
     def _loss_grad(self, problem: Problem) -> LossGrad:
         return _sum_over_samples(problem, LOSSES[self._loss])

@@ -37,7 +37,13 @@ def squared_loss_grad(
     accumulate: Accumulators | None = None,
     n_threads: int | None = None,
 ) -> LossGrad:
-    """Loss (z - y)² and its gradient, for scores z = X·w + b + offset."""
+    """Loss (z - y)² and its gradient, for scores z = X·w + b + offset.
+
+    Parameters
+    ----------
+    X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
+        As in `fastreg.squared_loss_grad`, whose result it returns.
+    """
     problem = parse("squared", X, y, w, b, sample_weight, offset, reduction, accumulate)
     return _backward(problem, *_squared(problem))
 
@@ -55,7 +61,13 @@ def logistic_loss_grad(
     accumulate: Accumulators | None = None,
     n_threads: int | None = None,
 ) -> LossGrad:
-    """Loss -y log a - (1 - y) log(1 - a) and its gradient; a = sigmoid(X·w + b + offset)."""
+    """Loss -y log a - (1 - y) log(1 - a) and its gradient; a = sigmoid(X·w + b + offset).
+
+    Parameters
+    ----------
+    X, y, w, b, sample_weight, offset, reduction, accumulate, n_threads
+        As in `fastreg.logistic_loss_grad`, whose result it returns.
+    """
     problem = parse("logistic", X, y, w, b, sample_weight, offset, reduction, accumulate)
     return _backward(problem, *_logistic(problem))
 
@@ -73,7 +85,13 @@ def softmax_loss_grad(
     accumulate: Accumulators | None = None,
     n_threads: int | None = None,
 ) -> LossGrad:
-    """Loss -Σ y_k log a_k and its gradient, for a = softmax(X·Wᵀ + b + offset)."""
+    """Loss -Σ y_k log a_k and its gradient, for a = softmax(X·Wᵀ + b + offset).
+
+    Parameters
+    ----------
+    X, y, W, b, sample_weight, offset, reduction, accumulate, n_threads
+        As in `fastreg.softmax_loss_grad`, whose result it returns.
+    """
     problem = parse("softmax", X, y, W, b, sample_weight, offset, reduction, accumulate)
     return _backward(problem, *_softmax(problem))
 
@@ -87,7 +105,13 @@ def logistic_proba(
     offset: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> Array:
-    """sigmoid(X·w + b + offset)."""
+    """The probabilities sigmoid(X·w + b + offset).
+
+    Parameters
+    ----------
+    X, w, b, offset, n_threads
+        As in `fastreg.logistic_proba`, whose result it returns.
+    """
     problem = parse_prediction("logistic", X, w, b, offset)
     scores = _forward(problem)
     return finite(problem, np.exp(-np.logaddexp(0, -scores))).T
@@ -102,13 +126,25 @@ def softmax_proba(
     offset: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> Array:
-    """softmax(X·Wᵀ + b + offset)."""
+    """The probabilities softmax(X·Wᵀ + b + offset).
+
+    Parameters
+    ----------
+    X, W, b, offset, n_threads
+        As in `fastreg.softmax_proba`, whose result it returns.
+    """
     problem = parse_prediction("softmax", X, W, b, offset)
     return finite(problem, _probabilities(_forward(problem))).T
 
 
 class Objective(FlatObjective):
-    """`fastreg.Objective`, with its arguments and results, in NumPy."""
+    """`fastreg.Objective` in NumPy.
+
+    Parameters
+    ----------
+    X, y, loss, sample_weight, offset, l2, fit_intercept, n_classes, reduction, n_threads
+        As in `fastreg.Objective`, whose methods it has.
+    """
 
     def _loss_grad(self, problem: Problem) -> LossGrad:
         return _backward(problem, *LOSSES[self._loss](problem))

@@ -24,32 +24,45 @@ def linear_cross_entropy(
     ignore_index: int | None = None,
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """`cross_entropy(linear(input, linear_weight, linear_bias), target)`, without the logits.
+    """Compute a linear layer and its softmax cross entropy, without storing the logits.
+
+    The result is that of `cross_entropy(linear(input, linear_weight, linear_bias), target)`.
 
     Parameters
     ----------
     input : Tensor of shape (*, in_features)
-        On the CPU, as all tensors here. `*` is any number of leading dimensions, or none.
+        The layer's input, with any number of leading dimensions. All tensors must be on the CPU.
     linear_weight : Tensor of shape (C, in_features) or (C, d1, ..., dK, in_features)
-        The second form has a softmax of its own at each of d1 x ... x dK positions.
+        The layer's weight. The second form has a softmax at each of d1 x ... x dK positions.
     target : Tensor
         Class indices of shape (*, d1, ..., dK), or probabilities of shape (*, C, d1, ..., dK).
     linear_bias : Tensor of shape (C, d1, ..., dK), optional
+        The layer's bias.
     weight : Tensor of shape (C,), optional
         A weight for each class.
-    reduction : {"mean", "sum", "none"}
+    reduction : {"mean", "sum", "none"}, default="mean"
         The mean divides by the weight of the indices that are not ignored, or by the number of
         rows of probabilities.
     ignore_index : int, optional
         An index whose samples are skipped; by default -100. Not for probabilities.
-    label_smoothing : float in [0, 1]
+    label_smoothing : float in [0, 1], default=0.0
         The share of each target that is spread evenly over the classes.
 
     Returns
     -------
     Tensor
         A scalar; or with "none" the losses, of shape (*, d1, ..., dK). It is differentiable, once,
-        by `input`, `linear_weight` and `linear_bias`.
+        with respect to `input`, `linear_weight` and `linear_bias`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from fastreg.torch import linear_cross_entropy
+    >>> head, x = torch.nn.Linear(4, 3), torch.randn(2, 4)
+    >>> target = torch.tensor([0, 2])
+    >>> linear_cross_entropy(x, head.weight, target, linear_bias=head.bias).backward()
+    >>> head.weight.grad.shape
+    torch.Size([3, 4])
     """
     leading, outputs = _check_layer(input, linear_weight, linear_bias, target, reduction)
     if not outputs:
@@ -98,20 +111,23 @@ def linear_binary_cross_entropy(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """`binary_cross_entropy_with_logits(linear(input, ...), target)`, without the logits.
+    """Compute a linear layer and its sigmoid cross entropy, without storing the logits.
+
+    The result is that of `binary_cross_entropy_with_logits(linear(input, ...), target)`.
 
     Parameters
     ----------
     input : Tensor of shape (*, in_features)
-        On the CPU, as all tensors here. `*` is any number of leading dimensions, or none.
+        The layer's input, with any number of leading dimensions. All tensors must be on the CPU.
     linear_weight : Tensor of shape (*outputs, in_features)
-        Usually (C, in_features), for C sigmoid outputs.
+        The layer's weight, usually of shape (C, in_features) for C sigmoid outputs.
     target : Tensor of shape (*, *outputs)
         Probabilities, or 0 and 1 in any real dtype.
     linear_bias : Tensor of shape (*outputs,), optional
+        The layer's bias.
     weight : Tensor, optional
         Multiplies each loss. It must broadcast to the shape of `target`.
-    reduction : {"mean", "sum", "none"}
+    reduction : {"mean", "sum", "none"}, default="mean"
         The mean divides by the number of targets, whatever the weights.
     pos_weight : Tensor, optional
         Multiplies the loss of the positive side. It must broadcast to the shape of `target`.
@@ -119,8 +135,18 @@ def linear_binary_cross_entropy(
     Returns
     -------
     Tensor
-        A scalar; or with "none" the losses, shaped as `target`. It is differentiable, once, by
-        `input`, `linear_weight` and `linear_bias`.
+        A scalar; or with "none" the losses, shaped as `target`. It is differentiable, once, with
+        respect to `input`, `linear_weight` and `linear_bias`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from fastreg.torch import linear_binary_cross_entropy
+    >>> head, x = torch.nn.Linear(4, 3), torch.randn(2, 4)
+    >>> target = torch.tensor([[1, 0, 1], [0, 0, 1]])
+    >>> linear_binary_cross_entropy(x, head.weight, target, linear_bias=head.bias).backward()
+    >>> head.weight.grad.shape
+    torch.Size([3, 4])
     """
     leading, outputs = _check_layer(input, linear_weight, linear_bias, target, reduction)
     shape = leading + outputs

@@ -1,13 +1,12 @@
 """The graph is checked by hand and by finite differences; then it checks the closed forms."""
 
-import doctest
 import math
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastreg.reference import graph, loops, vectorized
+from fastreg.reference import loops, vectorized
 from fastreg.reference.graph import Node
 
 backends = pytest.mark.parametrize("backend", [loops, vectorized], ids=["loops", "vectorized"])
@@ -61,10 +60,6 @@ def test_three_times_a_plus_bc(values):
     J.backward()
     assert J.value == 3 * (a.value + b.value * c.value)
     assert (a.grad, b.grad, c.grad) == (3, 3 * c.value, 3 * b.value)
-
-
-def test_the_module_example_runs():
-    assert doctest.testmod(graph) == (0, 4)
 
 
 @pytest.mark.parametrize(
