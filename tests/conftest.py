@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 import fastreg
 from tests.clusters import no_cluster_outlives_a_test  # noqa: F401
 from tests.input_guard import guard_public_names
+from tests.sampling import all_pairs
 
 guard_public_names()
 
@@ -23,6 +24,15 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-pairs", action="store_true", help="run a sample of each test's cases")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--all-pairs"):
+        items[:] = all_pairs(items)
 
 
 @pytest.fixture(params=["avx512", "avx2", "baseline"])
