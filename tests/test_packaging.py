@@ -106,7 +106,8 @@ def git_url(sources):
     return f"git+{sources.as_uri()}"
 
 
-@pytest.mark.parametrize("distribution", ["wheel", "git_url"])
+# pip builds a git URL as it does the sdist, from the same files.
+@pytest.mark.parametrize("distribution", ["wheel", pytest.param("git_url", marks=pytest.mark.slow)])
 def test_installs_and_runs_with_only_its_own_dependencies(distribution, request, tmp_path):
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
     python = tmp_path / "venv" / "bin" / "python"

@@ -1,6 +1,7 @@
 """What the kernels allocate and write."""
 
-import os
+import mmap
+import sys
 import tempfile
 import tracemalloc
 
@@ -18,7 +19,8 @@ from kernel_problems import (
     with_int64_indices,
 )
 
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs sparse files")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs private maps")
+MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0  # `mmap` names it from Python 3.13
 
 
 def peak_memory(function, **keywords):
@@ -114,8 +116,9 @@ def test_inputs_are_left_as_they_were(loss, layout):
 @posix_only
 def test_memory_map_of_more_than_2_to_the_31_values():
     n_samples, n_features, n_last = 2**21 + 40_000, 1024, 20
-    with tempfile.TemporaryFile() as file:  # A hole but for the last rows: it takes no disk.
-        values = np.memmap(file, np.float32, "w+", shape=n_samples * n_features)
+    # Pages that are only read are all one page of zeros. A file's would each fill the page cache.
+    pages = mmap.mmap(-1, 4 * n_samples * n_features, mmap.MAP_PRIVATE | MAP_NORESERVE)
+    values = np.frombuffer(pages, np.float32)
     for loss, order in [("logistic", "C"), ("softmax", "F")]:
         last = make_problem(loss, n_last, n_features, np.float32).but(reduction="sum")
         X = values.reshape((n_samples, n_features), order=order)

@@ -1,6 +1,7 @@
 """No fixed problem takes more passes than it did, or ends much further from its optimum."""
 
 import gc
+from functools import cache
 
 import numpy as np
 import pytest
@@ -16,10 +17,12 @@ from .problems import PROBLEMS
 
 PINS = pins.read()
 
+measured = cache(lambda name: pins.measure(PROBLEMS[name], ROUTES))
+
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_problem_is_no_worse_than_its_pin(name):
-    found = pins.regressions(pins.measure(PROBLEMS[name]), PINS[name])
+    found = pins.regressions(measured(name), PINS[name])
     assert not found, "if this is intended, run `python -m tests.passes --write`"
 
 
@@ -27,12 +30,8 @@ def test_every_pin_has_its_problem():
     assert list(PINS) == list(PROBLEMS)
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_the_problems_take_every_route():
-    with observe() as observed:
-        for problem in PROBLEMS.values():
-            pins.fit(problem, problem.data())
-    assert observed.routes == set(ROUTES)
+    assert {route for name in PROBLEMS for route in measured(name).routes} == set(ROUTES)
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])

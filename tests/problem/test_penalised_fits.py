@@ -246,7 +246,13 @@ def test_bundled_data_in_raw_units(name, l1_ratio):
 
 
 @pytest.mark.usefixtures("data_dir")
-@pytest.mark.parametrize("name", CLASSIFICATION | REGRESSION)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name == "mnist_5k"))
+        for name in CLASSIFICATION | REGRESSION
+    ],
+)
 def test_real_data_in_raw_units(name):
     X, y = (CLASSIFICATION | REGRESSION)[name]()
     model = make_model("squared" if name in REGRESSION else "softmax", strength=0.1)

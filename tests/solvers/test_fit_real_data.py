@@ -16,8 +16,14 @@ pytestmark = pytest.mark.usefixtures("data_dir")
 load = cache(lambda name: (CLASSIFICATION | REGRESSION)[name]())
 
 
-@pytest.mark.parametrize("C", [0.01, 1, 100])
-@pytest.mark.parametrize("name", CLASSIFICATION)
+@pytest.mark.parametrize(
+    ("name", "C"),
+    [
+        pytest.param(name, C, marks=[pytest.mark.slow] * (name == "mnist_5k" and C > 1))
+        for name in CLASSIFICATION
+        for C in (0.01, 1, 100)
+    ],
+)
 def test_logistic_fit_reaches_the_optimum(name, C):
     X, y = load(name)
     assert_optimal(fastreg.LogisticRegression(C=C).fit(X, y), X, y)
