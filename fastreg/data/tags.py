@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..inputs.numeric import Array
+from ..inputs.slabs import slices
 from ..kernels._activations import log_sigmoid, sigmoid
 from ..kernels._reductions import predict
 
@@ -33,7 +34,7 @@ def predict_tags(
     (dtype, container), n_samples = indicator, X.shape[0]
     size = max(HELD_SCORES // max(n_samples, 1), FEWEST_TAGS)
     groups: list[Any] = []
-    for tags in (slice(at, at + size) for at in range(0, len(coef), size)):
+    for tags in slices(len(coef), size):
         own = None if offset is None else offset[:, tags]
         scores = predict(X, coef[tags], intercept[tags], "scores", own, n_threads, may_round)
         is_set = scores.reshape(n_samples, -1) > 0

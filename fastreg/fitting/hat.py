@@ -21,6 +21,7 @@ from ..data.matrix import Matrix
 from ..data.rows import Array, Result, Rows
 from ..data.samples import Samples
 from ..inputs.isolation import ignoring_float_errors
+from ..inputs.slabs import slices
 from ..kernels._runtime import get_num_threads
 from ..problem.losses import SQUARED, check_loss
 from ..problem.settings import Fit
@@ -72,10 +73,6 @@ def in_order(
             if len(waiting) > 2 * n_threads:
                 yield waiting.pop(0).result()
         yield from (each.result() for each in waiting)
-
-
-def slices(length: int, step: int) -> list[slice]:
-    return [slice(start, start + step) for start in range(0, length, step)]
 
 
 class TallHat:

@@ -10,11 +10,12 @@ from ..data.centred import Centred
 from ..data.rows import Array, Rows, add_each
 from ..data.samples import Samples
 from ..inputs.diagnose import check_finite
+from ..inputs.slabs import slices
 from ..inputs.targets import squeezed
 from ..problem.losses import SQUARED
 from ..problem.settings import Fit, Settings
 from ..solvers.fit import fit_model, fit_path
-from .hat import TallHat, slices
+from .hat import TallHat
 from .solving import fit_each_strength
 from .wide_hat import WideHat
 

@@ -17,10 +17,11 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from ..data.centred import Centred
 from ..data.rows import Array, Result
 from ..data.samples import Samples
+from ..inputs.slabs import slices
 from ..problem.losses import SQUARED, check_loss
 from ..problem.settings import Fit
 from ..solvers.panels import gram, product
-from .hat import BLOCK_CELLS, FEWEST_ROWS, LARGEST_GAP, Inverse, in_order, slices
+from .hat import BLOCK_CELLS, FEWEST_ROWS, LARGEST_GAP, Inverse, in_order
 
 # The most by which inverting a Gram matrix may multiply its rounding error.
 LARGEST_CONDITION = 1e8

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._distinct import number_objects
-from .labels import label_list, slabs
+from .labels import label_list
 from .levels import Levels, plain_levels, time_level
 from .libraries import is_instance
 from .locking import locked
 from .numeric import Array, is_narrow_real, without_runs
+from .slabs import slabs
 
 # Integers are coded by a subtraction if they span no more than this, or this many for each row.
 SHORT_SPAN, SPAN_PER_ROW = 1 << 12, 4

@@ -1,7 +1,7 @@
 """Finds the cell behind a pass that met trouble. Valid input never comes here."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,22 +10,14 @@ from .factored import Factored
 from .frames import Columns
 from .messages import ColumnError
 from .numeric import Array
-
-# Searching slab by slab needs no temporary of X's size.
-SLAB_CELLS = 1 << 15
-
-
-def _slabs(array: Array | Columns) -> Iterator[tuple[int, Array]]:
-    n_rows = max(1, SLAB_CELLS // max(1, math.prod(array.shape[1:])))
-    for start in range(0, len(array), n_rows):
-        yield start, array[start : start + n_rows]
+from .slabs import slabs
 
 
 def _find(array: Array | Columns, is_bad: Callable[[Array], Array]) -> tuple[int, ...] | None:
-    for start, slab in _slabs(array):
-        if (bad := is_bad(slab)).any():
+    for rows in slabs(len(array), math.prod(array.shape[1:])):
+        if (bad := is_bad(array[rows])).any():
             row, *rest = map(int, np.unravel_index(bad.argmax(), bad.shape))
-            return (start + row, *rest)
+            return (rows.start + row, *rest)
     return None
 
 

@@ -14,9 +14,8 @@ from .diagnose import check_finite
 from .libraries import is_instance
 from .locking import locked
 from .numeric import Array, is_narrow_real, tensor_values, without_runs
+from .slabs import slabs
 
-# Temporaries of this many rows stay in cache, yet outweigh the cost of a NumPy call.
-SLAB_ROWS = 1 << 15
 # Whole numbers that span no more than this are encoded by a subtraction.
 MAX_SPAN = 1 << 16
 # A sample of this many labels holds all but the rare classes.
@@ -29,10 +28,6 @@ class Labels(NamedTuple):
 
     classes: Array
     codes: Array
-
-
-def slabs(n_rows: int) -> list[slice]:
-    return [slice(start, start + SLAB_ROWS) for start in range(0, n_rows, SLAB_ROWS)]
 
 
 def label_column(y: Any) -> Any:

@@ -4,7 +4,6 @@ A row with shares counts as one row of each class, with that share of its weight
 the second of two classes' share as a vector of floats, and for more classes a row of shares.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,8 @@ from .arrays import as_array
 from .diagnose import check_classes, check_finite, check_probabilities
 from .labels import Labels, as_vector, encode_labels, label_list
 from .numeric import Array, NotNumericError
-from .tags import SLAB_CELLS, has_columns
+from .slabs import slabs
+from .tags import has_columns
 from .weights import weighted_sums
 
 # A row's sum may miss 1 by the first, as in half precision. Beyond the second it is rescaled.
@@ -104,16 +104,11 @@ def likeliest(shares: Array) -> Array:
     return np.asarray(shares.argmax(axis=1) if shares.ndim == 2 else shares > 0.5, np.intp)
 
 
-def _slabs(shares: Array) -> Iterator[slice]:
-    n_rows = SLAB_CELLS // max(shares[0].size, 2) + 1
-    return (slice(start, start + n_rows) for start in range(0, len(shares), n_rows))
-
-
 def share_totals(shares: Array, weight: Array | None) -> Array:
     """Each class's total weight."""
     totals = np.zeros(max(shares[0].size, 2))
     with np.errstate(over="ignore"):  # an infinite total is still a positive one
-        for rows in _slabs(shares):
+        for rows in slabs(len(shares), len(totals)):
             slab, own = (
                 shares[rows].astype(np.float64, copy=False),
                 None if weight is None else weight[rows],
@@ -130,7 +125,7 @@ def weigh_shares(
     kept = np.flatnonzero(is_kept)
     weighed = np.zeros((len(shares), len(kept)) if len(kept) > 2 else len(shares))
     weights = np.empty(len(shares))
-    for rows in _slabs(shares):
+    for rows in slabs(len(shares), len(is_kept)):
         slab = class_shares(shares[rows], 2)[:, kept] * factors[kept]
         weights[rows] = sums = slab.sum(axis=1)
         slab[sums == 0, 0] = 1  # a row without weight must still hold valid shares

@@ -12,10 +12,9 @@ from .labels import Labels
 from .libraries import frame_library
 from .messages import column_title
 from .numeric import Array, NotNumericError, is_narrow_real
+from .slabs import slabs
 from .weights import ClassWeight, weigh_totals, weighted_sums
 
-# Temporaries of this many cells stay in cache, yet outweigh the cost of a NumPy call.
-SLAB_CELLS = 1 << 16
 RULE = "A y with several columns is multi-label, and must hold only 0 and 1"
 
 
@@ -116,9 +115,8 @@ def tag_totals(y: Any, weight: Array | None) -> Array:
 
 
 def _totals_of(code: int, y: Any, weight: Array) -> Array:
-    totals, n_rows = np.zeros(y.shape[1]), SLAB_CELLS // (y.shape[1] + 1) + 1
-    for start in range(0, len(weight) if len(totals) else 0, n_rows):
-        rows = slice(start, start + n_rows)
+    totals = np.zeros(y.shape[1])
+    for rows in slabs(len(weight) if len(totals) else 0, len(totals)):
         slab = y[rows].toarray() if is_sparse(y) else y[rows]
         totals += weighted_sums((slab == code).T, weight[rows])
     return totals

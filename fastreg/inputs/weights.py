@@ -9,8 +9,9 @@ import numpy as np
 
 from .arrays import as_array
 from .diagnose import check_weights
-from .labels import SLAB_ROWS, Labels, label_list, slabs
+from .labels import Labels, label_list
 from .numeric import Array
+from .slabs import SLAB_CELLS, slabs
 
 ClassWeight = dict[Any, float] | str | list[Any] | None  # a list has an entry for each tag
 
@@ -108,7 +109,7 @@ def row_weights(factors: Array, codes: Array, weight: Array | None, is_float32: 
         return result
 
     # Beside a tall and narrow float32 X, 8 bytes a row would be much of its size.
-    if is_float32 and len(codes) > SLAB_ROWS:
+    if is_float32 and len(codes) > SLAB_CELLS:
         with contextlib.suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
             return products(np.float32)
     try:

@@ -10,7 +10,8 @@ from model_problems import assert_same_fit, problem
 from sklearn.exceptions import DataConversionWarning
 
 from fastreg import LogisticRegression
-from fastreg.inputs.labels import SLAB_ROWS, encode_labels
+from fastreg.inputs.labels import encode_labels
+from fastreg.inputs.slabs import SLAB_CELLS
 
 CLASS_SETS = {
     "bool": np.array([False, True]),
@@ -54,7 +55,7 @@ TEXT_CONTAINERS = {
 @pytest.mark.parametrize("name", CLASS_SETS)
 def test_codes_index_the_sorted_classes(name):
     classes = CLASS_SETS[name]
-    expected = np.random.default_rng(0).integers(len(classes), size=2 * SLAB_ROWS + 6)
+    expected = np.random.default_rng(0).integers(len(classes), size=2 * SLAB_CELLS + 6)
     expected[expected == len(classes) // 2] = 0
     expected[-1] = len(classes) // 2  # a class that only the last row has
     labels = encode_labels(classes[expected].repeat(2)[::2])

@@ -9,7 +9,8 @@ from model_problems import assert_same_fit, each_model, problem
 from sklearn import linear_model
 
 from fastreg import LogisticRegression
-from fastreg.inputs.labels import SLAB_ROWS, encode_labels
+from fastreg.inputs.labels import encode_labels
+from fastreg.inputs.slabs import SLAB_CELLS
 from fastreg.inputs.weights import row_weights
 
 COUNTS = np.random.default_rng(1).integers(4, size=200)
@@ -81,7 +82,7 @@ def test_bad_class_weights(class_weight, sample_weight, message):
 
 @pytest.mark.parametrize(("factor", "dtype"), [(3, "f4"), (1e60, "f8"), (1e-60, "f8")])
 def test_row_weights_are_float32_only_where_they_fit(factor, dtype):
-    y = np.arange(SLAB_ROWS + 2) % 2
+    y = np.arange(SLAB_CELLS + 2) % 2
     weight = row_weights(np.array([1, factor]), encode_labels(y).codes, None, is_float32=True)
     np.testing.assert_array_equal(weight, np.where(y, factor, 1).astype(dtype), strict=True)
 
