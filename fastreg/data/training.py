@@ -28,7 +28,7 @@ class Training(NamedTuple):
     sample_weight: Array | None = None  # as given, without the class weights
     terms: Terms | None = None  # if X has factors; `rows` has a column for each of their levels
     tags: Tags | None = None  # if y is multi-label; `rows` holds its indicator, which may be CSR
-    class_factors: Array | None = None  # the class weights of the present classes
+    class_weights: Array | None = None  # of the present classes
 
     @property
     def n_classes(self) -> int:

@@ -59,7 +59,7 @@ def _curvatures(training: Training, penalty: Regularisation) -> Array:
     if penalty.standardize:
         is_level = False if penalty.is_level is None else penalty.is_level
         variances = np.where(is_level, variances, np.sign(variances))
-    sizes = _over_factors(variances, penalty)
+    sizes = _over_penalty_factors(variances, penalty)
     return sizes * ((0.25 if training.n_classes else 2.0) * rows.total_weight * rows.weight_unit)
 
 
@@ -70,12 +70,12 @@ def _small_unit(rows: Rows, penalty: Regularisation) -> float:
     Ranges tell units better than deviations do, which would make rare columns look small.
     """
     ranges = np.ones(rows.n_features) if penalty.standardize else column_ranges(rows)
-    units = _over_factors(ranges, penalty)
+    units = _over_penalty_factors(ranges, penalty)
     small = np.quantile(units, SMALL_UNIT_QUANTILE, method="lower")
     return max(float(small / units.max()), SMALLEST_UNIT)
 
 
-def _over_factors(sizes: Array, penalty: Regularisation) -> Array:
+def _over_penalty_factors(sizes: Array, penalty: Regularisation) -> Array:
     """Of the penalised columns that vary; a single 1 if there are none."""
     factors = np.ones(len(sizes)) if penalty.factors is None else penalty.factors
     counts = (factors > 0) & (sizes > 0)

@@ -51,7 +51,7 @@ def fit_tags(
         fits = fit_indicators(
             rows.mapped(partial(_some_tags, group)),
             for_outputs(settings, group),
-            None if tags.factors is None else tags.factors[group],
+            None if tags.class_weights is None else tags.class_weights[group],
             start and (start[0][group], start[1][group]),
             firth,
         )
@@ -62,16 +62,16 @@ def fit_tags(
 
 
 def fit_indicators(
-    rows: Rows, settings: Settings, factors: Array | None, start: Model | None, firth: bool
+    rows: Rows, settings: Settings, class_weights: Array | None, start: Model | None, firth: bool
 ) -> Iterator[Fit]:
     """The fit of each column of `rows.y`, a dense uint8 indicator of shape (n_samples, n_tags).
 
-    Both classes of every tag have weight. `factors`, (n_tags, 2), multiply the weights of the rows
-    without and with each tag. Offsets, the start and any 2-D bounds have an output for each tag.
+    Both classes of every tag have weight. `class_weights`, (n_tags, 2), are for the rows without
+    and with each tag. Offsets, the start and any 2-D bounds have an output for each tag.
     """
 
     def member(tag: int) -> Member:
-        own, line = None if factors is None else factors[tag], slice(tag, tag + 1)
+        own, line = None if class_weights is None else class_weights[tag], slice(tag, tag + 1)
         own_start = start and (start[0][line], start[1][line])
         return Member(
             rows.mapped(partial(_one_tag, tag, own)), for_outputs(settings, line), own_start
@@ -92,11 +92,11 @@ def _some_tags(tags: Array, part: Samples) -> Samples:
     return part.replacing(y=dense_tags(part.y, columns), offset=offset)
 
 
-def _one_tag(tag: int, factors: Array | None, part: Samples) -> Samples:
+def _one_tag(tag: int, class_weights: Array | None, part: Samples) -> Samples:
     y = np.ascontiguousarray(dense_tags(part.y, slice(tag, tag + 1))[:, 0])
     offset = None if part.offset is None else np.ascontiguousarray(part.offset[:, tag])
-    if factors is None:
+    if class_weights is None:
         return part.replacing(y=y, offset=offset)
-    unit = float(factors.max())  # so that the weights stay within the range of float32
-    weight = row_weights(factors / unit, y, part.weight, part.is_float32)
+    unit = float(class_weights.max())  # so that the weights stay within the range of float32
+    weight = row_weights(class_weights / unit, y, part.weight, part.is_float32)
     return part.replacing(y=y, offset=offset, weight=weight, weight_unit=part.weight_unit * unit)

@@ -13,7 +13,7 @@ from ..inputs.libraries import is_dask
 from .null_model import without_features
 
 
-def read_groups(groups: Any, X: Any) -> Any:
+def read_clusters(groups: Any, X: Any) -> Any:
     """One label a row. What is paired with X's partitions is read with them, by its index."""
     if groups is None or is_dask(groups) or (is_dask(X) and hasattr(groups, "iloc")):
         return groups

@@ -25,7 +25,7 @@ from .prediction import Intervals
 
 
 @dataclass(frozen=True)
-class Design:
+class TableDesign:
     contrasts: Contrasts
     fit_intercept: bool
     has_offset: bool

@@ -20,7 +20,7 @@ def without_features(rows: Rows) -> Rows:
     return rows.mapped(lambda part: part.replacing(X=np.broadcast_to(0.0, (part.n_samples, 1))))
 
 
-def class_weights(rows: Rows, n_classes: int) -> Array:
+def total_class_weights(rows: Rows, n_classes: int) -> Array:
     def of_block(block: Samples) -> Array:
         weight = None if block.weight is None else block.weight.astype(np.float64)
         if is_soft(block.y, n_classes):

@@ -15,7 +15,7 @@ from ..solvers.firth.loss import PenalisedLoss
 from . import refusals, same_data
 from .contrasts import Contrasts, contrasts_of, level_weights, saturated_levels
 from .likelihood import likelihood_optimum
-from .null_model import class_weights, constant_direction, null_loss
+from .null_model import constant_direction, null_loss, total_class_weights
 from .optimum import Optimum, firth_optimum, is_rounding, least_squares_optimum
 from .profile import Profile
 from .progress import OnStage
@@ -46,7 +46,7 @@ def solution_of(
     same_data.check_record(model, training, whole)
     contrasts, saturated = _contrasts(model, training, terms, chosen, whole)
     rows, fitted = contrasts.rows(rows), contrasts.model(whole)
-    totals = class_weights(rows, n_classes) if n_classes else np.zeros(0)
+    totals = total_class_weights(rows, n_classes) if n_classes else np.zeros(0)
     optimum, firth = _optimum(model, rows, fitted, free, saturated, on_stage)
 
     on_stage("null model")

@@ -15,10 +15,10 @@ from ..inputs.isolation import isolated
 from ..inputs.messages import naming_columns
 from ..inputs.terms import Terms
 from . import refusals, same_data
-from .clusters import numbered, read_groups
+from .clusters import numbered, read_clusters
 from .contrasts import chosen_references
 from .covariance import Covariance, covariance_of, estimates_of
-from .design import Design
+from .design import TableDesign
 from .display import labels_of
 from .optimum import Optimum, against_reference
 from .page import COLLINEAR, FITTED_EXACTLY, SEPARATED
@@ -136,7 +136,7 @@ def _summarise(
 ) -> Summary:
     weight_type, cov_type, reference, reference_levels, profile, verbose, *_ = options
     on_stage("data")
-    training = same_data.read_again(model, X, y, sample_weight, offset, read_groups(groups, X))
+    training = same_data.read_again(model, X, y, sample_weight, offset, read_clusters(groups, X))
     refusals.check_present_classes(training, reference)
     penalty = narrow_bounds(refusals.checked_penalty(model, training), training.is_present)
     terms, fit_intercept = _terms(model, training, options.names), bool(model.fit_intercept)
@@ -185,7 +185,7 @@ def _summarise(
             cache = ProfileCache(while_unchanged(firth, optimum.model), firth.cost, verbose=verbose)
         estimates = estimates_of(optimum, covariance, free)
 
-    design = Design(
+    design = TableDesign(
         contrasts,
         fit_intercept,
         rows.has_offset,

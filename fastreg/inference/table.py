@@ -14,7 +14,7 @@ from ..data.rows import Array
 from ..inputs.isolation import ignoring_float_errors, isolated
 from ..models.pickling import FORMAT_KEY
 from . import format_1
-from .design import Design, term_places
+from .design import TableDesign, term_places
 from .display import Page, as_html, as_text, labels_of
 from .estimates import Estimates, from_table
 from .page import COLLINEAR, SEPARATED, page_of
@@ -87,7 +87,7 @@ class Summary:
     _df_t: float | None  # None for z statistics
     _profile: ProfileCache | None
     _estimates: Estimates | None = None  # pickles before format 3 lack these two
-    _design: Design | None = None
+    _design: TableDesign | None = None
 
     @property
     def reference_levels(self) -> dict[Any, Any]:
@@ -387,7 +387,7 @@ class Summary:
         elif state["_profile"]:
             state = state | {"_profile": ProfileCache(**state["_profile"])}
         if state.get("_design"):
-            estimates, design = Estimates(*state["_estimates"]), Design.from_plain(state["_design"])
-            state = state | {"_estimates": estimates, "_design": design}
+            design = TableDesign.from_plain(state["_design"])
+            state = state | {"_estimates": Estimates(*state["_estimates"]), "_design": design}
         vars(self).update(state, null_test=NullTest(*state["null_test"]))
         vars(self).pop(FORMAT_KEY, None)

@@ -11,11 +11,11 @@ from .features import check_shape, names_and_labels
 from .frames import frame_columns, known_frame, side_by_side
 from .libraries import frame_library
 from .locking import locked
-from .numeric import Array, Reader, read_arrow, read_numpy, read_pandas, read_polars
+from .numeric import Array, ColumnReader, read_arrow, read_numpy, read_pandas, read_polars
 
 # With more columns, pandas gives a whole row sooner than its cells one by one.
 FEW_COLUMNS = 16
-READERS: dict[str | None, Reader] = {
+READERS: dict[str | None, ColumnReader] = {
     "pandas": read_pandas,
     "polars": read_polars,
     "pyarrow": read_arrow,

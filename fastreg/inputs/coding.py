@@ -33,15 +33,16 @@ class Coding(NamedTuple):
     is_present: Array | None = None
     found: Array = NO_CLASSES  # the labels in y
     codes: Array | None = None  # of each of those; None for its position
-    factors: Array | None = None  # their class weights
+    class_weights: Array | None = None  # of each of those
     tags: Tags | None = None  # for a multi-label y, whose classes are its columns
     is_soft: bool = False
 
     @property
-    def present_factors(self) -> Array | None:
-        if self.factors is None or self.classes is None or self.is_present is None:
-            return self.factors
-        return np.compress(self.is_present[_positions(self.found, self.classes)], self.factors)
+    def present_weights(self) -> Array | None:
+        if self.class_weights is None or self.classes is None or self.is_present is None:
+            return self.class_weights
+        is_present = self.is_present[_positions(self.found, self.classes)]
+        return np.compress(is_present, self.class_weights)
 
     @property
     def _has_weight(self) -> Array:
@@ -53,7 +54,7 @@ class Coding(NamedTuple):
         self, labels: Labels, weight: Array | None, offset: Any, is_float32: bool
     ) -> tuple[Array, Array | None, Array | None]:
         """Class codes, shares or real targets; sample weights times class weights; and offsets."""
-        y, codes, factors = labels.codes, self.codes, self.factors
+        y, codes, class_weights = labels.codes, self.codes, self.class_weights
         outputs = None if offset is None else output_labels(self.classes, self.targets)
         if self.tags:
             offset = read_offset(offset, y.shape[0], y.shape[1], outputs)
@@ -62,18 +63,18 @@ class Coding(NamedTuple):
         if self.classes is not None and labels.classes is not self.found:  # a part may lack some
             places = _positions(labels.classes, self.found)
             codes = places if codes is None else codes[places]
-            factors = None if factors is None else factors[places]
+            class_weights = None if class_weights is None else class_weights[places]
         if offset is not None:
             n_outputs = y[0].size if self.classes is None else count_outputs(len(self.classes))
             offset = narrow_offset(read_offset(offset, len(y), n_outputs, outputs), self.is_present)
         if self.is_soft:
-            if factors is not None:
-                y, weight = weigh_shares(y, weight, factors, self._has_weight)
+            if class_weights is not None:
+                y, weight = weigh_shares(y, weight, class_weights, self._has_weight)
             elif self.is_present is not None:  # no row with a weight has a share that is left out
                 y = weigh_shares(y, None, np.ones(len(self.found)), self._has_weight)[0]
             return y, weight, offset
-        if factors is not None:
-            weight = row_weights(factors, y, weight, is_float32)
+        if class_weights is not None:
+            weight = row_weights(class_weights, y, weight, is_float32)
         return squeezed(y) if codes is None else recode(y, codes), weight, offset
 
 
@@ -121,21 +122,21 @@ class Reader(NamedTuple):
             return Coding(self.targets, np.arange(len(totals)), tags=tags)
         if self.known is None and not self.is_soft:
             _check_classes(found, n_samples)
-        has_weight = factors = codes = None
+        has_weight = class_weights = codes = None
         if totals is not None or self.class_weight:
-            has_weight, factors = weigh_totals(self.class_weight, found, totals)
+            has_weight, class_weights = weigh_totals(self.class_weight, found, totals)
         if has_weight is not None:
             codes = (has_weight.cumsum() - 1) * has_weight  # an absent class takes 0
-        if self.known is None:
-            return Coding(
-                self.targets, found, has_weight, found, codes, factors, None, self.is_soft
-            )
-        is_present = np.zeros(len(self.known), bool)
-        is_present[_positions(found if has_weight is None else found[has_weight], self.known)] = (
-            True
+        coding = Coding(
+            self.targets, found, has_weight, found, codes, class_weights, is_soft=self.is_soft
         )
+        if self.known is None:
+            return coding
+        is_present = np.zeros(len(self.known), bool)
+        weighted = found if has_weight is None else found[has_weight]
+        is_present[_positions(weighted, self.known)] = True
         present = None if is_present.all() else is_present
-        return Coding(self.targets, self.known, present, found, codes, factors, None, self.is_soft)
+        return coding._replace(classes=self.known, is_present=present)
 
 
 def count_outputs(n_classes: int) -> int:

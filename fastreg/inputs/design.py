@@ -124,7 +124,7 @@ def read_design(X: Any, terms: Terms, ignore_unknown: bool = False) -> Any:
 
 def design_like(X: Any, terms: Terms, ignore_unknown: bool = False, few_rows: int = 0) -> Design:
     if not terms.levels:
-        design = Design(*read_amounts(X))
+        design = Design(*read_numeric(X))
         check_columns(X, design.operand.shape[1], design.names, terms)
         return design
     cells = Cells(X)
@@ -152,7 +152,7 @@ def match_terms(cells: Cells, terms: Terms, ignore_unknown: bool, few_rows: int 
         if j in terms.levels:
             factors.append(_matched(_coded(cells, column, j, True), terms, j, ignore_unknown))
         else:
-            numeric.append(_amounts(cells, column, j))
+            numeric.append(_numeric_column(cells, column, j))
     return Factored(side_by_side(numeric, cells.shape[0]), factors, list(terms.levels))
 
 
@@ -222,7 +222,7 @@ def _unknown(value: Any, label: Any, row: int, of_other_type: Any) -> ValueError
     )
 
 
-def read_amounts(
+def read_numeric(
     X: Any, model: object = None, reads_digits: bool = False
 ) -> tuple[Any, list[str] | None, AxisLabels | None]:
     """`read_features` for a fitted model without factors. `reads_digits` takes text for numbers."""
@@ -232,11 +232,13 @@ def read_amounts(
         if not frame_library(X.__class__):
             raise
     cells = Cells(X, model)
-    columns = [_amounts(cells, each, j, reads_digits) for j, each in enumerate(cells.columns())]
+    columns = [
+        _numeric_column(cells, each, j, reads_digits) for j, each in enumerate(cells.columns())
+    ]
     return side_by_side(columns, cells.shape[0]), cells.names, cells.labels
 
 
-def _amounts(cells: Cells, column: Any, position: int, reads_digits: bool = False) -> Array:
+def _numeric_column(cells: Cells, column: Any, position: int, reads_digits: bool = False) -> Array:
     """A column that has a slope. A categorical of numbers has values too."""
     try:
         return cells.numbers(column, position)
@@ -248,7 +250,7 @@ def _amounts(cells: Cells, column: Any, position: int, reads_digits: bool = Fals
             coded = code_column(column, True)
             if not reads_digits and any(isinstance(value, str) for value in coded.values):
                 raise error
-            amounts = np.array([np.nan if it is None else float(it) for it in coded.values])
+            numbers = np.array([np.nan if it is None else float(it) for it in coded.values])
         except (TypeError, ValueError, OverflowError):
             raise error from None
-    return amounts[_factor(coded, np.arange(len(amounts)), len(amounts)).levels()]
+    return numbers[_factor(coded, np.arange(len(numbers)), len(numbers)).levels()]

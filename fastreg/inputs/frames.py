@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .isolation import ignoring_float_errors
 from .libraries import frame_library, is_instance
 from .locking import locked
-from .numeric import POLARS_REALS, Reader, is_real, read_arrow, read_pandas, read_polars
+from .numeric import POLARS_REALS, ColumnReader, is_real, read_arrow, read_pandas, read_polars
 
 # With fewer rows, asking a frame for each column takes longer than copying them all.
 SEPARATE_ROWS = 4096
@@ -94,7 +94,9 @@ def _through_narwhals(frame: Any) -> Any:
     return wrapped if isinstance(wrapped, narwhals.DataFrame) else None
 
 
-def _gathered(columns: Iterable[tuple[Any, Any]], read: Reader, name: str, n_rows: int) -> Any:
+def _gathered(
+    columns: Iterable[tuple[Any, Any]], read: ColumnReader, name: str, n_rows: int
+) -> Any:
     return side_by_side([read(column, name, label) for label, column in columns], n_rows)
 
 

@@ -19,7 +19,7 @@ from .libraries import is_instance
 from .locking import locked
 
 Array = NDArray[Any]
-Reader = Callable[[Any, str, Any], Array]
+ColumnReader = Callable[[Any, str, Any], Array]
 
 # A dtype's `kind` would not do: other libraries' floats claim "f", in formats of their own.
 REAL_TYPES = frozenset(
@@ -209,7 +209,7 @@ def tensor_values(tensor: Any, name: str) -> Array:
     return np.asarray(tensor.float() if is_float8 else tensor)
 
 
-READERS: tuple[tuple[str, str, Reader], ...] = (
+READERS: tuple[tuple[str, str, ColumnReader], ...] = (
     ("pandas", "Series", read_pandas),
     ("polars", "Series", read_polars),
     ("pyarrow", "Array", read_arrow),

@@ -118,15 +118,15 @@ def share_totals(shares: Array, weight: Array | None) -> Array:
 
 
 def weigh_shares(
-    shares: Array, weight: Array | None, factors: Array, is_kept: Array
+    shares: Array, weight: Array | None, class_weights: Array, is_kept: Array
 ) -> tuple[Array, Array]:
-    """The shares and weights once each class counts its factor times as much. The classes that are
-    not kept lose their columns."""
+    """The shares and weights after class weights. The classes that are not kept lose their
+    columns."""
     kept = np.flatnonzero(is_kept)
     weighed = np.zeros((len(shares), len(kept)) if len(kept) > 2 else len(shares))
     weights = np.empty(len(shares))
     for rows in slabs(len(shares), len(is_kept)):
-        slab = class_shares(shares[rows], 2)[:, kept] * factors[kept]
+        slab = class_shares(shares[rows], 2)[:, kept] * class_weights[kept]
         weights[rows] = sums = slab.sum(axis=1)
         slab[sums == 0, 0] = 1  # a row without weight must still hold valid shares
         slab /= np.where(sums, sums, 1)[:, None]

@@ -22,7 +22,7 @@ class Tags(NamedTuple):
     """Each array has a row for each tag, with an entry for the class 0 and one for the class 1."""
 
     is_present: Array  # whether that class has any weight
-    factors: Array | None  # the class weights
+    class_weights: Array | None
     dtype: str  # of y
     container: str | None = None  # SciPy's class, if y was sparse
 
@@ -133,11 +133,11 @@ def settle_tags(class_weight: ClassWeight, classes: Array, totals: Array) -> Tag
             f"for the rows without and with a tag, or a list of one for each of the {len(totals)} "
             f"tags; got {class_weight!r:.200}"
         )
-    factors = np.ones(totals.shape)
+    class_weights = np.ones(totals.shape)
     for tag, given in enumerate(each):
         if given:
-            factors[tag] = weigh_totals(given, np.arange(2), totals[tag])[1]
-    return Tags((totals > 0) & (factors > 0), factors, classes.dtype.str)
+            class_weights[tag] = weigh_totals(given, np.arange(2), totals[tag])[1]
+    return Tags((totals > 0) & (class_weights > 0), class_weights, classes.dtype.str)
 
 
 def _is_for_a_tag(class_weight: Any) -> bool:

@@ -41,20 +41,20 @@ def weigh_totals(
     class_weight: ClassWeight, classes: Array, totals: Array | None
 ) -> tuple[Array | None, Array | None]:
     """From the classes' total sample weights: which have weight, or None if all do, and their
-    factors, if there is a `class_weight`."""
+    class weights, if there is a `class_weight`."""
     totals = np.ones(len(classes)) if totals is None else totals
-    has_weight, factors = totals > 0, None
+    has_weight, class_weights = totals > 0, None
     if class_weight:
         if isinstance(class_weight, list):
             raise ValueError("class_weight may be a list only for a multi-label y; give a dict")
         if isinstance(class_weight, dict):
-            factors = _listed_factors(class_weight, classes)
+            class_weights = _listed_weights(class_weight, classes)
         else:
-            factors = _balancing_factors(totals)
-        has_weight &= factors > 0
+            class_weights = _balancing_weights(totals)
+        has_weight &= class_weights > 0
     if not has_weight.any():
         raise ValueError("class_weight leaves every row with a weight of zero")
-    return None if has_weight.all() else has_weight, factors
+    return None if has_weight.all() else has_weight, class_weights
 
 
 def class_totals(labels: Labels, weight: Array | None) -> Array:
@@ -73,17 +73,17 @@ def weighted_sums(lines: Array, weight: Array | None) -> Array:
     return np.asarray(np.einsum("ki,i->k", lines, weight.astype(np.float64, copy=False)))
 
 
-def _balancing_factors(totals: Array) -> Array:
+def _balancing_weights(totals: Array) -> Array:
     """Give each class that has any weight an equal share of the whole."""
     is_present = totals > 0
     with np.errstate(all="ignore"):
-        factors = np.where(is_present, totals.sum() / (np.count_nonzero(is_present) * totals), 0.0)
-    if not np.isfinite(factors).all():
+        weights = np.where(is_present, totals.sum() / (np.count_nonzero(is_present) * totals), 0.0)
+    if not np.isfinite(weights).all():
         raise ValueError("sample_weight overflows when the classes are balanced; rescale it")
-    return factors
+    return weights
 
 
-def _listed_factors(class_weight: dict[Any, float], classes: Array) -> Array:
+def _listed_weights(class_weight: dict[Any, float], classes: Array) -> Array:
     for label, factor in class_weight.items():
         if not (isinstance(factor, Real) and 0 <= factor < math.inf):
             raise ValueError(
@@ -100,11 +100,13 @@ def _listed_factors(class_weight: dict[Any, float], classes: Array) -> Array:
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
 
 
-def row_weights(factors: Array, codes: Array, weight: Array | None, is_float32: bool) -> Array:
+def row_weights(
+    class_weights: Array, codes: Array, weight: Array | None, is_float32: bool
+) -> Array:
     def products(dtype: type) -> Array:
         result: Array = np.empty(len(codes), dtype)
         for rows in slabs(len(codes)):
-            part = factors.take(codes[rows])
+            part = class_weights.take(codes[rows])
             result[rows] = part if weight is None else part * weight[rows]
         return result
 

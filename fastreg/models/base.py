@@ -16,7 +16,7 @@ from ..fitting.absent_classes import excluding_absent, narrow_bounds
 from ..inputs.axes import AxisLabels, check_column_order, check_row_order, match_columns
 from ..inputs.cells import Cells
 from ..inputs.coding import output_labels
-from ..inputs.design import FITTED_COLUMNS, Design, match_terms, read_amounts
+from ..inputs.design import FITTED_COLUMNS, Design, match_terms, read_numeric
 from ..inputs.features import read_features
 from ..inputs.isolation import isolated
 from ..inputs.libraries import any_dask, is_dask
@@ -194,7 +194,7 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
             cells = Cells(X, self)
             self._check_features(cells.X, cells.shape[1], cells.names)
             return match_terms(cells, self._terms, self.handle_unknown == "ignore")
-        matrix, names, _ = read_amounts(X, self, self._reads_digits)
+        matrix, names, _ = read_numeric(X, self, self._reads_digits)
         self._check_features(X, matrix.shape[1], names)
         return matrix
 

@@ -84,5 +84,5 @@ def read_training(
         sample_weight,
         terms,
         tags,
-        coding.present_factors,
+        coding.present_weights,
     )

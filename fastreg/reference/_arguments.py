@@ -16,7 +16,7 @@ from fastreg.result import LossGrad
 Array = NDArray[Any]
 Accumulators = tuple[Array, Array]
 Reduction = Literal["mean", "sum"]
-Model = Literal["squared", "logistic", "softmax"]
+LossName = Literal["squared", "logistic", "softmax"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,7 +44,7 @@ class Problem(NamedTuple):
     accumulate: Accumulators | None
 
 
-def parse_model(model: Model, X: Any, w: ArrayLike, b: Any, offset: ArrayLike | None) -> Problem:
+def parse_model(model: LossName, X: Any, w: ArrayLike, b: Any, offset: ArrayLike | None) -> Problem:
     """Check and convert what the scores are made of. The result has no labels yet."""
     softmax = model == "softmax"
     X, w = read_X(X), as_array(w, "W" if softmax else "w")
@@ -67,7 +67,7 @@ def parse_model(model: Model, X: Any, w: ArrayLike, b: Any, offset: ArrayLike | 
     return Problem(_converted(X, dtype), NO_LABELS, w, b, None, offset, 1.0, dw_shape, None)
 
 
-def parse_prediction(model: Model, X: Any, w: ArrayLike, b: Any, offset: Any) -> Problem:
+def parse_prediction(model: LossName, X: Any, w: ArrayLike, b: Any, offset: Any) -> Problem:
     """The same for a `*_proba` call, whose result would hide an infinity."""
     problem = parse_model(model, X, w, b, offset)
     check_kernel_labels(problem.b.ndim == 1, X, None, w, b, None, offset)
@@ -77,7 +77,7 @@ def parse_prediction(model: Model, X: Any, w: ArrayLike, b: Any, offset: Any) ->
 
 
 def parse(
-    model: Model,
+    model: LossName,
     X: Any,
     y: ArrayLike,
     w: ArrayLike,

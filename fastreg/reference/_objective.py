@@ -16,7 +16,7 @@ from fastreg.inputs.objective import (
 )
 from fastreg.reference._arguments import (
     Array,
-    Model,
+    LossName,
     Problem,
     Reduction,
     finite,
@@ -49,7 +49,7 @@ class FlatObjective(ABC):
         self,
         X: Any,
         y: ArrayLike,
-        loss: Model,
+        loss: LossName,
         *,
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,

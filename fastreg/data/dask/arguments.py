@@ -11,7 +11,7 @@ from fastreg.inputs.arrays import as_array
 from fastreg.inputs.axes import AxisLabels, column_labels
 from fastreg.inputs.cells import Cells
 from fastreg.inputs.choosing import factor_positions
-from fastreg.inputs.design import learn_design, match_terms, read_amounts
+from fastreg.inputs.design import learn_design, match_terms, read_numeric
 from fastreg.inputs.features import read_features
 from fastreg.inputs.libraries import is_dask
 from fastreg.inputs.numeric import Array
@@ -94,7 +94,7 @@ def read_block(block: Any, columns: AxisLabels | None, matching: Matching | None
     if matching is None:
         return by_rows(read_features(block)[0])
     if not matching.terms.levels:
-        return by_rows(read_amounts(block, None, matching.reads_digits)[0])
+        return by_rows(read_numeric(block, None, matching.reads_digits)[0])
     cells, n_columns = Cells(block), matching.terms.n_columns
     if cells.shape[1] != n_columns:
         raise ValueError(f"X has {cells.shape[1]} features, but the model has {n_columns}")

@@ -12,7 +12,7 @@ from .arguments import checksum
 from .assembly import KEPT, Parts
 from .pairing import SMALL_RESULT, Pairing
 
-Reader = Callable[[Parts], Samples]
+PartReader = Callable[[Parts], Samples]
 Label = Callable[[Samples, Any], Array]
 
 ROWS_MOVED = (
@@ -22,8 +22,8 @@ ROWS_MOVED = (
 
 
 def grouped(
-    pairing: Pairing, read: Reader, label: Label, notes: Sequence[Any]
-) -> tuple[Pairing, Reader]:
+    pairing: Pairing, read: PartReader, label: Label, notes: Sequence[Any]
+) -> tuple[Pairing, PartReader]:
     """The labels are kept beside persisted data. Other data gets them anew with each read, and a
     check that each row has the one that it first had."""
     noted = pairing.with_notes(notes)
@@ -34,11 +34,11 @@ def grouped(
     return pairing.with_notes([*zip(notes, sums, strict=True)]), partial(_read_checked, read, label)
 
 
-def _labels(read: Reader, label: Label, parts: Parts) -> Array:
+def _labels(read: PartReader, label: Label, parts: Parts) -> Array:
     return label(read(parts), parts.partition.note)
 
 
-def _read_with_kept(read: Reader, parts: Parts) -> Samples:
+def _read_with_kept(read: PartReader, parts: Parts) -> Samples:
     return read(parts).replacing(groups=parts[KEPT])
 
 
@@ -47,12 +47,12 @@ def _checksum(part: Samples, labels: Array) -> int:
     return checksum(bits(labels), [bits(y), *part.matrix.row_marks()])
 
 
-def _first_checksum(read: Reader, label: Label, parts: Parts) -> list[int]:
+def _first_checksum(read: PartReader, label: Label, parts: Parts) -> list[int]:
     part = read(parts)
     return [_checksum(part, label(part, parts.partition.note))]
 
 
-def _read_checked(read: Reader, label: Label, parts: Parts) -> Samples:
+def _read_checked(read: PartReader, label: Label, parts: Parts) -> Samples:
     part, (note, expected) = read(parts), parts.partition.note
     if _checksum(part, labels := label(part, note)) != expected:
         raise ValueError(ROWS_MOVED)

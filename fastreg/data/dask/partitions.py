@@ -21,11 +21,10 @@ from ..rows import Array, Result, Row, Rows, Sums, add_each
 from ..samples import BESIDE_X, WEIGHT_RANGE, Samples
 from ..shared_passes import SHARED_SUMMANDS, Pass, first_group
 from .assembly import Parts
-from .grouping import Label, grouped
+from .grouping import Label, PartReader, grouped
 from .pairing import SMALL_RESULT, Pairing
 
 Change = Callable[[Samples], Samples]
-Reader = Callable[[Parts], Samples]
 
 # The client holds a sample of no more values than this, unless that is fewer rows than these.
 SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 1 << 21, 32
@@ -53,7 +52,7 @@ class Partitions(Rows):
     def __init__(
         self,
         pairing: Pairing,
-        read: Reader,
+        read: PartReader,
         n_samples: int,
         n_values: int,
         n_threads: int | None,
@@ -226,7 +225,7 @@ class _Sum:
         return Sums(value, weight, *(np.asarray(each, np.float64) for each in arrays))
 
 
-def _on_partition(read: Reader, works: Sequence[Work], parts: Parts) -> list[Any]:
+def _on_partition(read: PartReader, works: Sequence[Work], parts: Parts) -> list[Any]:
     with np.errstate(over="ignore"):  # the weights are summed before they are rescaled
         given = read(parts)
     results: list[Any] = [None] * len(works)
@@ -250,7 +249,7 @@ def _on_partition(read: Reader, works: Sequence[Work], parts: Parts) -> list[Any
             raise
 
 
-def _changed(read: Reader, changes: tuple[Change, ...], parts: Parts) -> Samples:
+def _changed(read: PartReader, changes: tuple[Change, ...], parts: Parts) -> Samples:
     with np.errstate(over="ignore", under="ignore"):
         part = read(parts)
         for change in changes:

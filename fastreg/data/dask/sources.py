@@ -16,7 +16,7 @@ from dask.typing import Key
 from .rounds import Job, Payload, Tasks, block_task, new_name
 
 Annotations = dict[str, dict[Key, Any]]  # such as "retries": its value for each task that has one
-Rows = list[tuple[Key, ...]]  # a collection's blocks: those side by side, from top to bottom
+BlockRows = list[tuple[Key, ...]]  # a collection's blocks: those side by side, from top to bottom
 
 
 def is_dask_array(data: Any) -> bool:
@@ -38,7 +38,7 @@ class Sources:
         self._is_for_lazy_result = is_for_lazy_result
         self._arrays: list[Any] = []
 
-    def add_frames(self, frames: list[Any]) -> list[Rows]:
+    def add_frames(self, frames: list[Any]) -> list[BlockRows]:
         """They are optimised together, so that they share their reads and shuffles."""
         tokens = list(map(tokenize, frames))
         distinct = dict(zip(tokens, frames, strict=True))
@@ -48,7 +48,7 @@ class Sources:
         self._check_whole({key for each in keys.values() for key in each})
         return [self._rows(keys[token]) for token in tokens]
 
-    def add_arrays(self, arrays: list[Any]) -> list[Rows]:
+    def add_arrays(self, arrays: list[Any]) -> list[BlockRows]:
         self._arrays += arrays
         keys = [each.__dask_keys__() for each in arrays]
         graph = _merged(arrays)
@@ -88,7 +88,7 @@ class Sources:
             else:
                 self.data[key] = DataNode(key, entry)
 
-    def _rows(self, keys: list[Any]) -> Rows:
+    def _rows(self, keys: list[Any]) -> BlockRows:
         return [tuple(map(self._resolved, block_keys([line]))) for line in keys]
 
     def _resolved(self, key: Key) -> Key:

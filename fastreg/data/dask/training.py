@@ -131,7 +131,7 @@ def read_partitions(
     labels = names, columns, coding.targets, coding.classes, coding.is_present
     terms = terms if has_factors else None
     return Training(
-        rows, *labels, 1 + len(y_shape), None, terms, coding.tags, coding.present_factors
+        rows, *labels, 1 + len(y_shape), None, terms, coding.tags, coding.present_weights
     )
 
 

@@ -43,15 +43,16 @@ def make_fold(training: Training, split: Split, class_weight: Any) -> Fold:
         raise ValueError("cv gave a fold whose training rows are none, or all have weight 0")
     coding = _coding(training, trained[0], class_weight == "balanced")
     # Scores are weighted by `sample_weight` alone, as in GridSearchCV.
-    factors = None if training.class_factors is None else 1 / training.class_factors
+    scales = None if training.class_weights is None else 1 / training.class_weights
     if coding.is_present is not None:
-        factors = coding.is_present * (1.0 if factors is None else factors)
+        scales = coding.is_present * (1.0 if scales is None else scales)
     rows = _reweighted(split.rows, split.train, coding, trained)
-    held_out = scored = _reweighted(split.rows, split.test, coding._replace(factors=factors), held)
+    unweighted = coding._replace(class_weights=scales)
+    held_out = scored = _reweighted(split.rows, split.test, unweighted, held)
     if coding.is_present is not None:
-        uncoded = coding._replace(factors=factors, is_present=None, codes=None)
+        uncoded = unweighted._replace(is_present=None, codes=None)
         scored = _reweighted(split.rows, split.test, uncoded, held)
-    fold_training = training._replace(rows=rows, is_present=coding.is_present, class_factors=None)
+    fold_training = training._replace(rows=rows, is_present=coding.is_present, class_weights=None)
     return Fold(fold_training, held_out, scored, split.test_rows)
 
 
@@ -74,18 +75,19 @@ def _tally(both: tuple[Count, Count], classes: Array | None, part: Samples) -> A
 
 
 def _coding(whole: Training, totals: Array, is_balanced: bool) -> Coding:
-    """Its factors come on top of the class weights that the rows have already."""
+    """Its class weights come on top of those that the rows have already."""
     if whole.classes is None:
         return Coding(whole.targets)
     reader = Reader(True, "balanced" if is_balanced else None, whole.classes, is_soft=whole.is_soft)
-    own = cast(Array, whole.class_factors) if is_balanced else 1.0
+    own = cast(Array, whole.class_weights) if is_balanced else 1.0
     coding = reader.settle(whole.classes, totals / own, whole.rows.n_samples)
-    return coding if coding.factors is None else coding._replace(factors=coding.factors / own)
+    weights = coding.class_weights
+    return coding if weights is None else coding._replace(class_weights=weights / own)
 
 
 def _reweighted(rows: Rows, count: Count, coding: Coding, tally: Array) -> Rows:
-    factors = np.ones(tally.shape[1]) if coding.factors is None else coding.factors
-    total_weight, n_weighted = float(tally[0] @ factors), math.ceil(tally[1] @ (factors > 0))
+    scales = np.ones(tally.shape[1]) if coding.class_weights is None else coding.class_weights
+    total_weight, n_weighted = float(tally[0] @ scales), math.ceil(tally[1] @ (scales > 0))
     return rows.reweighted(partial(_weighted, count, coding), total_weight, n_weighted)
 
 
