@@ -30,7 +30,8 @@ from ..problem.settings import Fit, Settings
 from . import pickling
 from .parameters import MAX_ITER, thread_count
 from .penalties import read_penalty
-from .reporting import OnStep, warn_of_trouble
+from .progress import OnStep
+from .reporting import warn_of_trouble
 
 # A fit without its offset is another model, so routing passes one on without being asked.
 OFFSET_REQUEST = {"offset": True}

@@ -19,7 +19,8 @@ from .classifier import LinearClassifier
 from .docstrings import documented
 from .logistic_penalty import UNSET, l1_ratio_of, strength_of, strength_setting, warn_of_ignored
 from .parameters import MAX_ITER, check_parameters
-from .reporting import counting_fits, progress, warn_of_tags
+from .progress import counting_fits, progress
+from .reporting import warn_of_tags
 from .training import read_training
 from .warm_start import read_start
 

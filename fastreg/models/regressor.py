@@ -19,7 +19,7 @@ from ..problem.settings import Fit
 from .base import LinearModel
 from .docstrings import documented
 from .parameters import SHARED_CONSTRAINTS, check_parameters
-from .reporting import progress
+from .progress import progress
 from .training import read_training
 from .warm_start import read_start
 

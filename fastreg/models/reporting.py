@@ -1,8 +1,6 @@
-"""What a fit tells its user: progress, and warnings."""
+"""The warnings of a fit that has separated classes, or did not converge."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -12,10 +10,7 @@ from ..inputs.axes import AxisLabels
 from ..inputs.messages import warn
 from ..problem.settings import Fit
 
-OnStep = Callable[[int, float], None]
-
 MAX_LISTED = 10
-_NO_PROGRESS = contextlib.nullcontext()
 
 
 class SeparationWarning(UserWarning):
@@ -34,35 +29,6 @@ class SeparationWarning(UserWarning):
     """
 
     __module__ = "fastreg"
-
-
-def progress(title: str, verbose: int) -> AbstractContextManager[OnStep | None]:
-    return _progress_bar(title) if verbose else _NO_PROGRESS
-
-
-@contextlib.contextmanager
-def counting_fits(title: str, verbose: int, total: int | None) -> Iterator[Callable[[], object]]:
-    """Progress over many fits: call what it yields after each."""
-    if not verbose:
-        yield lambda: None
-        return
-    from tqdm import tqdm
-
-    with tqdm(desc=title, total=total, unit=" fits") as bar:
-        yield bar.update
-
-
-@contextlib.contextmanager
-def _progress_bar(title: str) -> Iterator[OnStep]:
-    from tqdm import tqdm
-
-    with tqdm(desc=title, unit=" steps") as bar:
-
-        def on_step(n_iter: int, gap: float) -> None:
-            bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
-            bar.update(n_iter - bar.n)
-
-        yield on_step
 
 
 def warn_of_trouble(

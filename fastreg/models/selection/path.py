@@ -22,7 +22,8 @@ from fastreg.problem.penalty import penalty_scales
 from ..docstrings import documented
 from ..packing import packed, unpacked
 from ..parameters import check_parameters
-from ..reporting import counting_fits, warn_of_trouble
+from ..progress import counting_fits
+from ..reporting import warn_of_trouble
 from ..training import read_training
 from .grid import penalty_grids
 

@@ -20,7 +20,8 @@ from fastreg.inputs.numeric import Array
 from fastreg.problem.settings import Fit, Settings
 from fastreg.solvers.many import in_batches
 
-from ..reporting import counting_fits, listed
+from ..progress import counting_fits
+from ..reporting import listed
 from .folds import Fold, make_fold
 from .scorers import fold_scorer, scorable_table
 from .splits import Splits
