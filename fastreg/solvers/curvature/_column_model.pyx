@@ -18,7 +18,7 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    MAX_SWEEPS = 60
+    MAX_SWEEPS = 120
     RATE_SWEEPS = 3  # the rate of convergence is the mean over this many
 
 # A coordinate is swept unless it is 0, and would stay so at this many times its slope.
@@ -34,7 +34,7 @@ cdef struct Column:
     double first  # the sum of curvature x value
     double curvature  # the Hessian's diagonal, or NaN until it is needed
     double slope  # at the start, as if the column were not centred
-    double step  # in the last sweep
+    double last, earlier  # its value before the last sweep, and before the one before
 
 
 @cython.final
@@ -54,6 +54,7 @@ cdef class ColumnModel:
     cdef double *curvatures
     cdef double *pushes  # curvature x the change of score since the start, intercept aside
     cdef double *last_pushes
+    cdef double *earlier_pushes
     cdef double shift  # of every score by the intercept, downwards
     cdef const Term *terms
     cdef double *x
@@ -66,10 +67,11 @@ cdef class ColumnModel:
         self.rows = <int32_t *>self.held(rows, np.int32)
         self.starts = <int32_t *>self.held(starts, np.int32)
         self.centre = <double *>self.held(centre, float)
-        self.columns = <Column *>self.held(np.empty((len(centre), 4)), float)
+        self.columns = <Column *>self.held(np.empty((len(centre), 5)), float)
         self.swept = <int32_t *>self.held(np.empty(len(centre), np.int32), np.int32)
-        self.curvatures = <double *>self.held(np.empty(3 * n_samples), float)
+        self.curvatures = <double *>self.held(np.empty(4 * n_samples), float)
         self.pushes, self.last_pushes = self.curvatures + n_samples, self.curvatures + 2 * n_samples
+        self.earlier_pushes = self.curvatures + 3 * n_samples
 
     cdef void *held(self, array, dtype) except NULL:
         self.arrays.append(np.ascontiguousarray(array, dtype))
@@ -103,6 +105,7 @@ cdef class ColumnModel:
             self.shift, self.n_swept = of_intercept * self.inverse_total, 0
             memset(self.pushes, 0, self.n_samples * sizeof(double))
             for j in range(d):
+                self.columns[j].last = start[j]
                 self.columns[j].slope = slopes[j] + self.centre[j] * of_intercept
                 self.keep_if_near(j, self.columns[j].slope - self.columns[j].first * self.shift)
             total = self.search(of_intercept * self.shift / 2, negligible, value, roughness)
@@ -116,13 +119,14 @@ cdef class ColumnModel:
         self, double total, double negligible, double value, double roughness
     ) noexcept nogil:
         cdef double gains[MAX_SWEEPS]
-        cdef double further = 0, rate = UNKNOWN_RATE, last_shift
+        cdef double further = 0, rate = UNKNOWN_RATE, last_shift = 0, earlier_shift
         cdef Py_ssize_t k, span
         cdef bint is_slow
         for k in range(MAX_SWEEPS):
-            is_slow, last_shift = k > 1 and rate > SLOW_RATE, self.shift
-            if is_slow:
-                memcpy(self.last_pushes, self.pushes, self.n_samples * sizeof(double))
+            is_slow = k > 1 and rate > SLOW_RATE
+            earlier_shift, last_shift = last_shift, self.shift
+            self.earlier_pushes, self.last_pushes = self.last_pushes, self.earlier_pushes
+            memcpy(self.last_pushes, self.pushes, self.n_samples * sizeof(double))
             gains[k] = further + self.sweep()
             total += gains[k]
             if k:
@@ -133,7 +137,7 @@ cdef class ColumnModel:
             if not self.left > max(negligible, total * min(roughness, sqrt(total / value))):
                 return total
             is_slow &= k + 1 < MAX_SWEEPS  # only a sweep leaves exact zeros and bounds
-            further = self.go_further(self.shift - last_shift) if is_slow else 0
+            further = self.go_further(self.shift - earlier_shift) if is_slow else 0
         self.left = INFINITY
         return total
 
@@ -154,11 +158,11 @@ cdef class ColumnModel:
                 c.curvature = self.diagonal_of(j)
             slope = c.slope + self.push_on(j) - c.first * self.shift
             best = best_value(&self.terms[j], self.x[j], slope, c.curvature)
-            c.step = step = best - self.x[j]
-            if not step:
+            step, c.earlier, c.last = best - self.x[j], c.last, self.x[j]
+            if not (step or c.earlier):
                 self.keep_if_near(j, slope)
                 continue
-            for p in range(self.starts[j], self.starts[j + 1]):
+            for p in range(self.starts[j], self.starts[j + 1] if step else 0):
                 self.pushes[self.rows[p]] += step * self.values[p] * self.curvatures[self.rows[p]]
             gain -= rise(&self.terms[j], self.x[j], best, slope + c.curvature / 2 * step)
             self.shift += step * c.first * self.inverse_total
@@ -186,22 +190,26 @@ cdef class ColumnModel:
                 cell = 0
         return max(squares - first * first * self.inverse_total, CANCELLED * squares + 1e-300)
 
+    cdef inline double way_of(self, Py_ssize_t j) noexcept nogil:
+        return self.x[j] - self.columns[j].earlier
+
     cdef double go_further(self, double shift_step) noexcept nogil:
-        """Along the last sweep's steps, which halves the sweeps needed. Return the gain."""
+        """Along the way of the last two sweeps, as in parallel tangents. Return the gain."""
         cdef Py_ssize_t i, j
         cdef double slope = 0, curvature = 0, of_penalty = 0, ridge = 0, step, gain
         cdef double length = FURTHEST
         cdef const Term *t
+        cdef double *way = self.earlier_pushes
         if shift_step:
             slope = -self.shift * shift_step / self.inverse_total
             curvature = -shift_step * shift_step / self.inverse_total
         for i in range(self.n_samples):
-            self.last_pushes[i] = self.pushes[i] - self.last_pushes[i]
-            step = self.last_pushes[i] / (self.curvatures[i] + 1e-300)
-            slope, curvature = slope + self.pushes[i] * step, curvature + self.last_pushes[i] * step
+            way[i] = self.pushes[i] - way[i]
+            step = way[i] / (self.curvatures[i] + 1e-300)
+            slope, curvature = slope + self.pushes[i] * step, curvature + way[i] * step
         for i in range(self.n_swept):
             j = self.swept[i]
-            t, step = &self.terms[j], self.columns[j].step
+            t, step = &self.terms[j], self.way_of(j)
             slope, ridge = slope + self.columns[j].slope * step, ridge + t.l2 * step * step
             of_penalty += t.l2 * self.x[j] * step
             of_penalty += t.l1 * fabs(step) * (-1 if self.x[j] * step < 0 else 1)
@@ -211,12 +219,12 @@ cdef class ColumnModel:
         gain = -length * (slope + length / 2 * curvature)
         for i in range(self.n_swept):  # some may cross 0
             j = self.swept[i]
-            gain -= rise(&self.terms[j], self.x[j], self.x[j] + length * self.columns[j].step, 0)
+            gain -= rise(&self.terms[j], self.x[j], self.x[j] + length * self.way_of(j), 0)
         if not (length > 0 and gain > 0):
             return 0
         for i in range(self.n_swept):
-            self.x[self.swept[i]] += length * self.columns[self.swept[i]].step
+            self.x[self.swept[i]] += length * self.way_of(self.swept[i])
         for i in range(self.n_samples):
-            self.pushes[i] += length * self.last_pushes[i]
+            self.pushes[i] += length * way[i]
         self.shift += length * shift_step
         return gain

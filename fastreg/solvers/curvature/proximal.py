@@ -27,7 +27,7 @@ ROUGHNESS = {True: 1e-4, False: 0.02}
 # Sweeps weigh the rows anew once the objective has fallen by this share.
 STALE_GAIN = 1e-4
 # Sweeps that gain more than this share of the last are slower to a proof than conjugate gradients.
-PROVING_RATE = 0.6
+PROVING_RATE = 0.7
 
 
 def _to(target: Array, point: Point, decrement: float, left: float = math.inf) -> Proposal:
