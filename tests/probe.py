@@ -90,7 +90,7 @@ THRESHOLDS = {
         1000,
         lambda features, outputs, is_sparse, **_: is_sparse * features * outputs,
     ),
-    "cells in use, under L1": (1_000_000, lambda rows, features, **_: rows * min(rows, features)),
+    "cells in use, under L1": (4_000_000, lambda rows, features, **_: rows * min(rows, features)),
     "sparse values": (400_000, lambda values, is_sparse, **_: is_sparse * values),
     "features": (4096, lambda features, **_: features),
     "features a row": (2, lambda features, rows, **_: features / rows),

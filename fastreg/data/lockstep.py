@@ -3,10 +3,12 @@
 Each fit is the ordinary solver, as a coroutine: it runs until it needs a pass, and once all of
 them wait, their passes are made together. The coroutines are threads, since the passes are asked
 for from deep within the solver. Only one runs at a time, in a fixed order, so the results repeat.
+Fits that take few passes, and release the GIL, run side by side instead.
 """
 
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from copy import copy
 from queue import SimpleQueue
@@ -85,3 +87,21 @@ def in_lockstep(jobs: Sequence[Job[Result]], rows: Sequence[Rows]) -> list[Resul
         for each in coroutines:
             if each.thread.ident:
                 each.thread.join()
+
+
+def side_by_side(jobs: Sequence[Job[Result]], rows: Sequence[Rows], n_threads: int) -> list[Result]:
+    """As `in_lockstep`, but each job makes its own passes, and several run at once."""
+    is_over = False
+
+    def check(*_: object) -> None:
+        if is_over:
+            raise GeneratorExit
+
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        pairs = zip(jobs, rows, strict=True)
+        futures = [pool.submit(copy_context().run, job, own, check) for job, own in pairs]
+        return [each.result() for each in futures]
+    finally:
+        is_over = True
+        pool.shutdown(cancel_futures=True)

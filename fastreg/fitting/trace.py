@@ -8,12 +8,20 @@ import numpy as np
 
 from fastreg.problem.settings import Fit, Model, Settings
 from fastreg.solvers.fit import fit_path
+from fastreg.solvers.tiny.lasso import has_few_rows
 
-from ..data.lockstep import in_lockstep
+from ..data.costs import most_in_lockstep
+from ..data.lockstep import in_lockstep, side_by_side
 from ..data.rows import Rows
 from ..data.training import Training
 from ..inputs.numeric import Array
+from ..kernels._runtime import get_num_threads
 from .solving import fit_without_steps, loss_of, needs_solver
+
+# With fewer values in X, a compiled path is mostly the Python around it, which holds the GIL.
+FEWEST_THREADED_VALUES = 20_000
+# More paths for each thread leave the threads less idle at the end, and take more memory.
+PATHS_PER_THREAD = 5
 
 
 class Trace(NamedTuple):
@@ -40,6 +48,23 @@ class Trace(NamedTuple):
         return self.reports[index]._replace(coef=coef)
 
 
+def _threads_for_paths(training: Training, settings: Settings) -> int:
+    """More than 1 if each path is probably compiled, and so runs without the GIL."""
+    rows = training.rows
+    is_compiled = settings.penalty.l1_ratio > 0 and has_few_rows(rows, loss_of(training))
+    if is_compiled and rows.n_values >= FEWEST_THREADED_VALUES:
+        return rows.n_threads or get_num_threads()
+    return 1
+
+
+def most_paths_at_once(training: Training, all_settings: Sequence[Settings]) -> int:
+    """For `trace_paths`."""
+    n_threads = min(_threads_for_paths(training, settings) for settings in all_settings)
+    if n_threads > 1:
+        return PATHS_PER_THREAD * n_threads
+    return most_in_lockstep(training.rows, training.n_fitted_outputs)
+
+
 def trace_paths(
     model: Any,
     trainings: Sequence[Training],
@@ -47,14 +72,17 @@ def trace_paths(
     penalties: Array,
     on_fit: Callable[[], object],
 ) -> list[Trace]:
-    """For several sets of weights on one X, in shared passes."""
+    """For several sets of weights on one X: in shared passes, or side by side."""
 
     def trace(k: int, rows: Rows, check: Callable[..., None] | None) -> Trace:
         training, settings = trainings[k]._replace(rows=rows), all_settings[k]
         return trace_path(model, training, settings._replace(on_step=check), penalties, on_fit)
 
     jobs = [partial(trace, k) for k in range(len(trainings))]
-    return in_lockstep(jobs, [each.rows for each in trainings])
+    all_rows = [each.rows for each in trainings]
+    if (n_threads := min(_threads_for_paths(trainings[0], all_settings[0]), len(jobs))) > 1:
+        return side_by_side(jobs, all_rows, n_threads)
+    return in_lockstep(jobs, all_rows)
 
 
 def trace_path(

@@ -1,15 +1,20 @@
 """L1 on few rows, which the compiled proximal Newton method fits, or else hands to the driver."""
 
+import threading
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from penalty_problems import assert_same_fit, make_model, offset_for, problem
+from penalty_problems import assert_same_fit, make_cv, make_model, offset_for, problem
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import regularization_path
+from fastreg.data.lockstep import side_by_side
 from fastreg.solvers.descents import Descents
+from fastreg.solvers.tiny.screen import Screen
 from tests.oracle import assert_optimal
 
 N_SAMPLES, N_FEATURES = 60, 300
@@ -145,3 +150,35 @@ def test_nan_is_named(kind, n_features, name, row):
     given[name][row] = np.nan
     with pytest.raises(ValueError, match=f"{name}.*(NaN|nan)"):
         make_model(kind).fit(**given)
+
+
+@each_kind
+@pytest.mark.filterwarnings("ignore:.*grid")
+def test_folds_run_side_by_side_with_the_same_bits(monkeypatch, kind):
+    X, y = problem(kind, N_SAMPLES, 2 * N_FEATURES)
+    threads, renew = set(), Screen.renew
+    monkeypatch.setattr(
+        Screen, "renew", lambda *given: threads.add(threading.get_ident()) or renew(*given)
+    )
+    alone = make_cv(kind, n_jobs=1).fit(X, y)
+    assert len(threads) == 1
+    together = make_cv(kind, n_jobs=2).fit(X, y)
+    assert len(threads) > 1
+    name = "mse_path_" if kind == "squared" else "scores_"
+    np.testing.assert_equal(getattr(alone, name), getattr(together, name))
+    assert_same_fit(alone, together, 0)
+
+
+def test_an_interruption_ends_the_jobs_beside_it():
+    def interrupted(rows, check):
+        time.sleep(0.01)
+        raise KeyboardInterrupt
+
+    def endless(rows, check):
+        while True:
+            check()
+
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        side_by_side([interrupted, endless, endless], [None] * 3, 2)
+    assert threading.active_count() == before

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.data.costs import most_in_lockstep
 from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import narrow_bounds
 from fastreg.fitting.choice import scored_folds
 from fastreg.fitting.fold_losses import mean_losses
 from fastreg.fitting.solving import worst_of
-from fastreg.fitting.trace import Trace, trace_paths
+from fastreg.fitting.trace import Trace, most_paths_at_once, trace_paths
 from fastreg.inputs.labels import label_list
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
@@ -70,7 +69,7 @@ def search(
     with counting_fits(type(owner).__name__, owner.verbose, n_fits) as on_fit:
         class_weight = getattr(owner, "class_weight", None)
         folds = (make_fold(training, split, class_weight) for split in splits.pairs)
-        size = most_in_lockstep(training.rows, training.n_fitted_outputs)
+        size = most_paths_at_once(training, all_settings)
         traced = partial(_traced, models, all_settings, grids, on_fit)
         for i, (fold, traces) in enumerate(
             chain.from_iterable(map(traced, in_batches(folds, size)))

@@ -1,5 +1,3 @@
-from collections.abc import Callable
-
 from fastreg.data.rows import Array
 from fastreg.problem.losses import Loss
 from fastreg.problem.settings import Goal
@@ -15,7 +13,6 @@ class ProximalNewton:
         weight: Array | None,
         offset: Array | None,
         goal: Goal,
-        on_step: Callable[[int, float], object] | None,
     ) -> None: ...
     def move_to(self, theta: Array) -> None: ...
     def run(self, strengths: Array, n_iter: int) -> list[Array]: ...

@@ -41,7 +41,7 @@ cdef double FURTHEST = 1.5
 @cython.final
 cdef class ProximalNewton:
     cdef Pool pool
-    cdef object given, on_step
+    cdef object given
     cdef const fr_kernels *kernels
     cdef fr_block block
     cdef fr_loss loss
@@ -56,12 +56,12 @@ cdef class ProximalNewton:
     cdef double *change  # of the scores, by the step
     cdef double *stack  # three lines
 
-    def __init__(self, Pool pool, loss, y, weight, offset, goal, on_step):
+    def __init__(self, Pool pool, loss, y, weight, offset, goal):
         """y, the weights and the offsets are contiguous float64, for the pool's rows."""
         self.pool, self.kernels, self.given = pool, pool.kernels, (y, weight, offset)
         self.loss, self.is_quadratic = loss_named(loss.name), loss.is_quadratic
         self.aim, self.tol, self.max_iter = goal.aim, goal.tol, min(goal.max_iter, MAX_STEPS)
-        self.on_step, self.lost, self.n_bytes = on_step, INFINITY, pool.stride * sizeof(double)
+        self.lost, self.n_bytes = INFINITY, pool.stride * sizeof(double)
         self.scores = <double *>pool.held(7 * pool.stride)
         memset(self.scores, 0, 7 * self.n_bytes)
         self.anchor, self.residuals = self.scores + pool.stride, self.scores + 2 * pool.stride
@@ -135,9 +135,6 @@ cdef class ProximalNewton:
             is_last, self.n_iter = gap <= self.aim or self.is_quadratic, self.n_iter + 1
             if not gap < INFINITY:
                 break
-            if self.on_step is not None:
-                with gil:
-                    self.on_step(self.n_iter, min(gap, 1))
             for j in range(self.pool.n_working):
                 self.pool.spare[j] = self.pool.target[j] - self.pool.x[j]
             self.pool.product(self.pool.spare, self.change)

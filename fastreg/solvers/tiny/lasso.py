@@ -10,33 +10,45 @@ import numpy as np
 
 from fastreg.data.centred import Centred
 from fastreg.data.costs import dense_pass_seconds
+from fastreg.data.rows import Rows
+from fastreg.problem.losses import Loss
 from fastreg.problem.settings import Fit, Model
 
 from ..descents import Problem
 from ._proximal import ProximalNewton
 from .screen import Screen
 
-# While a pass over the columns in use costs no more, the driver's Python outweighs its threads.
-LASSO_PASS_SECONDS = 1.6e-4
-# On tall least squares, the driver's steps take no pass at all.
-TALL_SQUARES_SHARE = 0.25
+# The most that a pass over the columns in use may cost. The driver copies fewer, and has threads.
+LASSO_PASS_SECONDS = 6.4e-4
+# Sparse X gets this share of that, since its columns are copied with their zeros.
+SPARSE_SHARE = 0.3
+# Tall X makes the driver's Hessian cheap, and for least squares it then needs no passes at all. So
+# the rows beyond this many for each column may cost only so much; by whether the loss is quadratic.
+TALL_ROWS, TALL_PASS_SECONDS = {False: 8, True: 2}, {False: 4.8e-5, True: 1.6e-5}
 # A measured gap has too much rounding for a smaller tolerance.
 SMALLEST_TOL = 1e-12
 
 
+def has_few_rows(rows: Rows, loss: Loss) -> bool:
+    n_used = min(rows.n_features, rows.n_samples)
+    n_tall = rows.n_samples - TALL_ROWS[loss.is_quadratic] * n_used
+    most = LASSO_PASS_SECONDS * (1 if rows.density >= 1 else SPARSE_SHARE)
+    return (
+        dense_pass_seconds(rows.n_samples * n_used) <= most
+        and dense_pass_seconds(n_tall * n_used) <= TALL_PASS_SECONDS[loss.is_quadratic]
+        and rows.n_targets == loss.n_outputs == 1
+        and bool(rows.in_memory(0))
+    )
+
+
 def suits_lasso(problem: Problem) -> bool:
-    rows, unit = problem.rows, problem.unit
-    n_used = rows.n_features if rows.density < 1 else min(rows.n_features, rows.n_samples)
-    is_tall_squares = problem.loss.is_quadratic and rows.n_features < rows.n_samples
-    most = LASSO_PASS_SECONDS * (TALL_SQUARES_SHARE if is_tall_squares else 1)
+    unit = problem.unit
     return (
         not unit.is_smooth
-        and dense_pass_seconds(rows.n_samples * n_used) <= most
-        and rows.n_targets == problem.loss.n_outputs == 1
+        and has_few_rows(problem.rows, problem.loss)
         and problem.goal.tol > SMALLEST_TOL
         and bool(unit.l1[:-1].all())
         and all((np.isinf(bound) | (bound == 0)).all() for bound in unit.bounds or ())
-        and bool(rows.in_memory(0))
     )
 
 
@@ -45,8 +57,7 @@ def fit_lasso(
 ) -> Iterator[Fit]:
     """The fits for the first of the strengths, as far as they are proved."""
     screen, left, n_iter = Screen(problem, data), np.array(strengths), 0
-    given = problem.loss, *screen.beside_X, problem.goal, problem.on_step
-    newton = ProximalNewton(screen.pool, *given)
+    newton = ProximalNewton(screen.pool, problem.loss, *screen.beside_X, problem.goal)
     theta = np.zeros(len(screen.slopes))
     theta[-1] = problem.fit_intercept and problem.loss.first_intercept(screen.rows.row())[0]
     if start:
@@ -68,6 +79,8 @@ def fit_lasso(
         left, n_iter = left[n_proved:], 0
         if n_proved < len(thetas):
             n_iter = int(reports[n_proved, 0])
+            if problem.on_step:
+                problem.on_step(n_iter, 1.0)  # all that is known of the gap
             if n_proved + 1 < len(batch):
                 newton.move_to(thetas[n_proved])
         elif n_proved < len(batch):
