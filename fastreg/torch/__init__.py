@@ -6,7 +6,7 @@ except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
     raise ModuleNotFoundError(
-        'fastreg.torch needs PyTorch: pip install "fastreg[torch]"', name="torch"
+        "fastreg.torch needs PyTorch: pip install torch", name="torch"
     ) from None
 
 from ._losses import linear_binary_cross_entropy, linear_cross_entropy

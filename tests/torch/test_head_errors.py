@@ -83,4 +83,4 @@ def test_pytorch_stays_optional(run_python):
         except ImportError as error:
             print(error)
     """
-    assert run_python(code) == 'fastreg.torch needs PyTorch: pip install "fastreg[torch]"'
+    assert run_python(code) == "fastreg.torch needs PyTorch: pip install torch"
