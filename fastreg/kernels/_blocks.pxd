@@ -1,5 +1,6 @@
 """Each thread's scratch memory, and the loading of one block of samples into it."""
 
+cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stdint cimport int64_t, uintptr_t
@@ -134,7 +135,9 @@ cdef inline object allocate(Scratch *s, int n_threads, char *stack, int64_t stac
     cdef cnp.npy_intp size = scratch_size(s, n_threads)
     memory = None
     if size > stack_size:
-        memory = kept.pop() if kept else None
+        if kept is not None:
+            with cython.critical_section(kept):  # other threads may share the list
+                memory = kept.pop() if kept else None
         if memory is None or cnp.PyArray_SIZE(<cnp.ndarray>memory) < size:
             memory = None  # freed before the next is made
             memory = cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT8)

@@ -26,6 +26,14 @@ from ..inputs.messages import ColumnError
 
 
 cdef extern from "Python.h":
+    """
+    #if PY_VERSION_HEX >= 0x030E0000 /* a tuple keeps its hash, and would take 0 for one */
+    #define forget_hash(tuple) (((PyTupleObject *)(tuple))->ob_hash = -1)
+    #else
+    #define forget_hash(tuple)
+    #endif
+    """
+    void forget_hash(object)
     object PyType_GenericAlloc(PyTypeObject *cls, Py_ssize_t n_items)
 
 cnp.import_array()
@@ -337,6 +345,7 @@ cdef inline cnp.ndarray empty(int ndim, cnp.npy_intp *shape, int dtype):
 cdef object named(object loss, object dw, object db):
     """LossGrad(loss, dw, db), without the Python call that would slow a small problem by half."""
     result = PyType_GenericAlloc(<PyTypeObject *><PyObject *>LossGrad, 3)
+    forget_hash(result)
     Py_INCREF(loss)
     PyTuple_SET_ITEM(result, 0, loss)
     Py_INCREF(dw)

@@ -4,6 +4,7 @@ Each call works on its own copy of the description, so threads may share one obj
 """
 
 cimport cython
+cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.math cimport isfinite
@@ -188,26 +189,34 @@ cdef class Passes:
             return cnp.NPY_FLOAT
         return cnp.NPY_DOUBLE
 
+    # Threads may share an objective. What one of them has made is never replaced by another's.
+    cdef Arguments as_float32(self):
+        with cython.critical_section(self):
+            if self.in_float32 is None:
+                data = self.describe()
+                data.bind(cnp.NPY_FLOAT)
+                data.coef, self.in_float32 = None, self.in_float32 or data
+            return self.in_float32
+
+    cdef Arguments with_rescaled_weights(self):
+        with cython.critical_section(self):
+            if self.rescaled is None:
+                data = self.describe()
+                data.rescale_weights(self.mean)
+                data.coef, self.rescaled = None, self.rescaled or data
+            return self.rescaled
+
     cdef object evaluate(
         self, Result kind, cnp.ndarray models, cnp.ndarray vectors, double *values
     ):
         """Where the plain arithmetic lacks the range, use float64 with the weights rescaled."""
         cdef int dtype = self.dtype_for(models, vectors)
-        cdef Arguments data
-        if dtype == cnp.NPY_FLOAT and self.in_float32 is None:
-            data = self.describe()
-            data.bind(dtype)
-            data.coef, self.in_float32 = None, data
         if not self.has_odd_weights:
-            data = self.in_float32 if dtype == cnp.NPY_FLOAT else self.in_float64
+            data = self.as_float32() if dtype == cnp.NPY_FLOAT else self.in_float64
             result = self.attempt(data, kind, models, vectors, values)
             if result is not None:
                 return result
-        if self.rescaled is None:
-            data = self.describe()
-            data.rescale_weights(self.mean)
-            data.coef, self.rescaled = None, data
-        result = self.attempt(self.rescaled, kind, models, vectors, values)
+        result = self.attempt(self.with_rescaled_weights(), kind, models, vectors, values)
         if result is not None:
             result = quiet_array(result, cnp.PyArray_DescrFromType(dtype), copy=None)
         if result is None or not np.isfinite(result).all():
