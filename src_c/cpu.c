@@ -2,6 +2,7 @@
 #include "kernels.h"
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <xmmintrin.h>
 #endif
 
@@ -12,17 +13,35 @@
             (fr_isa){#isa, {[FR_FLOAT32] = &fr_##isa##_32, [FR_FLOAT64] = &fr_##isa##_64}}; \
     } while (0)
 
+#if defined(__x86_64__) && !defined(FR_ONE_LANE)
+#define HAS_ALL(bits, wanted) (((bits) & (wanted)) == (wanted))
+
+/* The registers that the operating system saves, as XCR0 lists them. */
+enum { SAVES_AVX = 0x06, SAVES_AVX512 = 0xe6 };
+
+/* `__builtin_cpu_supports` would need a library that Clang does not always link on Windows. */
+static int widest_vector_bits(void) {
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !HAS_ALL(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
+        return 128;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!HAS_ALL(saved, SAVES_AVX) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2))
+        return 128;
+#ifdef __APPLE__
+    saved |= SAVES_AVX512; /* macOS lists them only once a thread has used them */
+#endif
+    const unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL;
+    return HAS_ALL(saved, SAVES_AVX512) && HAS_ALL(b, avx512) ? 512 : 256;
+}
+#endif
+
 const fr_isa *fr_supported_isas(void) {
     static fr_isa isas[4];
     int n = 0;
 #if defined(__x86_64__) && !defined(FR_ONE_LANE)
-    /* These also check that the operating system saves the wide registers. */
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) { /* all have F16C too */
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
-            ADD_ISA(avx512);
-        ADD_ISA(avx2);
-    }
+    const int vector_bits = widest_vector_bits();
+    if (vector_bits >= 512) ADD_ISA(avx512);
+    if (vector_bits >= 256) ADD_ISA(avx2);
 #endif
     ADD_ISA(baseline);
     return isas;

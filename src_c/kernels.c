@@ -1,6 +1,9 @@
 /* Compiled once per (instruction set, dtype), as the table named FR_TABLE. */
 #include "kernels.h"
 
+/* A universal build for macOS also compiles x86-64's wide tables for arm64, and gets nothing. */
+#if FR_VECTOR_BITS <= 128 || defined(__x86_64__)
+
 #include "activations.h"
 #include "curvature.h"
 #include "dense.h"
@@ -65,3 +68,5 @@ const fr_kernels FR_TABLE = {
     .top_outputs = top_outputs,
     .softmax_along = softmax_along,
 };
+
+#endif

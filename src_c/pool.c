@@ -1,16 +1,14 @@
 /* The thread pool. OpenMP is no option: GNU's hangs in a forked child, and two runtimes clash. */
 #define _GNU_SOURCE
-#include "pool.h"
-
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "kernels.h"
+#include "system.h"
+
+EXPORTED int fastreg_get_num_threads(void); /* by which threadpoolctl knows this library */
+
+#include "pool.h"
 
 enum {
     /* An idle worker spins this long before it sleeps: enough to bridge a solver's step. */
@@ -27,9 +25,7 @@ enum { IDLE, INVITED, WORKING };
 typedef struct {
     _Alignas(128) atomic_int state;
     atomic_bool asleep;
-    pthread_t thread;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
+    system_thread thread;
 } worker;
 
 typedef struct {
@@ -54,15 +50,9 @@ static struct {
 
 static atomic_int thread_limit, cpu_quota;
 
-static int64_t now(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1000000000LL + t.tv_nsec;
-}
-
 /* Yields now and then, since the awaited thread may need this very core. */
 static void relax(unsigned spins) {
-    if (spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1) sched_yield();
+    if (spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1) yield_cpu();
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -80,9 +70,9 @@ static void invite_children(const run *r, int thread) {
         worker *w = &pool.workers[child];
         w->state = INVITED;
         if (w->asleep && r->may_wake) {
-            pthread_mutex_lock(&w->mutex);
-            pthread_mutex_unlock(&w->mutex);
-            pthread_cond_signal(&w->wake);
+            lock(&w->thread);
+            unlock(&w->thread);
+            wake(&w->thread);
         }
     }
 }
@@ -130,17 +120,17 @@ static void await_invitation(worker *w) {
     for (unsigned spins = 0; w->state != INVITED || !change_state(w, INVITED, WORKING); spins++) {
         relax(spins);
         if (spins % SPINS_PER_YIELD || now() - idle_since < SPIN_NANOSECONDS) continue;
-        pthread_mutex_lock(&w->mutex);
+        lock(&w->thread);
         w->asleep = true;
         /* Woken too late for one job, the worker still stays up for the next. */
-        if (w->state != INVITED) pthread_cond_wait(&w->wake, &w->mutex);
+        if (w->state != INVITED) sleep_until_woken(&w->thread);
         w->asleep = false;
-        pthread_mutex_unlock(&w->mutex);
+        unlock(&w->thread);
         idle_since = now();
     }
 }
 
-static void *serve(void *own) {
+static void serve(void *own) {
     worker *w = own;
     const int thread = (int)(w - pool.workers);
     for (;;) {
@@ -149,7 +139,6 @@ static void *serve(void *own) {
         work(pool.current, thread, NULL);
         w->state = IDLE;
     }
-    return NULL;
 }
 
 static void forget_workers(void) {
@@ -158,44 +147,27 @@ static void forget_workers(void) {
     pool.busy = false;
 }
 
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, forget_workers);
-}
+__attribute__((constructor)) static void watch_forks(void) { call_in_forked_child(forget_workers); }
 
 /* Returns how many threads there are to use: fewer if the system refuses to start more. */
 static int start_workers(int n_threads) {
     if (pool.n_threads >= n_threads) return n_threads;
-    sigset_t blocked, saved; /* signals are for the program's own threads */
-    sigfillset(&blocked);
-    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
     for (; pool.n_threads < n_threads; pool.n_threads++) {
         worker *w = &pool.workers[pool.n_threads];
         w->state = IDLE;
         w->asleep = false;
-        pthread_mutex_init(&w->mutex, NULL);
-        pthread_cond_init(&w->wake, NULL);
-        if (pthread_create(&w->thread, NULL, serve, w) != 0) break;
-        pthread_detach(w->thread);
+        if (!start_thread(&w->thread, serve, w)) break;
     }
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
     return pool.n_threads;
 }
 
-/* Keeps the workers off the caller's CPU. In a virtual machine Linux tends to wake a thread beside
- * its waker and leave it there, however idle the other CPUs are. */
+/* Keeps the workers off the caller's CPU. */
 static void steer_workers(void) {
-#ifdef __linux__
-    const int cpu = sched_getcpu();
-    cpu_set_t allowed;
-    if (cpu == pool.avoided_cpu && pool.n_steered == pool.n_threads) return;
-    if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-    const bool has_others = CPU_COUNT(&allowed) > 1;
-    if (has_others) CPU_CLR(cpu, &allowed);
+    const int cpu = current_cpu();
+    if (cpu < 0 || (cpu == pool.avoided_cpu && pool.n_steered == pool.n_threads)) return;
     for (int thread = 1; thread < pool.n_threads; thread++)
-        pthread_setaffinity_np(pool.workers[thread].thread, sizeof allowed, &allowed);
-    pool.avoided_cpu = has_others ? cpu : -1;
+        pool.avoided_cpu = keep_off_cpu(&pool.workers[thread].thread, cpu) ? cpu : -1;
     pool.n_steered = pool.n_threads;
-#endif
 }
 
 void fr_run(const fr_job *job, int n_threads, bool (*keep_going)(void)) {
@@ -229,14 +201,14 @@ void fr_run(const fr_job *job, int n_threads, bool (*keep_going)(void)) {
 
 typedef struct {
     run run;
-    pthread_t caller;
+    uintptr_t caller;
     bool (*keep_going)(void);
     atomic_int n_joined;
 } team_run;
 
 static void join_run(void *shared) {
     team_run *t = shared;
-    const bool is_caller = pthread_equal(pthread_self(), t->caller);
+    const bool is_caller = thread_id() == t->caller;
     const int thread = is_caller ? 0 : ++t->n_joined;
     if (thread < t->run.n_threads) work(&t->run, thread, is_caller ? t->keep_going : NULL);
 }
@@ -246,18 +218,13 @@ void fr_run_on(fr_team team, const fr_job *job, int n_threads, bool (*keep_going
         fr_run(job, n_threads, keep_going);
         return;
     }
-    team_run t = {{.job = job, .n_threads = n_threads}, pthread_self(), keep_going, 0};
+    team_run t = {{.job = job, .n_threads = n_threads}, thread_id(), keep_going, 0};
     /* The whole team, even for a few chunks: GNU's runtime ends the threads that it leaves out. */
     team.parallel(join_run, &t, (unsigned)team.size, 0);
 }
 
 static int default_threads(void) {
-    long n_cpus = 0;
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) n_cpus = CPU_COUNT(&allowed);
-#endif
-    if (n_cpus < 1) n_cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    long n_cpus = count_cpus();
     if (cpu_quota > 0 && cpu_quota < n_cpus) n_cpus = cpu_quota;
     const char *text = getenv("OMP_NUM_THREADS");
     const long asked = text ? strtol(text, NULL, 10) : 0;
@@ -265,7 +232,7 @@ static int default_threads(void) {
     return n_cpus < 1 ? 1 : n_cpus > FR_MAX_THREADS ? FR_MAX_THREADS : (int)n_cpus;
 }
 
-__attribute__((visibility("default"))) int fastreg_get_num_threads(void) {
+int fastreg_get_num_threads(void) {
     const int limit = thread_limit;
     return limit > 0 ? limit : default_threads();
 }

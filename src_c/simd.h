@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
 #define INLINE static inline __attribute__((always_inline))
 /* For loops of constant length over arrays of vectors, which must end up in registers. */
 #define UNROLLED _Pragma("GCC unroll 32")

@@ -6,11 +6,12 @@ and the note that undoes it.
 
 from cpython.pythread cimport PyThread_get_thread_ident
 
-import os
 import threading
 
 import scipy.linalg  # no-cython-lint: threadpoolctl sees only libraries that are loaded
 from threadpoolctl import ThreadpoolController
+
+from ..inputs.forks import register_at_fork
 
 
 cdef bint is_limited_by_thread(controller) except -1:
@@ -97,6 +98,6 @@ def _forget_other_threads():
 
 
 # OpenBLAS stops its threads for a fork and starts them for a new limit, so the two take turns.
-os.register_at_fork(
+register_at_fork(
     before=lock.acquire, after_in_parent=lock.release, after_in_child=_forget_other_threads
 )

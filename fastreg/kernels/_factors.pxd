@@ -35,7 +35,8 @@ cdef inline int set_codes(
     if not cnp.PyArray_ISINTEGER(codes) or codes.ndim != 1 or codes.shape[0] != n_rows:
         raise ValueError(f"a factor's codes must be a vector of {n_rows} integers")
     if table is not None and not (
-        cnp.PyArray_TYPE(table) == cnp.NPY_INT32 and cnp.PyArray_ISCARRAY_RO(table)
+        cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(table), cnp.NPY_INT32)  # Windows has two
+        and cnp.PyArray_ISCARRAY_RO(table)
     ):
         raise ValueError("a factor's table must be a contiguous array of int32")
     f.codes, f.step, f.code_size = codes.data, codes.strides[0], cnp.PyArray_ITEMSIZE(codes)

@@ -124,7 +124,8 @@ def transposed(cnp.ndarray values, cnp.ndarray columns, cnp.ndarray indptr, Py_s
 
 
 cdef inline cnp.ndarray as_type(cnp.ndarray array, int dtype):
-    return array if cnp.PyArray_TYPE(array) == dtype else cnp.PyArray_Cast(array, dtype)
+    cdef bint is_same = cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), dtype)
+    return array if is_same else cnp.PyArray_Cast(array, dtype)
 
 
 cdef bint sort(Lines source, Lines target, index _kind) noexcept nogil:

@@ -20,6 +20,7 @@ from ._native cimport (
     fr_supported_isas,
 )
 
+from ..inputs.forks import register_at_fork
 from ._quota import cpu_quota
 
 
@@ -119,6 +120,6 @@ def _adopt_forking_thread():
 
 
 fr_set_cpu_quota(cpu_quota())
-os.register_at_fork(after_in_child=_adopt_forking_thread)
+register_at_fork(after_in_child=_adopt_forking_thread)
 if os.environ.get("FASTREG_ISA"):
     use_isa(os.environ["FASTREG_ISA"])

@@ -5,10 +5,11 @@ After each operation they spin for milliseconds, on the very cores that fastreg'
 
 import contextlib
 import ctypes
-import os
 from pathlib import Path
 
 import torch
+
+from ..inputs.forks import register_at_fork
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in proc_pid_stat(5)
 
@@ -28,4 +29,4 @@ def _leave_openmp() -> None:
 
 
 parallel = _find_openmp()
-os.register_at_fork(after_in_child=_leave_openmp)
+register_at_fork(after_in_child=_leave_openmp)

@@ -2,6 +2,7 @@
 
 import ctypes
 import ctypes.util
+import os
 import platform
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastreg.reference import vectorized
 
 LAYOUTS = [np.ascontiguousarray, np.asfortranarray, scipy.sparse.csr_array]
 # FE_UPWARD of <fenv.h>
-ROUND_UPWARD = {"x86_64": 0x800, "aarch64": 0x400000, "arm64": 0x400000}
+ROUND_UPWARD = {"x86_64": 0x800, "AMD64": 0x200, "aarch64": 0x400000, "arm64": 0x400000}
 
 
 def problem(n_classes, dtype=np.float64):
@@ -37,6 +38,12 @@ def test_kernels_match_the_reference(isa, loss, dtype, tolerance, layout):
         np.testing.assert_allclose(part, expected_part, rtol=tolerance, atol=tolerance)
 
 
+def test_a_result_is_a_whole_tuple():
+    X, y, coef = problem(2)
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(fastreg.logistic_loss_grad(X, y, coef[0]))
+
+
 def test_every_finite_float16_widens_exactly(isa):
     # A CPU told to zero subnormal inputs would lose the small ones.
     values = np.arange(2**16, dtype=np.uint16).view(np.float16)
@@ -47,7 +54,7 @@ def test_every_finite_float16_widens_exactly(isa):
 
 @pytest.mark.skipif(platform.machine() not in ROUND_UPWARD, reason="the mode is left as it is")
 def test_the_callers_rounding_mode_is_ignored_and_kept(isa):
-    libm = ctypes.CDLL(ctypes.util.find_library("m"))
+    libm = ctypes.CDLL("ucrtbase" if os.name == "nt" else ctypes.util.find_library("m"))
     upward, scores = ROUND_UPWARD[platform.machine()], np.linspace(-30, 30, 101)
     expected, before = fastreg.sigmoid(scores), libm.fegetround()
     libm.fesetround(upward)
