@@ -97,7 +97,9 @@ def side_by_side(jobs: Sequence[Job[Result]], rows: Sequence[Rows], n_threads: i
         if is_over:
             raise GeneratorExit
 
-    pool = ThreadPoolExecutor(n_threads)
+    pool, rows = ThreadPoolExecutor(n_threads), [*map(copy, rows)]
+    for own in rows:  # or the passes' threads would compete with the other jobs
+        own.n_threads = max(n_threads // len(jobs), 1)
     try:
         pairs = zip(jobs, rows, strict=True)
         futures = [pool.submit(copy_context().run, job, own, check) for job, own in pairs]

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg.problem.settings import Fit, Model, Settings
 from fastreg.solvers.fit import fit_path
+from fastreg.solvers.reductions.working_sets import suits_sweeps
 from fastreg.solvers.tiny.lasso import has_few_rows
 
 from ..data.costs import most_in_lockstep
@@ -49,10 +50,10 @@ class Trace(NamedTuple):
 
 
 def _threads_for_paths(training: Training, settings: Settings) -> int:
-    """More than 1 if each path is probably compiled, and so runs without the GIL."""
-    rows = training.rows
-    is_compiled = settings.penalty.l1_ratio > 0 and has_few_rows(rows, loss_of(training))
-    if is_compiled and rows.n_values >= FEWEST_THREADED_VALUES:
+    """More than 1 if each path is probably serial, compiled work, which releases the GIL."""
+    rows, loss = training.rows, loss_of(training)
+    is_serial = has_few_rows(rows, loss) or suits_sweeps(rows, loss)
+    if is_serial and settings.penalty.l1_ratio > 0 and rows.n_values >= FEWEST_THREADED_VALUES:
         return rows.n_threads or get_num_threads()
     return 1
 
@@ -80,7 +81,7 @@ def trace_paths(
 
     jobs = [partial(trace, k) for k in range(len(trainings))]
     all_rows = [each.rows for each in trainings]
-    if (n_threads := min(_threads_for_paths(trainings[0], all_settings[0]), len(jobs))) > 1:
+    if (n_threads := _threads_for_paths(trainings[0], all_settings[0])) > 1 and len(jobs) > 1:
         return side_by_side(jobs, all_rows, n_threads)
     return in_lockstep(jobs, all_rows)
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -180,5 +181,5 @@ def test_an_interruption_ends_the_jobs_beside_it():
 
     before = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
-        side_by_side([interrupted, endless, endless], [None] * 3, 2)
+        side_by_side([interrupted, endless, endless], [SimpleNamespace()] * 3, 2)
     assert threading.active_count() == before

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from penalty_problems import make_model
+from penalty_problems import assert_same_fit, make_cv, make_model
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import regularization_path
@@ -101,3 +101,13 @@ def test_max_iter_counts_their_steps(kind):
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         model = make_model(kind, strength=STRENGTHS[kind], max_iter=1).fit(*words(kind))
     assert model.n_iter_ == 1
+
+
+@each_kind
+@pytest.mark.filterwarnings("ignore:.*grid")
+def test_folds_have_the_same_bits_side_by_side(outcomes, kind):
+    fits = [make_cv(kind, cv=3, eps=0.1, n_jobs=n).fit(*words(kind)) for n in (1, 2)]
+    assert any(outcomes)
+    assert_same_fit(*fits, 0)
+    name = "mse_path_" if kind == "squared" else "scores_"
+    np.testing.assert_equal(*(getattr(each, name) for each in fits))

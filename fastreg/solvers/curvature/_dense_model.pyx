@@ -94,7 +94,8 @@ cdef class DenseModel:
         memcpy(self.slope, first_slope, n * sizeof(double))
         for j in range(n):
             self.add_row(j, self.x[j] - start[j], self.slope)
-        self.search(negligible, is_final)
+        with nogil:
+            self.search(negligible, is_final)
         cdef double total = 0
         for j in range(n):
             total -= rise(&self.terms[j], start[j], self.x[j], (first_slope[j] + self.slope[j]) / 2)

@@ -150,9 +150,12 @@ class Sweeps(Curvature):
     def __init__(self, objective: Objective) -> None:
         samples = objective.rows.in_memory(0)
         assert samples is not None
-        self.samples, columns = samples, samples.matrix.by_columns()
+        self.samples, (values, rows, starts) = samples, samples.matrix.by_columns()
+        if samples.weight is not None and not samples.weight.all():  # as in a fold
+            kept = np.flatnonzero(samples.weight[rows])
+            values, rows, starts = values[kept], rows[kept], kept.searchsorted(starts)
         data, n_samples = objective.data, objective.rows.n_samples
-        self.model = ColumnModel(*columns, n_samples, data.centre, data.fit_intercept)
+        self.model = ColumnModel(values, rows, starts, n_samples, data.centre, data.fit_intercept)
         self.gained, self.has_given_up = math.inf, False
 
     def learn(self, start: Point, end: Point, step: Array) -> None:

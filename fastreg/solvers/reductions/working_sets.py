@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from fastreg.data.costs import CALL_SECONDS
-from fastreg.data.rows import Array
+from fastreg.data.rows import Array, Rows
+from fastreg.problem.losses import Loss
 from fastreg.problem.objective import Objective, Point
 from fastreg.problem.settings import Goal
 
@@ -50,7 +51,11 @@ class WorkingSets:
         seconds = plan.build_seconds + n_steps * (plan.step_seconds - one_pass)
         budget = (EVERYTHING_PASSES + 2 * n_solves) * (one_pass + 3 * CALL_SECONDS)
         self.has_cheap_hessian = self.planner.is_whole(plan) and seconds <= budget
-        self.may_sweep = not self.has_cheap_hessian and _suits_sweeps(whole)
+        self.may_sweep = (
+            not self.has_cheap_hessian
+            and suits_sweeps(whole.rows, whole.loss)
+            and bool((whole.penalty.l1 > 0)[~whole.is_intercept].all())
+        )
 
     def solve(self, whole: Objective, goal: Goal, watch: Watch | None) -> State:
         """For `whole`, which differs from the last in its penalty alone."""
@@ -130,15 +135,13 @@ class WorkingSets:
             new.model.inherit(old.model, self.set.places_in(earlier_set))
 
 
-def _suits_sweeps(whole: Objective) -> bool:
-    rows = whole.rows
+def suits_sweeps(rows: Rows, loss: Loss) -> bool:
     fewest_values = max(FEWEST_COLUMN_VALUES * rows.n_features, rows.n_samples)
     return (
         rows.density < 1
         and bool(rows.in_memory(0))
-        and whole.loss.n_outputs == 1
+        and loss.n_outputs == 1
         and fewest_values <= rows.n_values <= SWEPT_VALUES
-        and bool((whole.penalty.l1 > 0)[~whole.is_intercept].all())
     )
 
 
