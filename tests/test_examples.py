@@ -57,6 +57,12 @@ def test_softmax_probe_chooses_inside_its_grid(capsys):
     assert accuracy_in(output) > 80
 
 
+def test_tags_on_embeddings_are_learnt(capsys):
+    output = output_of("tags_on_embeddings.py", capsys)
+    assert float(re.search(r"all 40 tags within (\S+)", output)[1]) <= 1e-6
+    assert float(re.search(r"average precision ([\d.]+)", output)[1]) > 0.7
+
+
 def test_minibatch_loop_learns(capsys):
     output = output_of("minibatch_loop.py", capsys)
     first, *_, last = map(float, re.findall(r"mean loss ([\d.]+)", output))
