@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 from sklearn.base import clone
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import check_scoring
 from sklearn.utils import indexable
 
@@ -121,6 +123,9 @@ def _score_with_all_classes(
     if lacks_class and name in SCORERS_WITHOUT_A_CLASS:
         codes = codes_among(classes, labels)
         return SCORERS_WITHOUT_A_CLASS[name](model, X, codes, keywords.get("sample_weight"))
+    if "likelihood_ratio" in name:  # undefined, and so 1, at each penalty that predicts one class
+        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
+            return float(scorer(model, X, y, **keywords))
     if takes(scorer, "zero_division"):
         scorer = _counting_scorer(name, model.classes_ if lacks_class else None)
     return float(scorer(model, X, y, **keywords))

@@ -275,3 +275,12 @@ def test_memory_does_not_grow_with_folds_times_rows(Search, is_generator):
 
     # The trace covers the whole process, so one run may include the interpreter's own growth.
     assert min(peak(43), peak(43)) - peak(3) < 40 * len(X) / 10
+
+
+@pytest.mark.filterwarnings("ignore:.*edge of the grid")
+@pytest.mark.parametrize("name", ["positive_likelihood_ratio", "neg_negative_likelihood_ratio"])
+@pytest.mark.parametrize("Cs", [[1.0, 1.000001], [1e-9, 1.0]])
+def test_models_that_predict_one_class_leak_no_warning(name, Cs):
+    X, y = problem("binary")
+    for labels in (y, 1 - y):
+        assert np.isfinite(LogisticRegressionCV(Cs=Cs, scoring=name).fit(X, labels).scores_).all()
