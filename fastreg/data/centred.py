@@ -36,6 +36,7 @@ class Centred:
         """Where `rows_saturate`, as in a logistic loss, outliers must not set the centre."""
         self.samples, self.fit_intercept = samples, fit_intercept
         self.scale = 1.0  # of the sums, so that those of a subsample stand for all rows
+        self.kept_grams: dict[type, tuple[Array, Array]] | None = None
         mean, self.variance, shift = moments(samples)
         self.mean_square = self.variance + mean * mean
         self.dtype: type[np.floating] = np.float64
@@ -57,7 +58,7 @@ class Centred:
         for other in others:
             if other.shape == own.shape and ((other - own) ** 2 <= self.variance).all():
                 if self.samples.storage.full_columns is not None or np.array_equal(other, own):
-                    self._read = other
+                    self._read = other.astype(self.dtype).astype(float)  # as the passes round it
                 return
         others.append(own)
 
@@ -78,14 +79,22 @@ class Centred:
             self._read = None
 
     def on(self, samples: Rows) -> Self:
-        """For other targets on the same X."""
+        """For other labels or weights on the same X."""
         twin = copy(self)
-        twin.samples = samples
+        twin.samples, twin.kept_grams = samples, None
+        return twin
+
+    def keeping_grams(self, samples: Rows | None = None) -> Self:
+        """For least squares, whose one Hessian is then summed once. Any `samples` are the same
+        rows with other targets."""
+        twin = self.on(samples or self.samples)
+        twin.kept_grams = {} if self.kept_grams is None else self.kept_grams
         return twin
 
     def subsampled(self, subsampling: int) -> Self:
         twin = self.on(self.samples.subsampled(subsampling))
         twin.scale *= self.samples.total_weight / twin.samples.total_weight
+        twin.kept_grams = self.kept_grams if twin.samples is self.samples else None
         return twin
 
     def narrowed(self, columns: Array, n_copied: int | None, samples: Rows | None = None) -> Self:
@@ -232,9 +241,13 @@ class Centred:
         self, loss: str, coef: Array, intercept: Array, by_pairs: bool = False
     ) -> tuple[Array, Array]:
         """Gram matrices weighted by curvature, and each output's total curvature."""
+        if self.kept_grams and (kept := self.kept_grams.get(self.dtype)):
+            return kept[0].copy(), kept[1]
         summand = "pair_grams" if by_pairs else "gram"
         (_, _, grams, totals), rest = self._sum(summand, loss, coef, intercept)
         centre_grams(grams, rest)
+        if self.kept_grams is not None:
+            self.kept_grams[self.dtype] = grams.copy(), totals
         return grams, totals
 
     def gradient_and_gram(self, loss: str, coef: Array, intercept: Array) -> tuple[Sums, Array]:

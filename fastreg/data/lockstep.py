@@ -7,10 +7,11 @@ Fits that take few passes, and release the GIL, run side by side instead.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from copy import copy
+from itertools import islice
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -64,6 +65,11 @@ class _Coroutine:
     def cancel(self) -> None:
         self.is_cancelled = True
         self.answers.put(None)
+
+
+def in_batches(items: Iterable[Result], size: int) -> Iterator[list[Result]]:
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, size)), [])
 
 
 def in_lockstep(jobs: Sequence[Job[Result]], rows: Sequence[Rows]) -> list[Result]:

@@ -14,9 +14,8 @@ from ..inputs.slabs import slices
 from ..inputs.targets import squeezed
 from ..problem.losses import SQUARED
 from ..problem.settings import Fit, Settings
-from ..solvers.fit import fit_model, fit_path
+from ..solvers.fit import fit_each_strength, fit_path
 from .hat import TallHat
-from .solving import fit_each_strength
 from .wide_hat import WideHat
 
 # The side of the square matrices, which take 2 GB each at this size; more if X is larger still.
@@ -40,11 +39,7 @@ def ridge_fits(rows: Rows, settings: Settings, alphas: Array) -> list[Fit]:
     """By the solvers, in the order given."""
     fits: list[Fit] = []
     order = np.argsort(-alphas, kind="stable")
-    if rows.n_targets == 1:
-        fit_path(rows, SQUARED, settings, 2 * alphas[order], fits.append)
-    else:
-        penalties = (settings.penalty._replace(strength=2 * each) for each in alphas[order])
-        fits = [fit_model(rows, SQUARED, settings._replace(penalty=each)) for each in penalties]
+    fit_path(rows, SQUARED, settings, 2 * alphas[order], fits.append)
     return [fits[k] for k in order.argsort()]
 
 
@@ -96,8 +91,8 @@ class _Search:
         self.hats: list[tuple[TallHat | WideHat, Array]] = []  # each with the penalties it serves
         left = np.argsort(alphas, kind="stable")
         while len(left):
-            hat = kind(rows, data, float(self.scaled[left[0]]))
-            n_served = max(1, int(hat.inverse.reaches(self.scaled[left]).sum()))
+            hat = kind(rows, data, self.scaled[left])
+            n_served = max(1, int(hat.reaches(self.scaled[left]).sum()))
             self.hats.append((hat, left[:n_served]))
             left = left[n_served:]
 
@@ -125,10 +120,7 @@ class _Search:
                 coef = np.zeros((len(best), self.given.n_features))
                 coef[:, self.used] = fit.coef
                 return fit._replace(coef=coef, intercept=fit.intercept + self.means)
-        strengths = (2 * self.alphas[best]).tolist()
-        if len(set(strengths)) > 1:
-            return fit_each_strength(self.given, self.settings, strengths)
-        return ridge_fits(self.given, self.settings, self.alphas[best[:1]])[0]
+        return fit_each_strength(self.given, self.settings, (2 * self.alphas[best]).tolist())
 
 
 class _SearchInMemory(_Search):

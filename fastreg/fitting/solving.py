@@ -5,12 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..data.rows import Array, Rows
-from ..data.samples import Samples
+from ..data.rows import Array
 from ..data.training import Training
-from ..inputs.diagnose import check_finite
-from ..inputs.targets import squeezed
-from ..problem.losses import SQUARED, Loss, loss_for
+from ..problem.losses import Loss, loss_for
 from ..problem.settings import Fit, Model, Settings
 from ..solvers.firth.fit import fit_firth
 from ..solvers.fit import fit_model
@@ -56,32 +53,8 @@ def worst_of(fits: Iterable[Fit]) -> Fit:
     )
 
 
-def fit_each_strength(rows: Rows, settings: Settings, strengths: list[float]) -> Fit:
-    """Targets with the same strength share a fit. The result reports the worst of the fits."""
-    if isinstance(rows, Samples):  # here, while the columns have the caller's numbers
-        check_finite(rows.y, "y")
-        check_finite(rows.offset, "offset")
-    groups = {each: np.flatnonzero(np.equal(strengths, each)) for each in set(strengths)}
-    fits = [_fit_targets(rows, settings, each, targets) for each, targets in groups.items()]
-    order = np.argsort(np.concatenate(list(groups.values())))
-    return worst_of(fits)._replace(
-        coef=np.concatenate([fit.coef for fit in fits])[order],
-        intercept=np.concatenate([fit.intercept for fit in fits])[order],
-        n_iter=max(fit.n_iter for fit in fits),
-    )
-
-
-def _fit_targets(rows: Rows, settings: Settings, strength: float, targets: Array) -> Fit:
-    def with_targets(part: Samples) -> Samples:
-        offset = None if part.offset is None else squeezed(part.offset[:, targets])
-        return part.replacing(y=squeezed(part.y[:, targets]), offset=offset)
-
-    settings = settings._replace(penalty=settings.penalty._replace(strength=strength))
-    return fit_model(rows.mapped(with_targets), SQUARED, for_outputs(settings, targets))
-
-
 def for_outputs(settings: Settings, outputs: Array | slice) -> Settings:
-    """With the bounds of those targets or tags."""
+    """With the bounds of those tags."""
     lower, upper = (
         bound if bound is None or bound.ndim == 1 else bound[outputs]
         for bound in (settings.penalty.lower, settings.penalty.upper)

@@ -10,12 +10,13 @@ from .._sklearn import Interval
 from ..data.metrics import r_squared
 from ..data.training import Training
 from ..fitting.record import record_of
-from ..fitting.solving import fit_each_strength, needs_solver, solve
+from ..fitting.solving import needs_solver, solve
 from ..inputs.isolation import isolated
 from ..inputs.messages import naming_columns
 from ..inputs.numeric import Array
 from ..inputs.terms import naming_terms
 from ..problem.settings import Fit
+from ..solvers.fit import fit_each_strength
 from .base import LinearModel
 from .docstrings import documented
 from .parameters import SHARED_CONSTRAINTS, check_parameters

@@ -13,6 +13,7 @@ POLISHED_GAP = 1e-15
 VALUE_FLOOR = 1e-8
 
 Model = tuple[Array, Array]  # coef, with a row for each output, and the intercepts
+Strength = float | Array  # of a penalty: for all targets, or for each
 
 
 class Regularisation(NamedTuple):

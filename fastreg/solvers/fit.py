@@ -6,22 +6,25 @@ ridge at many strengths                  one eigendecomposition
 least squares whose factor is cheap      direct
 tiny, with plain L2                      the compiled Newton's method
 few rows, with L1                        the compiled proximal Newton method
-the rest                                 the driver, for each target by itself
+the rest                                 the driver
+
+Several targets that get as far as the compiled methods go on singly, in lockstep.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
+from typing import cast
 
 import numpy as np
 
 from fastreg.data.blas import serial_blas
+from fastreg.data.centred import Centred
 from fastreg.data.columns import check_not_tiny
 from fastreg.data.rows import Array, Rows
-from fastreg.data.samples import Samples
-from fastreg.problem.losses import Loss
+from fastreg.problem.losses import SQUARED, Loss
 from fastreg.problem.penalty import unit_penalty
-from fastreg.problem.settings import Fit, Model, Settings, goal_for
+from fastreg.problem.settings import Fit, Model, Settings, Strength, goal_for
 
 from .descents import Problem
 from .iterative import iterative_fits
@@ -29,13 +32,14 @@ from .least_squares.direct import is_worth_a_factor, solve_directly
 from .least_squares.spectrum import Spectrum, is_worth_a_spectrum
 from .reductions.empty_columns import without_empty_columns
 from .reductions.span import in_span
+from .targets import fit_groups, grouped_by
 from .tiny.fit import fit_tiny, is_tiny
 from .tiny.lasso import fit_lasso, suits_lasso
 
 
 def ignoring_overflow() -> np.errstate:
     """The solvers look for it themselves."""
-    return np.errstate(over="ignore", invalid="ignore")
+    return np.errstate(over="ignore", divide="ignore", invalid="ignore")
 
 
 def fit_model(rows: Rows, loss: Loss, settings: Settings, start: Model | None = None) -> Fit:
@@ -60,14 +64,22 @@ def fit_model(rows: Rows, loss: Loss, settings: Settings, start: Model | None = 
 def fit_path(
     rows: Rows, loss: Loss, settings: Settings, strengths: Array, keep: Callable[[Fit], None]
 ) -> None:
-    """Hand each fit to `keep`. For one target; it is quickest from the strongest penalty down."""
+    """Hand each fit to `keep`. It is quickest from the strongest penalty down."""
     with serial_blas(rows, loss.n_outputs), ignoring_overflow():
         for fit in _fits(rows, loss, settings, strengths.tolist(), None):
             keep(fit)
 
 
+def fit_each_strength(rows: Rows, settings: Settings, strengths: Sequence[float]) -> Fit:
+    """Least squares with a strength for each target."""
+    strength = np.array(strengths) if len(set(strengths)) > 1 else strengths[0]
+    with serial_blas(rows, rows.n_targets), ignoring_overflow():
+        (fit,) = _fits(rows, SQUARED, settings, [strength], None)
+        return fit
+
+
 def _fits(
-    rows: Rows, loss: Loss, settings: Settings, strengths: list[float], start: Model | None
+    rows: Rows, loss: Loss, settings: Settings, strengths: list[Strength], start: Model | None
 ) -> Iterator[Fit]:
     n_outputs = max(loss.n_outputs, rows.n_targets)
     if narrowed := without_empty_columns(rows, n_outputs, settings):
@@ -78,30 +90,58 @@ def _fits(
         unit_penalty(rows, n_outputs, settings.penalty),
         goal_for(rows, n_outputs, settings),
     )
-    for is_penalised, group in groupby(strengths, bool):
+    for is_penalised, group in groupby(strengths, _is_positive):
         penalty = unit if is_penalised else unit.times(0.0)
         problem = Problem(rows, loss, penalty, settings.fit_intercept, goal, settings.on_step)
         yield from route(problem, list(group), start)
 
 
+def _is_positive(strength: Strength) -> bool:
+    return isinstance(strength, np.ndarray) or strength > 0
+
+
 def route(
-    problem: Problem, strengths: Sequence[float], start: Model | None, may_reduce: bool = True
+    problem: Problem,
+    strengths: Sequence[Strength],
+    start: Model | None,
+    data: Centred | None = None,
+    may_reduce: bool = True,
 ) -> Iterator[Fit]:
-    rows, data = problem.rows, problem.centred()
+    """A strength for each target comes alone, and is not the same for all."""
+    rows, data = problem.rows, data or problem.centred()
+    own = strengths[0] if isinstance(strengths[0], np.ndarray) else None
+    if own is not None and not own.all():
+        yield from fit_groups(route, problem, data, strengths, start, grouped_by(own > 0))
+        return
     if problem.unit.is_free.all():
         check_not_tiny(rows, data.mean_square)
     if may_reduce and (span := in_span(problem, data, len(strengths), start)):
         yield from span.expanded(list(route(span.problem, strengths, None, may_reduce=False)))
         return
+    of_group = partial(route, may_reduce=False)
     if problem.loss.is_quadratic and problem.unit.is_smooth:
-        if is_worth_a_spectrum(problem, len(strengths)):
+        if is_worth_a_spectrum(problem, len(strengths if own is None else set(own))):
             spectrum = Spectrum(problem, data)
             while strengths and (fit := spectrum.fit(strengths[0])):
                 strengths = strengths[1:]
                 yield fit
-        if is_worth_a_factor(problem):
-            yield from solve_directly(problem, data, strengths)
+        if strengths and is_worth_a_factor(problem):
+            if own is None:
+                yield from solve_directly(problem, data, cast(list[float], strengths))
+            else:
+                yield from fit_groups(of_group, problem, data, strengths, start, grouped_by(own))
             return
+    if problem.loss.is_one_model(rows):
+        yield from _of_one_model(problem, data, cast(list[float], strengths), start)
+    elif strengths:
+        singly = list(np.arange(rows.n_targets)[:, None])
+        yield from fit_groups(of_group, problem, data, strengths, start, singly)
+
+
+def _of_one_model(
+    problem: Problem, data: Centred, strengths: Sequence[float], start: Model | None
+) -> Iterator[Fit]:
+    rows = problem.rows
     l2 = problem.of_columns(problem.unit.l2)
     if is_tiny(rows, problem.loss) and problem.unit.is_smooth and 0 < l2.min() == l2.max():
         given = problem.fit_intercept, problem.goal, problem.on_step
@@ -114,24 +154,4 @@ def route(
         for fit in fit_lasso(problem, data, strengths, start):
             strengths, start = strengths[1:], (fit.coef, fit.intercept)
             yield fit
-    if problem.loss.is_one_model(rows):
-        yield from (fit for fit, _ in iterative_fits(problem, data, strengths, start))
-        return
-    fits, size = [], rows.n_features + 1
-    for k in range(rows.n_targets):
-        own = rows.mapped(partial(_one_target, k))
-        target = problem._replace(
-            rows=own, unit=problem.unit.on(np.arange(k * size, (k + 1) * size))
-        )
-        own_start = start and (start[0][k : k + 1], start[1][k : k + 1])
-        fits += [fit for fit, _ in iterative_fits(target, data.on(own), strengths, own_start)]
-    coef, intercept, n_iter, gap, converged, *_ = zip(*fits, strict=True)
-    yield Fit(np.vstack(coef), np.hstack(intercept), max(n_iter), max(gap), all(converged))
-
-
-def _one_target(target: int, part: Samples) -> Samples:
-    y, offset = (
-        each if each is None or each.ndim == 1 else each[:, target]
-        for each in (part.y, part.offset)
-    )
-    return part.replacing(y=y, offset=offset)
+    yield from (fit for fit, _ in iterative_fits(problem, data, strengths, start))

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 from fastreg.data.blas import serial_blas
 from fastreg.data.costs import most_in_lockstep
-from fastreg.data.lockstep import in_lockstep
+from fastreg.data.lockstep import in_batches, in_lockstep
 from fastreg.data.rows import Rows
 from fastreg.data.samples import Samples
 from fastreg.problem.losses import Loss
@@ -19,8 +18,6 @@ from .fit import fit_model, ignoring_overflow
 from .shared_curvature import SharedCurvature, is_worth_a_basis
 from .tiny.fit import is_tiny
 
-Item = TypeVar("Item")
-
 # More models than this make a pass no cheaper for each.
 MOST_SHARING = 256
 
@@ -31,11 +28,6 @@ class Member(NamedTuple):
     rows: Rows
     settings: Settings
     start: Model | None = None
-
-
-def in_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    return iter(lambda: list(islice(remaining, size)), [])
 
 
 def fit_many(rows: Rows, loss: Loss, members: Iterable[Member], n_models: int) -> Iterator[Fit]:

@@ -231,3 +231,28 @@ def test_a_bad_cell_is_named_by_a_pass_that_skips_the_scores(order):
     X[321, 4] = np.inf
     with pytest.raises(ValueError, match=r"row 321, column 4|\[321, 4\]"):
         Samples(X, Y).sum("gradient", "squared", np.zeros((12, 20)), np.ones(12))
+
+
+@pytest.mark.filterwarnings("ignore:.*edge of the grid")
+def test_folds_in_unlike_arithmetic_keep_their_intercepts(monkeypatch):
+    """The outlier puts the folds that train on it in float64, with a centre that float32 lacks."""
+    X = table(7000, 40)
+    y = labels(X, 2).argmax(axis=1)
+    X[:, 1] = 1.7e9 + 60 + 500 * (X[:, 1] + y)
+    X[-1, 2] = 1e13
+    X, rows = X.astype(np.float32), np.arange(7000)
+    cv = [(rows[1000:], rows[:1000]), (rows[:5000], rows[5000:6000])]
+
+    def scores(turn_seconds):
+        monkeypatch.setattr(costs, "TURN_SECONDS", turn_seconds)
+        return LogisticRegressionCV(Cs=[1.0], cv=cv).fit(X, y).scores_
+
+    assert_allclose(scores(-np.inf), scores(np.inf), rtol=1e-5)
+
+
+def test_tags_from_a_saturated_start_warn_of_nothing():
+    X = table(6000, 40)
+    Y = tags(X, 12)
+    model = LogisticRegression(warm_start=True).fit(X, Y)
+    cold, model.intercept_ = model.coef_.copy(), np.full(12, -5000.0)
+    assert_allclose(model.fit(X, Y).coef_, cold, atol=1e-3)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.data.lockstep import in_batches
 from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import narrow_bounds
 from fastreg.fitting.choice import scored_folds
@@ -17,7 +18,6 @@ from fastreg.inputs.labels import label_list
 from fastreg.inputs.messages import warn
 from fastreg.inputs.numeric import Array
 from fastreg.problem.settings import Fit, Settings
-from fastreg.solvers.many import in_batches
 
 from ..progress import counting_fits
 from ..reporting import listed

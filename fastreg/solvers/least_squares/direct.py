@@ -61,10 +61,12 @@ def solve_directly(problem: Problem, data: Centred, strengths: Sequence[float]) 
     # The intercept is the uncentred one, or its digits would be lost in uncentring.
     coef, intercept = np.zeros((problem.rows.n_targets, len(data.centre))), first_guess(problem)
     sums = gram = None
-    is_shared = strengths and len(coef) == 1 and not absorbs(problem.rows)
+    is_shared = len(coef) == 1 and data.kept_grams is None and not absorbs(problem.rows)
     if is_shared and (data.dtype is np.float64 or len(strengths) > 1):
         data = data.in_float64()
         sums, gram = data.gradient_and_gram("squared", coef, intercept)
+    elif len(strengths) > 1:
+        data = data.keeping_grams()
     for strength in strengths:
         l2 = strength * problem.of_columns(problem.unit.l2)[0]
         if gram is None:

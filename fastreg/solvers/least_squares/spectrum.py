@@ -7,10 +7,11 @@ from fastreg.data.centred import Centred
 from fastreg.data.columns import check_sizes
 from fastreg.data.costs import LARGEST_FACTOR
 from fastreg.problem.losses import check_loss
-from fastreg.problem.settings import VALUE_FLOOR, Fit
+from fastreg.problem.settings import VALUE_FLOOR, Fit, Strength
 
 from ..descents import Problem
 from ..factor import GRAM_ERROR
+from ..panels import product
 from .direct import first_guess
 
 # An eigendecomposition costs about as much as this many Cholesky factors.
@@ -30,34 +31,38 @@ class Spectrum:
 
     def __init__(self, problem: Problem, data: Centred) -> None:
         rows, data, self.goal = problem.rows, data.in_float64(), problem.goal
-        unit_l2 = problem.unit.l2[:-1]
+        unit_l2 = problem.unit.l2[: rows.n_features]
         self.intercept, self.mean = first_guess(problem), data.centre
-        sums, gram = data.gradient_and_gram(
-            "squared", np.zeros((1, rows.n_features)), self.intercept
-        )
+        zeros = np.zeros((rows.n_targets, rows.n_features))
+        if rows.n_targets == 1:
+            sums, gram = data.gradient_and_gram("squared", zeros, self.intercept)
+        else:
+            sums = data.gradient("squared", zeros, self.intercept, "gradient_by_output")
+            (gram,), _ = data.grams("squared", zeros[:1], np.zeros(1))
         check_sizes(gram.diagonal() / rows.total_weight)
-        check_loss(sums.loss, problem.loss)
-        hessian, slopes, self.first_loss = gram[:-1, :-1], sums.for_coef[0], sums.loss
-        self.null_loss, self.roots = sums.loss, np.sqrt(unit_l2)
+        check_loss(np.sum(sums.loss), problem.loss)
+        hessian, slopes, self.first_loss = gram[:-1, :-1], sums.for_coef, np.ravel(sums.loss)
+        self.null_loss, self.roots = self.first_loss, np.sqrt(unit_l2)
         self.rounding = GRAM_ERROR[np.float64] * float((hessian.diagonal() / unit_l2).sum())
         if problem.fit_intercept:  # the centre is not the exact mean
-            rest, shift = gram[-1, :-1] / gram[-1, -1], sums.for_intercept[0]
-            hessian, slopes = hessian - np.outer(gram[-1, :-1], rest), slopes - shift * rest
+            rest, shift = gram[-1, :-1] / gram[-1, -1], sums.for_intercept
+            hessian = hessian - np.outer(gram[-1, :-1], rest)
+            slopes = slopes - np.outer(shift, rest)
             self.intercept, self.mean = self.intercept - shift / gram[-1, -1], data.centre + rest
-            self.null_loss -= shift**2 / gram[-1, -1] / 2
+            self.null_loss = self.first_loss - shift**2 / gram[-1, -1] / 2
         scaled = hessian / self.roots / self.roots[:, None]
-        self.values, self.vectors = scipy.linalg.eigh(scaled, driver="evd", overwrite_a=True)
-        self.slopes = (slopes / self.roots) @ self.vectors
+        values, self.vectors = scipy.linalg.eigh(scaled, driver="evd", overwrite_a=True)
+        self.values, self.slopes = np.maximum(values, 0), product(slopes / self.roots, self.vectors)
 
-    def fit(self, strength: float) -> Fit | None:
+    def fit(self, strength: Strength) -> Fit | None:
         """None if rounding would show, as it does under a weak penalty in unlike units."""
-        curvatures = np.maximum(self.values, 0) + strength
-        if not curvatures[0] > self.rounding:
-            return None
+        curvatures = np.add.outer(strength, self.values)
         steps = -self.slopes / curvatures
-        value = self.null_loss + self.slopes @ steps / 2
-        error = self.first_loss * (self.rounding / curvatures[0]) ** 2
-        if not (value > VALUE_FLOOR * self.first_loss and error <= self.goal.aim * value):
+        values = self.null_loss + np.vecdot(self.slopes, steps) / 2
+        errors = self.first_loss * (self.rounding / curvatures[..., 0]) ** 2
+        is_resolved = (values >= VALUE_FLOOR * self.first_loss) & (errors <= self.goal.aim * values)
+        if not (is_resolved & (curvatures[..., 0] > self.rounding)).all():
             return None
-        coef = (self.vectors @ steps / self.roots)[None]
-        return Fit(coef, self.intercept - coef @ self.mean, 1, float(error / value), True)
+        coef = product(steps, self.vectors.T) / self.roots
+        gap = float((errors / np.maximum(values, self.goal.floor)).max())
+        return Fit(coef, self.intercept - coef @ self.mean, 1, gap, True)
