@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from operator import add
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.linalg
@@ -59,7 +59,7 @@ class Inverse(NamedTuple):
 
 
 def in_order(
-    function: Callable[[slice], Result], parts: Sequence[slice], n_threads: int | None
+    function: Callable[[Any], Result], parts: Sequence[Any], n_threads: int | None
 ) -> Iterator[Result]:
     """`map` on threads, with only a few results waiting."""
     function, n_threads = ignoring_float_errors(function), n_threads or get_num_threads()
@@ -78,8 +78,8 @@ def in_order(
 class TallHat:
     """In memory, every one of the rows has a weight."""
 
-    def __init__(self, rows: Rows, data: Centred, alpha: float) -> None:
-        self.rows, self.data = rows, data
+    def __init__(self, rows: Rows, data: Centred, alphas: Array) -> None:
+        self.rows, self.data, alpha = rows, data, float(alphas.min())
         factor = factorise(data, 2 * alpha)
         rank, n_features = factor.rank, rows.n_features
         root = np.zeros((factor.size, rank))
@@ -91,6 +91,9 @@ class TallHat:
         self.has_full_rank = rank == factor.size
         zeros = np.zeros((rows.n_targets, n_features + 1))
         self.slopes = self._slopes(zeros, np.zeros(rows.n_targets))[1]
+
+    def reaches(self, alphas: Array) -> Array:
+        return self.inverse.reaches(alphas)
 
     def _slopes(self, model: Array, alphas: Array) -> tuple[float, Array]:
         """The objective, and half its downhill gradient along the vectors."""

@@ -10,10 +10,13 @@ import pytest
 import scipy.sparse as sp
 from penalty_problems import assert_same_fit
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, LeaveOneOut
 from sklearn.utils import estimator_checks
 
 from fastreg import Ridge, RidgeCV
+from fastreg.fitting import wide_hat
+from fastreg.fitting.hat import Inverse
 
 ALPHAS = [30, 0.01, 1000, 1]
 SHAPES = [(700, 50), (60, 560), (21, 20), (22, 20)]
@@ -132,7 +135,9 @@ def in_hard_units(X, kind):
 @pytest.mark.parametrize(
     "kind", ["unlike", "large", "timestamps", "outlier", "repeated column", "repeated row"]
 )
-def test_errors_are_exact_in_any_units(shape, kind):
+@pytest.mark.parametrize("most_roots", [0, 14])
+def test_errors_are_exact_in_any_units(shape, kind, most_roots, monkeypatch):
+    monkeypatch.setattr(wide_hat, "MOST_ROOTS", most_roots)
     rng = np.random.default_rng(2)
     X = rng.integers(-20, 20, shape) / 8
     y, alphas = X[:, :3].sum(axis=1) + rng.integers(9, size=len(X)), [2.0**-14, 1.0, 2.0**40]
@@ -169,8 +174,22 @@ def test_offsets_float32_and_weights_of_0_or_any_size(shape):
     assert not model.cv_results_[~kept].any()
 
 
-def test_threads_do_not_change_the_bits():
-    X, y, _ = problem(9000, 30)
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_a_root_for_each_penalty_agrees_with_one_spectrum(form, monkeypatch):
+    X, y, weight = problem(300, 700, 3)
+    y[:, 1] = np.random.default_rng(0).normal(size=300)  # which wants another penalty
+    model = RidgeCV([1e4, 0.1, 10, 0.1], store_cv_results=True, alpha_per_target=True)
+    with monkeypatch.context() as patch:
+        patch.delattr(Inverse, "from_root")
+        by_roots = clone(model).fit(form(X), y, weight)
+    monkeypatch.setattr(wide_hat, "MOST_ROOTS", 0)
+    assert_same_search(by_roots, model.fit(form(X), y, weight))
+    assert len(set(model.alpha_)) > 1
+
+
+@pytest.mark.parametrize("shape", [(9000, 30), (300, 2000)])
+def test_threads_do_not_change_the_bits(shape):
+    X, y, _ = problem(*shape)
     one, three = (RidgeCV(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
     assert (one.best_score_, one.coef_.tolist()) == (three.best_score_, three.coef_.tolist())
 
