@@ -263,9 +263,9 @@ def test_overlapping_searches_leave_no_warning_filter_behind(cv):
 def test_memory_does_not_grow_with_folds_times_rows(Search, is_generator):
     X, y = problem("binary", 30_000, 3)
 
-    def peak(n_folds):
+    def peak(n_folds, n_jobs=1):
         cv = TimeSeriesSplit(n_folds, test_size=1)
-        search = Search(cv=cv.split(X) if is_generator else cv)
+        search = Search(cv=cv.split(X) if is_generator else cv, n_jobs=n_jobs)
         tracemalloc.start()
         try:
             search.set_params(**{search._grid_name: [1.0]}).fit(X, y)
@@ -275,6 +275,8 @@ def test_memory_does_not_grow_with_folds_times_rows(Search, is_generator):
 
     # The trace covers the whole process, so one run may include the interpreter's own growth.
     assert min(peak(43), peak(43)) - peak(3) < 40 * len(X) / 10
+    # Two threads hold up to ten folds, whose own peaks may or may not coincide.
+    assert peak(80, 2) < 1.5 * peak(20, 2)
 
 
 @pytest.mark.filterwarnings("ignore:.*edge of the grid")
