@@ -177,12 +177,14 @@ def revealing(
     hessian: Array,
     product: Callable[[Array], Array],
     squares: Array | None = None,
+    curvature_share: float = 1.0,
 ) -> Factor:
     """Of a Hessian on coordinates in those `columns`. `product` multiplies by it, through X.
-    A Schur complement has the rounding of the diagonal that it came from, `squares`."""
+    A Schur complement has the rounding of the diagonal that it came from, `squares`.
+    The columns' own rounding reaches the Hessian times the rows' `curvature_share`."""
     data = objective.data
     squares = np.maximum(hessian.diagonal() if squares is None else squares, 0)
-    weight = 2 * data.total_weight
+    weight = 2 * data.total_weight * curvature_share
     means = np.append(MEAN_SHARE * data.centre, 0)[columns]
     sizes = np.sqrt(squares + weight * means**2)
     # It is the Gram matrix's own rounding that limits, unless a column is nearly all mean.

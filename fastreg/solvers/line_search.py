@@ -16,6 +16,8 @@ from .curvature.proposal import Proposal
 # The rounding of a sum of losses, and of a score, as shares of them.
 VALUE_NOISE = {np.float32: 2e-6, np.float64: 1e-12}
 SCORE_NOISE = 1e-15
+# In an exponential tail a residual is the size of its loss, not of its root. This is a wide bound.
+TAIL_RESIDUAL = 1e3
 # A step is far enough, and not too far, once the slope is within this share of the first.
 FLAT_ENOUGH = 0.8
 SHORTFALL_SHARE = 0.3
@@ -122,7 +124,10 @@ def _arriving_slope(objective: Objective, point: Point, step: Array) -> float:
 def _score_noise(objective: Objective, point: Point) -> float:
     """What the rounding of large terms that cancel in the scores can do to the loss."""
     terms = float(np.abs(point.theta) @ objective.spreads)
-    return SCORE_NOISE * terms * math.sqrt(objective.data.total_weight * point.loss)
+    residuals = math.sqrt(objective.data.total_weight * point.loss)
+    if objective.loss.can_separate:
+        residuals = min(residuals, TAIL_RESIDUAL * point.loss)
+    return SCORE_NOISE * terms * residuals
 
 
 def _longest(objective: Objective, proposal: Proposal) -> float:

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import expit
+from sklearn.datasets import make_classification
 
 from fastreg import LinearRegression, LogisticRegression, Ridge, SeparationWarning
 
@@ -103,3 +105,14 @@ def test_cells_stored_twice_in_a_column_with_a_large_mean(model):
     )
     np.testing.assert_allclose(model.fit(twice, y).coef_, model.fit(X, y).coef_, atol=1e-7)
     assert twice.nnz == 2 * once.nnz
+
+
+@pytest.mark.parametrize(("C", "l1_ratio"), [(1e42, 0), (1e100, 0), (1e42, 1)])
+@pytest.mark.parametrize("n_samples", [10, 100])
+def test_a_tiny_penalty_on_separated_classes_saturates_every_row(n_samples, C, l1_ratio):
+    X, y = make_classification(n_samples, n_redundant=0, random_state=42)
+    model = LogisticRegression(C=C, l1_ratio=l1_ratio, max_iter=1000).fit(X, y)
+    coef, signs = model.coef_[0], 2 * y - 1
+    slopes = C * X.T @ (signs * expit(-signs * model.decision_function(X)))
+    expected = np.where(coef, np.sign(coef), slopes.clip(-1, 1)) if l1_ratio else coef
+    np.testing.assert_allclose(slopes, expected, atol=1e-3)

@@ -20,11 +20,20 @@ CROSS_CELLS = 0.1
 NO_CURVATURE = 1e-300
 # Below this share of what its column could give it, a coordinate's curvature is no guide to a step.
 LEAST_SHARE = 1e-30
+# Estimates of the rows' curvature are raised by this, so that only saturation makes them count.
+CURVATURE_MARGIN = 1e6
 
 
-def least_curvature(objective: Objective) -> Array:
-    weight = LEAST_SHARE * objective.data.total_weight
+def least_curvature(objective: Objective, value: float = np.inf) -> Array:
+    """Slopes vanish with the objective's `value`, so curvature may too."""
+    weight = LEAST_SHARE * min(objective.data.total_weight, CURVATURE_MARGIN * value)
     return np.asarray(weight * objective.spreads**2 + NO_CURVATURE)
+
+
+def curvature_share(objective: Objective, diagonal: Array) -> float:
+    """A bound on the rows' mean curvature, which is far below 1 once all of them are saturated."""
+    most = objective.data.total_weight * objective.spreads**2 + NO_CURVATURE
+    return min(1.0, CURVATURE_MARGIN * float((diagonal / most).max()))
 
 
 def cover_missed_rows(sampled: Array, exact: Array) -> Array:
@@ -179,7 +188,8 @@ class BlockFactor:
                 products += (rows @ shifts[:, firsts])[:, places]
             return np.asarray(products)
 
-        self.factor = factor = revealing(objective, columns, hessian, on_members)
+        share = curvature_share(objective, self.block.diagonal)
+        self.factor = factor = revealing(objective, columns, hessian, on_members, None, share)
         self.smallest_pivot = float((factor.triangle.diagonal() ** 2).min(initial=1))
         self.solve_heavy, self.exact = factor.solve, members[factor.order[: factor.rank]]
 

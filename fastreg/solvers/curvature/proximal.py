@@ -47,7 +47,7 @@ class Dense(Curvature):
         self.anchor, self.sample = point.theta, objective.subsampled(subsampling)
         self.dtype, hessian = objective.data.dtype, self.sample.hessian(point.theta)
         diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
-        self.raised = np.maximum(least_curvature(objective) - diagonal, 0)
+        self.raised = np.maximum(least_curvature(objective, point.value) - diagonal, 0)
         if self.sample is not objective and not _has_seen_every_column(objective, point.theta):
             exact = objective.gather(objective.diagonals(point.theta))
             self.raised += cover_missed_rows(diagonal, exact)
