@@ -62,7 +62,9 @@ def most_paths_at_once(training: Training, all_settings: Sequence[Settings]) -> 
     """For `trace_paths`."""
     n_threads = min(_threads_for_paths(training, settings) for settings in all_settings)
     if n_threads > 1:
-        return PATHS_PER_THREAD * n_threads
+        # A fold has two weights for each row, and all of those may take no more room than X.
+        affordable = training.rows.n_values // (2 * training.rows.n_samples)
+        return min(PATHS_PER_THREAD * n_threads, max(affordable, 1))
     return most_in_lockstep(training.rows, training.n_fitted_outputs)
 
 
