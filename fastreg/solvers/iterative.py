@@ -45,12 +45,13 @@ def iterative_fits(
                 break
             separation = by_counting(separation.with_direction(watch.direction))
             descents, start = None, state.objective.model(state.theta)
-        whole = separation.restored(model)
+        # Settled later, the shifts would spread one class's huge score over the others' digits.
+        whole = separation.restored(with_settled_shifts(problem, model))
         if first and separation is not counted and not _is_sound(whole, model, separation, first):
             whole, excess = _descended_to(value, first, strength, goal.max_iter)
-            whole, gap = counted.restored(whole), gap + excess
+            whole, gap = counted.restored(with_settled_shifts(problem, whole)), gap + excess
         columns = separation.columns() if separation.directions else None
-        coef, intercept = with_settled_shifts(problem, whole)
+        coef, intercept = whole
         is_converged = gap <= goal.tol and columns is None
         yield (
             Fit(np.ascontiguousarray(coef), intercept, n_iter, gap, is_converged, columns),

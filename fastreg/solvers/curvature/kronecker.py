@@ -19,6 +19,9 @@ from .block import NO_CURVATURE, cover_missed_rows
 CLASS_MATRIX_ROWS = 2048
 # Class eigenvalues within this factor share a Cholesky factor.
 SHARED_EIGENVALUES = 2.0
+# Of a trace of 1. Less would suit very rare classes, but for a saturated class it would magnify the
+# slopes' rounding into huge steps along collinear columns.
+LEAST_EIGENVALUE = 1e-6
 
 
 class Kronecker:
@@ -34,7 +37,7 @@ class Kronecker:
             on_diagonal += cover_missed_rows(on_diagonal, exact.sum(axis=0))
             totals = exact[:, -1]
         values, vectors = np.linalg.eigh(_class_covariance(objective, theta, totals))
-        self.values, self.vectors = np.maximum(values[1:], 1e-12), vectors[:, 1:]
+        self.values, self.vectors = np.maximum(values[1:], LEAST_EIGENVALUE), vectors[:, 1:]
 
     def factorised(self, objective: Objective) -> "KroneckerFactor":
         return KroneckerFactor(self, objective)
