@@ -111,7 +111,8 @@ class Samples(Rows):
 
     def row_curvatures(self, loss: str, coef: Array, intercept: Array) -> tuple[Array, Sums]:
         """For one output: each row's, times its weight, and the sums "curved_X"."""
-        each, data = np.empty(self.n_samples), (self.matrix.operand, None, self.weight, self.offset)
+        offset = None if loss == "squared" else self.offset  # which may be of several targets
+        each, data = np.empty(self.n_samples), (self.matrix.operand, None, self.weight, offset)
         sums = sum_over_rows(
             "curved_X", loss, *data, coef, intercept, None, 1, self.n_threads, self.scratch, each
         )

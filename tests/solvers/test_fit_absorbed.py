@@ -59,3 +59,14 @@ def test_a_logistic_fit_has_the_least_norm_too():
     )
     assert own.converged
     assert_allclose(own.coef, exact.coef, atol=1e-4)
+
+
+def test_several_targets_take_offsets():
+    X, _, y, _ = panel()
+    targets, settings = np.column_stack((y, y**2)), Settings(Regularisation(0.3))
+    offset = np.sin(targets)
+    own, shifted = (
+        fit_model(rows, SQUARED, settings)
+        for rows in (Samples(X, targets, offset=offset), Samples(X, targets - offset))
+    )
+    assert_allclose(own.coef, shifted.coef, atol=1e-7)
