@@ -8,30 +8,14 @@ import numpy as np
 
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
+from ..inputs.groups import as_groups, is_read_with_partitions, missing_group
 from ..inputs.labels import is_missing_label
-from ..inputs.libraries import is_dask
 from .null_model import without_features
 
 
 def read_clusters(groups: Any, X: Any) -> Any:
-    """One label a row. What is paired with X's partitions is read with them, by its index."""
-    if groups is None or is_dask(groups) or (is_dask(X) and hasattr(groups, "iloc")):
-        return groups
-    if isinstance(groups, list | tuple):  # NumPy would spell 1 and "1" alike, and unpack tuples
-        return np.fromiter(groups, object)
-    return _one_each(np.asanyarray(groups))
-
-
-def _one_each(labels: Array) -> Array:
-    if labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):
-        raise ValueError(f"groups must hold one label for each row, got shape {labels.shape}")
-    if np.ma.is_masked(labels):
-        raise _missing()
-    return np.asarray(labels).reshape(-1)
-
-
-def _missing() -> ValueError:
-    return ValueError("groups has a missing label (NaN or None); drop such rows or label them")
+    """A row without weight may lack a label."""
+    return groups if groups is None or is_read_with_partitions(groups, X) else as_groups(groups)
 
 
 def numbered(rows: Rows) -> tuple[Rows, int]:
@@ -51,17 +35,17 @@ def numbered(rows: Rows) -> tuple[Rows, int]:
 
 def _distinct(block: Samples) -> Array:
     assert block.groups is not None
-    labels = _one_each(block.groups)
+    labels = as_groups(block.groups)
     if labels.dtype.kind not in "OT":
         if (labels != labels).any():
-            raise _missing()
+            raise missing_group()
         return np.unique(labels)
     try:
         distinct = dict.fromkeys(labels)
     except TypeError as error:
         raise ValueError(f"groups must hold one label for each row ({error})") from error
     if any(map(is_missing_label, distinct)):
-        raise _missing()
+        raise missing_group()
     return np.fromiter(distinct, object)
 
 

@@ -92,7 +92,7 @@ def test_pandas_groups_in_another_order_than_x_are_refused():
     [
         (da.arange(2999) % 7, "groups has 2999"),
         (da.arange(3001) % 7, "groups has 3001"),
-        (da.ma.masked_equal(da.arange(3000) % 7, 0), "missing label"),
+        (da.ma.masked_equal(da.arange(3000) % 7, 0), "missing value"),
     ],
     ids=["short", "long", "masked"],
 )

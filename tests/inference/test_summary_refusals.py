@@ -197,7 +197,7 @@ def test_what_is_not_one_fitted_model_of_one_target():
         ("linear", {"cov_type": "cluster", "groups": np.arange(299)}, "299 labels"),
         ("linear", {"cov_type": "cluster", "groups": np.eye(300, 2)}, "one label for each row"),
         ("linear", {"cov_type": "cluster", "groups": [[1, 2]] * 300}, "one label for each row"),
-        ("linear", {"cov_type": "cluster", "groups": ["a", "b", None] * 100}, "missing label"),
+        ("linear", {"cov_type": "cluster", "groups": ["a", "b", None] * 100}, "missing value"),
         ("linear", {"cov_type": "cluster", "groups": np.tile([1, 2, np.nan], 100)}, "missing"),
         ("softmax", {"cov_type": "HC2"}, "not supported for more than two classes"),
         ("softmax", {"cov_type": "HC3"}, "not supported for more than two classes"),
@@ -210,6 +210,14 @@ def test_what_is_not_one_fitted_model_of_one_target():
 def test_options_that_are_not_supported(family, options, message):
     with pytest.raises(ValueError, match=message):
         table_of(family, *problem(family), **options)
+
+
+def test_a_null_in_an_arrow_dictionary_is_no_cluster():
+    """NumPy's conversion gives it one of the other labels."""
+    arrow = pytest.importorskip("pyarrow")
+    groups = arrow.chunked_array([arrow.array(["a", "b", None] * 100).dictionary_encode()])
+    with pytest.raises(ValueError, match="groups has a missing value"):
+        table_of("linear", *problem("linear"), cov_type="cluster", groups=groups)
 
 
 def test_a_covariance_too_large_is_refused_before_it_is_allocated():

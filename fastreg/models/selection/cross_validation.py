@@ -14,6 +14,7 @@ from fastreg.fitting.choice import Choice, choose, mean_and_error
 from fastreg.fitting.solving import solve, worst_of
 from fastreg.inputs.arrays import as_array
 from fastreg.inputs.axes import check_row_order
+from fastreg.inputs.groups import is_read_with_partitions, read_groups
 from fastreg.inputs.isolation import isolated
 from fastreg.inputs.libraries import any_dask, is_dask
 from fastreg.inputs.messages import warn
@@ -28,7 +29,7 @@ from ..reporting import warn_of_trouble
 from ..training import read_training
 from .scorers import apply_scorer, score_on_dask
 from .search import Search
-from .splits import check_dealable, pairable
+from .splits import check_dealable
 from .summed_scores import check_summable
 
 GRID_CONSTRAINT = [Interval(Integral, 1, None, closed="left"), "array-like"]
@@ -60,7 +61,9 @@ class CrossValidated(LinearModel):
         check_parameters(self)
         if is_dask(X):
             self._check_for_dask(groups)
-            training = read_training(self, X, y, sample_weight, offset, groups=pairable(groups))
+            is_ready = groups is None or is_read_with_partitions(groups, X)
+            paired = groups if is_ready else read_groups(groups)
+            training = read_training(self, X, y, sample_weight, offset, groups=paired)
         else:
             y, sample_weight, offset, groups = _in_memory(
                 X, y=y, sample_weight=sample_weight, offset=offset, groups=groups

@@ -17,7 +17,7 @@ import numpy as np
 from fastreg.data.matrix import bits
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
-from fastreg.inputs.labels import is_missing_label, label_column
+from fastreg.inputs.groups import read_groups
 from fastreg.inputs.shares import is_soft, likeliest
 
 # The counts of this many groups may come to the client. More groups even out the folds by chance.
@@ -91,23 +91,6 @@ def _folds_by_position(strata: Strata, part: Samples, runs: Array) -> Array:
     folds = np.empty(len(order), numbers.dtype)
     folds[order] = np.tile(numbers, strata.size).repeat(runs.ravel())
     return strata.for_all_rows(part, folds)
-
-
-def read_groups(given: Any, n_samples: int | None = None) -> Array:
-    try:
-        given = label_column(given)
-    except ValueError as error:
-        raise ValueError("groups has a missing value") from error
-    # NumPy would spell a NaN beside text as "nan".
-    groups = np.asarray(given, object if isinstance(given, list | tuple) else None)
-    groups = groups[:, 0] if groups.shape[1:] == (1,) else groups
-    if groups.ndim != 1 or n_samples not in (None, len(groups)):
-        raise ValueError(f"groups has shape {groups.shape}, but must be ({n_samples or 'n'},)")
-    is_object = groups.dtype == object
-    is_missing = np.fromiter(map(is_missing_label, groups), bool) if is_object else groups != groups
-    if is_missing.any():
-        raise ValueError(f"groups has a missing value at row {is_missing.argmax()}")
-    return groups
 
 
 class Groups(NamedTuple):

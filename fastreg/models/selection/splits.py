@@ -18,11 +18,11 @@ from sklearn.utils import indexable
 from fastreg.data.rows import Rows
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
-from fastreg.inputs.libraries import is_dask
+from fastreg.inputs.groups import read_groups
 from fastreg.inputs.locking import locked_splits
 from fastreg.inputs.numeric import Array
 
-from .dealing import Strata, deal_groups, deal_rows, read_groups
+from .dealing import Strata, deal_groups, deal_rows
 
 DEFAULT_FOLDS = 5
 # Unless these shuffle, their folds follow from counts. Do they use the classes, and the groups?
@@ -70,13 +70,6 @@ def check_dealable(cv: Any, is_classifier: bool, has_groups: bool) -> None:
     if uses_groups != has_groups:
         problem = "needs groups" if uses_groups else "would ignore the groups"
         raise ValueError(f"{type(cv).__name__} {problem}")
-
-
-def pairable(groups: Any) -> Any:
-    """In a form that can be cut to match X's partitions. An index pairs a frame's rows."""
-    if groups is None or is_dask(groups) or hasattr(groups, "iloc"):
-        return groups
-    return read_groups(groups)
 
 
 def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Splits:
