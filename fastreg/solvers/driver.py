@@ -213,7 +213,8 @@ class _Descent:
         most_idle = STALLED_NEWTON_STEPS if self.is_newton else STALLED_STEPS
         self.has_stalled = self.progress.n_idle >= most_idle
         if not self.planner.is_whole(plan):
-            self.planner.rough_steps = max(self.planner.rough_steps, len(self.progress.decrements))
+            n_steps = len(self.progress.decrements)
+            self.planner.inexact_steps = max(self.planner.inexact_steps, n_steps)
         guide.gained += step.decrease / self.reference
         self.prover.gap = max(self.prover.gap - step.decrease, 1e-12 * self.prover.gap)
         self.point, self.n_iter = step.point, self.n_iter + 1
@@ -261,7 +262,7 @@ class _Descent:
             return self.n_restarts <= MAX_RESTARTS
         if (precise := self.objective.in_float64()) is not self.objective:
             self.objective, self.point = precise, precise.at(self.point.theta)
-        # Under L1, rough steps usually lack only the digits for a proof.
+        # Under L1, inexact steps usually lack only the digits for a proof.
         is_easy = not (
             self.has_stalled or self.objective.penalty.is_smooth or self.guide.plan.n_heavy
         )

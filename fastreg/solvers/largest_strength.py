@@ -14,8 +14,8 @@ from fastreg.problem.settings import POLISHED_GAP, Goal, Settings
 
 from .fit import ignoring_overflow
 from .reductions.empty_columns import without_empty_columns
-from .reductions.screening import pulls
-from .start import null_point, roughly
+from .reductions.screening import downhill_slopes
+from .start import descend, null_point
 
 # No L2 penalty gives zeros, so its grid starts where this share of L1 would.
 SMALLEST_L1_RATIO = 1e-3
@@ -45,10 +45,10 @@ def largest_strength(rows: Rows, loss: Loss, settings: Settings) -> float:
                 bounds = lower, upper
             held = objective.under(Penalty(zeros, zeros, bounds)).restricted(moving)
             held, null = null_point(held)
-            theta[moving], null_loss = roughly(held, null, NULL_GOAL).theta, null.loss
+            theta[moving], null_loss = descend(held, null, NULL_GOAL).theta, null.loss
         point = objective.at(theta)
-        pull = pulls(objective, point)
+        slopes = downhill_slopes(objective, point)
         most = objective.spreads * math.sqrt(max(null_loss, point.loss) * rows.total_weight)
-        counts = is_penalised & (pull > NOISY_SLOPE * most)
-        needed = np.divide(pull, unit.l1, out=zeros, where=counts)
+        counts = is_penalised & (slopes > NOISY_SLOPE * most)
+        needed = np.divide(slopes, unit.l1, out=zeros, where=counts)
     return float(needed.max()) * MARGIN or 1.0

@@ -72,8 +72,8 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
         trial = Trial(length, end_slope, decrease)
         low, high = (trial, high) if end_slope < 0 and decrease > 0 else (low, trial)
         if high:
-            is_rough = is_noise or high.length < 1.001 * low.length  # or a kink of the penalty
-            if best.point is not None and low.length and (is_rough or low.slope >= flat):
+            is_unsmooth = is_noise or high.length < 1.001 * low.length  # or a kink of the penalty
+            if best.point is not None and low.length and (is_unsmooth or low.slope >= flat):
                 break
             # After a trial that fell short, the next goes well beyond it, or they would creep.
             least = SHORTFALL_SHARE if trial is low else 0.01 if low.length else 1e-6

@@ -33,10 +33,10 @@ from .factor import JITTER, cholesky
 FIRST_BUDGET_STEPS = 8
 # A Hessian from fewer rows than this for each parameter is too noisy to help.
 ROWS_PER_PARAMETER = 8
-# Rough curvature needs some steps before its rate shows.
+# Inexact curvature needs some steps before its rate shows.
 SETTLING_STEPS = 6
-# The share of the remaining steps that is saved by a rough model anew, and by a larger block.
-ROUGH_SAVING, BLOCK_SAVING = 0.15, 0.6
+# The share of the remaining steps that is saved by an inexact model anew, and by a larger block.
+RENEWAL_SAVING, BLOCK_SAVING = 0.15, 0.6
 # A model's age must grow by this factor between two looks for a better one, which cost Python.
 LOOK_SPACING = 1.25
 # A block may cost this share of the steps that are forecast, but no more steps than these.
@@ -60,7 +60,7 @@ HISTORY_BYTES = 1 << 22
 # For L1, a Hessian is subsampled until it costs this many steps; a constant one is needed once.
 HESSIAN_STEPS, CONSTANT_HESSIAN_STEPS, DENSE_MODEL_STEPS = 2, 12, 5
 # Until the objective has fallen by this share, the Hessian's diagonal is much the same.
-STALE_GAIN = 3e-3
+STALE_DIAGONAL_GAIN = 3e-3
 LOW_RANK_COORDINATE_SECONDS = 5e-8
 
 
@@ -78,7 +78,7 @@ class Planner:
     def __init__(self, objective: Objective, n_solves: int = 1, is_lasting: bool = True) -> None:
         self.is_lasting = is_lasting
         self.objective, self.n_solves, self.size = objective, n_solves, objective.size
-        self.spent = self.rough_steps = 0.0  # in this solve; the most that any has needed
+        self.spent = self.inexact_steps = 0.0  # in this solve; the most that any has needed
         self.next_look = 0.0  # the age at which to look for a better model again
         self.item_size = np.dtype(objective.data.dtype).itemsize
         one_pass = pass_seconds(objective.rows, objective.loss.n_outputs, self.item_size)
@@ -141,7 +141,7 @@ class Planner:
         plan = current if self.is_exact(current) else self.best(steps_to_go)
         # On a path, the next penalties gain too.
         to_go = (steps_to_go * min(self.n_solves, 2) - 2) * current.step_seconds
-        is_stale = gained > STALE_GAIN and not self.objective.loss.is_quadratic
+        is_stale = gained > STALE_DIAGONAL_GAIN and not self.objective.loss.is_quadratic
         if self.is_whole(plan):
             is_new = plan.subsampling < current.subsampling or not self.is_whole(current)
             wait = max(plan.build_seconds / 2, self.spent / 3 * (plan.subsampling > 1))
@@ -151,7 +151,7 @@ class Planner:
         settling = SETTLING_STEPS // 2 if plan.n_heavy > current.n_heavy else SETTLING_STEPS
         if self.is_whole(current) or age < max(settling * current.step_seconds, self.spent / 3):
             return None
-        saving = BLOCK_SAVING if is_stronger else ROUGH_SAVING * is_stale
+        saving = BLOCK_SAVING if is_stronger else RENEWAL_SAVING * is_stale
         return plan if saving * to_go > plan.build_seconds else None
 
     def witness(self, current: Plan, slack: float, may_subsample: bool) -> Plan | None:
@@ -297,14 +297,14 @@ class Planner:
         saves_a_pass = summed * (1 - 1 / subsampling) >= 2 * self.pass_seconds
         return self._whole(subsampling if saves_a_pass else 1)
 
-    def rough(self, kind: type = LowRank) -> Plan:
+    def hessian_free(self, kind: type = LowRank) -> Plan:
         step = self.pass_seconds + 4 * CALL_SECONDS + self.size * LOW_RANK_COORDINATE_SECONDS
         return Plan(kind, 2 * self.pass_seconds, step)
 
     def _best_proximal(self) -> Plan:
-        objective, n_solves, rough = self.objective, self.n_solves, self.rough()
+        objective, n_solves, low_rank = self.objective, self.n_solves, self.hessian_free()
         if self.size > self.largest:
-            return rough
+            return low_rank
         is_quadratic, step_seconds = objective.loss.is_quadratic, self._whole(1).step_seconds
         steps = CONSTANT_HESSIAN_STEPS + 2 * n_solves if is_quadratic else HESSIAN_STEPS
         dense = self._dense_within(steps * step_seconds)
@@ -316,7 +316,7 @@ class Planner:
         # With as many coefficients as rows, some directions are flat.
         crowding = min(self.size / objective.rows.n_samples, 1)
         usual_steps = objective.rows.storage.diagonal_steps
-        rough_steps = max(usual_steps * (1 + 4 * crowding**2), self.rough_steps)
-        if seconds > rough_steps * rough.step_seconds:
-            return rough
+        inexact_steps = max(usual_steps * (1 + 4 * crowding**2), self.inexact_steps)
+        if seconds > inexact_steps * low_rank.step_seconds:
+            return low_rank
         return self._dense_within(max(steps * step_seconds, self.spent / 2))

@@ -24,7 +24,7 @@ DUAL_PASSES = 1.7
 PLAIN_SECONDS = 6 * CALL_SECONDS
 # The chance that a witness is too stale grows with the share of the objective gained since; by
 # this share, it fails every other time.
-STALE_GAIN, LEAST_CHANCE = 5e-3, 0.25
+STALE_WITNESS_GAIN, LEAST_CHANCE = 5e-3, 0.25
 # A fresh witness that expects this many times what its rows should give has missed some columns.
 MISSING_COLUMNS = 30
 MAX_ATTEMPTS = 8
@@ -136,7 +136,7 @@ class Prover:
                 guide.witness = None
 
         gained = 0 if is_constant else guide.gained - witness.gained
-        chance = max(STALE_GAIN / (STALE_GAIN + gained), LEAST_CHANCE)
+        chance = max(STALE_WITNESS_GAIN / (STALE_WITNESS_GAIN + gained), LEAST_CHANCE)
         seconds = DUAL_PASSES * guide.planner.pass_seconds / witness.subsampling + CALL_SECONDS
         return Way(
             seconds / chance,

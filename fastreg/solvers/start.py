@@ -23,7 +23,7 @@ MOST_SUBSAMPLING, CURVATURE_ROWS_FACTOR = 20, 4
 FIRST_FIT_GOAL, OFFSET_GOAL = Goal(2e-4, math.inf, 12), Goal(1e-10, math.inf, 50)
 
 
-def roughly(objective: Objective, start: Point, goal: Goal) -> State:
+def descend(objective: Objective, start: Point, goal: Goal) -> State:
     return minimise(objective, start, goal, Guide(Planner(objective), objective, start))
 
 
@@ -82,7 +82,7 @@ def _fit_some_rows(objective: Objective, worst_start: float) -> tuple[Array | No
         return None, None
     if objective.penalty.n_unpenalised > objective.loss.n_outputs:
         sample = sample.under(_steadied(sample))
-    fit = roughly(sample, null, FIRST_FIT_GOAL)
+    fit = descend(sample, null, FIRST_FIT_GOAL)
     # The main descent inherits curvature taken here, and from more rows: it is worth a pass or two.
     subsampling = max(subsampling // CURVATURE_ROWS_FACTOR, 2)
     larger = objective.subsampled(subsampling).under(sample.penalty)
@@ -113,7 +113,7 @@ def _cancelling_offset(objective: Objective) -> Model:
     for output in range(n_outputs):
         rows = objective.rows.mapped(partial(_against_offset, output))
         squares = objective_for(objective.data.on(rows).in_float64(), SQUARED, penalty)
-        models.append(squares.model(roughly(*null_point(squares), OFFSET_GOAL).theta))
+        models.append(squares.model(descend(*null_point(squares), OFFSET_GOAL).theta))
     coefs, intercepts = zip(*models, strict=True)
     return np.vstack(coefs), np.hstack(intercepts)
 

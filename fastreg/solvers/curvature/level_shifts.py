@@ -8,7 +8,7 @@ from fastreg.data.rows import Array
 from fastreg.problem.objective import Objective
 
 # The levels' shares of the rows add up to 1 within this, unless some rows have no level.
-ROUNDING = 1e-11
+SHARES_ROUNDING = 1e-11
 
 
 class LevelShifts:
@@ -18,7 +18,7 @@ class LevelShifts:
         for columns in objective.rows.storage.factors if objective.places is None else ():
             levels = slice(columns.start, columns.stop)
             l2 = objective.expand(objective.penalty.l2)[:, levels]
-            if l2.min() > 0 and abs(data.mean_square[levels].sum() - 1) < ROUNDING:
+            if l2.min() > 0 and abs(data.mean_square[levels].sum() - 1) < SHARES_ROUNDING:
                 self.factors.append((levels, 1 - data.centre[levels].sum(), l2))
 
     def settle(self, step: Array, slopes: Array) -> Array:

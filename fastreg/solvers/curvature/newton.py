@@ -22,7 +22,7 @@ from .proposal import Correction, Proposal
 # Outside the exact block, a direction is taken to have this share of its columns' curvature at
 # least, as in a factorised Gram matrix. A lower one would cost iterations in proportion to its log.
 LEAST_CURVATURE = JITTER[np.float64]
-# A step that gains a larger share of the value is too long to prove anything, and may be rough.
+# A step that gains a larger share of the value is too long to prove anything, and may be inexact.
 PROVING_GAIN = 1e-5
 # The residual is looked at after it has shrunk by this much, at the latest.
 CHECKED_SHRINKING = 1e-3
@@ -157,7 +157,7 @@ class _ActiveSet:
         return np.asarray(self.penalty.l1 * signs + self.penalty.l2 * self.target)
 
     def _solve(self, block: BlockFactor, most_iterates: int | None) -> str:
-        """On the active set: "solved", "changed" if that must change, or else "rough"."""
+        """On the active set: "solved", "changed" if that must change, or else "inexact"."""
         iterates = conjugate_gradients(self._curved, block.solve, self.slopes)
         iterate = next(iterates)
         value, first, due = self.point.value, iterate.size, math.inf
@@ -255,7 +255,7 @@ class _ActiveSet:
         self.target = (self.target + step).clip(self.low, self.high)
         self.gradient = self.gradient + change - self.penalty.l2 * step
         self.slopes = self.slopes + change
-        return "rough"
+        return "inexact"
 
     def _go_back(self, step: Array, change: Array, gain: float) -> str:
         """The step passes 0 or a bound. Hold those coordinates there if that gains more than to

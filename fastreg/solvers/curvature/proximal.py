@@ -19,13 +19,13 @@ from .proposal import Correction, Curvature, Proposal
 LONGEST_MOVE = 2.0
 # A column whose rows are saturated can regain its curvature within a few steps. In the low-rank
 # model it keeps this share of what average rows would give it.
-LEAST_SHARE = 0.1
+KEPT_CURVATURE = 0.1
 # Below this share of the value, a step's change of gradient is mostly rounding.
 NOISY_DECREMENT = {np.float32: 1e-11, np.float64: 1e-23}
 # The share of a step's decrease that sweeps may leave, for quadratic and for other losses.
-ROUGHNESS = {True: 1e-4, False: 0.02}
+FORCING_TERM = {True: 1e-4, False: 0.02}
 # Sweeps weigh the rows anew once the objective has fallen by this share.
-STALE_GAIN = 1e-4
+REWEIGHING_GAIN = 1e-4
 # Sweeps that gain more than this share of the last are slower to a proof than conjugate gradients.
 PROVING_RATE = 0.7
 
@@ -120,7 +120,9 @@ class LowRank(Curvature):
             data = objective.data
             typical = np.where(data.typical_scales, data.typical_scales, np.inf)
             spreads = np.append(np.minimum(data.spreads, typical), 1)
-            of_average_rows = objective.gather(np.outer(LEAST_SHARE * diagonals[:, -1], spreads**2))
+            of_average_rows = objective.gather(
+                np.outer(KEPT_CURVATURE * diagonals[:, -1], spreads**2)
+            )
             sizes = objective.by_coordinate(data.value_sizes, 0)
             np.maximum(diagonal, of_average_rows, out=diagonal)
             np.maximum(diagonal, np.abs(point.slopes) * sizes / LONGEST_MOVE, out=diagonal)
@@ -163,14 +165,14 @@ class Sweeps(Curvature):
 
     def propose(self, objective: Objective, point: Point, negligible: float) -> Proposal:
         is_quadratic = objective.loss.is_quadratic
-        if self.gained > STALE_GAIN and not (is_quadratic and self.gained < math.inf):
+        if self.gained > REWEIGHING_GAIN and not (is_quadratic and self.gained < math.inf):
             model = objective.model(point.theta)
             curvatures, sums = self.samples.row_curvatures(objective.loss.name, *model)
             self.model.reweigh(curvatures, sums.for_coef[0], sums.for_intercept[0])
             self.gained, self.anchor = 0.0, point.theta
         given = objective.penalty.table, point.theta, point.gradient
         target, decrement = self.model.minimise(
-            *given, negligible / 4, point.value, ROUGHNESS[is_quadratic]
+            *given, negligible / 4, point.value, FORCING_TERM[is_quadratic]
         )
         self.has_given_up = not self.model.left < math.inf
         return _to(target, point, decrement)

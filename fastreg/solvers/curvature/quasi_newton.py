@@ -15,7 +15,7 @@ from .kronecker import Kronecker
 from .level_shifts import LevelShifts
 from .proposal import Correction, Curvature, Proposal
 
-# A rough preconditioner's scale takes a second solve, and settles within this many steps.
+# An inexact preconditioner's scale takes a second solve, and settles within this many steps.
 SETTLED_AGE = 4
 # Pairs of this many parameters are kept in float32, if sizes are within this factor of 1.
 FLOAT32_SIZE, FLOAT32_RANGE = 2048, 1e12

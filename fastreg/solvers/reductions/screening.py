@@ -6,11 +6,11 @@ from fastreg.data.rows import Array
 from fastreg.problem.objective import Objective, Point
 
 # A coefficient at 0 is a candidate if its slope is within this share of making it move.
-NEARLY = 0.3
+CANDIDATE_SHARE = 0.3
 FEWEST_CANDIDATES, DENSE_CANDIDATES = 32, 256
 
 
-def pulls(objective: Objective, point: Point) -> Array:
+def downhill_slopes(objective: Objective, point: Point) -> Array:
     """How steeply the loss falls as each coordinate moves in a direction that it may take."""
     if objective.penalty.bounds is None:
         return np.asarray(np.abs(point.gradient))
@@ -34,14 +34,14 @@ def outside_gain(objective: Objective, point: Point, inside: Array) -> float:
 
 def choose(objective: Objective, point: Point, kept: list[Array]) -> Array:
     """The coordinates that are free or not 0, those `kept`, and the likeliest of the others."""
-    rows, l1, pull = objective.rows, objective.penalty.l1, pulls(objective, point)
-    is_free = objective.penalty.is_free
+    rows, l1, is_free = objective.rows, objective.penalty.l1, objective.penalty.is_free
+    slopes = downhill_slopes(objective, point)
     is_in = (point.theta != 0) | is_free
     for indices in kept:
         is_in[indices] = True
     n_inside = int(np.count_nonzero(is_in))
-    candidates = np.flatnonzero((pull > (1 - NEARLY) * l1) & ~is_in)
-    excess = pull[candidates] - l1[candidates]
+    candidates = np.flatnonzero((slopes > (1 - CANDIDATE_SHARE) * l1) & ~is_in)
+    excess = slopes[candidates] - l1[candidates]
     # A Hessian grows with the square of the set, but a pass over few values hardly at all.
     at_once = rows.n_samples // 4
     at_once = at_once * objective.shape[0] if rows.density < 1 else min(at_once, DENSE_CANDIDATES)

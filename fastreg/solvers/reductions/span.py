@@ -23,11 +23,13 @@ from .separation import named_columns
 # A descent uses the span up to this many rows: finding it costs about n_samples / 30 passes.
 SPAN_ROWS = 2000
 # With a smaller pivot, the rows' Gram matrix has lost too many digits, and QR takes over.
-SMALLEST_PIVOT = 1e-5
+ORTHONORMAL_PIVOT = 1e-5
 # With larger means X is centred in a copy, before its Gram matrix and not after.
 TOLERATED_SQUARED_MEAN = 100.0
-ROUNDING = 1e-14
-DENSIFIED_CELLS = 1 << 22
+# A direction is rounding error below this share of the columns that it is made of.
+COLUMN_ROUNDING = 1e-14
+# Sparse X is made dense up to this size, to get the least norm.
+LEAST_NORM_CELLS = 1 << 22
 
 
 class Basis(NamedTuple):
@@ -77,7 +79,7 @@ def in_span(problem: Problem, data: Centred, n_solves: int, start: Model | None)
         is_worth_it = rows.n_samples <= SPAN_ROWS and (n_solves > 1 or is_cold)
     if not is_worth_it or problem.has_free_columns != is_free:
         return None
-    if not (samples := as_dense(rows, DENSIFIED_CELLS * (is_free and is_very_wide))):
+    if not (samples := as_dense(rows, LEAST_NORM_CELLS * (is_free and is_very_wide))):
         return None
     l2 = unit.l2[: rows.n_features]
     strength = l2[0]
@@ -114,7 +116,7 @@ def _basis_of(samples: Samples, data: Centred) -> Basis:
     if not np.isfinite(gram).all():
         raise ValueError("X is too large: its squares overflow; rescale it")
     factor, failed = dpotrf(gram, lower=1)
-    if not failed and (factor.diagonal() ** 2 > SMALLEST_PIVOT * gram.diagonal().max()).all():
+    if not failed and (factor.diagonal() ** 2 > ORTHONORMAL_PIVOT * gram.diagonal().max()).all():
 
         def to_features(coef: Array) -> Array:
             shares = scipy.linalg.solve_triangular(factor, coef.T, trans="T", lower=True).T
@@ -135,8 +137,7 @@ def _row_basis(X: Array, removed_lengths: Array) -> Array:
     # Householder steps keep small features' digits if the large ones come first.
     order = np.argsort(-lengths, kind="stable")
     basis, triangle, _ = scipy.linalg.qr(X.T[order], mode="economic", pivoting=True)
-    # A direction counts if it stands out from the rounding of the columns that it is made of.
-    is_real = np.abs(triangle.diagonal()) > ROUNDING * (lengths[order] @ np.abs(basis))
+    is_real = np.abs(triangle.diagonal()) > COLUMN_ROUNDING * (lengths[order] @ np.abs(basis))
     is_real[0] = True
     kept: Array = basis[np.argsort(order)][:, is_real]
     return kept

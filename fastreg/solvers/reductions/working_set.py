@@ -10,7 +10,7 @@ from fastreg.problem.objective import Objective, Point
 
 from ..prover import Prover
 from ..stopping import prove
-from .screening import pulls
+from .screening import downhill_slopes
 
 # Coefficients that change the objective by less than this share of the aim are exactly 0.
 IDLE_SHARE = 1e-4
@@ -67,7 +67,7 @@ class WorkingSet:
         # The proof moved the residuals, and so the slopes, by no more than their lengths allow.
         curvature = whole.loss.curvatures(np.zeros(whole.shape[0])).max() * whole.data.total_weight
         reach = whole.spreads * math.sqrt(2 * curvature * prover.proof.cost)
-        is_doubtful = pulls(whole, point) + reach > whole.penalty.l1
+        is_doubtful = downhill_slopes(whole, point) + reach > whole.penalty.l1
         is_doubtful[self.indices] = False
         if not is_doubtful.any():
             return self.indices[:0]

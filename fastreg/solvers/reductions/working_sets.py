@@ -127,8 +127,9 @@ class WorkingSets:
         self.objective = objective = self.set.objective(whole)
         planner = Planner(objective, self.n_solves, is_lasting=indices is None)
         if earlier:
-            planner.spent, planner.rough_steps = earlier.planner.spent, earlier.planner.rough_steps
-        plan = planner.rough(Sweeps) if may_sweep else None
+            planner.spent = earlier.planner.spent
+            planner.inexact_steps = earlier.planner.inexact_steps
+        plan = planner.hessian_free(Sweeps) if may_sweep else None
         self.guide = Guide(planner, objective, self.set.inside(objective, self.point), plan)
         new, old = self.guide.curvature, earlier and earlier.curvature
         if isinstance(new, LowRank) and isinstance(old, LowRank):
