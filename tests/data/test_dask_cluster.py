@@ -87,13 +87,13 @@ def in_a_pass(action, marker):
     def install():
         plain = Samples.sum
 
-        def interrupted(part, summand, *arguments):
+        def interrupted(part, summand, *arguments, **keywords):
             if summand == "gradient":
                 Samples.sum = plain
                 with contextlib.suppress(FileExistsError):
                     marker.touch(exist_ok=False)
                     action()
-            return plain(part, summand, *arguments)
+            return plain(part, summand, *arguments, **keywords)
 
         Samples.sum = interrupted
 
@@ -275,6 +275,9 @@ def test_the_annotations_of_x_are_honoured(client, submitted, tmp_path, restrict
     last = submitted[-1]
     keys = named("fastreg-predict", last) + named("read", last)
     assert [given.items() <= last[key].items() for key in keys] == [True] * 6
+    # The scheduler gives retries only to tasks that are new to it, and `compute` may return before
+    # it has forgotten the reads, which have used theirs up.
+    wait_until_nothing_is_left(client)
     # What is made from a prediction is Dask's own array, whose fusion drops annotations.
     with dask.config.set({"optimization.fuse.active": False}):
         assert model.predict(lazy).mean().compute() == pytest.approx(y.mean())
