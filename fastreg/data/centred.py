@@ -167,9 +167,12 @@ class Centred:
             return self.spreads
         counts = np.maximum(self.value_shares * self.samples.n_values, 1)
         by_count = np.sqrt(self.mean_square * self.samples.n_samples / counts)
-        by_mean = self.mean_square / (np.sqrt(self.mean_square - self.variance) + 1e-300)
-        sizes: Array = np.minimum(by_count, by_mean)
-        return sizes
+        return np.asarray(np.minimum(by_count, self.sizes_by_mean))
+
+    @property
+    def sizes_by_mean(self) -> Array:
+        """The same, which is exact for a column whose values are 0 or one other number."""
+        return np.asarray(self.mean_square / (np.sqrt(self.mean_square - self.variance) + 1e-300))
 
     def _as_read(
         self, summand: str, coef: Array, intercept: Array
@@ -249,6 +252,11 @@ class Centred:
         if self.kept_grams is not None:
             self.kept_grams[self.dtype] = grams.copy(), totals
         return grams, totals
+
+    def squares_gram(self) -> Array:
+        """The Hessian of the squared error, which no model changes."""
+        grams, _ = self.grams("squared", np.zeros((1, len(self.centre))), np.zeros(1))
+        return np.asarray(grams[0])
 
     def gradient_and_gram(self, loss: str, coef: Array, intercept: Array) -> tuple[Sums, Array]:
         """In one pass, for one output and in float64."""

@@ -10,7 +10,7 @@ from ..problem.layout import split, uncentred_basis
 from ..problem.losses import SQUARED, Loss
 from ..problem.objective import Objective
 from ..problem.penalty import unit_penalty
-from ..problem.settings import POLISHED_GAP, Goal, Model, Regularisation
+from ..problem.settings import FLOAT64_TOL, POLISHED_GAP, Goal, Model, Regularisation
 from ..solvers.descents import Problem
 from ..solvers.factor import pivoted
 from ..solvers.firth.fit import Minimum, minimise
@@ -20,7 +20,7 @@ from ..solvers.whitened import Whitened, unpenalised
 from .information import Flat, Information, collinear_parameters, flat_directions, information_from
 
 EPSILON = float(np.finfo(np.float64).eps)
-EXACT_GOAL = Goal(POLISHED_GAP, 1e-8, 10_000)
+EXACT_GOAL = Goal(POLISHED_GAP, FLOAT64_TOL, 10_000)
 # As shares of the loss: a decrement that is worth no step, and one after which a step is exact.
 IDLE_DECREMENT, LAST_DECREMENT = 1e-26, 1e-8
 # Residuals below this share of the bound on the scores' rounding are nothing but that rounding.

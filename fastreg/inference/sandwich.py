@@ -130,8 +130,7 @@ def row_meat(
         if not is_gram:
             return gradients.outer_sum(gradients.by_row(design, residuals * np.sqrt(shares))), blind
         weighted = data.on(block.replacing(weight=residuals[0] ** 2 * shares / 2, offset=None))
-        grams, _ = weighted.grams("squared", np.zeros((1, block.n_features)), np.zeros(1))
-        return grams[0, :n_parameters, :n_parameters], blind
+        return weighted.squares_gram()[:n_parameters, :n_parameters], blind
 
     row_cells = 2 if is_gram else gradients.row_cells(rows)
     row_cells = n_parameters if power or gradients.is_delicate else row_cells

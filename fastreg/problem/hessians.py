@@ -19,7 +19,7 @@ from fastreg.data.rows import Array
 from fastreg.data.samples import Samples
 from fastreg.kernels._grams import softmax_hessian
 
-from .layout import split, uncentred
+from .layout import columns_in_use, split, uncentred
 from .losses import Loss
 from .settings import Model
 
@@ -57,7 +57,7 @@ def hessian(data: Centred, loss: Loss, parameters: Array, places: Array | None) 
     if places is None:
         return _from_grams(data, loss, parameters)
     outputs, columns = np.divmod(places, n_features + 1)
-    used = np.flatnonzero(np.bincount(columns, minlength=n_features + 1)[:-1])
+    used = columns_in_use(columns, n_features)
     if not len(used):
         return _of_intercepts(data, loss, parameters).take(outputs, 0).take(outputs, 1)
     is_picked = len(used) <= PICKED_SHARE * n_features

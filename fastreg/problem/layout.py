@@ -23,3 +23,8 @@ def uncentred(parameters: Array, centre: Array) -> Model:
 def uncentred_basis(basis: Array, centre: Array) -> Array:
     """For columns that each hold one output's centred parameters."""
     return np.column_stack(uncentred(basis.T, centre)).T[: len(basis)]
+
+
+def columns_in_use(columns: Array, n_features: int) -> Array:
+    """The distinct ones of X, in order. The intercept's column is left out."""
+    return np.flatnonzero(np.bincount(columns, minlength=n_features + 1)[:-1])

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import logit
 
 from fastreg.data.rows import Array, Row, Rows
 from fastreg.data.samples import Samples
@@ -29,6 +30,10 @@ class Loss:
     def of_guessing(self) -> float:
         """A row's loss without a model, if that is known beforehand, and otherwise 0."""
         return math.log(self.n_classes) if self.n_classes else 0.0
+
+    def link(self, mean: float) -> float:
+        """For one output, the score that predicts this mean of y."""
+        raise NotImplementedError
 
     def curvatures(self, scores: Array) -> Array:
         """For one row, the second derivative in each score."""
@@ -64,6 +69,9 @@ class Squared(Loss):
 
 class Logistic(Loss):
     name, n_classes, can_separate = "logistic", 2, True
+
+    def link(self, mean: float) -> float:
+        return float(logit(mean))
 
     def curvatures(self, scores: Array) -> Array:
         return np.asarray(sigmoid(scores) * sigmoid(-scores))

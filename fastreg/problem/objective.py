@@ -13,9 +13,10 @@ from fastreg.data.columns import check_sizes
 from fastreg.data.costs import PARAMETER_SECONDS, pass_seconds
 from fastreg.data.rows import Array
 from fastreg.data.samples import Samples
+from fastreg.inputs.slabs import slices
 
 from .hessians import hessian
-from .layout import uncentred
+from .layout import columns_in_use, uncentred
 from .losses import Loss
 from .penalty import Penalty
 from .settings import Model
@@ -81,7 +82,7 @@ class Objective:
         """On those coordinates, which ascend. Their columns are copied if they are few."""
         data, places = self.data, self.places_of(indices)
         outputs, columns = np.divmod(places, self.shape[1])
-        used = np.flatnonzero(np.bincount(columns, minlength=self.shape[1])[:-1])
+        used = columns_in_use(columns, len(data.centre))
         used = used if len(used) else np.zeros(1, np.intp)  # a pass needs a column
         share = data.value_shares[used].sum() if may_copy else np.inf
         # Where most columns are nearly empty, their coefficients cost more than their values.
@@ -195,8 +196,7 @@ class Objective:
         def product(vectors: Array) -> Array:
             if len(vectors) <= at_once:
                 return of_some(vectors)
-            starts = range(0, len(vectors), at_once)
-            return np.vstack([of_some(vectors[at : at + at_once]) for at in starts])
+            return np.vstack([of_some(vectors[some]) for some in slices(len(vectors), at_once)])
 
         return product
 
@@ -209,9 +209,13 @@ def _weighted_by_curvature(loss: str, model: Model, part: Samples) -> Samples:
     return part.replacing(weight=part.row_curvatures(loss, *model)[0] / 2)
 
 
-def objective_for(data: Centred, loss: Loss, penalty: Penalty) -> Objective:
-    """On all the parameters that the model has."""
+def objective_for(
+    data: Centred, loss: Loss, penalty: Penalty, is_held: Array | None = None
+) -> Objective:
+    """On all the parameters that the model has, less those that are held at 0."""
     whole = Objective(data, loss, penalty)
-    if data.fit_intercept:
+    if data.fit_intercept and is_held is None:
         return whole
-    return whole.restricted(np.flatnonzero(~whole.is_intercept), may_copy=False)
+    is_moving = ~whole.is_intercept | data.fit_intercept
+    is_moving &= True if is_held is None else ~is_held.ravel()
+    return whole.restricted(np.flatnonzero(is_moving), may_copy=False)

@@ -9,6 +9,8 @@ from fastreg.data.rows import Array, Rows
 # cheap. So it is with more parameters, if X has a value for each in every row.
 SMALL_PRODUCTS, SMALL_PARAMETERS = 200_000, 1000
 POLISHED_GAP = 1e-15
+# The default `tol`. float32's own rounding would hide a smaller gap.
+FLOAT64_TOL, FLOAT32_TOL = 1e-8, 1e-6
 # Where the optimum may be 0, the gap is relative to at least this share of the first loss.
 VALUE_FLOOR = 1e-8
 
@@ -79,7 +81,7 @@ def goal_for(rows: Rows, n_outputs: int, settings: Settings) -> Goal:
     if settings.tol is not None:
         tol = max(settings.tol, POLISHED_GAP)
         return Goal(tol, tol, settings.max_iter)
-    tol = 1e-6 if rows.is_float32 else 1e-8
+    tol = FLOAT32_TOL if rows.is_float32 else FLOAT64_TOL
     is_narrow = rows.n_features * n_outputs <= SMALL_PARAMETERS or rows.density >= 1
     if is_narrow and rows.n_values * n_outputs <= SMALL_PRODUCTS:
         return Goal(POLISHED_GAP, tol, settings.max_iter)

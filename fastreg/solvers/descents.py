@@ -4,12 +4,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from fastreg.data.centred import Centred
 from fastreg.data.rows import Array, Rows
 from fastreg.problem.losses import Loss
-from fastreg.problem.objective import Objective, Point
+from fastreg.problem.objective import Objective, Point, objective_for
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.settings import VALUE_FLOOR, Goal, Model
 
@@ -56,11 +54,7 @@ class Descents:
         self.problem, self.start, self.n_solves = problem, start, n_solves
         # y may have a mean that float32 would round its spread away with.
         data = data.in_float64() if problem.loss.is_quadratic else data
-        objective = Objective(data, problem.loss, problem.unit)
-        if is_held is not None or not data.fit_intercept:
-            is_moving = ~objective.is_intercept | data.fit_intercept
-            is_moving &= True if is_held is None else ~is_held.ravel()
-            objective = objective.restricted(np.flatnonzero(is_moving), may_copy=False)
+        objective = objective_for(data, problem.loss, problem.unit, is_held)
         self.unit, self.objective = objective.penalty, objective
         self.state: State | None = None
         self.sets: WorkingSets | None = None

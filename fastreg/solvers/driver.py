@@ -239,13 +239,18 @@ class _Descent:
         request = Request(self.objective, self.point, proposal, self.goal.tol * self.reference)
         return self.prover.seek(request, steps_to_gain if may_step else lambda _: math.inf)
 
-    def _widen(self) -> bool:
-        """Go on in float64; False if that is in use already."""
+    def _take_float64(self) -> bool:
+        """False if that is in use already."""
         if (precise := self.objective.in_float64()) is self.objective:
             return False
         self.objective, self.point = precise, precise.at(self.point.theta)
-        self._restart(self.guide.plan)
         return True
+
+    def _widen(self) -> bool:
+        """The same, with curvature in float64 too."""
+        if is_new := self._take_float64():
+            self._restart(self.guide.plan)
+        return is_new
 
     def _restart(self, plan: Plan) -> None:
         self.guide.rebuild(plan, self.objective, self.point)
@@ -260,8 +265,7 @@ class _Descent:
             self.n_restarts += 1
             self._restart(self.guide.plan)
             return self.n_restarts <= MAX_RESTARTS
-        if (precise := self.objective.in_float64()) is not self.objective:
-            self.objective, self.point = precise, precise.at(self.point.theta)
+        self._take_float64()
         # Under L1, inexact steps usually lack only the digits for a proof.
         is_easy = not (
             self.has_stalled or self.objective.penalty.is_smooth or self.guide.plan.n_heavy

@@ -244,8 +244,7 @@ def factorise(data: Centred, l2: Array | float = 0.0, gram: Array | None = None)
     """Of the least-squares Hessian, with the strengths `l2` on X's columns."""
     n_features = len(data.centre)
     size = n_features + data.fit_intercept
-    if gram is None:
-        gram = data.grams("squared", np.zeros((1, n_features)), np.zeros(1))[0][0]
+    gram = data.squares_gram() if gram is None else gram
     hessian = gram[:size, :size]
     if data.dtype is np.float64:
         check_sizes(hessian.diagonal() / data.total_weight, data.samples)

@@ -50,10 +50,8 @@ def fit_model(rows: Rows, loss: Loss, settings: Settings, start: Model | None = 
     is_free = settings.penalty.is_none and loss.can_separate and loss.n_outputs == 1 and not start
     is_plain = settings.penalty.is_plain_l2 or (is_free and not rows.has_offset)
     if is_plain and rows.n_features < rows.n_samples and is_tiny(rows, loss):
-        l2, goal = (
-            settings.penalty.strength / rows.weight_unit,
-            goal_for(rows, loss.n_outputs, settings),
-        )
+        l2 = settings.penalty.strength / rows.weight_unit
+        goal = goal_for(rows, loss.n_outputs, settings)
         if fit := fit_tiny(rows, loss, l2, settings.fit_intercept, goal, settings.on_step, start):
             return fit
     with serial_blas(rows, loss.n_outputs), ignoring_overflow():
@@ -86,10 +84,8 @@ def _fits(
         fits = _fits(narrowed.rows, loss, narrowed.settings, strengths, narrowed.narrow(start))
         yield from map(narrowed.widen, fits)
         return
-    unit, goal = (
-        unit_penalty(rows, n_outputs, settings.penalty),
-        goal_for(rows, n_outputs, settings),
-    )
+    unit = unit_penalty(rows, n_outputs, settings.penalty)
+    goal = goal_for(rows, n_outputs, settings)
     for is_penalised, group in groupby(strengths, _is_positive):
         penalty = unit if is_penalised else unit.times(0.0)
         problem = Problem(rows, loss, penalty, settings.fit_intercept, goal, settings.on_step)

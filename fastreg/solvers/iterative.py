@@ -22,8 +22,8 @@ def iterative_fits(
 ) -> Iterator[tuple[Fit, Separation]]:
     """Each with what was set aside for it."""
     may_separate = problem.loss.can_separate and problem.has_free_columns
-    counted = Separation(problem, problem.rows)
-    separation = counted = by_counting(counted) if may_separate else counted
+    nothing = Separation(problem, problem.rows)
+    separation = counted = by_counting(nothing) if may_separate else nothing
     goal, descents, first = problem.goal, None, None
     for strength in strengths:
         n_iter, gap, value, model = 0, 0.0, 0.0, _no_model(problem)

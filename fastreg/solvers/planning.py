@@ -21,6 +21,7 @@ from fastreg.data.costs import (
 )
 from fastreg.data.rows import Array
 from fastreg.problem.hessians import hessian_costs
+from fastreg.problem.layout import columns_in_use
 from fastreg.problem.objective import Objective, Point
 
 from .curvature.block import Block
@@ -218,7 +219,7 @@ class Planner:
         """Of X's values, in none of the columns in use, in the heaviest, in the two heaviest..."""
         objective, shares = self.objective, self.objective.data.value_shares
         if objective.places is not None:
-            shares = shares[np.bincount(objective.columns, minlength=objective.shape[1])[:-1] > 0]
+            shares = shares[columns_in_use(objective.columns, len(shares))]
         return np.append(0, np.sort(shares)[::-1].cumsum())
 
     def _whole(self, subsampling: int) -> Plan:
@@ -279,10 +280,10 @@ class Planner:
     def _has_correlated_heavy_columns(self) -> bool:
         objective = self.objective
         weights = objective.data.squares / (objective.expand(objective.penalty.l2)[0, :-1] + 1e-100)
-        affordable = (self._smooth_step / (ROWS_PER_PARAMETER * SERIAL_MULTIPLY_ADD_SECONDS)) ** (
-            1 / 3
+        n_products = self._smooth_step / (ROWS_PER_PARAMETER * SERIAL_MULTIPLY_ADD_SECONDS)
+        count = int(
+            min(max(n_products ** (1 / 3), BLOCK_SIZES[-1]), BLOCK_SIZES[0], len(weights) - 1)
         )
-        count = int(min(max(affordable, BLOCK_SIZES[-1]), BLOCK_SIZES[0], len(weights) - 1))
         heavy = np.sort(np.argpartition(-weights, count)[:count])
         some = objective.rows.spread_rows(max(ROWS_PER_PARAMETER * count, FEWEST_WITNESS_ROWS))
         X = some.matrix.columns(heavy).to_dense(float)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import logit
 
 from fastreg.data.costs import cholesky_seconds, gram_seconds, largest_factor, pass_seconds
 from fastreg.data.rows import Array
@@ -22,6 +21,7 @@ from fastreg.problem.settings import Fit, Model
 
 from .descents import Problem
 from .least_squares.spectrum import FEWEST_STRENGTHS
+from .line_search import VALUE_NOISE
 
 # More pairs save steps, and cost array operations at each.
 N_PAIRS = 8
@@ -33,7 +33,6 @@ MOST_STEPS, MOST_IDLE_STEPS = 150, 4
 PROOF_MARGIN = 1.5
 # A step of the intercept that moves no probability by more than half of itself.
 SAFE_SHIFT = 0.5
-VALUE_NOISE = {np.float32: 3e-7, np.float64: 1e-14}
 
 
 def is_worth_a_basis(problem: Problem, n_models: int) -> bool:
@@ -59,7 +58,7 @@ class SharedCurvature:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.data = problem, problem.centred()
         n_features, roots = problem.rows.n_features, np.sqrt(problem.unit.l2[:-1])
-        (gram,), _ = self.data.grams("squared", np.zeros((1, n_features)), np.zeros(1))
+        gram = self.data.squares_gram()
         gram = np.nan_to_num(gram[:-1, :-1] / gram[-1, -1] / roots / roots[:, None], posinf=0)
         values, vectors = eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
         self.spectrum = np.append(np.maximum(values, 0), 1)
@@ -76,7 +75,7 @@ class SharedCurvature:
                 line[:-1], line[-1] = start[0][0] * self.problem.unit.l2[:-1], start[1][0]
                 line[-1] += start[0][0] @ centre
             else:
-                line[-1] = logit(np.average(member.y, weights=member.weight))
+                line[-1] = self.problem.loss.link(np.average(member.y, weights=member.weight))
         theta = parameters @ self.basis.T
         ends, n_iter = self._descend(members, theta)
         gaps = self._gaps(members, ends) / ends.value

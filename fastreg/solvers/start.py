@@ -69,16 +69,12 @@ def _feasible(objective: Objective, model: Model) -> Array:
 
 
 def _fit_some_rows(objective: Objective, worst_start: float) -> tuple[Array | None, Guide | None]:
-    subsampling = min(
-        objective.rows.subsampling_for(FIRST_FIT_ROWS * objective.size), MOST_SUBSAMPLING
-    )
-    sample = (
-        objective.subsampled(subsampling) if subsampling >= FIRST_FIT_SUBSAMPLING else objective
-    )
-    if (
-        sample is objective
-        or not 0 < (null := sample.at(np.zeros(sample.size))).value < worst_start
-    ):
+    most = objective.rows.subsampling_for(FIRST_FIT_ROWS * objective.size)
+    subsampling = min(most, MOST_SUBSAMPLING)
+    sample = objective.subsampled(subsampling if subsampling >= FIRST_FIT_SUBSAMPLING else 1)
+    if sample is objective:
+        return None, None
+    if not 0 < (null := sample.at(np.zeros(sample.size))).value < worst_start:
         return None, None
     if objective.penalty.n_unpenalised > objective.loss.n_outputs:
         sample = sample.under(_steadied(sample))
@@ -99,8 +95,7 @@ def _fit_some_rows(objective: Objective, worst_start: float) -> tuple[Array | No
 def _steadied(sample: Objective) -> Penalty:
     """A rare column may separate a subsample, and leave its other rows saturated on the wrong
     side. So it gets the penalty of about one row's curvature."""
-    data = sample.data
-    sizes = data.mean_square / (np.sqrt(data.mean_square - data.variance) + 1e-300)
+    data, sizes = sample.data, sample.data.sizes_by_mean
     is_rare = (data.typical_scales == 0) & (sizes < 1e100)
     row = data.total_weight / sample.rows.n_samples / 4
     of_rare = sample.by_coordinate(np.where(is_rare, row * sizes**2, 0), 0)

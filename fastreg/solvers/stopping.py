@@ -43,12 +43,8 @@ def prove(objective: Objective, point: Point, correction: Correction) -> Proof:
         gradient = gradient + change
     left = penalty.value_and_slopes(target, gradient)[1]
     left[exact] = 0
-    gap = (
-        known_cost
-        + cost
-        - (target is not point.theta and penalty.rise(point.theta, target, gradient))
-    )
-    gap += penalty.gap(target, left, point.loss, floor)
+    rise = 0.0 if target is point.theta else penalty.rise(point.theta, target, gradient)
+    gap = known_cost + cost - rise + penalty.gap(target, left, point.loss, floor)
     return Proof(max(gap, 0.0) if gap < math.inf else math.inf, True, cost)
 
 

@@ -89,10 +89,8 @@ class Block:
         is_wanted: Array | None = None,
     ) -> None:
         self.anchor, self.sample = theta, objective.subsampled(subsampling)
-        self.heavy, self.is_whole = (
-            np.arange(min(n_heavy, objective.size)),
-            n_heavy >= objective.size,
-        )
+        self.heavy = np.arange(min(n_heavy, objective.size))
+        self.is_whole = n_heavy >= objective.size
         self.raised, self.hessian = np.zeros(len(self.heavy)), np.zeros((0, 0))
         if self.is_whole:
             self.hessian = self.sample.hessian(theta)
@@ -136,12 +134,8 @@ class BlockFactor:
         is_active: Array | None = None,
         product: Callable[[Array], Array] | None = None,
     ) -> None:
-        self.objective, self.block, self.cross, l2 = (
-            objective,
-            block,
-            block.cross,
-            objective.penalty.l2,
-        )
+        self.objective, self.block, self.cross = objective, block, block.cross
+        l2 = objective.penalty.l2
         self.kept = slice(None) if is_active is None else np.flatnonzero(is_active[block.heavy])
         self.exact = self.members = block.heavy[self.kept]
         self.inverse = None

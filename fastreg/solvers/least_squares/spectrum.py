@@ -38,7 +38,7 @@ class Spectrum:
             sums, gram = data.gradient_and_gram("squared", zeros, self.intercept)
         else:
             sums = data.gradient("squared", zeros, self.intercept, "gradient_by_output")
-            (gram,), _ = data.grams("squared", zeros[:1], np.zeros(1))
+            gram = data.squares_gram()
         check_sizes(gram.diagonal() / rows.total_weight)
         check_loss(np.sum(sums.loss), problem.loss)
         hessian, slopes, self.first_loss = gram[:-1, :-1], sums.for_coef, np.ravel(sums.loss)

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from fastreg.problem.layout import uncentred
-from fastreg.problem.settings import Goal, Model
+from fastreg.problem.settings import VALUE_FLOOR, Goal, Model
 
 from ..absorbed import cheapest_factor, is_factor_affordable
 from ..curvature.conjugate_gradients import conjugate_gradients
@@ -55,7 +55,7 @@ def _by_plain_steps(state: State, goal: Goal) -> Model | None:
     objective, null = null_point(objective)
     product = objective.hessian_product(null.theta)
     weights = np.where(objective.is_intercept, np.median(squares), 1)
-    reference = max(state.point.value, 1e-8 * null.value)
+    reference = max(state.point.value, VALUE_FLOOR * null.value)
     enough = state.point.value + (goal.tol - state.gap) * reference / 2
     iterates = conjugate_gradients(lambda v: product(v[None])[0], weights.__mul__, null.slopes)
     for step, _, _, gain in islice(iterates, n_steps):

@@ -95,7 +95,7 @@ def by_counting(separation: Separation) -> Separation:
     leave more such columns."""
     problem = separation.problem
     n_classes, n_features = problem.loss.n_classes, problem.rows.n_features
-    is_open = problem.unit.is_free.reshape(-1, n_features + 1)[:, :-1].copy()
+    is_open = problem.of_columns(problem.unit.is_free).copy()
     # Dense X that is no taller than wide is separated completely, which needs no rounds.
     is_tall = problem.rows.density < 1 or problem.rows.n_samples > n_features
     for _ in range(MAX_COUNTS if n_classes and is_tall else 0):

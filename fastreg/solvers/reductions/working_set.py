@@ -8,6 +8,7 @@ from fastreg.data.rows import Array
 from fastreg.problem._separable import tiny_to_zero
 from fastreg.problem.objective import Objective, Point
 
+from ..curvature.proposal import Correction
 from ..prover import Prover
 from ..stopping import prove
 from .screening import downhill_slopes
@@ -55,9 +56,8 @@ class WorkingSet:
 
     def places_in(self, other: "WorkingSet") -> Array:
         """Where each coordinate lies in the other set, or -1."""
-        places = other.spread(
-            np.arange(1, 1 + other.size if other.indices is None else 1 + len(other.indices))
-        )
+        n_others = other.size if other.indices is None else len(other.indices)
+        places = other.spread(np.arange(1, 1 + n_others))
         return np.asarray(places if self.indices is None else places[self.indices], np.intp) - 1
 
     def doubtful(self, whole: Objective, point: Point, prover: Prover, allowed: float) -> Array:
@@ -71,14 +71,14 @@ class WorkingSet:
         is_doubtful[self.indices] = False
         if not is_doubtful.any():
             return self.indices[:0]
-        step, target, exact, sample, anchor, floor, _ = correction = prover.correction
+        step, target, exact, sample, anchor, floor, cost = prover.correction
         if sample.shape == whole.shape:
             sample = Objective(sample.data, whole.loss, whole.penalty, whole.places)
         else:
             sample = whole.subsampled(sample.subsampling)
         anchor, floor = (each if each is None else self.spread(each) for each in (anchor, floor))
         step, target, exact = self.spread(step), self.spread(target), self.indices[exact]
-        extended = type(correction)(step, target, exact, sample, anchor, floor, correction.cost)
+        extended = Correction(step, target, exact, sample, anchor, floor, cost)
         prover.gap += max(prove(whole, point, extended).gap - prover.proof.gap, 0)
         return np.flatnonzero(is_doubtful & (prover.gap > allowed))
 

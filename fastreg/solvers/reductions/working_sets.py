@@ -9,7 +9,7 @@ from fastreg.data.costs import CALL_SECONDS
 from fastreg.data.rows import Array, Rows
 from fastreg.problem.losses import Loss
 from fastreg.problem.objective import Objective, Point
-from fastreg.problem.settings import Goal
+from fastreg.problem.settings import FLOAT64_TOL, Goal
 
 from ..curvature.proximal import LowRank, Sweeps
 from ..driver import State, Status, Watch, minimise
@@ -82,7 +82,7 @@ class WorkingSets:
             is_kept = n_sets > FREE_SETS or (missing is not None and len(missing) > 0)
             kept = [each for each in (self.set.indices, missing) if each is not None]
             self._replace_set(kept if is_kept and not look.is_bloated else [], may_sweep=False)
-        allowed = min(aim, 1e-8) * state.reference
+        allowed = min(aim, FLOAT64_TOL) * state.reference
         theta = self.set.spread(without_idle(state.objective, state.point, state.theta, allowed))
         exact = state.exact if self.set.indices is None else self.set.indices[state.exact]
         return state._replace(
