@@ -1,1 +1,1 @@
-"""What the estimators ask of the solvers: single fits, paths, grids and held-out losses."""
+"""What the estimators ask of the solvers: single fits, paths, grids, folds and held-out losses."""

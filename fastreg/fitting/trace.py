@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,17 +69,16 @@ def most_paths_at_once(training: Training, all_settings: Sequence[Settings]) -> 
 
 
 def trace_paths(
-    model: Any,
     trainings: Sequence[Training],
     all_settings: Sequence[Settings],
-    penalties: Array,
+    all_strengths: Sequence[Array],
     on_fit: Callable[[], object],
 ) -> list[Trace]:
     """For several sets of weights on one X: in shared passes, or side by side."""
 
     def trace(k: int, rows: Rows, check: Callable[..., None] | None) -> Trace:
         training, settings = trainings[k]._replace(rows=rows), all_settings[k]
-        return trace_path(model, training, settings._replace(on_step=check), penalties, on_fit)
+        return trace_path(training, settings._replace(on_step=check), all_strengths[k], on_fit)
 
     jobs = [partial(trace, k) for k in range(len(trainings))]
     all_rows = [each.rows for each in trainings]
@@ -89,18 +88,10 @@ def trace_paths(
 
 
 def trace_path(
-    model: Any,
-    training: Training,
-    settings: Settings,
-    penalties: Array,
-    on_fit: Callable[[], object],
+    training: Training, settings: Settings, strengths: Array, on_fit: Callable[[], object]
 ) -> Trace:
-    """One fit for each value of C or alpha, in the order given."""
+    """One fit for each strength, in the order given."""
     rows = training.rows
-    with np.errstate(over="ignore"):
-        strengths = model._strength(penalties, rows)
-    if not np.isfinite(strengths).all():
-        raise ValueError(f"A value of {model._penalty_name} overflows float64: {penalties}")
     order = np.argsort(-strengths, kind="stable")
     is_used = np.zeros(rows.n_features, bool)
     pieces: list[tuple[Array, Array]] = []

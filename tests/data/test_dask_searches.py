@@ -12,7 +12,8 @@ from sklearn import model_selection as splitters
 from sklearn.base import clone
 
 from fastreg import ElasticNetCV, LassoCV, LogisticRegressionCV, RidgeCV
-from fastreg.models.selection import dealing, summed_scores
+from fastreg.fitting import dealing
+from fastreg.models.selection import summed_scores
 from fastreg.models.selection.splits import split_rows
 from fastreg.models.training import read_training
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from fastreg.data.training import Training
+from fastreg.fitting.folds import Fold
 from fastreg.fitting.trace import Trace
 from fastreg.inputs.isolation import isolated
 from fastreg.inputs.libraries import is_dask
@@ -18,7 +19,6 @@ from ..elastic_net import ElasticNet
 from ..parameters import MAX_ITER
 from ..regressor import LinearRegressor
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
-from .folds import Fold
 from .grid import penalty_grids
 from .search import search
 from .splits import split_rows

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.data.rows import Rows
 from fastreg.data.training import Training
 from fastreg.fitting.grid import strength_ranges
 from fastreg.inputs.arrays import as_array
@@ -25,6 +26,15 @@ def penalty_grids(
     ranges = strength_ranges([model._settings(1.0, training) for model in models], training, eps)
     grids = [np.geomspace(*ends, int(given)) for ends in ranges]
     return np.array(models[0]._penalty(np.array(grids), training.rows))
+
+
+def path_strengths(model: Any, penalties: Array, rows: Rows) -> Array:
+    """The solver's, for values of C or alpha."""
+    with np.errstate(over="ignore"):
+        strengths: Array = model._strength(penalties, rows)
+    if not np.isfinite(strengths).all():
+        raise ValueError(f"A value of {model._penalty_name} overflows float64: {penalties}")
+    return strengths
 
 
 def read_penalties(given: Any, name: str, is_inverse: bool) -> Array:

@@ -9,6 +9,7 @@ from fastreg._sklearn import Options, StrOptions
 from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import widen_model
 from fastreg.fitting.choice import Choice, choose
+from fastreg.fitting.folds import Fold
 from fastreg.fitting.trace import Trace
 from fastreg.inputs.isolation import isolated
 from fastreg.inputs.messages import naming_columns
@@ -22,7 +23,6 @@ from ..logistic import LogisticRegression
 from ..logistic_penalty import UNSET, l1_ratio_of, warn_of_ignored
 from ..parameters import MAX_ITER
 from .cross_validation import GRID_CONSTRAINT, RATIOS_CONSTRAINT, SEARCH_CONSTRAINTS, CrossValidated
-from .folds import Fold
 from .grid import penalty_grids, read_penalties
 from .search import Search, search
 from .splits import split_rows

@@ -25,7 +25,7 @@ from ..parameters import check_parameters
 from ..progress import counting_fits
 from ..reporting import warn_of_trouble
 from ..training import read_training
-from .grid import penalty_grids
+from .grid import path_strengths, penalty_grids
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -186,9 +186,9 @@ def regularization_path(
 def _path(model: Any, training: Training, penalties: Any, eps: float | None) -> RegularizationPath:
     (grid,) = penalty_grids([model], training, penalties, eps, "penalties")
     title = f"The path of {type(model).__name__}"
-    settings = model._settings(1.0, training)
+    settings, strengths = model._settings(1.0, training), path_strengths(model, grid, training.rows)
     with counting_fits(title, model.verbose, len(grid)) as on_fit:
-        trace = trace_path(model, training, settings, grid, on_fit)
+        trace = trace_path(training, settings, strengths, on_fit)
     warn_of_trouble(title, worst_of(trace.reports), model._iteration_limit(), training)
 
     model._store(trace.fit(0), training)
@@ -204,6 +204,6 @@ def _path(model: Any, training: Training, penalties: Any, eps: float | None) -> 
         classes=training.classes,
         feature_names=getattr(model, "feature_names_in_", None),
         _model=model,
-        _records=path_records(trace.fit, training, settings, model._strength(grid, training.rows)),
+        _records=path_records(trace.fit, training, settings, strengths),
         deviations=penalty_scales(training.rows, settings.penalty) if model.standardize else None,
     )

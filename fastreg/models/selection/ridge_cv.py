@@ -10,6 +10,7 @@ from fastreg._sklearn import Interval, StrOptions
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
 from fastreg.fitting.choice import mean_and_error, scored_folds
+from fastreg.fitting.folds import make_fold
 from fastreg.fitting.leave_one_out import Scorer, best_of, leave_one_out, ridge_fits
 from fastreg.fitting.solving import worst_of
 from fastreg.inputs.arrays import as_array
@@ -25,7 +26,6 @@ from ..least_squares import Ridge
 from ..regressor import LinearRegressor
 from ..reporting import warn_of_trouble
 from .cross_validation import SEARCH_CONSTRAINTS, CrossValidated
-from .folds import make_fold
 from .scorers import apply_scorer, check_scorer, fold_scorer, scorable_table
 from .splits import split_rows
 
@@ -196,8 +196,6 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
                 score = fold_scorer(scoring, model, fold, training, table)
                 all_scores[-1][0] = score(alphas, fits)
                 worst = [worst_of(worst + fits)]
-        if not all_scores:
-            raise ValueError("cv gave no splits; a generator of splits serves only one fit")
         scores = np.array(all_scores)
         if not (is_scored := scored_folds(scores)).all():
             note = (

@@ -19,6 +19,7 @@ from fastreg._sklearn import safe_indexing
 from fastreg.data.matrix import to_scipy
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
+from fastreg.fitting.folds import Fold
 from fastreg.inputs._compressed import Csr, is_sparse
 from fastreg.inputs.axes import match_columns
 from fastreg.inputs.coding import codes_among
@@ -36,7 +37,6 @@ from fastreg.kernels._sparse import as_matrix, take_rows
 from fastreg.problem.settings import Fit
 
 from ..parameters import thread_count
-from .folds import Fold
 from .missing_classes import SCORERS_WITHOUT_A_CLASS
 from .summed_scores import SummedScore
 

@@ -12,6 +12,7 @@ from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import narrow_bounds
 from fastreg.fitting.choice import scored_folds
 from fastreg.fitting.fold_losses import mean_losses
+from fastreg.fitting.folds import Fold, make_fold
 from fastreg.fitting.solving import worst_of
 from fastreg.fitting.trace import Trace, most_paths_at_once, trace_paths
 from fastreg.inputs.labels import label_list
@@ -21,7 +22,7 @@ from fastreg.problem.settings import Fit, Settings
 
 from ..progress import counting_fits
 from ..reporting import listed
-from .folds import Fold, make_fold
+from .grid import path_strengths
 from .scorers import fold_scorer, scorable_table
 from .splits import Splits
 
@@ -98,8 +99,6 @@ def search(
             if is_scorable and scoring is not None and is_blind:
                 last = trace.fit(len(grid) - 1)
                 is_blind = _is_blind(scores, partial(score, grid[[-1, -1]]), last)
-    if not results:
-        raise ValueError("cv gave no splits; a generator of splits serves only one fit")
     scores, losses, n_iter, n_nonzero = map(np.array, zip(*results, strict=True))
     ranking = _ranking(scores, losses, scoring, is_blind)
     found = Search(scores, losses, ranking, n_iter, n_nonzero, np.array(is_whole), *worst)
@@ -122,7 +121,8 @@ def _traced(
             settings._replace(penalty=narrow_bounds(settings.penalty, each.is_present))
             for each in trainings
         ]
-        traces.append(trace_paths(model, trainings, narrowed, grid, on_fit))
+        strengths = [path_strengths(model, grid, each.rows) for each in trainings]
+        traces.append(trace_paths(trainings, narrowed, strengths, on_fit))
     return zip(folds, zip(*traces, strict=True), strict=True)
 
 

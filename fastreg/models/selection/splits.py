@@ -1,6 +1,6 @@
 """Reads `cv`: how often each split trains on each row, and how often it holds it out."""
 
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -18,11 +18,11 @@ from sklearn.utils import indexable
 from fastreg.data.rows import Rows
 from fastreg.data.samples import Samples
 from fastreg.data.training import Training
+from fastreg.fitting.dealing import Strata, deal_groups, deal_rows
+from fastreg.fitting.folds import Split
 from fastreg.inputs.groups import read_groups
 from fastreg.inputs.locking import locked_splits
 from fastreg.inputs.numeric import Array
-
-from .dealing import Strata, deal_groups, deal_rows
 
 DEFAULT_FOLDS = 5
 # Unless these shuffle, their folds follow from counts. Do they use the classes, and the groups?
@@ -32,18 +32,6 @@ DEALT = {
     GroupKFold: (False, True),
     StratifiedGroupKFold: (True, True),
 }
-
-
-Count = Callable[[Samples], Array]
-
-
-class Split(NamedTuple):
-    """The functions tell, for a part of `rows`, how often each row is trained on or held out."""
-
-    rows: Rows
-    train: Count
-    test: Count
-    test_rows: Array | None = None  # in a splitter's order, with any repeats
 
 
 class Splits(NamedTuple):
@@ -89,13 +77,14 @@ def split_rows(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> Spli
             )
         strata = Strata(training.n_present * uses_classes, has_every_row=True)
         return _dealt_splits(rows, cv.n_splits, strata, uses_groups)
-    listed = partial(_listed, training.rows)
     if not hasattr(cv, "split"):  # `check_cv` would make a list of a generator
-        return Splits(map(listed, cv), lambda: len(cv) if isinstance(cv, Sized) else None)
+        return Splits(
+            _listed_splits(training.rows, cv), lambda: len(cv) if isinstance(cv, Sized) else None
+        )
     splitter, data = check_cv(cv), indexable(X, y, groups)
     is_builtin = type(splitter).__module__.startswith("sklearn.")
     pairs = locked_splits(splitter, *data) if is_builtin else splitter.split(*data)
-    return Splits(map(listed, pairs), partial(splitter.get_n_splits, *data))
+    return Splits(_listed_splits(training.rows, pairs), partial(splitter.get_n_splits, *data))
 
 
 def _dealt_splits(rows: Rows, n_folds: int, strata: Strata, has_groups: bool) -> Splits:
@@ -108,6 +97,15 @@ def _dealt(rows: Rows, number: int) -> Split:
         return np.asarray(part.groups == number)
 
     return Split(rows, lambda part: ~test(part), test)
+
+
+def _listed_splits(rows: Rows, pairs: Iterable[Any]) -> Iterator[Split]:
+    is_empty = True
+    for split in map(partial(_listed, rows), pairs):
+        is_empty = False
+        yield split
+    if is_empty:
+        raise ValueError("cv gave no splits; a generator of splits serves only one fit")
 
 
 def _listed(rows: Rows, pair: Any) -> Split:

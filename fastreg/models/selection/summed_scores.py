@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fastreg.data.metrics import Errors
 from fastreg.data.samples import Samples
+from fastreg.fitting.folds import Fold
 from fastreg.inputs.axes import match_columns
 from fastreg.inputs.coding import codes_among
 from fastreg.inputs.design import Design
@@ -20,8 +21,6 @@ from fastreg.inputs.numeric import Array
 from fastreg.inputs.shares import as_hard_labels, shares_for
 from fastreg.inputs.targets import OUTPUTS
 from fastreg.problem.settings import Fit
-
-from .folds import Fold
 
 # Smaller blocks would spend their time in scikit-learn's checks.
 BLOCK_CELLS = 1 << 21

@@ -1,6 +1,7 @@
 """Makes a fold of a split. A fold is the same X with other weights, never a copy."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from operator import add
 from typing import Any, NamedTuple, cast
@@ -15,7 +16,16 @@ from fastreg.inputs.labels import Labels
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.shares import is_soft
 
-from .splits import Count, Split
+Count = Callable[[Samples], Array]
+
+
+class Split(NamedTuple):
+    """The functions tell, for a part of `rows`, how often each row is trained on or held out."""
+
+    rows: Rows
+    train: Count
+    test: Count
+    test_rows: Array | None = None  # in a splitter's order, with any repeats
 
 
 class Fold(NamedTuple):
