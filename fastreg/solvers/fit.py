@@ -6,6 +6,7 @@ ridge at many strengths                  one eigendecomposition
 least squares whose factor is cheap      direct
 tiny, with plain L2                      the compiled Newton's method
 few rows, with L1                        the compiled proximal Newton method
+wide ridge, with a weak penalty          conjugate gradients on the dual
 the rest                                 the driver
 
 Several targets that get as far as the compiled methods go on singly, in lockstep.
@@ -29,6 +30,7 @@ from fastreg.problem.settings import Fit, Model, Settings, Strength, goal_for
 from .descents import Problem
 from .iterative import iterative_fits
 from .least_squares.direct import is_worth_a_factor, solve_directly
+from .least_squares.dual import dual_fits, suits_dual
 from .least_squares.spectrum import Spectrum, is_worth_a_spectrum
 from .reductions.empty_columns import without_empty_columns
 from .reductions.span import in_span
@@ -148,6 +150,10 @@ def _of_one_model(
             yield fit
     if suits_lasso(problem):
         for fit in fit_lasso(problem, data, strengths, start):
+            strengths, start = strengths[1:], (fit.coef, fit.intercept)
+            yield fit
+    if suits_dual(problem, data, strengths):
+        for fit in dual_fits(problem, data, strengths):
             strengths, start = strengths[1:], (fit.coef, fit.intercept)
             yield fit
     yield from (fit for fit, _ in iterative_fits(problem, data, strengths, start))
