@@ -22,14 +22,14 @@ LOOPBACK = {
 
 
 @contextlib.contextmanager
-def cluster_client(n_workers=2, threads_per_worker=1, **options):
+def cluster_client(n_workers=2, threads_per_worker=1, work_stealing=True, **options):
     """Not the default scheduler, so that it reaches only the tests that ask for it."""
     import dask
     from distributed import Client, LocalCluster
 
     with (
         patch.dict(os.environ),  # a cluster sets the thread variables of this process too
-        dask.config.set(PATIENT),
+        dask.config.set(PATIENT | {"distributed.scheduler.work-stealing": work_stealing}),
         LocalCluster(
             n_workers=n_workers,
             threads_per_worker=threads_per_worker,

@@ -29,7 +29,9 @@ from tests.clusters import cluster_client
 
 @pytest.fixture(scope="module")
 def shared_client():
-    with cluster_client() as client:
+    """Its tasks stay where fastreg sends them. Otherwise, once a second, an idle worker may take
+    over those that happen to be waiting."""
+    with cluster_client(work_stealing=False) as client:
         first = [min(client.nthreads())]
 
         async def add_resource(dask_worker):
