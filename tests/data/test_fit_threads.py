@@ -110,8 +110,8 @@ def test_ctrl_c_interrupts_a_long_fit_and_keeps_the_earlier_one(run_python):
         long_y = rng.integers(100, size=len(long_X), dtype=np.int8)
         for model, before in zip([fastreg.LogisticRegression(), fastreg.Ridge()], expected):
             model.fit(X, y)
-            threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
             try:
+                threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
                 model.fit(long_X, long_y)
             except KeyboardInterrupt:
                 print(model.coef_.tobytes() == before, len(model.predict(X)), fit() == expected)

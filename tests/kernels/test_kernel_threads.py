@@ -229,8 +229,8 @@ def test_ctrl_c_interrupts_a_long_call(run_python, n_threads):
         expected = call(2)
         long_X, y = np.zeros((4_000_000, 100)), np.zeros(4_000_000, np.int8)
         W, dW, db = np.zeros((5000, 100)), np.zeros((5000, 100)), np.zeros(5000)
-        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
             fastreg.softmax_loss_grad(
                 long_X, y, W, reduction="sum", accumulate=(dW, db), n_threads={n_threads}
             )

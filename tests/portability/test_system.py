@@ -61,8 +61,8 @@ def test_ctrl_c_stops_a_pass_and_the_pool_goes_on(run_python):
         X, y = np.broadcast_to(1.0, (10**8, 100)), np.broadcast_to(0, 10**8)
         W = np.zeros((1000, 100))
         expected = fastreg.softmax_loss_grad(X[:2000], y[:2000], W, n_threads=2).loss
-        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         try:
+            threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
             fastreg.softmax_loss_grad(X, y, W, n_threads=2)
         except KeyboardInterrupt:
             print(fastreg.softmax_loss_grad(X[:2000], y[:2000], W, n_threads=2).loss == expected)

@@ -179,7 +179,7 @@ def test_an_interruption_ends_the_jobs_beside_it():
         while True:
             check()
 
-    before = threading.active_count()
+    before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         side_by_side([interrupted, endless, endless], [SimpleNamespace()] * 3, 2)
-    assert threading.active_count() == before
+    assert set(threading.enumerate()) <= before

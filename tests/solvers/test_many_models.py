@@ -126,7 +126,7 @@ def test_folds_share_their_gradients(always_in_lockstep):
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
 def test_an_error_in_one_fit_ends_the_others(error):
-    rows, before = Samples(table(100, 3), np.zeros(100)), threading.active_count()
+    rows, before = Samples(table(100, 3), np.zeros(100)), set(threading.enumerate())
 
     def endless(own, _):
         while True:
@@ -138,7 +138,7 @@ def test_an_error_in_one_fit_ends_the_others(error):
 
     with pytest.raises(error, match="this one"):
         in_lockstep([endless, failing, endless], [rows] * 3)
-    assert threading.active_count() == before
+    assert set(threading.enumerate()) <= before
 
 
 @pytest.mark.parametrize("model", [LogisticRegression(), LogisticRegressionCV(Cs=[1.0])])

@@ -107,8 +107,11 @@ def test_ctrl_c_stops_a_long_call(n_classes):
     problem = make_problem("sigmoid", 1, 64, n_classes, torch.float32)
     endless = {name: problem[name].expand(10**10, -1) for name in ("input", "target")}
     timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    expected = fused(**problem)  # A first call imports modules, which must not be cut short.
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        timer.start()  # On a busy machine the signal may come before this returns.
         fused(**problem | endless)
     timer.join()
-    assert fused(**problem).isfinite()
+    assert expected.isfinite()
+    assert fused(**problem) == expected
