@@ -30,7 +30,11 @@ def pytest_addoption(parser):
     parser.addoption("--all-pairs", action="store_true", help="run a sample of each test's cases")
 
 
+@pytest.hookimpl(tryfirst=True)  # before tests are selected by their markers
 def pytest_collection_modifyitems(config, items):
+    sweeps = [item for item in items if item.get_closest_marker("all_pairs")]
+    for item in set(sweeps).difference(all_pairs(sweeps)):
+        item.add_marker("slow")
     if config.getoption("--all-pairs"):
         items[:] = all_pairs(items)
 

@@ -18,6 +18,8 @@ from tests.clusters import cluster_client
 LENGTHS = (201, 0, 399)
 FORMS = ["array", "csr", "frame"]
 
+pytestmark = pytest.mark.all_pairs
+
 
 @pytest.fixture(scope="module")
 def shared_client():
@@ -25,10 +27,19 @@ def shared_client():
         yield client
 
 
-@pytest.fixture(params=[f"{state} {form}" for form in FORMS for state in ("lazy", "persisted")])
-def spread(request, shared_client):
+@pytest.fixture(params=["lazy", "persisted"])
+def state(request):
+    return request.param
+
+
+@pytest.fixture(params=FORMS)
+def form(request):
+    return request.param
+
+
+@pytest.fixture
+def spread(state, form, shared_client):
     """Gives X and y on the cluster, and the two in memory."""
-    state, form = request.param.split()
 
     def spread(X, y):
         if form == "frame":
@@ -96,7 +107,7 @@ def test_a_summary(spread, n_classes, cov_type, weight_type):
     np.testing.assert_allclose(ours.covariance, expected.covariance, rtol=1e-6, atol=1e-12)
 
 
-@pytest.mark.parametrize("spread", ["lazy array", "persisted frame"], indirect=True)
+@pytest.mark.parametrize(("state", "form"), [("lazy", "array"), ("persisted", "frame")])
 def test_firth(spread):
     data, plain = spread(*make_problem(600, 1))
     model = assert_same_fit(LogisticRegression(C=np.inf, firth=True), data, plain)
@@ -104,7 +115,6 @@ def test_firth(spread):
     np.testing.assert_allclose(ours, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("form", FORMS)
 def test_blocks_that_are_misaligned_and_read_only_give_the_same_bits(form):
     """On local threads, since a cluster misaligns only the blocks that it happens to move."""
     X, y = make_problem(10_000)

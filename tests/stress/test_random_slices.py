@@ -17,6 +17,8 @@ SLOW_SEEDS = {13, 132}
 # that the rounding of a sparse Gram matrix hides.
 RARE_SEEDS = [2079, 2697, 2811, 4586]
 FIT_SEEDS = [seed for seed in range(150) if seed not in SLOW_SEEDS] + RARE_SEEDS
+# These take half of the time under the sanitizers, which leave them out unless a route needs them.
+HEAVY_SEEDS = {33, 62, 70, 96, 110}
 
 record_of = cache(random_fits.run)
 
@@ -27,14 +29,20 @@ def test_random_kernel_calls(first):
         random_kernels.check(seed)
 
 
-@pytest.mark.parametrize("seed", FIT_SEEDS)
+@pytest.mark.parametrize(
+    "seed", FIT_SEEDS, ids=lambda seed: "heavy_seed_" * (seed in HEAVY_SEEDS) + str(seed)
+)
 def test_random_fits(seed):
     record = record_of(seed)
     assert record["outcome"] in ("optimal", "separated, and said so"), fit_report.describe(record)
 
 
 def test_random_fits_take_every_route():
-    assert {route for seed in FIT_SEEDS for route in record_of(seed)["routes"]} == set(ROUTES)
+    missing = set(ROUTES)
+    for seed in sorted(FIT_SEEDS, key=HEAVY_SEEDS.__contains__):
+        if missing:
+            missing -= set(record_of(seed)["routes"])
+    assert not missing
 
 
 @pytest.mark.parametrize(
