@@ -105,7 +105,7 @@ def check_not_tiny(samples: Rows, mean_squares: Array) -> None:
 def typical_scales(samples: Rows, n_rows: int, about_median: bool = True) -> Array:
     """How far a column's values lie from its median, or from 0, when they differ from it. An
     outlier does not change that. It is 0 for a rare column: one where few rows looked at differ."""
-    row_values = samples.n_values // samples.n_samples + 1
+    row_values = samples.row_values + 1
     some = samples.spread_rows(min(n_rows, max(8, SCALE_CELLS // row_values)))
     scales = np.zeros(some.n_features)
     common = np.flatnonzero(some.matrix.value_counts() >= FEW_ROWS)
@@ -148,7 +148,7 @@ def deviations(samples: Rows) -> Array:
 def column_ranges(samples: Rows) -> Array:
     """Each column's greatest value less its least."""
     samples.merge_duplicates()
-    row_values = samples.n_values // samples.n_samples + 1
+    row_values = samples.row_values + 1
     fewest_rows = samples.n_features // row_values  # a block's result has a row for each column
     ends = samples.reduce(lambda block: block.matrix.extremes(), _widest, row_values, fewest_rows)
     return np.asarray(ends[:, 1] - ends[:, 0])

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from fastreg.inputs.slabs import slices
+
 from .centred import Centred, centre_grams
 from .rows import Array
 from .samples import Samples
@@ -50,10 +52,8 @@ class HeavyGram:
         self._heavy_rest, self._light_rest = rest[:size], rest[n_heavy + 1 :]
         self._with_ones = square[0, -1, :size]
         self._light: Any = gram[n_heavy + 1 :, :size]  # an array, or sparse if that is cheaper
-        if (
-            not is_dense
-            and np.count_nonzero(self._light[::16]) < SPARSE_SHARE * self._light[::16].size
-        ):
+        some = self._light[::16]
+        if not is_dense and np.count_nonzero(some) < SPARSE_SHARE * some.size:
             cells = np.flatnonzero(self._light != 0)
             rows, columns = np.divmod(cells, size)
             starts = np.searchsorted(rows, np.arange(len(light) + 1))
@@ -65,9 +65,8 @@ class HeavyGram:
         """The products of the light columns, as they are stored, with the centred heavy ones. They
         must be dense, and are changed in place, so nothing else may be asked afterwards."""
         light: Array = self._light
-        for start in range(0, len(light), CENTRED_ROWS):
-            rows = light[start : start + CENTRED_ROWS]
-            rows -= rows[:, -1:] * self._heavy_rest
+        for rows in slices(len(light), CENTRED_ROWS):
+            light[rows] -= light[rows, -1:] * self._heavy_rest
         return light
 
     def light_times(self, of_heavy: Array) -> Array:

@@ -95,7 +95,7 @@ def in_lockstep(jobs: Sequence[Job[Result]], rows: Sequence[Rows]) -> list[Resul
                 each.thread.join()
 
 
-def side_by_side(jobs: Sequence[Job[Result]], rows: Sequence[Rows], n_threads: int) -> list[Result]:
+def in_parallel(jobs: Sequence[Job[Result]], rows: Sequence[Rows], n_threads: int) -> list[Result]:
     """As `in_lockstep`, but each job makes its own passes, and several run at once."""
     is_over = False
 

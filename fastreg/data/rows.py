@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastreg.inputs.numeric import Array as Array
 from fastreg.kernels._reductions import SAMPLED_RUN_ROWS
 
 from .storage import Storage
@@ -14,7 +14,6 @@ from .storage import Storage
 if TYPE_CHECKING:
     from .samples import Samples
 
-Array = NDArray[Any]
 Result = TypeVar("Result")
 
 
@@ -59,6 +58,16 @@ class Rows(ABC):
     ask: Callable[[Any], Any] | None = None
     shared_centres: list[Array] | None = None  # that the others' passes subtract
 
+    @property
+    def row_values(self) -> int:
+        """How many values a row stores, on average and rounded down."""
+        return self.n_values // self.n_samples
+
+    @property
+    def given_weight(self) -> float:
+        """The total weight, in the caller's unit."""
+        return self.total_weight * self.weight_unit
+
     def describe_as(self, some: "Rows", n_samples: int) -> None:
         """For constructors: this many rows that are like `some`."""
         self.n_samples, self.n_values = n_samples, some.n_values * n_samples // some.n_samples
@@ -94,7 +103,7 @@ class Rows(ABC):
         """Apply a function to each part as it is held, rows of weight 0 included: the whole in
         memory, a partition on Dask, and a block of rows that are made as they are read. The
         results, of about `n_bytes` each, are combined in the rows' order."""
-        return self.reduce(function, combine, self.n_values // self.n_samples)
+        return self.reduce(function, combine, self.row_values)
 
     def with_groups(
         self, label: Callable[["Samples", Any], Array], notes: Sequence[Any] | None = None

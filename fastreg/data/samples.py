@@ -7,7 +7,9 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from fastreg.inputs.diagnose import check_finite
 from fastreg.inputs.numeric import is_single
+from fastreg.inputs.slabs import slices
 from fastreg.kernels._reductions import SAMPLED_RUN_ROWS, predict, sum_over_rows
 
 from .matrix import Matrix, matrix_of
@@ -60,6 +62,15 @@ class Samples(Rows):
             ):
                 self.weight, self.weight_unit = weight / np.float64(top), top
             self.total_weight = float(np.sum(self.weight, dtype=np.float64))  # type: ignore[arg-type]
+
+    def full_weights(self) -> Array:
+        """A new array of float64, with ones if there are no weights."""
+        return np.ones(self.n_samples) if self.weight is None else self.weight.astype(np.float64)
+
+    def check_targets(self) -> None:
+        """For work that makes no pass over y and the offset, or one over a part of them."""
+        check_finite(self.y, "y")
+        check_finite(self.offset, "offset")
 
     def merge_duplicates(self) -> bool:
         given, self.matrix = self.matrix, self.matrix.without_duplicates()
@@ -192,14 +203,12 @@ class Samples(Rows):
     def blocks(self, row_cells: int, fewest_rows: int = 1) -> Iterator[Self]:
         """The rows that have a weight, in blocks for work that takes `row_cells` for each."""
         if not (self.matrix.slices_are_views and (self.weight is None or self.weight.all())):
-            row_cells = max(row_cells, self.n_values // self.n_samples)  # the blocks get copied
+            row_cells = max(row_cells, self.row_values)  # the blocks get copied
         n_rows = _block_rows(row_cells, fewest_rows)
         if self.n_samples <= n_rows and self.weight is None:
             yield self
             return
-        for start in range(0, self.n_samples, n_rows):
-            if block := self.weighted_rows(slice(start, start + n_rows)):
-                yield block
+        yield from filter(None, map(self.weighted_rows, slices(self.n_samples, n_rows)))
 
     def reduce(
         self,
@@ -217,8 +226,7 @@ class Subsample(Rows):
     def __init__(self, source: Samples, subsampling: int) -> None:
         self.source, self.subsampling = source, subsampling
         n_periods, n_left = divmod(source.n_samples, subsampling * SAMPLED_RUN_ROWS)
-        self.n_samples = n_periods * SAMPLED_RUN_ROWS + min(n_left, SAMPLED_RUN_ROWS)
-        self.describe_as(source, self.n_samples)
+        self.describe_as(source, n_periods * SAMPLED_RUN_ROWS + min(n_left, SAMPLED_RUN_ROWS))
         self.total_weight = float(self.n_samples)
         if source.weight is not None:
             periods, left = np.split(source.weight, [source.n_samples - n_left])
@@ -245,8 +253,8 @@ class Subsample(Rows):
     ) -> Result:
         rows, weight = self._rows(), self.source.weight
         rows = rows if weight is None else rows[weight[rows] > 0]
-        n_rows = _block_rows(max(row_cells, self.n_values // self.n_samples), fewest_rows)
-        blocks = (self.source.taken(rows[at : at + n_rows]) for at in range(0, len(rows), n_rows))
+        n_rows = _block_rows(max(row_cells, self.row_values), fewest_rows)
+        blocks = (self.source.taken(rows[some]) for some in slices(len(rows), n_rows))
         return functools.reduce(combine, map(function, blocks))
 
     def mapped(self, function: Callable[[Samples], Samples]) -> Rows:

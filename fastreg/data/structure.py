@@ -17,7 +17,7 @@ def class_signs(rows: Rows, n_classes: int, columns: Array) -> Array:
     """For each class and each of those columns, the signs that occur, as flags."""
     is_picked = rows.storage.has_cheap_columns
     some = picked(rows, columns, None) if is_picked else rows
-    row_values = some.n_values // some.n_samples + 1
+    row_values = some.row_values + 1
     fewest_rows = n_classes * some.n_features // row_values  # as many values as flags
     signs: Array = some.reduce(partial(_class_signs, n_classes), or_, row_values, fewest_rows)
     return signs if is_picked else signs[:, columns]

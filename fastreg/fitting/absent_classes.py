@@ -11,7 +11,7 @@ ABSENT_MARGIN = 1000.0
 # The margin for probabilities and labels, which no offset can make up.
 DECISIVE_MARGIN = 1e300
 # A smaller mean of the classes' coefficients, relative to the largest, is rounding error.
-NEGLIGIBLE_MEAN = 1e-9
+ROUNDED_MEAN = 1e-9
 
 
 def narrow_model(model: Model, is_present: Array | None) -> Model:
@@ -47,7 +47,7 @@ def widen_model(model: Model, is_present: Array | None) -> Model:
     if n_fitted > 1:
         # The mean score never exceeds the best, whatever X. With L1 or bounds, 0 can.
         mean, largest = rows.mean(axis=-2), np.abs(rows).max(axis=-2)
-        mean[np.abs(mean) <= NEGLIGIBLE_MEAN * largest] = 0
+        mean[np.abs(mean) <= ROUNDED_MEAN * largest] = 0
         wide[..., ~is_present, :] = mean[..., None, :]
     return wide[..., :-1].copy(), wide[..., -1] + _margins(is_present, ABSENT_MARGIN)
 

@@ -13,6 +13,7 @@ from fastreg.problem.losses import Loss
 
 from ..data.training import Training
 from ..inputs.numeric import Array
+from ..inputs.slabs import slices
 from .solving import loss_of
 from .trace import Trace
 
@@ -44,16 +45,15 @@ def _of_part(
     is_compact = len(held) >= IN_PLACE_SHARE * (held[-1] + 1 - held[0])
     if is_compact and part.matrix.slices_are_views and n_columns == part.n_features:
         return of_block(part.taken(slice(held[0], held[-1] + 1)))
-    row_values = part.n_values // part.n_samples + 1
+    row_values = part.row_values + 1
     return np.asarray(part.reduce(of_block, add, row_values, n_coefs // row_values + 1))
 
 
 def _of_block(loss: Loss, columns: Array, coefs: Array, intercepts: Array, block: Samples) -> Array:
     block = block if len(columns) == block.n_features else block.columns(columns)
-    size = max(MOST_OUTPUTS // loss.n_outputs, 1)
     losses: list[float] = []
-    for at in range(0, len(coefs), size):
-        models = coefs[at : at + size], intercepts[at : at + size]
+    for some in slices(len(coefs), max(MOST_OUTPUTS // loss.n_outputs, 1)):
+        models = coefs[some], intercepts[some]
         found = sum_for_members([block], "loss", loss.name, *models)
         losses += found[0].tolist() if found else map(partial(_alone, loss, block), *models)
     return np.array(losses)

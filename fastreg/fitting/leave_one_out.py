@@ -9,7 +9,6 @@ from ..data.blas import serial_blas
 from ..data.centred import Centred
 from ..data.rows import Array, Rows, add_each
 from ..data.samples import Samples
-from ..inputs.diagnose import check_finite
 from ..inputs.slabs import slices
 from ..inputs.targets import squeezed
 from ..problem.losses import SQUARED
@@ -202,8 +201,7 @@ class _SearchInMemory(_Search):
 def _reduced(given: Samples, fit_intercept: bool) -> tuple[Samples, Array, Array]:
     """The rows that have a weight, on the columns that store a value, and with targets less their
     offsets and means; then those means, and those columns."""
-    check_finite(given.y, "y")
-    check_finite(given.offset, "offset")
+    given.check_targets()
     given.merge_duplicates()
     rows = given.weighted_rows()
     assert rows is not None
@@ -226,8 +224,7 @@ def _reduced_elsewhere(given: Rows, fit_intercept: bool) -> tuple[Rows, Array, A
     """As `_reduced`, but with all the rows and columns."""
 
     def sums(block: Samples) -> tuple[Array, int]:
-        check_finite(block.y, "y")
-        check_finite(block.offset, "offset")
+        block.check_targets()
         mean = np.average(_targets(block), axis=0, weights=block.weight)
         return mean * block.total_weight, block.n_samples
 

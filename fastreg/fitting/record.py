@@ -25,7 +25,7 @@ def mean_sums(rows: Rows, n_classes: int, model: Model) -> tuple[float, Array]:
 
 def record_of(fit: Fit, training: Training, settings: Settings) -> dict[str, Any]:
     rows = training.rows
-    record: dict[str, Any] = {"total_weight": rows.total_weight * rows.weight_unit}
+    record: dict[str, Any] = {"total_weight": rows.given_weight}
     is_at_optimum = fit.converged and settings.tol is None
     if not (is_at_optimum or is_penalised(settings.penalty) or training.n_targets > 1):
         record["sums"] = mean_sums(rows, training.n_present, (fit.coef, fit.intercept))

@@ -9,6 +9,7 @@ import numpy as np
 from ..data.rows import Array, Rows
 from ..data.samples import Samples
 from ..data.training import Training
+from ..inputs.slabs import slices
 from ..inputs.tags import dense_tags
 from ..inputs.weights import row_weights
 from ..problem.losses import LOGISTIC
@@ -47,7 +48,7 @@ def fit_tags(
             "gradient", LOGISTIC.name, coef[:1], np.zeros(1)
         )
     size = max(GROUP_CELLS // rows.n_samples, FEWEST_TAGS)
-    for group in (varying[at : at + size] for at in range(0, len(varying), size)):
+    for group in (varying[some] for some in slices(len(varying), size)):
         fits = fit_indicators(
             rows.mapped(partial(_some_tags, group)),
             for_outputs(settings, group),

@@ -12,7 +12,7 @@ from fastreg.solvers.reductions.working_sets import suits_sweeps
 from fastreg.solvers.tiny.lasso import has_few_rows
 
 from ..data.costs import most_in_lockstep
-from ..data.lockstep import in_lockstep, side_by_side
+from ..data.lockstep import in_lockstep, in_parallel
 from ..data.rows import Rows
 from ..data.training import Training
 from ..inputs.numeric import Array
@@ -83,7 +83,7 @@ def trace_paths(
     jobs = [partial(trace, k) for k in range(len(trainings))]
     all_rows = [each.rows for each in trainings]
     if (n_threads := _threads_for_paths(trainings[0], all_settings[0])) > 1 and len(jobs) > 1:
-        return side_by_side(jobs, all_rows, n_threads)
+        return in_parallel(jobs, all_rows, n_threads)
     return in_lockstep(jobs, all_rows)
 
 

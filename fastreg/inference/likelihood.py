@@ -162,7 +162,7 @@ def _weighted_by_residual(model: Model, part: Samples) -> Samples:
         misses = -np.expm1(block.predict(*model, "log_proba"))
         return np.asarray(np.vecdot(misses, class_shares(block.y, misses.shape[1])))
 
-    weight = np.ones(part.n_samples) if part.weight is None else part.weight.astype(np.float64)
+    weight = part.full_weights()
     if weight.any():
         weight[weight > 0] *= np.concatenate([*map(residuals, part.blocks(score_cells(model)))])
     return part.replacing(weight=weight)

@@ -16,9 +16,9 @@ from .display import (
     printable,
 )
 
-COLLINEAR, SEPARATED, FITTED_EXACTLY = "not identified", "separated", "fitted exactly"
+NOT_IDENTIFIED, SEPARATED, FITTED_EXACTLY = "not identified", "separated", "fitted exactly"
 EXPLANATIONS = {
-    COLLINEAR: "the column is a combination of others, so their effects cannot be told apart.",
+    NOT_IDENTIFIED: "the column is a combination of others, so their effects cannot be told apart.",
     SEPARATED: "the likelihood keeps rising as the coefficient, or others with it, go to infinity.",
     FITTED_EXACTLY: "the coefficient rests on rows or clusters that are fitted exactly, so no "
     "residual shows its variance.",

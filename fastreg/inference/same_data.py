@@ -1,4 +1,4 @@
-"""Tells a model's training data from other data, by what `models/record.py` kept of it."""
+"""Tells a model's training data from other data, by what `fitting/record.py` kept of it."""
 
 import math
 from typing import Any
@@ -69,7 +69,7 @@ def is_loose(model: Any) -> bool:
 
 def check_record(model: Any, training: Training, fitted: Model) -> None:
     rows, record = training.rows, getattr(model, "_record", {})
-    total = rows.total_weight * rows.weight_unit
+    total = rows.given_weight
     recorded = record.get("total_weight", total)
     if not math.isclose(total, recorded, rel_tol=ORDER_ROUNDING):
         raise _other_data(

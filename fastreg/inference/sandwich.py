@@ -60,7 +60,7 @@ class RowGradients(NamedTuple):
 
     def row_cells(self, rows: Rows) -> int:
         """What one row's gradient holds."""
-        row_values = rows.n_values // rows.n_samples if self.is_sparse else rows.n_features
+        row_values = rows.row_values if self.is_sparse else rows.n_features
         return len(self.free) * (row_values + 2)
 
     def by_row(self, design: Any, residuals: Array) -> Any:
@@ -111,7 +111,7 @@ def row_meat(
     def of_block(block: Samples) -> tuple[Array, Any]:
         design = None if is_gram and not power else gradients.design(block)
         residuals, curvature = gradients.derivatives(block)
-        weight = np.ones(block.n_samples) if block.weight is None else block.weight.astype(float)
+        weight = block.full_weights()
         # The weight of one observation: of the row, or of one of the copies that it stands for.
         own_weight = weight if weighs_rows else 1 / unit
         shares, blind = weight * own_weight, np.zeros(())

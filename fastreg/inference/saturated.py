@@ -3,7 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 from scipy.special import entr, gammaln
 
 from ..data.rows import Rows, add_each
@@ -34,7 +33,7 @@ def saturated_model(rows: Rows, n_classes: int, weight_type: str | None) -> Satu
 
 def _sums(n_classes: int, has_trials: bool, block: Samples) -> tuple[float, float]:
     shares, log_orders = class_shares(block.y, n_classes), 0.0
-    weight = np.ones(block.n_samples) if block.weight is None else block.weight.astype(np.float64)
+    weight = block.full_weights()
     if has_trials:
         trials = weight * block.weight_unit
         log_orders = (gammaln(trials + 1) - gammaln(trials[:, None] * shares + 1).sum(axis=1)).sum()

@@ -21,7 +21,7 @@ from .covariance import Covariance, covariance_of, estimates_of
 from .design import TableDesign
 from .display import labels_of
 from .optimum import Optimum, against_reference
-from .page import COLLINEAR, FITTED_EXACTLY, SEPARATED
+from .page import FITTED_EXACTLY, NOT_IDENTIFIED, SEPARATED
 from .pipelines import blaming_transformers, last_step, transformed
 from .profile_cache import ProfileCache, private_if_small, while_unchanged
 from .progress import OnStage, stages
@@ -257,7 +257,7 @@ def _by_term(
     coef = against_reference(np.column_stack(optimum.model)[:, : shape[1]], free)
     coef = np.where(optimum.is_separated, np.nan, coef)  # it is wherever the steps ended
     flags = optimum.is_collinear, optimum.is_separated, covariance.is_fitted_exactly.reshape(shape)
-    notes = np.select(flags, [COLLINEAR, SEPARATED, FITTED_EXACTLY], "")
+    notes = np.select(flags, [NOT_IDENTIFIED, SEPARATED, FITTED_EXACTLY], "")
     places = np.roll(np.arange(coef.size).reshape(shape), int(fit_intercept), axis=1)
     order, places = places.ravel(), places[0] if len(free) == 1 else places
     matrix, is_lacking = covariance.matrix[np.ix_(order, order)], notes.ravel()[order] != ""

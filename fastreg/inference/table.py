@@ -17,7 +17,7 @@ from . import format_1
 from .design import TableDesign, term_places
 from .display import Page, as_html, as_text, labels_of
 from .estimates import Estimates, from_table
-from .page import COLLINEAR, SEPARATED, page_of
+from .page import NOT_IDENTIFIED, SEPARATED, page_of
 from .prediction import Intervals, Prediction
 from .profile_cache import ProfileCache
 from .wald import NullTest, wald_test
@@ -142,7 +142,7 @@ class Summary:
     @property
     def _meaningful_coef(self) -> Array:
         """NaN for a coefficient of arbitrary size."""
-        return np.where(np.isin(self.notes, [COLLINEAR, SEPARATED]), np.nan, self.coef)
+        return np.where(np.isin(self.notes, [NOT_IDENTIFIED, SEPARATED]), np.nan, self.coef)
 
     @property
     @ignoring_float_errors

@@ -29,7 +29,7 @@ def check_weight_type(weight_type: Any) -> None:
 
 
 def weighting_of(rows: Rows, weight_type: str | None, has_weights: bool) -> Weighting:
-    total, is_sampling = rows.total_weight * rows.weight_unit, weight_type == "sampling"
+    total, is_sampling = rows.given_weight, weight_type == "sampling"
     if weight_type == "frequency" or not has_weights:
         return Weighting(total, is_sampling=is_sampling)
     n_rows, n_ones, log_weights = without_features(rows).reduce(_tally, add_each, 2)

@@ -118,12 +118,3 @@ class Factored:
         """Each factor's `levels`, or a `CodeError`."""
         self.check_codes()
         return [factor.levels() for factor in self.factors]
-
-    def toarray(self) -> Array:
-        """The one-hot matrix, in float64: for a few rows."""
-        cells = np.zeros(self.shape)
-        cells[:, self.numeric_columns()] = self.numeric[:]
-        for start, levels in zip(self.starts, self.levels(), strict=True):
-            rows = np.flatnonzero(levels != NO_LEVEL)
-            cells[rows, start + levels[rows]] = 1
-        return cells

@@ -109,10 +109,8 @@ def share_totals(shares: Array, weight: Array | None) -> Array:
     totals = np.zeros(max(shares[0].size, 2))
     with np.errstate(over="ignore"):  # an infinite total is still a positive one
         for rows in slabs(len(shares), len(totals)):
-            slab, own = (
-                shares[rows].astype(np.float64, copy=False),
-                None if weight is None else weight[rows],
-            )
+            slab = shares[rows].astype(np.float64, copy=False)
+            own = None if weight is None else weight[rows]
             totals += weighted_sums(slab.T if slab.ndim == 2 else np.array([1 - slab, slab]), own)
     return totals
 

@@ -4,7 +4,6 @@ Each call works on its own copy of the description, so threads may share one obj
 """
 
 cimport cython
-cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.math cimport isfinite

@@ -107,6 +107,15 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
             coef = coef.toarray() if hasattr(coef, "toarray") else np.asarray(coef)
         return coef if coef.ndim == 2 else coef[None]  # type: ignore[no-any-return]
 
+    def _intercepts(self, n_outputs: int, kind: str) -> Any:
+        """For that kind of prediction. All but the scores rule out the absent classes."""
+        intercept = self.intercept_
+        if isinstance(intercept, float | int):
+            intercept = np.array([intercept] * n_outputs, np.float64)
+        if self._is_present is None or kind == "scores":
+            return intercept
+        return excluding_absent(intercept, self._is_present)
+
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, unchecked, as scikit-learn requires."""
         self.__dict__.update(arguments)
@@ -140,7 +149,7 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
             tol=None if self.tol is None else float(self.tol),
             max_iter=self._iteration_limit(),
             on_step=on_step,
-            n_trials=rows.total_weight * rows.weight_unit if self.soft_labels else 0.0,
+            n_trials=rows.given_weight if self.soft_labels else 0.0,
         )
 
     def _count_steps(self, fit: Fit) -> int:
@@ -213,11 +222,7 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
             return predict_lazily(self._predictor(X, offset, kind), X, offset, n_threads)  # type: ignore[no-any-return]
         matrix = self._read_X(X)
         coef = self._coef_rows()
-        intercept = self.intercept_
-        if isinstance(intercept, float | int):
-            intercept = np.array([intercept] * len(coef), np.float64)
-        if self._is_present is not None and kind != "scores":
-            intercept = excluding_absent(intercept, self._is_present)
+        intercept = self._intercepts(len(coef), kind)
         if offset is not None or getattr(self, "requires_offset_", False):
             offset = self._read_offset(offset, matrix.shape[0], len(coef))
         of_X: Any = partial(predict_tags, self._indicator) if self._indicator else predict
@@ -244,9 +249,7 @@ class LinearModel(Exportable, AutoRequestMixin, BaseEstimator):  # type: ignore[
             self._check_features(row, row.shape[1], read_features(row)[1])
             row = Design(np.zeros((1, coef.shape[1])), None, None)
         no_rows = self._predict(row, None if offset is None else zeros, kind)[:0]
-        intercept = np.full(len(coef), self.intercept_, np.float64)
-        if self._is_present is not None and kind != "scores":
-            intercept = excluding_absent(intercept, self._is_present)
+        intercept = np.full(len(coef), self._intercepts(len(coef), kind), np.float64)
         classes = self.classes_.copy() if kind == "class" else None
         indicator = None
         if self._indicator:  # Dask gets dense blocks

@@ -95,7 +95,7 @@ class SharedCurvature:
         """A step that fails still adds its pair, which shortens the next."""
         goal, noise, loss = self.problem.goal, VALUE_NOISE[self.data.dtype], self.problem.loss
         ends, n_iter = self._at(members, theta), np.zeros(len(members), int)
-        weights = np.array([each.total_weight * each.weight_unit for each in members])
+        weights = np.array([each.given_weight for each in members])
         scales = weights / self.problem.rows.weight_unit * loss.curvatures(theta[:, -1])
         here, active = Points(*map(np.copy, ends)), np.arange(len(members))
         pairs: deque[tuple[Array, Array, Array]] = deque(maxlen=N_PAIRS)

@@ -10,7 +10,6 @@ from fastreg.data.costs import most_in_lockstep
 from fastreg.data.lockstep import in_batches, in_lockstep
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
-from fastreg.inputs.diagnose import check_finite
 from fastreg.inputs.targets import squeezed
 from fastreg.problem.settings import Fit, Model, Strength
 
@@ -35,8 +34,7 @@ def fit_groups(
     """Each fit has all the targets, and reports the worst of its groups."""
     rows, data = problem.rows, data.keeping_grams()
     if isinstance(rows, Samples):  # here, while the targets have the caller's numbers
-        check_finite(rows.y, "y")
-        check_finite(rows.offset, "offset")
+        rows.check_targets()
     coordinates = np.arange(len(problem.unit.l2)).reshape(rows.n_targets, -1)
 
     def fit_group(targets: Array, own: Rows, check: Callable[..., None] | None) -> list[Fit]:

@@ -102,7 +102,7 @@ def test_numeric_columns_are_centred_as_dense_ones_are(dtype, mean):
     X, _ = make_frame(30_000, 2, [6, 9], dtype, "F")
     X.numeric[:] += mean
     data = Centred(Samples(X, np.zeros(len(X))), True, rows_saturate=True)
-    cells = np.c_[X.toarray() - data.centre, np.ones(len(X))]
+    cells = np.c_[matrix_of(X).to_dense(float) - data.centre, np.ones(len(X))]
     (gram,), _ = data.grams("squared", np.zeros((1, X.shape[1])), np.zeros(1))
     assert data.dtype is dtype
     assert_allclose(gram, 2 * cells.T @ cells, rtol=0, atol=30 * np.finfo(dtype).eps * len(X))
@@ -111,7 +111,7 @@ def test_numeric_columns_are_centred_as_dense_ones_are(dtype, mean):
 def test_an_outlier_in_the_first_row_costs_the_deviations_no_digits():
     X, _ = make_frame(100_000, 1, [3], order="F")
     X.numeric[0], weight = 1e6, np.r_[1e-12, np.ones(len(X) - 1)]
-    exact = np.sqrt(np.cov(X.toarray().T, aweights=weight, ddof=0).diagonal())
+    exact = np.sqrt(np.cov(matrix_of(X).to_dense(float).T, aweights=weight, ddof=0).diagonal())
     assert_allclose(deviations(Samples(X, weight, weight)), exact, rtol=1e-12)
 
 

@@ -9,6 +9,7 @@ from kernel_passes import make_labels, make_weights
 from kernel_problems import bits, each_dtype
 from numpy.testing import assert_allclose
 
+from fastreg.data.matrix import matrix_of
 from fastreg.inputs.factored import NO_LEVEL, REFUSED, CodeError, Factor, Factored
 from fastreg.inputs.messages import ColumnError
 from fastreg.kernels._level_tallies import count_levels, one_hot
@@ -83,7 +84,7 @@ def test_predictions(n_outputs):
         coef, intercept = rng.normal(size=(n_outputs, X.shape[1])), rng.normal(size=n_outputs)
         scores = predict(X, coef, intercept, "scores").reshape(n_rows, n_outputs)
         assert_allclose(scores, csr @ coef.T + intercept, rtol=0, atol=1e-13)
-        assert_allclose(X.toarray(), csr.toarray(), rtol=0, atol=0)
+        assert_allclose(matrix_of(X).to_dense(float), csr.toarray(), rtol=0, atol=0)
 
 
 @each_dtype
@@ -106,7 +107,7 @@ def readers(X):
     yield lambda: predict(X, stack[:, 1:], stack[:, 0], "scores")
     yield lambda: count_levels(X)
     yield lambda: one_hot(X)
-    yield X.toarray
+    yield X.levels
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])

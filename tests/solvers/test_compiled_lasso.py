@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import regularization_path
-from fastreg.data.lockstep import side_by_side
+from fastreg.data.lockstep import in_parallel
 from fastreg.solvers.descents import Descents
 from fastreg.solvers.tiny.screen import Screen
 from tests.oracle import assert_optimal
@@ -181,5 +181,5 @@ def test_an_interruption_ends_the_jobs_beside_it():
 
     before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
-        side_by_side([interrupted, endless, endless], [SimpleNamespace()] * 3, 2)
+        in_parallel([interrupted, endless, endless], [SimpleNamespace()] * 3, 2)
     assert set(threading.enumerate()) <= before

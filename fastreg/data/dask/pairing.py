@@ -134,11 +134,13 @@ class Pairing:
 
     def persist(self, work: Work) -> None:
         """Replace all arguments but X by the result of `work`, which is done once."""
-        keys = self._graph.persist(self._on_blocks(work), list(self.partitions.values()))
-        for (i, each), key in zip(self.partitions.items(), keys, strict=True):
-            self.partitions[i] = each._replace(
-                pieces={"X": each.pieces["X"], ENCODED: [Piece((key,))]}
-            )
+        for i, each, result in self._results_kept(work):
+            self.partitions[i] = each._replace(pieces={"X": each.pieces["X"], ENCODED: [result]})
+
+    def _results_kept(self, work: Work) -> list[tuple[int, Partition, Piece]]:
+        jobs = list(self.partitions.values())
+        pieces = (Piece((key,)) for key in self._graph.persist(self._on_blocks(work), jobs))
+        return list(zip(self.partitions, jobs, pieces, strict=True))
 
     def with_notes(self, notes: Sequence[Any]) -> "Pairing":
         """A copy whose partitions each carry one of the notes."""
@@ -148,10 +150,8 @@ class Pairing:
 
     def keep(self, work: Work) -> None:
         """Replace the notes by the result of `work`, which is done once and kept beside X."""
-        keys = self._graph.persist(self._on_blocks(work), list(self.partitions.values()))
-        for (i, each), key in zip(self.partitions.items(), keys, strict=True):
-            pieces = each.pieces | {KEPT: [Piece((key,))]}
-            self.partitions[i] = each._replace(pieces=pieces, note=None)
+        for i, each, result in self._results_kept(work):
+            self.partitions[i] = each._replace(pieces=each.pieces | {KEPT: [result]}, note=None)
 
     def lazy_array(self, work: Work, no_rows: Any) -> Any:
         """The results of `work`, chunked as X's values are. `no_rows` is one for no rows."""

@@ -23,6 +23,7 @@ from ..shared_passes import SHARED_SUMMANDS, Pass, first_group
 from .assembly import Parts
 from .grouping import Label, PartReader, grouped
 from .pairing import SMALL_RESULT, Pairing
+from .rounds import combine_if_both
 
 Change = Callable[[Samples], Samples]
 
@@ -284,10 +285,6 @@ def _reduce_blocks(
 ) -> tuple[Any, ...]:
     """The result, or nothing if no row has a weight."""
     return (part.reduce(function, combine, row_cells, fewest_rows),) if part.total_weight else ()
-
-
-def combine_if_both(combine: Any, first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
-    return (combine(*first, *second),) if first and second else first or second
 
 
 def _merged(part: Samples) -> Samples:

@@ -20,7 +20,7 @@ from ..rows import Result, add_each
 from ..tags import IndicatorFormat, predict_tags
 from .arguments import Matching, pair, read_block, read_weights, scalar_weight
 from .assembly import Parts
-from .partitions import combine_if_both
+from .rounds import combine_if_both
 
 
 @dataclass(frozen=True)

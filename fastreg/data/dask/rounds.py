@@ -15,6 +15,8 @@ from dask.sizeof import sizeof
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
+from fastreg.inputs.slabs import slices
+
 from ..blas import one_blas_thread
 from ..caching import cached_property
 
@@ -93,9 +95,14 @@ def combine_as_tree(results: list[Any], combine: Combine) -> Any:
         return _up_the_tree(results, lambda *some: reduce(combine, some))
 
 
+def combine_if_both(combine: Any, first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
+    """For results that are empty where a partition has no weight, and else hold one value."""
+    return (combine(*first, *second),) if first and second else first or second
+
+
 def _up_the_tree(level: list[Any], join: Callable[..., Any]) -> Any:
     while len(level) > 1:
-        level = [join(*level[start : start + FAN_IN]) for start in range(0, len(level), FAN_IN)]
+        level = [join(*level[some]) for some in slices(len(level), FAN_IN)]
     return level[0]
 
 

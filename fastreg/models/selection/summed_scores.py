@@ -108,7 +108,7 @@ class SummedScore(NamedTuple):
             partial(self._of_fits, model, parameters, classes),
             lambda *both: list(map(self.join, *both)),
             n_outputs,
-            1 + BLOCK_CELLS // (n_outputs + rows.n_values // rows.n_samples),
+            1 + BLOCK_CELLS // (n_outputs + rows.row_values),
         )
         return np.array([self.value(each, classes) for each in sums])
 

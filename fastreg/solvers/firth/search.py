@@ -87,7 +87,7 @@ class _Nearby:
             return table[np.argsort(-leverage, kind="stable")[: _count_rows(size)]]
 
         def of_block(block: Samples) -> Array:
-            weight = np.ones(block.n_samples) if block.weight is None else block.weight
+            weight = block.full_weights()
             columns = block.predict(*model, "scores"), block.y, weight
             return highest(np.column_stack((*columns, projected(block, centre, basis))))
 

@@ -147,7 +147,7 @@ def _refined(
 
 def _exact_gradient(data: Centred, coef: Array, intercept: Array) -> tuple[Array, Array]:
     of_block, samples = partial(_exact_sums, coef, intercept, data.centre), data.samples
-    loss, pairs = samples.reduce(of_block, _add_exactly, samples.n_values // samples.n_samples)
+    loss, pairs = samples.reduce(of_block, _add_exactly, samples.row_values)
     return loss, 2 * (pairs[..., 0] + pairs[..., 1])
 
 
