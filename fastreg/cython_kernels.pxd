@@ -7,8 +7,8 @@ and no library, since the functions are found when the module is imported.
 from libc.stdint cimport int64_t
 
 
-# Unless a kernel returns OK, it has written nothing. `status_message` says each in words.
 cpdef enum Status:
+    """What a kernel returns. Unless it is OK, nothing was written; `status_message` says why."""
     OK = 0
     BAD_ARGUMENT = 1
     BAD_DTYPE = 2
@@ -22,12 +22,13 @@ cpdef enum Status:
 
 
 cpdef enum Reduction:
+    """Whether a kernel averages the samples' losses, by any weights, or adds them."""
     MEAN = 0
     SUM = 1
 
 
-# In the machine's byte order.
 cpdef enum Dtype:
+    """The type of an `Array`'s values, in the machine's byte order."""
     FLOAT64 = 1
     FLOAT32 = 2
     FLOAT16 = 3

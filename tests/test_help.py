@@ -33,7 +33,8 @@ def is_estimator(target):
 
 
 def methods_of(cls):
-    names = [name for name in vars(cls) if name == "__call__" or not name.startswith("_")]
+    bases = [base for base in cls.__mro__ if base.__module__.startswith("fastreg")]
+    names = [name for base in bases for name in vars(base) if name == "__call__" or name[0] != "_"]
     members = {name: getattr(cls, name) for name in names}
     return {
         name: each

@@ -77,7 +77,13 @@ class FlatObjective(ABC):
 
     @public
     def __call__(self, theta: ArrayLike) -> tuple[Any, Array]:
-        """The value at `theta`, and the gradient."""
+        """The value at `theta`, and the gradient.
+
+        Parameters
+        ----------
+        theta
+            As in `fastreg.Objective`.
+        """
         (models,) = self._read(theta=theta)
         values, gradients = np.empty(models.shape[:-1]), np.empty_like(models)
         for at in np.ndindex(values.shape):
@@ -91,7 +97,13 @@ class FlatObjective(ABC):
 
     @public
     def hessp(self, theta: ArrayLike, v: ArrayLike) -> Array:
-        """The Hessian at `theta` times `v`."""
+        """The Hessian at `theta` times `v`.
+
+        Parameters
+        ----------
+        theta, v
+            As in `fastreg.Objective`.
+        """
         models, vectors = self._read(theta=theta, v=v)
         check_pairing(models, vectors)
         models, products = np.broadcast_to(models, vectors.shape), np.empty_like(vectors)
@@ -105,7 +117,13 @@ class FlatObjective(ABC):
         return products.reshape(np.shape(v))
 
     def hessian(self, theta: ArrayLike) -> Array:
-        """The Hessian at `theta`, whose rows are its products with the unit vectors."""
+        """The Hessian at `theta`, whose rows are its products with the unit vectors.
+
+        Parameters
+        ----------
+        theta
+            As in `fastreg.Objective`.
+        """
         (models,) = self._read(theta=theta)
         matrices = np.empty((*models.shape, self.size), models.dtype)
         for at in np.ndindex(models.shape[:-1]):
@@ -114,7 +132,13 @@ class FlatObjective(ABC):
 
     @public
     def residuals(self, theta: ArrayLike) -> Array:
-        """The derivative of each sample's loss by its scores at `theta`, times its weight."""
+        """The derivative of each sample's loss by its scores at `theta`, times its weight.
+
+        Parameters
+        ----------
+        theta
+            As in `fastreg.Objective`.
+        """
         (models,) = self._read(theta=theta)
         shape = self._problem.X.shape[0], *self._problem.b.shape
         residuals = np.empty((*models.shape[:-1], *shape), models.dtype)
@@ -124,7 +148,13 @@ class FlatObjective(ABC):
         return residuals
 
     def unpack(self, theta: ArrayLike) -> tuple[Array, Any]:
-        """The w and b of `theta`."""
+        """The w and b of `theta`.
+
+        Parameters
+        ----------
+        theta
+            As in `fastreg.Objective`.
+        """
         models = read_parameters(theta, "theta", self.size)
         return unpacked(models, self._problem.w.shape, self._has_intercept)
 
