@@ -17,8 +17,8 @@ SLOW_SEEDS = {13, 132}
 # that the rounding of a sparse Gram matrix hides.
 RARE_SEEDS = [2079, 2697, 2811, 4586]
 FIT_SEEDS = [seed for seed in range(150) if seed not in SLOW_SEEDS] + RARE_SEEDS
-# These take half of the time under the sanitizers, which leave them out unless a route needs them.
-HEAVY_SEEDS = {33, 62, 70, 96, 110}
+# These take long under the sanitizers, which leave them out. Others take the same routes.
+HEAVY_SEEDS = {33, 62, 96, 105, 110}
 
 record_of = cache(random_fits.run)
 
@@ -38,11 +38,8 @@ def test_random_fits(seed):
 
 
 def test_random_fits_take_every_route():
-    missing = set(ROUTES)
-    for seed in sorted(FIT_SEEDS, key=HEAVY_SEEDS.__contains__):
-        if missing:
-            missing -= set(record_of(seed)["routes"])
-    assert not missing
+    seeds = set(FIT_SEEDS) - HEAVY_SEEDS
+    assert {route for seed in seeds for route in record_of(seed)["routes"]} == set(ROUTES)
 
 
 @pytest.mark.parametrize(
