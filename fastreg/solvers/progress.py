@@ -4,6 +4,8 @@ import math
 
 # After a decrement that shrinks to this share of the last, better curvature would not pay.
 FAST = 0.04
+# The compiled solvers take a rise of the objective by this share for rounding.
+TOLERATED_RISE = 1e-13
 # Without a record, a step is taken to shrink the decrement by this factor.
 USUAL_SHRINKING = 10
 

@@ -20,7 +20,7 @@ import numpy as np
 from fastreg.kernels._grams import softmax_hessian
 
 from ..factor import RESOLVED_PIVOT
-from ..progress import FAST
+from ..progress import FAST, TOLERATED_RISE
 
 cnp.import_array()
 
@@ -28,7 +28,7 @@ cdef enum:
     MAX_PASSES = 40
     MAX_FREE_STEPS = 15  # without a penalty, more are a sign of separation
 
-cdef double SMALLEST_PIVOT = RESOLVED_PIVOT[np.float64], VALUE_NOISE = 1e-13
+cdef double SMALLEST_PIVOT = RESOLVED_PIVOT[np.float64], RISE = TOLERATED_RISE
 # After a decrement that shrank to this share of the last, the factor serves for another step.
 cdef double STILL_EXACT = 1e-3
 
@@ -84,7 +84,7 @@ cdef class Newton:
             self.move(-length)
             if is_last and self.is_quadratic and 2 * decrement <= tol * before:
                 return n_iter, gap
-            before *= 1 + VALUE_NOISE
+            before *= 1 + RISE
             while not self.evaluate(needs_hessian) <= before - length * decrement / 5:
                 length, n_passes = length / 2, n_passes + 1
                 if n_passes > MAX_PASSES:

@@ -19,7 +19,7 @@ from ._pool cimport LINE, Pool
 
 import numpy as np
 
-from ..progress import FAST
+from ..progress import FAST, TOLERATED_RISE
 from ..reductions.working_set import IDLE_SHARE
 
 cnp.import_array()
@@ -28,7 +28,7 @@ cdef enum:
     MAX_STEPS = 40  # for one penalty
     MAX_FAILURES = 3  # of proofs that no new column explains
 
-cdef double VALUE_NOISE = 1e-13, ROUNDING = 1e-15, SHORTEST_LENGTH = 1e-3
+cdef double RISE = TOLERATED_RISE, ROUNDING = 1e-15, SHORTEST_LENGTH = 1e-3
 cdef double FAST_CONTRACTION = FAST, IDLE = IDLE_SHARE
 # After a step that gains this share of the objective, the slopes of all the pool are looked at.
 cdef double LONG_STEP = 3e-3
@@ -198,7 +198,7 @@ cdef class ProximalNewton:
     cdef double step(self, double decrement, bint is_last) noexcept nogil:
         """Towards the target, by backtracking. Return the length, which is 0 if none serves."""
         cdef Py_ssize_t j, n = self.pool.n_working, n_samples = self.pool.n_samples
-        cdef double before = self.value * (1 + VALUE_NOISE), length = 1
+        cdef double before = self.value * (1 + RISE), length = 1
         cdef double idle = IDLE * min(self.aim, 1e-8) * (self.value - decrement) * is_last
         cdef double *x = self.pool.x
         memcpy(x, self.pool.target, n * sizeof(double))
