@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
-from ..inputs.arrays import as_array
-from ..inputs.labels import encode_labels, label_column
-from ..inputs.locking import locked
-from ..inputs.numeric import Array
-from ..inputs.shares import shares_for
-from ..inputs.tags import has_columns, read_indicator
-from ..inputs.targets import read_targets
-from ..inputs.weights import read_sample_weight
+from fastreg.inputs.arrays import as_array
+from fastreg.inputs.labels import encode_labels, label_column
+from fastreg.inputs.locking import locked
+from fastreg.inputs.numeric import Array
+from fastreg.inputs.shares import shares_for
+from fastreg.inputs.tags import has_columns, read_indicator
+from fastreg.inputs.targets import read_targets
+from fastreg.inputs.weights import read_sample_weight
+
 from .rows import add_each
 
 

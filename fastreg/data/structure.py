@@ -5,7 +5,8 @@ from operator import or_
 
 import numpy as np
 
-from ..inputs.shares import class_shares, is_soft
+from fastreg.inputs.shares import class_shares, is_soft
+
 from .derived import picked
 from .rows import Array, Rows
 from .samples import Samples

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..inputs.numeric import Array
-from ..inputs.slabs import slices
-from ..kernels._activations import log_sigmoid, sigmoid
-from ..kernels._reductions import predict
+from fastreg.inputs.numeric import Array
+from fastreg.inputs.slabs import slices
+from fastreg.kernels._activations import log_sigmoid, sigmoid
+from fastreg.kernels._reductions import predict
 
 # To predict tags, this many scores are held at a time, or those of this many tags if that is more.
 HELD_SCORES, FEWEST_TAGS = 1 << 22, 32

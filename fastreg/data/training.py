@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs.axes import AxisLabels
-from ..inputs.coding import count_outputs
-from ..inputs.shares import is_soft
-from ..inputs.tags import Tags
-from ..inputs.terms import Terms
+from fastreg.inputs.axes import AxisLabels
+from fastreg.inputs.coding import count_outputs
+from fastreg.inputs.shares import is_soft
+from fastreg.inputs.tags import Tags
+from fastreg.inputs.terms import Terms
+
 from .rows import Array, Rows
 
 

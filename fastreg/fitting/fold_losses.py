@@ -6,14 +6,13 @@ from operator import add
 
 import numpy as np
 
-from fastreg.data.rows import Rows
-from fastreg.data.samples import Samples
-from fastreg.data.shared_passes import sum_for_members
-from fastreg.problem.losses import Loss
-
+from ..data.rows import Rows
+from ..data.samples import Samples
+from ..data.shared_passes import sum_for_members
 from ..data.training import Training
 from ..inputs.numeric import Array
 from ..inputs.slabs import slices
+from ..problem.losses import Loss
 from .solving import loss_of
 from .trace import Trace
 

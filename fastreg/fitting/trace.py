@@ -6,17 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.problem.settings import Fit, Model, Settings
-from fastreg.solvers.fit import fit_path
-from fastreg.solvers.reductions.working_sets import suits_sweeps
-from fastreg.solvers.tiny.lasso import has_few_rows
-
 from ..data.costs import most_in_lockstep
 from ..data.lockstep import in_lockstep, in_parallel
 from ..data.rows import Rows
 from ..data.training import Training
 from ..inputs.numeric import Array
 from ..kernels._runtime import get_num_threads
+from ..problem.settings import Fit, Model, Settings
+from ..solvers.fit import fit_path
+from ..solvers.reductions.working_sets import suits_sweeps
+from ..solvers.tiny.lasso import has_few_rows
 from .solving import fit_without_steps, loss_of, needs_solver
 
 # With fewer values in X, a compiled path is mostly the Python around it, which holds the GIL.
