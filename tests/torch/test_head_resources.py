@@ -92,6 +92,8 @@ def test_scratch_does_not_grow_with_the_samples(n_classes, most_bytes, reduction
     """The kernel takes all its memory from NumPy, which tracemalloc sees."""
     n_samples = 50_000_000 // n_classes
     problem = make_problem("indices", n_samples, 2, n_classes, torch.float32)
+    # The first backward pass of a process makes PyTorch import SymPy.
+    loss_and_gradients(fused, make_problem("indices", 3, 2, 3, torch.float32), reduction=reduction)
     tracemalloc.start()
     try:
         loss_and_gradients(fused, problem, reduction=reduction)
