@@ -8,6 +8,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from ._ahead cimport look_ahead
+from ._by_feature cimport transpose_model
 from ._feed cimport (
     Feed,
     Room,
@@ -63,6 +64,7 @@ cdef struct Scratch:
     char *shared
     int64_t shared_size, thread_size
     int n_threads
+    int n_transposing  # threads for coef and the gradient, which need no scratch of their own
     Room scores, by_sample, coef_room
     int64_t by_sample_size
     int64_t row_starts_at, score_sums_at
@@ -123,6 +125,7 @@ cdef inline int64_t scratch_size(const Scratch *s, int n_threads) noexcept nogil
 cdef inline void place_scratch(Scratch *s, int n_threads, char *memory) noexcept nogil:
     cdef int thread
     s.shared, s.n_threads = <char *>round_up(<uintptr_t>memory, FR_CACHE_LINE), n_threads
+    s.n_transposing = n_threads
     for thread in range(n_threads):
         worker_at(s, thread).started = False
 
@@ -155,9 +158,7 @@ cdef inline void place_coef(Scratch *s, const Problem *p, const Plan *plan) noex
         p.kernels.convert(&rows, p.n_outputs, p.n_features, s.coef)
     elif plan.forward == FR_SPARSE_BY_FEATURE:
         s.coef = lines_in(s.shared, s.coef_room)
-        # The padding is multiplied too, and stale subnormals there would be slow.
-        memset(s.coef.data, 0, p.n_features * s.coef.stride * size)
-        p.kernels.transpose(given, p.n_outputs, p.n_features, s.coef, NULL)
+        transpose_model(p.kernels, p.n_outputs, given, s.coef, NULL, 1, s.n_transposing)
 
 
 cdef inline int trouble_met(const Scratch *s) noexcept nogil:

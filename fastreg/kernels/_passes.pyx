@@ -41,6 +41,7 @@ from ._native cimport (
     FR_FLOAT32,
     FR_SIGMOID,
     FR_SOFTMAX,
+    FR_SPARSE_BY_FEATURE,
     FR_SQUARED,
     FR_SQUARED_COST,
     c_bool,
@@ -61,7 +62,7 @@ from ._problem cimport (
     PAIR_GRAMS,
     gradient_lines,
 )
-from ._runtime cimport count_threads, run, run_to_the_end, usable_threads
+from ._runtime cimport allowed_threads, count_threads, run, run_to_the_end, usable_threads
 from ._summands cimport Summing, add_summand, forward, line_of, outputs_per_loss, write_per_row
 from ._sums cimport (
     Sums,
@@ -262,6 +263,8 @@ cdef int run_pass(Pass *job, fr_job *work, bint mean, Gradient *out, object n_th
     memory = allocate(
         &job.scratch, count_threads(work, n_threads), job.stack, sizeof(job.stack), kept
     )
+    if job.plan.forward == FR_SPARSE_BY_FEATURE:
+        job.scratch.n_transposing = allowed_threads(n_threads)
     place_model(job)
     try:
         run(work, job.scratch.n_threads)

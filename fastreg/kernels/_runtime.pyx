@@ -86,6 +86,13 @@ cdef int count_threads(const fr_job *job, object n_threads) except -1:
     return usable_threads(job, min(operator.index(n_threads), FR_MAX_THREADS))
 
 
+cdef int allowed_threads(object n_threads) except -1:
+    """The same, for a job of any number of chunks."""
+    cdef fr_job job
+    job.n_chunks = FR_MAX_THREADS
+    return count_threads(&job, n_threads)
+
+
 cdef c_bool no_signal_raised() noexcept nogil:
     with gil:
         return PyErr_CheckSignals() == 0

@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from ._blocks cimport Scratch, Worker, start_worker, worker_of
+from ._by_feature cimport transpose_model
 from ._feed cimport double_lanes, reserve, round_up
 from ._native cimport FR_SLOTS_PER_THREAD, FR_SPARSE_BY_FEATURE, fr_block, fr_kernels, fr_lines
 from ._plan cimport Plan
@@ -171,11 +172,10 @@ cdef inline bint write_gradient(const Sums *s, double factor, void *out) noexcep
     cdef fr_lines by_feature = fr_lines(s.scratch.coef.data, s.stride)
     cdef bint finite = True
     if s.plan.backward == FR_SPARSE_BY_FEATURE:  # the transposed coef has served, and has the room
-        finite = p.kernels.scale(lines, factor, by_feature.data, p.n_features * s.stride)
-        p.kernels.transpose(
-            by_feature, p.n_features, gradient_lines(p), fr_lines(out, p.n_features), NULL
+        return transpose_model(
+            p.kernels, gradient_lines(p), fr_lines(out, p.n_features), by_feature, lines, factor,
+            s.scratch.n_transposing,
         )
-        return finite
     for k in range(gradient_lines(p)):
         finite &= p.kernels.scale(
             lines + k * s.stride, factor, <char *>out + k * line_size, p.n_features

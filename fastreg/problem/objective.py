@@ -146,7 +146,7 @@ class Objective:
     def point(self, theta: Array, loss: float, gradients: Array) -> Point:
         """From a pass that has been made."""
         gradient = self.gather(gradients)
-        penalty, slopes = self.penalty.value_and_slopes(theta, gradient)
+        penalty, slopes = self.penalty.value_and_slopes(theta, gradient, self.rows.n_threads)
         return Point(theta, loss + penalty, slopes, loss, gradient, gradients)
 
     def diagonals(self, theta: Array) -> Array:

@@ -10,6 +10,7 @@ from fastreg.data.columns import deviations
 from fastreg.data.rows import Array, Rows
 
 from ._separable import linear_rise, penalty_gap, value_and_slopes
+from ._vectors import multiply_add
 from .settings import Regularisation
 
 
@@ -65,11 +66,13 @@ class Penalty:
     def clip(self, theta: Array) -> Array:
         return theta.clip(*self.bounds) if self.bounds else theta
 
-    def value_and_slopes(self, theta: Array, gradient: Array) -> tuple[float, Array]:
+    def value_and_slopes(
+        self, theta: Array, gradient: Array, n_threads: int | None
+    ) -> tuple[float, Array]:
         """The slopes are the shortest subgradient of the penalty plus a loss with this gradient."""
         if self.is_smooth:
-            slopes = self.l2 * theta
-            return ddot(slopes, theta) / 2, daxpy(gradient, slopes)
+            slopes, squares = multiply_add(self.l2, theta, gradient, theta, n_threads)
+            return squares / 2, slopes
         return value_and_slopes(self.l1, self.l2, self.bounds, theta, gradient)
 
     def rise(self, start: Array, end: Array, gradient: Array) -> float:

@@ -1,6 +1,6 @@
 """From rows and settings to fits: the one table of routes.
 
-most columns empty                       a reduction, and then the following
+most columns empty or nearly so          a reduction, and then the following
 wide and dense, with a smooth penalty    the rows' span, and then the following
 ridge at many strengths                  one eigendecomposition
 least squares whose factor is cheap      direct
@@ -32,7 +32,7 @@ from .iterative import iterative_fits
 from .least_squares.direct import is_worth_a_factor, solve_directly
 from .least_squares.dual import dual_fits, suits_dual
 from .least_squares.spectrum import Spectrum, is_worth_a_spectrum
-from .reductions.empty_columns import without_empty_columns
+from .reductions.rare_columns import without_rare_columns
 from .reductions.span import in_span
 from .targets import fit_groups, grouped_by
 from .tiny.fit import fit_tiny, is_tiny
@@ -82,10 +82,18 @@ def _fits(
     rows: Rows, loss: Loss, settings: Settings, strengths: list[Strength], start: Model | None
 ) -> Iterator[Fit]:
     n_outputs = max(loss.n_outputs, rows.n_targets)
-    if narrowed := without_empty_columns(rows, n_outputs, settings):
-        fits = _fits(narrowed.rows, loss, narrowed.settings, strengths, narrowed.narrow(start))
-        yield from map(narrowed.widen, fits)
-        return
+    if narrowed := without_rare_columns(rows, n_outputs, settings, strengths):
+        fits = _of_all_columns(
+            narrowed.rows, loss, narrowed.settings, strengths, narrowed.narrow(start)
+        )
+        return map(narrowed.widen, fits)
+    return _of_all_columns(rows, loss, settings, strengths, start)
+
+
+def _of_all_columns(
+    rows: Rows, loss: Loss, settings: Settings, strengths: list[Strength], start: Model | None
+) -> Iterator[Fit]:
+    n_outputs = max(loss.n_outputs, rows.n_targets)
     unit = unit_penalty(rows, n_outputs, settings.penalty)
     goal = goal_for(rows, n_outputs, settings)
     for is_penalised, group in groupby(strengths, _is_positive):

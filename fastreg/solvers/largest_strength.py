@@ -13,7 +13,7 @@ from fastreg.problem.penalty import Penalty, unit_penalty
 from fastreg.problem.settings import POLISHED_GAP, Goal, Settings
 
 from .fit import ignoring_overflow
-from .reductions.empty_columns import without_empty_columns
+from .reductions.rare_columns import without_rare_columns
 from .reductions.screening import downhill_slopes
 from .start import descend, null_point
 
@@ -28,7 +28,7 @@ NULL_GOAL = Goal(POLISHED_GAP, math.inf, 100)
 
 def largest_strength(rows: Rows, loss: Loss, settings: Settings) -> float:
     """The least strength that holds every penalised coefficient at 0, or at its nearest bound."""
-    if narrowed := without_empty_columns(rows, loss.n_outputs, settings):
+    if narrowed := without_rare_columns(rows, loss.n_outputs, settings):
         rows, settings = narrowed.rows, narrowed.settings
     given = settings.penalty._replace(l1_ratio=max(settings.penalty.l1_ratio, SMALLEST_L1_RATIO))
     with serial_blas(rows, loss.n_outputs), ignoring_overflow():

@@ -9,6 +9,7 @@ from scipy.linalg.blas import ddot
 
 from fastreg.data.rows import Array
 from fastreg.problem._separable import arriving_slope
+from fastreg.problem._vectors import dot
 from fastreg.problem.objective import Objective, Point
 
 from .curvature.proposal import Proposal
@@ -42,7 +43,7 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
     """Go on while the slope is over `steepest_end` of the first."""
     step, target, penalty = proposal.step, proposal.target, objective.penalty
     if penalty.is_smooth:
-        slope = ddot(start.slopes, step)
+        slope = dot(start.slopes, step, objective.rows.n_threads)
     else:
         slope = penalty.rise(start.theta, target, start.gradient)
     if not -math.inf < slope < 0:
@@ -117,7 +118,7 @@ def _arriving_slope(objective: Objective, point: Point, step: Array) -> float:
     if not point.value < math.inf:
         return math.inf
     if objective.penalty.is_smooth:
-        return float(ddot(point.slopes, step))
+        return dot(point.slopes, step, objective.rows.n_threads)
     return arriving_slope(objective.penalty.table, point.theta, point.gradient, step)
 
 

@@ -6,11 +6,13 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf, dtrtrs
 
 from fastreg.data.rows import Array
+from fastreg.kernels._reductions import predict
 
 # One call makes about this many multiply-adds at most, which take a core a few tenths of a second.
 PANEL_PRODUCTS = 8e9
 # A narrower panel would make BLAS wait for memory.
 FEWEST_LINES, CHOLESKY_LINES = 64, 256
+FEWEST_THREADED_PRODUCTS = 1 << 17
 
 
 def _panels(n_lines: int, line_products: int) -> Iterator[slice]:
@@ -29,6 +31,17 @@ def product(first: Array, *others: Array) -> Array:
             np.matmul(first[rows], other, out=result[rows])
         first = result
     return first
+
+
+def threaded_product(left: Array, right: Array, n_threads: int | None) -> Array:
+    """By the kernels, unless it is small. BLAS is held to one thread."""
+    if len(left) * right.size < FEWEST_THREADED_PRODUCTS:
+        return np.asarray(left @ right)
+    try:
+        scores = predict(right.T, left, np.zeros(len(left)), "scores", None, n_threads)
+    except ValueError:  # which the kernels raise for overflow, and the solvers look for themselves
+        return np.full((len(left), right.shape[1]), np.nan)
+    return np.ascontiguousarray(scores.reshape(-1, len(left)).T)
 
 
 def gram(lines: Array) -> Array:

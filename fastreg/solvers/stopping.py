@@ -41,7 +41,7 @@ def prove(objective: Objective, point: Point, correction: Correction) -> Proof:
         if not is_feasible:
             return Proof(math.inf, False)
         gradient = gradient + change
-    left = penalty.value_and_slopes(target, gradient)[1]
+    left = penalty.value_and_slopes(target, gradient, objective.rows.n_threads)[1]
     left[exact] = 0
     rise = 0.0 if target is point.theta else penalty.rise(point.theta, target, gradient)
     gap = known_cost + cost - rise + penalty.gap(target, left, point.loss, floor)

@@ -13,7 +13,7 @@ from fastreg.kernels._rearrange import has_duplicates, pick_columns, transposed
 from fastreg.kernels._sparse import as_matrix, take_rows
 
 from ..storage import SparseStorage
-from .dense import Lines, Matrix, bits
+from .dense import Lines, Matrix, Singles, bits
 
 
 class CsrMatrix(Matrix):
@@ -82,6 +82,24 @@ class CsrMatrix(Matrix):
         is_stored = np.zeros(self.shape[1], bool)
         is_stored[self.checked().columns] = True  # counting would copy the indices
         return is_stored
+
+    def with_singles_merged(self, fewest: float) -> tuple[Matrix, Singles] | None:
+        values, columns, indptr, shape = self.checked()
+        if np.count_nonzero(is_single_column := self.value_counts() == 1) < fewest:
+            return None
+        places = np.flatnonzero(is_single_column[columns])
+        starts = np.unique(places.searchsorted(indptr))[:-1]
+        if len(places) - len(starts) < fewest:
+            return None
+        own = values[places].astype(float)
+        lengths = np.hypot.reduceat(own, starts)
+        if not np.isfinite(lengths).all():  # the passes will name the cell
+            return None
+        own /= np.where(lengths, lengths, 1).repeat(np.diff(starts, append=len(own)))
+        values = values.astype(float)
+        values[places[starts]] = lengths
+        merged = self._part(Csr(values, columns, indptr, shape))
+        return merged, Singles(columns[places].astype(np.intp), own, starts)
 
     def without_duplicates(self) -> Matrix:
         if not self._is_merged and has_duplicates(*self.checked()[1:3], self.shape[1]):

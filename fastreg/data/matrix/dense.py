@@ -1,6 +1,6 @@
 """X as an array or a frame's columns, and the questions that every storage answers."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,6 +13,19 @@ from fastreg.kernels._tallies import gram_columns, signs_by_class
 from ..storage import Storage
 
 Lines = tuple[Array, Array, Array]  # the values, indices and indptr of CSR or CSC
+
+
+class Singles(NamedTuple):
+    """The columns that store one value, row after row. Each row's first stands for all its own."""
+
+    columns: Array
+    shares: Array  # each value over the length of its row's
+    starts: Array  # of each row's columns
+
+    def share_out(self, coef: Array) -> None:
+        """Give each column its part of the coefficient of its row's first."""
+        counts = np.diff(self.starts, append=len(self.columns))
+        coef[self.columns] = coef[self.columns[self.starts]].repeat(counts) * self.shares
 
 
 class Matrix:
@@ -69,6 +82,11 @@ class Matrix:
     def stored_columns(self) -> Array:
         """Whether each column stores a value."""
         return np.ones(self.shape[1], bool)
+
+    def with_singles_merged(self, fewest: float) -> "tuple[Matrix, Singles] | None":
+        """A copy in which each row's first of the `Singles` holds their length. None unless that
+        makes at least `fewest` columns redundant."""
+        return None
 
     def without_duplicates(self) -> "Matrix":
         """Itself, unless it stores a cell twice."""

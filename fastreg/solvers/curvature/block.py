@@ -11,6 +11,7 @@ import numpy as np
 
 from fastreg.data.heavy_gram import HeavyGram
 from fastreg.data.rows import Array
+from fastreg.problem._vectors import centred_columns
 from fastreg.problem.objective import Objective
 
 from ..factor import JITTER, Factor, cholesky, revealing
@@ -147,7 +148,6 @@ class BlockFactor:
         # With L2, steps must keep each column's coefficients summing to 0, as the optimum's do.
         self.mean_shares = None
         if objective.loss.has_free_shift and objective.penalty.is_smooth:
-            self.ones = np.ones(objective.shape[0])
             self.mean_shares = (objective.expand(l2)[0] > 0) / objective.shape[0]
         if len(self.members):
             self._factorise(product)
@@ -198,10 +198,11 @@ class BlockFactor:
         return step, left
 
     def solve(self, slopes: Array) -> Array:
+        objective, factors = self.objective, None
         if len(self.members) == len(slopes):
             step = self.solve_heavy(slopes[None])[0]
         elif self.inverse is not None and not len(self.members):
-            step = self.inverse * slopes
+            factors, step = self.inverse, slopes
         else:
             step, left = self.eliminate(slopes)
             if self.inverse is not None:
@@ -210,7 +211,8 @@ class BlockFactor:
                 coupled = self.cross.heavy_times(step[self.block.light])[self.kept]
                 step[self.members] -= self.solve_heavy(coupled[None])[0]
         if self.mean_shares is None:
-            return np.asarray(step)
-        parameters = self.objective.expand(step)
-        parameters -= self.ones @ parameters * self.mean_shares
-        return self.objective.gather(parameters)
+            return np.asarray(step if factors is None else factors * step)
+        lines = (
+            each if each is None else objective.expand(each).ravel() for each in (factors, step)
+        )
+        return objective.gather(centred_columns(*lines, self.mean_shares, objective.rows.n_threads))

@@ -6,6 +6,7 @@ but proves nothing: a class may have far less curvature in some rows than in the
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from fastreg.data.rows import Array
 from fastreg.problem.hessians import class_pairs, grams
 from fastreg.problem.objective import Objective
 
-from ..factor import JITTER, cholesky
+from ..factor import JITTER, RESOLVED_PIVOT, cholesky
+from ..panels import PANEL_PRODUCTS, threaded_product
 from .block import NO_CURVATURE, cover_missed_rows
 
 CLASS_MATRIX_ROWS = 2048
@@ -22,6 +24,8 @@ SHARED_EIGENVALUES = 2.0
 # Of a trace of 1. Less would suit very rare classes, but for a saturated class it would magnify the
 # slopes' rounding into huge steps along collinear columns.
 LEAST_EIGENVALUE = 1e-6
+# A solve for a few lines costs as much as this many more, since it must read the whole factor.
+CALL_LINES = 16
 
 
 class Kronecker:
@@ -43,6 +47,23 @@ class Kronecker:
         return KroneckerFactor(self, objective)
 
 
+class _Solver:
+    """Goes over to the inverse matrix once it has served long enough to pay for that. A product
+    is five times as fast as two triangular solves, and has threads."""
+
+    def __init__(self, solve: Callable[[Array], Array], pivot: float, n_threads: int | None):
+        self.solve, self.n_threads, self.n_served = solve, n_threads, 0
+        self.may_invert = pivot > RESOLVED_PIVOT[np.float64]
+
+    def __call__(self, lines: Array) -> Array:
+        side = lines.shape[1]
+        self.n_served += len(lines) + CALL_LINES
+        if self.may_invert and self.n_served > side and side**3 <= PANEL_PRODUCTS:
+            inverse, self.may_invert = self.solve(np.eye(side)), False
+            self.solve = partial(threaded_product, right=inverse, n_threads=self.n_threads)
+        return self.solve(lines)
+
+
 class KroneckerFactor:
     """Under the objective's penalty."""
 
@@ -53,7 +74,7 @@ class KroneckerFactor:
         if objective.places is not None:
             is_held = 1 - objective.expand(np.ones(objective.size))
             self.held_centres = is_held * np.append(objective.data.centre, 0)
-        self.groups: list[tuple[slice, Callable[[Array], Array]]] = []
+        self.groups: list[tuple[slice, _Solver]] = []
         values, l2, start = model.values, objective.expand(objective.penalty.l2).max(axis=0), 0
         while start < len(values):
             end = int(np.searchsorted(values, SHARED_EIGENVALUES * values[start], side="right"))
@@ -62,17 +83,17 @@ class KroneckerFactor:
             on_diagonal += l2
             on_diagonal[on_diagonal < NO_CURVATURE] = 1
             solve, pivot = cholesky(hessian, JITTER[objective.data.dtype])
-            self.groups.append((slice(start, end), solve))
+            self.groups.append((slice(start, end), _Solver(solve, pivot, objective.rows.n_threads)))
             self.smallest_pivot, start = min(self.smallest_pivot, pivot), end
 
     def solve(self, slopes: Array) -> Array:
         objective, slopes = self.objective, self.objective.expand(slopes)
         if self.held_centres is not None:
             slopes -= self.held_centres * slopes[:, -1:]
-        rotated = self.vectors.T @ slopes
+        rotated = threaded_product(self.vectors.T, slopes, objective.rows.n_threads)
         for group, solve in self.groups:
             rotated[group] = solve(rotated[group])
-        step = self.vectors @ rotated
+        step = threaded_product(self.vectors, rotated, objective.rows.n_threads)
         if self.held_centres is not None:
             step[:, -1] -= (self.held_centres * step).sum(axis=1)
         return objective.gather(step)

@@ -191,7 +191,7 @@ class _ActiveSet:
         gap = last_gain + self.penalty.gap(target, left, loss, self.floor)
         if not self.is_active.all():
             gradient = self.gradient + change - self.penalty.l2 * step
-            others = self.penalty.value_and_slopes(target, gradient)[1] * ~self.is_active
+            others = self.penalty.value_and_slopes(target, gradient, 1)[1] * ~self.is_active
             gap += self.penalty.gap(target, others, loss, self.floor)
             # What is left of the residual can change a slope by this much.
             others *= others**2 > CERTAIN_SLOPE * self.diagonal * abs(size)

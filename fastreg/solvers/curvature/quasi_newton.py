@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg.blas import ddot
 
 from fastreg.data.rows import Array
+from fastreg.problem._vectors import dot, multiply_add
 from fastreg.problem.objective import Objective, Point
 
 from ..factor import RESOLVED_PIVOT, resolved_pivot
@@ -30,12 +31,12 @@ class QuasiNewton(Curvature):
         lessons: object,
     ) -> None:
         """Earlier pairs still correct a model that is not the whole Hessian."""
-        self.model, self.scale = model, 1.0
+        self.model, self.scale, self.n_threads = model, 1.0, objective.rows.n_threads
         self.is_whole = model.is_whole
         self._factorise(objective)
         self.can_prove = isinstance(model, Block) and len(model.heavy) > 0
         in_float32 = _suits_float32(objective, self.smallest_pivot)
-        self.pairs = History(objective.size, n_pairs, in_float32, objective.rows.n_threads)
+        self.pairs = History(objective.size, n_pairs, in_float32, self.n_threads)
         if isinstance(lessons, History) and lessons.is_float32 <= in_float32 and not self.is_whole:
             self.pairs = lessons
 
@@ -45,8 +46,8 @@ class QuasiNewton(Curvature):
         return pairs
 
     def learn(self, start: Point, end: Point, step: Array) -> None:
-        change = end.slopes - start.slopes
-        if (curvature := ddot(step, change)) > 0:
+        change, _ = multiply_add(-1.0, start.slopes, end.slopes, None, self.n_threads)
+        if (curvature := dot(step, change, self.n_threads)) > 0:
             self.pairs.add(step, change, curvature)
 
     def follow(self, objective: Objective) -> None:
@@ -62,21 +63,23 @@ class QuasiNewton(Curvature):
 
     def propose(self, objective: Objective, point: Point, negligible: float) -> Proposal:
         self.follow(objective)
-        rest, solve = -point.slopes, self.preconditioner.solve
+        solve, n_threads = self.preconditioner.solve, self.n_threads
+        rest, _ = multiply_add(-1.0, point.slopes, None, None, n_threads)
         self.pairs.take_out(rest)
         direction = solve(rest)
         if not self.is_whole:
             is_due = self.age < SETTLED_AGE or self.age % SETTLED_AGE == 0
             if is_due and self.pairs.last:
                 change, curvature = self.pairs.last
-                promised = ddot(change, solve(change))
+                promised = dot(change, solve(change), n_threads)
                 self.scale = curvature / promised if promised > 0 else 1.0
             direction *= self.scale
         if self.shifts:
             self.shifts.settle(direction, rest)
         self.age += 1
         self.pairs.put_back(direction)
-        return Proposal(direction, point.theta + direction, -ddot(point.slopes, direction) / 2)
+        target, slope = multiply_add(1.0, direction, point.theta, point.slopes, n_threads)
+        return Proposal(direction, target, -slope / 2)
 
     def expected_gap(self, objective: Objective, point: Point, proposal: Proposal) -> float:
         self.follow(objective)

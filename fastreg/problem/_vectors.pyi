@@ -1,0 +1,9 @@
+from fastreg.data.rows import Array
+
+def multiply_add(
+    factor: float | Array, x: Array, y: Array | None, partner: Array | None, n_threads: int | None
+) -> tuple[Array, float]: ...
+def dot(x: Array, y: Array, n_threads: int | None) -> float: ...
+def centred_columns(
+    factors: Array | None, x: Array, shares: Array, n_threads: int | None
+) -> Array: ...
