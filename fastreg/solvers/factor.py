@@ -6,12 +6,12 @@ corrected semi-normal equations. That has the accuracy of QR, for a pass or a fe
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dtrtrs
 
 from fastreg.data.centred import Centred
 from fastreg.data.columns import check_sizes
@@ -66,8 +66,21 @@ def _patternless(size: int) -> Array:
     return np.asarray(np.sin(np.arange(size) ** 2 + 1.0))
 
 
-def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], float]:
-    """A solver for rows, and the least squared pivot as a share of its diagonal, which must be
+class Cholesky(NamedTuple):
+    """Called on rows, it solves for each."""
+
+    lower: Array
+
+    def __call__(self, rows: Array) -> Array:
+        return cholesky_solve(self.lower, rows, lower=True)
+
+    def inverse(self) -> Array:
+        lower = np.tril(dpotri(self.lower, lower=True)[0])
+        return np.asarray(lower + np.tril(lower, -1).T)
+
+
+def cholesky(hessian: Array, jitter: float) -> tuple[Cholesky, float]:
+    """The factor, and the least squared pivot as a share of its diagonal, which must be
     positive. The factor overwrites the matrix."""
     on_diagonal, first_jitter = hessian.diagonal().copy(), jitter
     while jitter < 1e6:
@@ -75,7 +88,7 @@ def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], f
         np.fill_diagonal(hessian, on_diagonal)
         factor, failed = dpotrf(hessian.T, 1, 0, 1)
         if not failed and (pivot := float((factor.diagonal() ** 2 / on_diagonal).min())) > 0:
-            solve = partial(cholesky_solve, factor, lower=True)
+            solve = Cholesky(factor)
             # Several moderate pivots can hide one flat direction, which inverse iteration shows.
             probe = np.sqrt(on_diagonal) * _patternless(len(hessian))
             flattest = solve(probe[None])[0]
@@ -84,7 +97,7 @@ def cholesky(hessian: Array, jitter: float) -> tuple[Callable[[Array], Array], f
             return solve, min(pivot, EIGENVALUE_PIVOT * least) * (jitter == first_jitter)
         jitter, untouched = 100 * jitter, np.tril(hessian, -1)
         hessian = untouched + untouched.T
-    return (lambda rows: rows / on_diagonal), 0.0
+    return Cholesky(np.diag(np.sqrt(on_diagonal))), 0.0
 
 
 class Factor(NamedTuple):

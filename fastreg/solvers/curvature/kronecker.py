@@ -5,16 +5,13 @@ Cholesky factor, unlike its eigenvectors, does not suffer from the columns' unit
 but proves nothing: a class may have far less curvature in some rows than in the mean.
 """
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from fastreg.data.rows import Array
 from fastreg.problem.hessians import class_pairs, grams
 from fastreg.problem.objective import Objective
 
-from ..factor import JITTER, RESOLVED_PIVOT, cholesky
+from ..factor import JITTER, RESOLVED_PIVOT, Cholesky, cholesky
 from ..panels import PANEL_PRODUCTS, threaded_product
 from .block import NO_CURVATURE, cover_missed_rows
 
@@ -51,17 +48,19 @@ class _Solver:
     """Goes over to the inverse matrix once it has served long enough to pay for that. A product
     is five times as fast as two triangular solves, and has threads."""
 
-    def __init__(self, solve: Callable[[Array], Array], pivot: float, n_threads: int | None):
-        self.solve, self.n_threads, self.n_served = solve, n_threads, 0
-        self.may_invert = pivot > RESOLVED_PIVOT[np.float64]
+    def __init__(self, factor: Cholesky, pivot: float, n_threads: int | None) -> None:
+        self.matrix: Cholesky | Array = factor
+        self.n_threads, side = n_threads, len(factor.lower)
+        may_invert = pivot > RESOLVED_PIVOT[np.float64] and side**3 / 3 <= PANEL_PRODUCTS
+        self.lines_to_go = side if may_invert else np.inf
 
     def __call__(self, lines: Array) -> Array:
-        side = lines.shape[1]
-        self.n_served += len(lines) + CALL_LINES
-        if self.may_invert and self.n_served > side and side**3 <= PANEL_PRODUCTS:
-            inverse, self.may_invert = self.solve(np.eye(side)), False
-            self.solve = partial(threaded_product, right=inverse, n_threads=self.n_threads)
-        return self.solve(lines)
+        if isinstance(self.matrix, Cholesky):
+            self.lines_to_go -= len(lines) + CALL_LINES
+            if self.lines_to_go > 0:
+                return self.matrix(lines)
+            self.matrix = self.matrix.inverse()
+        return threaded_product(lines, self.matrix.T, self.n_threads)
 
 
 class KroneckerFactor:
