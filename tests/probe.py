@@ -69,7 +69,7 @@ ROUTES = {
     "first fit on a sample": ("solvers.start:_fit_some_rows", lambda found, *_: found[1]),
     "float32": ("kernels._reductions:sum_over_rows", _in_float32),
     "rows' span": ("solvers.reductions.span:in_span", _succeeds),
-    "empty columns": ("solvers.reductions.rare_columns:without_rare_columns", _succeeds),
+    "rare columns": ("solvers.reductions.rare_columns:without_rare_columns", _succeeds),
     "direct least squares": ("solvers.least_squares.direct:_refined", _always),
     "refined factor": ("solvers.factor:_refined", _always),
     "spectrum": ("solvers.least_squares.spectrum:Spectrum.fit", _succeeds),

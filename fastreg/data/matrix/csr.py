@@ -15,6 +15,9 @@ from fastreg.kernels._sparse import as_matrix, take_rows
 from ..storage import SparseStorage
 from .dense import Lines, Matrix, Singles, bits
 
+# A larger value may be refused later, and the error must then name the value's own column.
+LARGEST_MERGED = 1e30
+
 
 class CsrMatrix(Matrix):
     """`Csr`, whose indices need no order, may repeat, and are checked before they are trusted."""
@@ -93,10 +96,11 @@ class CsrMatrix(Matrix):
             return None
         own = values[places].astype(float)
         lengths = np.hypot.reduceat(own, starts)
-        if not np.isfinite(lengths).all():  # the passes will name the cell
+        if not np.abs(lengths).max() < LARGEST_MERGED:
             return None
         own /= np.where(lengths, lengths, 1).repeat(np.diff(starts, append=len(own)))
-        values = values.astype(float)
+        # A length's rounding to float32 costs the optimum only its square.
+        values = values.astype(np.float32 if is_single(values.dtype) else float)
         values[places[starts]] = lengths
         merged = self._part(Csr(values, columns, indptr, shape))
         return merged, Singles(columns[places].astype(np.intp), own, starts)

@@ -1,4 +1,4 @@
-"""Sparse X whose columns are mostly empty, as after feature hashing."""
+"""Sparse X whose columns are mostly empty, as after feature hashing, or store one value."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,8 @@ from sklearn.base import clone
 
 import fastreg
 from fastreg import Lasso, LinearRegression, LogisticRegression, Ridge
+from fastreg.data.matrix.csr import CsrMatrix
+from tests.oracle import assert_optimal
 
 N_FEATURES = 5000
 USED = np.arange(7, N_FEATURES, 250)
@@ -67,3 +69,68 @@ def test_messages_give_the_callers_column_numbers():
         wide.data[np.argmax(wide.indices == 757)] = value
         with pytest.raises(ValueError, match=message):
             Ridge().fit(wide, y)
+
+
+def with_rare_words(n_classes, dtype=float):
+    """Most columns store one value, of either sign or 0. Some rows have none of those."""
+    wide, _, y = hashed(n_classes)
+    rng = np.random.default_rng(1)
+    columns = rng.permutation(np.delete(np.arange(N_FEATURES), USED))[:4000]
+    rows, values = rng.geometric(0.02, 4000) % 300, rng.integers(-2, 4, 4000)
+    cells = wide.tocoo()
+    places = np.append(cells.row, rows), np.append(cells.col, columns)
+    return sp.csr_array((np.append(4 * cells.data, values).astype(dtype), places), wide.shape), y
+
+
+@pytest.fixture
+def merges(monkeypatch):
+    found, merge = [], CsrMatrix.with_singles_merged
+    monkeypatch.setattr(
+        CsrMatrix, "with_singles_merged", lambda *given: found.append(merge(*given)) or found[-1]
+    )
+    return found
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8])
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_single_values_are_merged_without_changing_the_optimum(
+    n_classes, dtype, fit_intercept, merges
+):
+    X, y = with_rare_words(n_classes, dtype)
+    before, weight = X.copy(), np.arange(300) % 4
+    model = (LogisticRegression if n_classes else Ridge)(fit_intercept=fit_intercept)
+    assert_optimal(model.fit(X, y, weight), X, y, weight)
+    assert any(merges)
+    assert np.array_equal(X.data, before.data)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Ridge(standardize=True),
+        Ridge(penalty_factor=1.0 + np.arange(N_FEATURES) % 3),
+        Ridge(positive=True),
+        Lasso(0.005),
+    ],
+)
+def test_an_uneven_penalty_keeps_single_values_apart(model, merges):
+    X, y = with_rare_words(0)
+    assert_optimal(model.fit(X, y), X, y)
+    assert not any(merges)
+
+
+def test_a_warm_start_survives_the_merging():
+    X, y = with_rare_words(4)
+    model = LogisticRegression(warm_start=True).fit(X, y)
+    coef, n_steps = model.coef_.copy(), model.n_iter_[0]
+    assert model.fit(X, y).n_iter_[0] < n_steps / 4
+    np.testing.assert_allclose(model.coef_, coef, atol=1e-4)
+
+
+@pytest.mark.parametrize("value", [np.nan, 1e200])
+def test_a_bad_single_value_is_named_by_its_own_column(value):
+    X, y = with_rare_words(0)
+    X.data[last := X.indptr[2] - 1] = value
+    with pytest.raises(ValueError, match=rf"column {X.indices[last]}\b"):
+        Ridge().fit(X, y)
