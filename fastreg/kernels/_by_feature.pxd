@@ -58,7 +58,7 @@ cdef inline bint transpose_model(
     cdef Transposition t
     cdef fr_job job
     cdef int64_t chunk, n_features = by_output.stride, n_cells = n_features * by_feature.stride
-    cdef int64_t wanted = min(n_cells // TRANSPOSED_CHUNK_CELLS + 1, <int64_t>MOST_TRANSPOSED_CHUNKS)
+    cdef int64_t wanted = 1 + min(n_cells // TRANSPOSED_CHUNK_CELLS, MOST_TRANSPOSED_CHUNKS - 1)
     cdef bint is_finite = True
     t.kernels, t.n_outputs, t.sums, t.factor = kernels, n_outputs, sums, factor
     t.by_output, t.by_feature = by_output, by_feature

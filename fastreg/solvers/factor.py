@@ -66,10 +66,11 @@ def _patternless(size: int) -> Array:
     return np.asarray(np.sin(np.arange(size) ** 2 + 1.0))
 
 
-class Cholesky(NamedTuple):
+class Cholesky:
     """Called on rows, it solves for each."""
 
-    lower: Array
+    def __init__(self, lower: Array) -> None:
+        self.lower = lower
 
     def __call__(self, rows: Array) -> Array:
         return cholesky_solve(self.lower, rows, lower=True)

@@ -100,7 +100,7 @@ def test_single_values_are_merged_without_changing_the_optimum(
     X, y = with_rare_words(n_classes, dtype)
     before, weight = X.copy(), np.arange(300) % 4
     model = (LogisticRegression if n_classes else Ridge)(fit_intercept=fit_intercept)
-    assert_optimal(model.fit(X, y, weight), X, y, weight)
+    assert_optimal(model.fit(X, y, weight), X, y, sample_weight=weight)
     assert any(merges)
     assert np.array_equal(X.data, before.data)
 

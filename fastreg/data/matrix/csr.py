@@ -12,8 +12,9 @@ from fastreg.kernels._extremes import sparse_extremes
 from fastreg.kernels._rearrange import has_duplicates, pick_columns, transposed
 from fastreg.kernels._sparse import as_matrix, take_rows
 
+from ..singles import Singles
 from ..storage import SparseStorage
-from .dense import Lines, Matrix, Singles, bits
+from .dense import Lines, Matrix, bits
 
 # A larger value may be refused later, and the error must then name the value's own column.
 LARGEST_MERGED = 1e30

@@ -1,6 +1,6 @@
 """X as an array or a frame's columns, and the questions that every storage answers."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,22 +10,10 @@ from fastreg.kernels._extremes import dense_extremes
 from fastreg.kernels._rearrange import transposed
 from fastreg.kernels._tallies import gram_columns, signs_by_class
 
+from ..singles import Singles
 from ..storage import Storage
 
 Lines = tuple[Array, Array, Array]  # the values, indices and indptr of CSR or CSC
-
-
-class Singles(NamedTuple):
-    """The columns that store one value, row after row. Each row's first stands for all its own."""
-
-    columns: Array
-    shares: Array  # each value over the length of its row's
-    starts: Array  # of each row's columns
-
-    def share_out(self, coef: Array) -> None:
-        """Give each column its part of the coefficient of its row's first."""
-        counts = np.diff(self.starts, append=len(self.columns))
-        coef[self.columns] = coef[self.columns[self.starts]].repeat(counts) * self.shares
 
 
 class Matrix:

@@ -127,6 +127,7 @@ class BlockFactor:
 
     smallest_pivot = 1.0
     factor: Factor
+    solve_heavy: Callable[[Array], Array]
 
     def __init__(
         self,
@@ -212,7 +213,6 @@ class BlockFactor:
                 step[self.members] -= self.solve_heavy(coupled[None])[0]
         if self.mean_shares is None:
             return np.asarray(step if factors is None else factors * step)
-        lines = (
-            each if each is None else objective.expand(each).ravel() for each in (factors, step)
-        )
-        return objective.gather(centred_columns(*lines, self.mean_shares, objective.rows.n_threads))
+        factors = None if factors is None else objective.expand(factors).ravel()
+        lines, n_threads = objective.expand(step).ravel(), objective.rows.n_threads
+        return objective.gather(centred_columns(factors, lines, self.mean_shares, n_threads))

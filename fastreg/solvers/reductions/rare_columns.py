@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.matrix.dense import Singles
 from fastreg.data.rows import Array, Rows
 from fastreg.data.samples import Samples
+from fastreg.data.singles import Singles
 from fastreg.problem.settings import Fit, Model, Regularisation, Settings, Strength
 
 # With more stored values than this for each coefficient, the passes outweigh that work anyway.
