@@ -4,6 +4,7 @@ import copy
 import gzip
 import io
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import cloudpickle
@@ -65,6 +66,24 @@ def test_a_packed_model_opens_from_a_memory_map_and_goes_on_fitting(tmp_path):
     loaded = joblib.load(tmp_path / "model", mmap_mode="r")
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert loaded.fit(X, y).n_iter_ == model.fit(X, y).n_iter_
+
+
+@pytest.mark.parametrize("options", [{}, {"l1_ratios": [0.5, 1], "fit_intercept": False}])
+def test_a_hashed_search_makes_its_folds_coefficients_on_demand(options):
+    X, y = hashed_problem()
+    used, search = np.unique(X.indices), fastreg.LogisticRegressionCV(Cs=np.logspace(-2, 1, 20))
+    assert not hasattr(search.set_params(**options), "coefs_paths_")
+    narrow = search.fit(X[:, used], y).coefs_paths_
+    tracemalloc.start()
+    try:
+        peak = search.fit(X, y) and tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    paths = pickle.loads(pickle.dumps(search)).coefs_paths_
+    assert peak < paths.nbytes / 4
+    held = paths[..., [*used, *range(WIDTH, paths.shape[-1])]]
+    np.testing.assert_allclose(held, narrow, atol=1e-5)
+    assert np.count_nonzero(paths) == np.count_nonzero(held)
 
 
 def test_a_shallow_copy_shares_the_coefficients():

@@ -6,9 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastreg._sklearn import Options, StrOptions
+from fastreg.data.caching import cached_property
 from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import widen_model
 from fastreg.fitting.choice import Choice, choose
+from fastreg.fitting.fold_paths import on_all_columns, stacked
 from fastreg.fitting.folds import Fold
 from fastreg.fitting.trace import Trace
 from fastreg.inputs.isolation import isolated
@@ -136,6 +138,14 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
         """
         return self._fit(X, y, sample_weight, offset, groups)
 
+    @cached_property
+    def coefs_paths_(self) -> Array:
+        """The folds' fits. If most columns are unused, as after hashing, the array is made only
+        when it is asked for."""
+        if "_narrow_paths_" not in vars(self):
+            raise AttributeError("coefs_paths_ is set by fit")
+        return on_all_columns(*vars(self)["_narrow_paths_"])
+
     @property
     def _grid_name(self) -> str:  # type: ignore[override]
         return "Cs" if self.alphas is None else "alphas"
@@ -162,19 +172,20 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
         Cs, alphas = self._grids(models, training)
         grids = np.tile(Cs, (len(models), 1))
         n_features = training.rows.n_features
-        paths = np.zeros((0, *grids.shape, training.n_fitted_outputs, n_features + 1))
+        pieces: list[tuple[Array, Model]] = []
 
         def on_trace(i: int, j: int, fold: Fold, trace: Trace) -> None:
-            paths.resize((i + 1, *paths.shape[1:]), refcheck=False)  # the folds come one by one
-            coefs, intercepts = widen_model(trace.models(), fold.training.is_present)
-            paths[i, j, ..., :-1], paths[i, j, ..., -1] = coefs, intercepts
+            fits = widen_model((trace.coefs, trace.intercepts), fold.training.is_present)
+            pieces.append((trace.columns, fits))
 
         found = search(self, models, grids, training, splits, X, on_trace)
+        columns, paths = stacked(pieces, n_features)
+        paths = paths.reshape(-1, len(models), *paths.shape[1:])
         choice = self._choose(found, 1 / grids)
         points = self._points_to_average(found, choice, 1 / grids)
         start: Model | None = None
         if len(points):
-            mean = paths[*points.T].mean(axis=0)
+            mean = on_all_columns(paths[*points.T].mean(axis=0), columns, n_features)
             start = mean[:, :-1].copy(), mean[:, -1].copy()
         C, alpha, ratio = Cs[choice.point], alphas[choice.point], ratios[choice.ratio]
         if self.refit:
@@ -189,6 +200,8 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
         if training.is_present is not None:
             coefs, intercepts = widen_model((paths[..., :-1], paths[..., -1]), training.is_present)
             paths = np.concatenate([coefs, intercepts[..., None]], axis=-1)
+        paths = paths[..., : len(columns) + bool(self.fit_intercept)]
+        is_narrow = 2 * len(columns) < n_features
         self._keep_choice(
             fit,
             training,
@@ -200,7 +213,8 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
             Cs_=Cs,
             alphas_=alphas,
             l1_ratios_=ratios,
-            coefs_paths_=paths[..., : n_features + bool(self.fit_intercept)],
+            coefs_paths_=None if is_narrow else on_all_columns(paths, columns, n_features),
+            _narrow_paths_=(paths, columns, n_features) if is_narrow else None,
             n_iter_=found.n_iter,
         )
 
