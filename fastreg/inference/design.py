@@ -19,8 +19,9 @@ from ..inputs.terms import Terms, naming_terms
 from ..kernels._reductions import predict
 from ..kernels._sparse import by_rows
 from ..models.parameters import thread_count
+from ..models.pipelines import transformed
 from .contrasts import Contrasts
-from .pipelines import REMEDY, transformed
+from .pipelines import REMEDY
 from .prediction import Intervals
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..inputs.axes import check_row_order
 from ..inputs.isolation import isolated
 from ..inputs.messages import naming_columns
 from ..inputs.terms import Terms
+from ..models.pipelines import last_step, transformed
 from . import refusals, same_data
 from .clusters import numbered, read_clusters
 from .contrasts import chosen_references
@@ -22,7 +24,7 @@ from .design import TableDesign
 from .display import labels_of
 from .optimum import Optimum, against_reference
 from .page import FITTED_EXACTLY, NOT_IDENTIFIED, SEPARATED
-from .pipelines import blaming_transformers, last_step, transformed
+from .pipelines import blaming_transformers
 from .profile_cache import ProfileCache, private_if_small, while_unchanged
 from .progress import OnStage, stages
 from .saturated import HARD, saturated_model
@@ -111,6 +113,7 @@ def summary(
     """
     check_row_order(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
     estimator, transformers, names = last_step(model)
+    transformers = deepcopy(transformers)  # or a later fit would change them
     refusals.check_model(estimator)
     check_weight_type(weight_type)
     cov_type = refusals.checked_cov_type(estimator, cov_type, groups, weight_type)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from fastreg.fitting.choice import choose, mean_and_error
 from fastreg.inputs.numeric import Array
@@ -14,10 +13,6 @@ from .logistic_cv import LogisticRegressionCV
 
 MARK_STYLES = {"best": "--", "one standard error": ":"}
 SEARCHES = (LogisticRegressionCV, ElasticNetCV)
-
-
-def last_step(estimator: Any) -> Any:
-    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def choices_of(search: Any) -> tuple[Array, int, dict[str, float]]:

@@ -5,14 +5,14 @@ from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fastreg.inputs.labels import label_list
 from fastreg.inputs.numeric import Array
 from fastreg.inputs.terms import Terms
 
-from .drawing import SEARCHES, axes, choices_of, draw_marks, last_step, legend, merged, on_log_axis
+from ..pipelines import CROSS_FITTED, cross_fits, last_step, transformed
+from .drawing import SEARCHES, axes, choices_of, draw_marks, legend, merged, on_log_axis
 from .path import RegularizationPath, regularization_path
 
 MAX_LABEL_LENGTH = 40
@@ -31,6 +31,8 @@ class CoefficientPathDisplay:
         The fits to draw.
     marks : dict, default=None
         Penalties to mark with a vertical line, by name.
+    feature_names : list of str, default=None
+        Names in place of the path's own, such as those that a Pipeline gives to its columns.
 
     Attributes
     ----------
@@ -56,10 +58,17 @@ class CoefficientPathDisplay:
     __module__ = "fastreg"
 
     marks: Mapping[str, float] = MappingProxyType({})  # for older pickles
+    feature_names: Any = None
 
-    def __init__(self, path: RegularizationPath, marks: Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self,
+        path: RegularizationPath,
+        marks: Mapping[str, float] | None = None,
+        feature_names: Any = None,
+    ) -> None:
         self.path = path
         self.marks = dict(marks or {})
+        self.feature_names = feature_names
 
     @classmethod
     def from_estimator(
@@ -96,12 +105,15 @@ class CoefficientPathDisplay:
         CoefficientPathDisplay
             The display, which has been drawn.
         """
+        search, chain, names = last_step(estimator)
         marks = None
-        if isinstance(last_step(estimator), SEARCHES):
-            check_is_fitted(estimator)
-            while isinstance(estimator, Pipeline):
-                X = estimator[:-1].transform(X) if len(estimator) > 1 else X
-                estimator = estimator[-1]
+        if isinstance(search, SEARCHES):
+            check_is_fitted(search)
+            if cross_fits(estimator):
+                raise ValueError(
+                    f"{CROSS_FITTED}. Pass that step, and pipeline[:-1].fit_transform(X, y) as X"
+                )
+            estimator, X = search, transformed(chain, X)
             grids, ratio, marks = choices_of(estimator)
             penalties = grids[ratio] if penalties is None and eps is None else penalties
             (estimator,) = estimator._plain_models(estimator.l1_ratio_, "l1_ratio_")
@@ -109,7 +121,7 @@ class CoefficientPathDisplay:
         path = regularization_path(
             estimator, X, y, sample_weight, offset=offset, penalties=penalties, eps=eps
         )
-        return cls(path, marks).plot(**options)
+        return cls(path, marks, names).plot(**options)
 
     @classmethod
     def from_path(cls, path: RegularizationPath, **options: Any) -> Self:
@@ -171,7 +183,7 @@ class CoefficientPathDisplay:
         penalties, title = penalties[order], "Coefficient"
         if path.deviations is not None and not raw_units:
             coefs, title = coefs * path.deviations, "Standardised coefficient"
-        names = self._names(feature_names)
+        names = self._names(self.feature_names if feature_names is None else feature_names)
         ranked = _by_importance(coefs if path.parameter == "C" else coefs[::-1])
         named, others = ranked[:max_labels], ranked[max_labels:]
 

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from fastreg.fitting.choice import mean_and_error
 from fastreg.inputs.numeric import Array
 
-from .drawing import SEARCHES, axes, choices_of, draw_marks, last_step, legend, merged, on_log_axis
+from ..pipelines import last_step
+from .drawing import SEARCHES, axes, choices_of, draw_marks, legend, merged, on_log_axis
 
 # Losses that span more are drawn on a log scale, or the worst would flatten the minimum.
 WIDE_SCORE_RATIO = 10
@@ -37,6 +38,8 @@ class CrossValidationDisplay:
         Penalties to mark with a vertical line, by name. One of them must be `chosen`.
     counts : ndarray of shape (2, n_penalties), default=None
         The best l1_ratio's penalties, and the number of features in use in the median fold.
+    best_l1_ratio : float, default=None
+        The l1_ratio of `marks` and `counts`, which is named if there are several.
 
     Attributes
     ----------
@@ -63,6 +66,7 @@ class CrossValidationDisplay:
 
     marks: Mapping[str, float] = MappingProxyType({})  # for older pickles
     counts: Array | None = None
+    best_l1_ratio: float | None = None
 
     def __init__(
         self,
@@ -76,6 +80,7 @@ class CrossValidationDisplay:
         score_name: str,
         marks: Mapping[str, float] | None = None,
         counts: Array | None = None,
+        best_l1_ratio: float | None = None,
     ) -> None:
         self.penalties = penalties
         self.mean_scores = mean_scores
@@ -86,6 +91,7 @@ class CrossValidationDisplay:
         self.score_name = score_name
         self.marks = dict(marks or {})
         self.counts = counts
+        self.best_l1_ratio = best_l1_ratio
 
     @classmethod
     def from_estimator(cls, estimator: Any, **options: Any) -> Self:
@@ -103,7 +109,7 @@ class CrossValidationDisplay:
         CrossValidationDisplay
             The display, which has been drawn.
         """
-        estimator = last_step(estimator)
+        estimator = last_step(estimator)[0]
         if not isinstance(estimator, SEARCHES):
             raise TypeError(
                 "estimator must be a LogisticRegressionCV, an ElasticNetCV or a LassoCV, "
@@ -129,6 +135,7 @@ class CrossValidationDisplay:
             score_name=name.removeprefix("neg_").replace("_", " "),
             marks=marks,
             counts=counts,
+            best_l1_ratio=fitted["l1_ratios_"][ratio],
         ).plot(**options)
 
     def plot(self, ax: Any = None, **line_options: Any) -> Self:
@@ -174,6 +181,8 @@ class CrossValidationDisplay:
         ax.set_xlabel(self.parameter)
         ax.set_ylabel(f"Held-out {self.score_name} ± standard error", parse_math=False)
         labels = [f"l1_ratio = {ratio:g}" for ratio in self.l1_ratios]
+        if len(labels) > 1 and self.best_l1_ratio in self.l1_ratios:
+            labels[list(self.l1_ratios).index(self.best_l1_ratio)] += " (best)"
         legend(ax, self.lines_ + self.mark_lines_, labels + mark_labels)
         self.ax_, self.figure_ = ax, ax.figure
         return self

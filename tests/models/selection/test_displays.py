@@ -11,7 +11,7 @@ from penalty_problems import each_kind, grid_of, make_cv, make_model, problem
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 
 from fastreg import CoefficientPathDisplay, CrossValidationDisplay, Lasso, regularization_path
 
@@ -80,7 +80,9 @@ def test_a_path_of_zeros():
 def test_scores_are_shown_as_losses(kind):
     model = make_cv(kind, [0, 1]).fit(*problem(kind))
     display = CrossValidationDisplay.from_estimator(model)
-    assert legend_of(display)[:2] == ["l1_ratio = 0", "l1_ratio = 1"]
+    assert legend_of(display)[:2] == [
+        f"l1_ratio = {ratio}" + " (best)" * (ratio == model.l1_ratio_) for ratio in (0, 1)
+    ]
     order = np.argsort(np.atleast_2d(grid_of(model))[-1])
     np.testing.assert_allclose(display.lines_[1].get_ydata(), -model.scores_.mean(0)[1, order])
 
@@ -163,6 +165,22 @@ def test_a_mean_of_the_folds_choices_gets_its_own_mark():
     display = CrossValidationDisplay.from_estimator(search)
     assert list(display.marks) == ["best", "one standard error", "chosen"]
     assert display.chosen_line_.get_xdata()[0] == search.C_
+
+
+def test_a_pipelines_transformers_name_the_features():
+    X, y = problem("squared", n_features=3)
+    X = pd.DataFrame(X, columns=["age", "dose", "weight"])
+    pipeline = make_pipeline(StandardScaler(), make_cv("squared")).fit(X, y)
+    display = CoefficientPathDisplay.from_estimator(pipeline, X, y)
+    assert sorted(legend_of(display)[:3]) == sorted(legend_of(display.plot())[:3]) == list(X)
+
+
+@pytest.mark.filterwarnings("ignore:.*edge of the grid")
+def test_a_path_on_columns_that_were_cross_fitted_is_refused():
+    X, y = problem("squared")
+    pipeline = make_pipeline(TargetEncoder(), make_cv("squared")).fit(X.round(), y)
+    with pytest.raises(ValueError, match="Pass that step"):
+        CoefficientPathDisplay.from_estimator(pipeline, X.round(), y)
 
 
 def test_the_path_of_a_pipelines_search_is_on_the_transformed_columns():
