@@ -85,7 +85,9 @@ def _level_numbers(graph: Graph, column: str, dtype: Any, levels: Levels, label:
     kinds, unknown = set(map(type, values)), len(levels)
     if tuple in kinds or (kinds and (str in kinds) != (dtype.kind == "O")):
         raise levels_error(
-            label, f"it has levels such as {values[0]!r}, which its input cannot hold"
+            label,
+            f"it has levels such as {values[0]!r}, which its input cannot hold. to_onnx takes each "
+            "input's type from the first row, so that row should have no missing value",
         )
     if dtype.kind == "O":
         texts = [*map(str, values)]

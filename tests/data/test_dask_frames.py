@@ -160,7 +160,9 @@ def test_a_few_columns_of_parquet_files_persisted(table, tmp_path):
     # What Dask makes of them without that setting: a frame that lists more keys than it has.
     blocks = {("block", i): table[i::2] for i in range(2)}
     broken = dd.from_graph(blocks, table[:0], (None,) * 7, list(blocks), "broken")
-    with pytest.raises(ValueError, match="lacks partitions that it lists"):
+    with pytest.raises(
+        ValueError, match=r"lacks partitions that it lists.*optimization\.tune\.active"
+    ):
         Ridge().fit(broken[names], broken.weight)
 
 

@@ -102,9 +102,9 @@ class Sources:
         for key in needed - self.tasks.keys() - self.data.keys() - self.futures.keys():
             if isinstance(key, tuple) and isinstance(self.tasks.get((key[0], 0)), Alias):
                 raise ValueError(
-                    "A persisted DataFrame lacks partitions that it lists. dask.persist does that "
-                    "when it merges Parquet files of which few columns are read. Use the frame's "
-                    "own persist method"
+                    "A persisted DataFrame lacks partitions that it lists. Dask does that when it "
+                    "merges Parquet files of which few columns are read. Persist it again after "
+                    'dask.config.set({"optimization.tune.active": False})'
                 )
 
     def _note_annotations(self, graph: HighLevelGraph) -> None:
