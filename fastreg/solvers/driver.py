@@ -157,7 +157,8 @@ class _Descent:
 
     def _estimate(self, decrement: float) -> float:
         """For a point without proof."""
-        bound = min(self.prover.gap, plain_gap(self.objective, self.point, decrement))
+        plain = plain_gap(self.objective, self.point, decrement, self.objective.penalty.is_free)
+        bound = min(self.prover.gap, plain)
         if not bound < self.point.value / 2:
             bound = min(100 * decrement, self.point.value)
         return max(bound / self.reference, 2 * self.goal.tol)

@@ -7,6 +7,7 @@ least squares whose factor is cheap      direct
 tiny, with plain L2                      the compiled Newton's method
 few rows, with L1                        the compiled proximal Newton method
 wide ridge, with a weak penalty          conjugate gradients on the dual
+a tall least-squares path, with L1       its Gram matrix's factor, and then that method
 the rest                                 the driver
 
 Several targets that get as far as the compiled methods go on singly, in lockstep.
@@ -32,6 +33,7 @@ from .iterative import iterative_fits
 from .least_squares.direct import is_worth_a_factor, solve_directly
 from .least_squares.dual import dual_fits, suits_dual
 from .least_squares.spectrum import Spectrum, is_worth_a_spectrum
+from .reductions.condensed import condensed_fits, suits_condensing
 from .reductions.rare_columns import without_rare_columns
 from .reductions.span import in_span
 from .targets import fit_groups, grouped_by
@@ -156,7 +158,11 @@ def _of_one_model(
         ):
             strengths, start = strengths[1:], (fit.coef, fit.intercept)
             yield fit
-    if suits_lasso(problem):
+    if start is None and suits_condensing(problem, len(strengths)):
+        for fit in condensed_fits(problem, data, strengths):
+            strengths, start = strengths[1:], (fit.coef, fit.intercept)
+            yield fit
+    if strengths and suits_lasso(problem):
         for fit in fit_lasso(problem, data, strengths, start):
             strengths, start = strengths[1:], (fit.coef, fit.intercept)
             yield fit

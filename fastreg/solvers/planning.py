@@ -30,6 +30,7 @@ from .curvature.proposal import Curvature
 from .curvature.proximal import Dense, LowRank, Sweeps
 from .curvature.quasi_newton import QuasiNewton
 from .factor import JITTER, cholesky
+from .stopping import with_large_columns
 
 FIRST_BUDGET_STEPS = 8
 # A Hessian from fewer rows than this for each parameter is too noisy to help.
@@ -197,6 +198,11 @@ class Planner:
         n_heavy, seconds, _ = self.newton(point)
         n_products = 4 if n_heavy == self.size else USUAL_PRODUCTS + min(steps_to_go, 10_000)
         return seconds + 20 * CALL_SECONDS + 2 * n_products * product
+
+    @cached_property
+    def plainly_corrected(self) -> Array:
+        """The coordinates of a plain proof, which are the same all along a path."""
+        return with_large_columns(self.objective)
 
     @property
     def _smooth_step(self) -> float:

@@ -1,6 +1,6 @@
 """Finds the cheapest way to a proof, counting the steps that each would still need.
 
-plain      a correction in the free coordinates alone; the penalty must bound all the others
+plain      a correction in the free coordinates and a few more; the penalty bounds the others
 witness    a correction under curvature that is at hand, which fails if that is too stale
 fresh      a new witness, from a subsample if that serves
 Newton     the driver's last resort
@@ -8,6 +8,7 @@ Newton     the driver's last resort
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from fastreg.data.costs import CALL_SECONDS
@@ -90,18 +91,14 @@ class Prover:
         return 0.0 if self.gap <= request.allowed else math.inf
 
     def _ways(self, request: Request) -> list[Way]:
-        guide, one_pass, ways = self.guide, self.guide.planner.pass_seconds, []
+        guide, ways = self.guide, []
         slack = request.allowed / (abs(request.proposal.decrement) + 1e-300)
         if witness := guide.witness:
             ways.append(self._by_witness(request, witness))
             is_sure = guide.planner.is_exact(guide.plan) and slack > 4 and not self.n_attempts
             if is_sure and witness.subsampling == 1 and ways[0].seconds < PLAIN_SECONDS:
                 return ways  # to weigh the others would cost more
-        subsampling = 1
-        if self.surprises["plain"] == 1:
-            subsampling = plain_subsampling(request.objective, slack)
-        seconds = PLAIN_SECONDS + (DUAL_PASSES + 1) * one_pass / subsampling
-        ways.append(self._plainly(request, subsampling, seconds))
+        ways.append(self._plainly(request, slack))
         # A new factor would find the same collinear columns, and no penalty bounds them.
         is_collinear = guide.curvature.smallest_pivot < resolved_pivot(request.objective.data)
         if is_collinear and guide.plan.n_heavy and request.objective.penalty.is_free.all():
@@ -115,15 +112,20 @@ class Prover:
         self.surprises[name] = 2 * gap / (expected + 1e-300)
         return gap
 
-    def _plainly(self, request: Request, subsampling: int, seconds: float) -> Way:
-        objective, point, proposal, _ = request
+    def _plainly(self, request: Request, slack: float) -> Way:
+        (objective, point, proposal, _), planner = request, self.guide.planner
+        is_corrected, subsampling = objective.penalty.is_free, 1
+        if self.surprises["plain"] == 1:
+            is_corrected = is_corrected if self.guide.plan.n_heavy else planner.plainly_corrected
+            subsampling = plain_subsampling(objective, slack, is_corrected)
 
         def attempt(expected: float) -> None:
-            self._try(request, "plain", plain_correction(objective, point, subsampling), expected)
+            correction = plain_correction(objective, point, subsampling, is_corrected)
+            self._try(request, "plain", correction, expected)
 
-        return Way(
-            seconds, "plain", lambda: plain_gap(objective, point, abs(proposal.decrement)), attempt
-        )
+        seconds = PLAIN_SECONDS + (DUAL_PASSES + 1) * planner.pass_seconds / subsampling
+        expected_gap = partial(plain_gap, objective, point, abs(proposal.decrement), is_corrected)
+        return Way(seconds, "plain", expected_gap, attempt)
 
     def _by_witness(self, request: Request, witness: Witness) -> Way:
         guide, is_constant = self.guide, request.objective.loss.is_quadratic

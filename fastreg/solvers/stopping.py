@@ -21,6 +21,9 @@ from .factor import JITTER, cholesky, resolved_pivot
 
 # A plain correction covers the unpenalised coordinates, if there are no more for each output.
 MOST_FREE_COLUMNS = 16
+# It takes in a column with this many times the others' curvature for its penalty, or steps would
+# have to shrink the decrement by as much more.
+LARGE_RATIO = 1e3
 # Its subsample may have this share of the allowed gap as its cost.
 SUBSAMPLE_SHARE = 0.1
 ROWS_PER_CLASS = 50
@@ -53,26 +56,41 @@ def has_plain_proof(objective: Objective) -> bool:
     return n_free <= MOST_FREE_COLUMNS * objective.loss.n_outputs and n_free < objective.size
 
 
-def plain_gap(objective: Objective, point: Point, decrement: float) -> float:
+def with_large_columns(objective: Objective) -> Array:
+    """Marks the free coordinates, and those of a few columns that are in far larger units than the
+    others. Their L2 penalty is too weak to bound what their slopes leave to gain."""
+    penalty, squares = objective.penalty, objective.data.squares
+    if not penalty.is_smooth or len(squares) <= 2 * MOST_FREE_COLUMNS:
+        return penalty.is_free
+    l2 = objective.expand(penalty.l2).max(axis=0)[:-1]
+    ratios = squares / np.where(l2, l2, np.inf)
+    usual = np.partition(ratios, -MOST_FREE_COLUMNS)[-MOST_FREE_COLUMNS]
+    if not (is_large := ratios > LARGE_RATIO * usual).any():
+        return penalty.is_free
+    return np.asarray(penalty.is_free | (objective.by_coordinate(is_large, 0) > 0))
+
+
+def plain_gap(objective: Objective, point: Point, decrement: float, is_corrected: Array) -> float:
     """What `plain_correction` is expected to prove."""
     if not has_plain_proof(objective):
         return math.inf
-    is_free = objective.penalty.is_free
-    slopes = np.where(is_free, 0, point.slopes)
+    slopes = np.where(is_corrected, 0, point.slopes)
     return 2 * decrement + objective.penalty.gap(point.theta, slopes, point.loss)
 
 
-def plain_subsampling(objective: Objective, slack: float) -> int:
-    """The most that a cost of `slack` decrements allows, if only intercepts are free."""
-    if np.count_nonzero(objective.penalty.is_free) > np.count_nonzero(objective.is_intercept):
+def plain_subsampling(objective: Objective, slack: float, is_corrected: Array) -> int:
+    """The most that a cost of `slack` decrements allows, if only intercepts are corrected."""
+    if np.count_nonzero(is_corrected) > np.count_nonzero(objective.is_intercept):
         return 1
     most = objective.rows.subsampling_for(ROWS_PER_CLASS * objective.loss.n_outputs)
     return int(min(max(SUBSAMPLE_SHARE * slack, 1), most))
 
 
-def plain_correction(objective: Objective, point: Point, subsampling: int) -> Correction:
-    """On the free coordinates alone."""
-    free, step = np.flatnonzero(objective.penalty.is_free), np.zeros(objective.size)
+def plain_correction(
+    objective: Objective, point: Point, subsampling: int, is_corrected: Array
+) -> Correction:
+    """On those coordinates alone, which include the free ones."""
+    free, step = np.flatnonzero(is_corrected), np.zeros(objective.size)
     if not len(free):
         return Correction(step, point.theta, free, objective)
     data = objective.data
@@ -82,6 +100,7 @@ def plain_correction(objective: Objective, point: Point, subsampling: int) -> Co
         return Correction(step, point.theta, free, objective, cost=cost)
     sample = objective.subsampled(subsampling)
     hessian: Array = sample.hessian(point.theta, free)
+    np.einsum("jj->j", hessian)[:] += objective.penalty.l2[free]
     if (shifts := fix_shifts(objective, free, hessian)) is not None:
         hessian += shifts
     if hessian.diagonal().min() > 0:

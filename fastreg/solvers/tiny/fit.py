@@ -12,7 +12,7 @@ from fastreg.problem.settings import Fit, Goal, Model
 from ._newton import Newton
 
 # Up to here a Hessian at every step costs less than the Python around the descent's few.
-NEWTON_SIZE, NEWTON_GRAM_SECONDS = 100, 4e-5
+NEWTON_SIZE, NEWTON_GRAM_SECONDS = 100, 1e-4
 
 
 def is_tiny(rows: Rows, loss: Loss) -> bool:

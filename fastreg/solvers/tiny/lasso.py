@@ -42,10 +42,14 @@ def has_few_rows(rows: Rows, loss: Loss) -> bool:
 
 
 def suits_lasso(problem: Problem) -> bool:
+    return has_plain_l1(problem) and has_few_rows(problem.rows, problem.loss)
+
+
+def has_plain_l1(problem: Problem) -> bool:
+    """On every column, with no bounds but 0, and to a tolerance that the method can prove."""
     unit = problem.unit
     return (
         not unit.is_smooth
-        and has_few_rows(problem.rows, problem.loss)
         and problem.goal.tol > SMALLEST_TOL
         and bool(unit.l1[:-1].all())
         and all((np.isinf(bound) | (bound == 0)).all() for bound in unit.bounds or ())
