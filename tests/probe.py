@@ -70,7 +70,6 @@ ROUTES = {
     "float32": ("kernels._reductions:sum_over_rows", _in_float32),
     "rows' span": ("solvers.reductions.span:in_span", _succeeds),
     "rare columns": ("solvers.reductions.rare_columns:without_rare_columns", _succeeds),
-    "condensed rows": ("solvers.reductions.condensed:condensed_fits", _always),
     "direct least squares": ("solvers.least_squares.direct:_refined", _always),
     "refined factor": ("solvers.factor:_refined", _always),
     "spectrum": ("solvers.least_squares.spectrum:Spectrum.fit", _succeeds),

@@ -98,8 +98,13 @@ def nearby(rng, objective, theta, distance):
 
 def corrections(objective, point, stale):
     """All that the driver may ask to be proved."""
-    yield "plain", plain_correction(objective, point, 1)
-    yield "plain, subsampled", plain_correction(objective, point, plain_subsampling(objective, 1e6))
+    is_free = objective.penalty.is_free
+    subsampling = plain_subsampling(objective, 1e6, is_free)
+    yield "plain", plain_correction(objective, point, 1, is_free)
+    yield "plain, subsampled", plain_correction(objective, point, subsampling, is_free)
+    if objective.penalty.is_smooth:
+        is_corrected = is_free | (objective.columns % 3 == 0)
+        yield "plain, with large columns", plain_correction(objective, point, 1, is_corrected)
     for n_heavy in objective.size, objective.size // 2, 0:
         allowed = 1e-9 * point.value
         if correction := newton_step(objective, point, n_heavy, allowed, 200).correction:
