@@ -50,6 +50,18 @@ def test_the_steps_do_not_grow_as_the_penalty_falls(alpha, dtype, fit_intercept,
     assert model.n_iter_[0] < N_ROWS
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_rows_of_unlike_lengths_and_columns_in_large_units(axis, no_driver):
+    X, y, rng = word_counts()
+    if axis:
+        X = sp.hstack((X, 1000 * rng.lognormal(size=(N_ROWS, 2))), format="csr")
+    else:
+        X = sp.csr_array(X * 10 ** rng.uniform(-2, 2, (N_ROWS, 1)))
+    model = Ridge(1e-3).fit(X, y)
+    assert_close(model, exact(X, y, 1e-3))
+    assert model.n_iter_[0] < N_ROWS
+
+
 @pytest.mark.parametrize("unit", [1, 1e60])
 def test_weights_offsets_and_penalty_factors(unit, no_driver):
     X, y, rng = word_counts()

@@ -26,6 +26,10 @@ WEAK_RATIO = 3.0
 WIDEST_RANGE = 1e10
 # Each round starts from the true residual, from which rounding had parted the last one's.
 MOST_ROUNDS = 3
+# The heaviest columns add only an eigenvalue each, so in a row's length they count as the next.
+HEAVY_COLUMNS = 32
+# A row is preconditioned as if it had at least this share of the median row's squares.
+SHORTEST_ROW = 1e-3
 
 
 def suits_dual(problem: Problem, data: Centred, strengths: Sequence[float]) -> bool:
@@ -50,6 +54,21 @@ def dual_fits(problem: Problem, data: Centred, strengths: Sequence[float]) -> It
         yield fit
 
 
+def _row_squares(rows: Samples, data: Centred, scales: Array) -> Array:
+    """The diagonal of X diag(scales) X', to a factor of 10. Exact values would part the
+    eigenvalues that repeated rows have in common."""
+    by_column = data.squares * scales
+    n_heavy = min(HEAVY_COLUMNS, int(np.count_nonzero(by_column)) - 1)
+    most = np.partition(by_column, -n_heavy - 1)[-n_heavy - 1]
+    scales = scales * (most / np.maximum(by_column, most))
+    squares = rows.for_each_row(
+        lambda block: block.matrix.to_array().astype(float) ** 2 @ scales, rows.row_values
+    )
+    ratios = np.maximum(squares / np.median(squares[squares > 0]), SHORTEST_ROW)
+    sizes = 10 ** np.round(np.log10(ratios))
+    return np.asarray(sizes * (data.squares @ scales) / sizes.mean())
+
+
 class _Dual:
     """Vectors are 0 on the rows without a weight. Each fit starts from the last one's coef."""
 
@@ -61,7 +80,7 @@ class _Dual:
         self.is_kept = self.weight > 0
         self.inverse_weight = np.where(self.is_kept, 1 / self.weight, 0)
         self.unit = problem.of_columns(problem.unit.l2)[0] / 2
-        self.row_squares = float(data.squares @ (1 / self.unit))
+        self.row_squares = _row_squares(rows, data, 1 / self.unit)
         y = rows.y.ravel().astype(float) - (0 if rows.offset is None else rows.offset.ravel())
         self.y, self.mean = self._centred(y)
         self.multipliers = np.zeros(rows.n_samples)  # the shares, over the strength
@@ -101,7 +120,6 @@ class _Dual:
     def _descend(self, strength: float, residuals: Array, least: float, n_iter: int) -> int:
         """From multipliers with those residuals, and that dual value. Returns the new `n_iter`."""
         goal, diagonal = self.problem.goal, strength * self.inverse_weight
-        # For a usual row, since each one's own length would part the eigenvalues of repeated rows.
         inverse = self.is_kept / (self.row_squares + diagonal)
         balance = self.problem.fit_intercept * inverse / inverse.sum()
         iterates = conjugate_gradients(
