@@ -76,7 +76,8 @@ def test_a_hashed_search_makes_its_folds_coefficients_on_demand(options):
     narrow = search.fit(X[:, used], y).coefs_paths_
     tracemalloc.start()
     try:
-        peak = search.fit(X, y) and tracemalloc.get_traced_memory()[1]
+        assert "coef_" in search.fit(X, y)._repr_html_()
+        peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     paths = pickle.loads(pickle.dumps(search)).coefs_paths_

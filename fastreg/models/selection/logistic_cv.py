@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastreg._sklearn import Options, StrOptions
-from fastreg.data.caching import cached_property
 from fastreg.data.training import Training
 from fastreg.fitting.absent_classes import widen_model
 from fastreg.fitting.choice import Choice, choose
@@ -138,13 +137,12 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
         """
         return self._fit(X, y, sample_weight, offset, groups)
 
-    @cached_property
-    def coefs_paths_(self) -> Array:
-        """The folds' fits. If most columns are unused, as after hashing, the array is made only
-        when it is asked for."""
-        if "_narrow_paths_" not in vars(self):
-            raise AttributeError("coefs_paths_ is set by fit")
-        return on_all_columns(*vars(self)["_narrow_paths_"])
+    def __getattr__(self, name: str) -> Any:
+        """If most columns are unused, as after hashing, `coefs_paths_` is made when first read.
+        A property would be read by `dir`, and so by a notebook that shows the model."""
+        if name == "coefs_paths_" and "_narrow_paths_" in vars(self):
+            self.coefs_paths_ = on_all_columns(*self._narrow_paths_)
+        return object.__getattribute__(self, name)
 
     @property
     def _grid_name(self) -> str:  # type: ignore[override]
