@@ -65,7 +65,9 @@ def heaviest(objective: Objective, diagonal: Array, is_wanted: Array | None = No
     rows, penalty = objective.rows, objective.penalty
     if not penalty.is_smooth or penalty.is_free.sum() > objective.loss.n_outputs:
         counts = objective.by_coordinate(objective.data.value_shares * rows.n_values, 0)
-        diagonal = np.maximum(diagonal, counts * diagonal[-1] / rows.n_samples * (diagonal > 0))
+        # The last coordinate is an intercept, or else the column tells the same in its own unit.
+        of_row = diagonal[-1] / objective.spreads[-1] ** 2 / rows.n_samples
+        diagonal = np.maximum(diagonal, counts * of_row * (diagonal > 0))
     strengths = penalty.l2 if penalty.is_smooth else penalty.l2 + penalty.l1
     weights = diagonal / (strengths + 1e-100 * (strengths.max() or 1))
     if is_wanted is not None:
