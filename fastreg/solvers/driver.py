@@ -201,7 +201,7 @@ class _Descent:
         if may_damp:
             self._adapt_damping(proposal, step.length or WALL_LENGTH)
         if self.is_in_tail and (step.point is None or (step.is_noise and step.length < 1)):
-            step = through_tail(self.objective, self.point, proposal)
+            step = through_tail(self.objective, self.point, proposal) or step
         guide.spend(step.n_passes)
         if step.point is None:
             self.progress.n_idle += 1

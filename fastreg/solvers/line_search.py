@@ -105,13 +105,13 @@ def _share_between(low: Trial, high: Trial, is_noise: bool) -> float:
     return 1 - beyond
 
 
-def through_tail(objective: Objective, start: Point, proposal: Proposal) -> Step:
+def through_tail(objective: Objective, start: Point, proposal: Proposal) -> Step | None:
     """A huge outlier hides a gain until its own loss is far below the others' rounding, where no
     slope shows the way. Go on all the same, as long as that costs nothing."""
     length = min(TAIL_LENGTH, _longest(objective, proposal))
     point = objective.at(objective.penalty.clip(start.theta + length * proposal.step))
     is_free = point.value <= start.value * (1 + SCORE_NOISE)
-    return Step(point if is_free else None, length, 0.0, 1, True)
+    return Step(point, length, 0.0, 1, True) if is_free else None
 
 
 def _arriving_slope(objective: Objective, point: Point, step: Array) -> float:
