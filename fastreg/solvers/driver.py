@@ -31,7 +31,8 @@ NEWTON_STEEPEST_END = 0.2
 # objective still leaves its square root in the coefficients, so steps go much further then.
 SLOW_SHORTFALL, POLISHING = 8, 1e5
 # Under the exact Hessian, so many slow steps mean that its factor is unresolved, or else a tail.
-CRAWLING_STEPS = 8
+# Steps that gain more than this share are slow only because the loss is not yet quadratic.
+CRAWLING_STEPS, CRAWLING_GAIN = 8, 1e-3
 # Newton's step is damped once the search cuts it to the first share, and less so beyond the second.
 # A search that finds no descent counts as the third.
 SHORT_LENGTH, LONG_LENGTH, WALL_LENGTH = 0.1, 0.5, 1e-3
@@ -179,7 +180,7 @@ class _Descent:
             return proposal
         if (miss := decrement / (min(self._aimed(decrement), self.wanted) + 1e-300)) <= 1:
             return proposal
-        is_suspect = is_unresolved or decrement < goal.tol * self.reference
+        is_suspect = decrement < (CRAWLING_GAIN if is_unresolved else goal.tol) * self.reference
         is_recent = is_unresolved or guide.age < 3 * guide.plan.build_seconds
         self.n_crawling += is_suspect and is_recent and self.planner.is_exact(guide.plan)
         if self.n_crawling > CRAWLING_STEPS and goal.tol < math.inf:
