@@ -14,6 +14,7 @@ from ..inputs.numeric import Array
 from ..kernels._runtime import get_num_threads
 from ..problem.settings import Fit, Model, Settings
 from ..solvers.fit import fit_path
+from ..solvers.reductions.condensed import is_tall_least_squares
 from ..solvers.reductions.working_sets import suits_sweeps
 from ..solvers.tiny.lasso import has_few_rows
 from .solving import fit_without_steps, loss_of, needs_solver
@@ -52,6 +53,7 @@ def _threads_for_paths(training: Training, settings: Settings) -> int:
     """More than 1 if each path is probably serial, compiled work, which releases the GIL."""
     rows, loss = training.rows, loss_of(training)
     is_serial = has_few_rows(rows, loss) or suits_sweeps(rows, loss)
+    is_serial &= not is_tall_least_squares(rows, loss)  # which leaves little besides Python
     if is_serial and settings.penalty.l1_ratio > 0 and rows.n_values >= FEWEST_THREADED_VALUES:
         return rows.n_threads or get_num_threads()
     return 1

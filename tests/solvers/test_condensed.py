@@ -54,6 +54,9 @@ def test_the_path_is_that_of_all_the_rows(model, form, condensed):
     assert len(condensed) == 12
 
 
-def test_a_nearly_exact_fit_is_left_to_the_driver(condensed):
-    assert_path_is_optimal(Lasso(), *table(noise=1e-7))
-    assert not condensed
+def test_the_weak_end_of_an_exact_fit_is_left_to_the_driver(condensed):
+    X, y = table(noise=0.0)
+    path = fastreg.regularization_path(Lasso(), X, y, penalties=np.geomspace(1e4, 1e-10, 15))
+    for index in range(15):
+        assert_optimal(path.model_at(index), X, y)
+    assert 5 < len(condensed) < 15

@@ -20,5 +20,5 @@ class ColumnModel:
         gradient: Array,
         negligible: float,
         value: float,
-        roughness: float,
+        forcing_term: float,
     ) -> tuple[Array, float]: ...

@@ -52,9 +52,9 @@ cdef class ColumnModel:
     cdef Column *columns
     cdef int32_t *swept
     cdef double *curvatures
-    cdef double *pushes  # curvature x the change of score since the start, intercept aside
-    cdef double *last_pushes
-    cdef double *earlier_pushes
+    cdef double *changes  # of the residuals since the start, intercept aside
+    cdef double *last_changes
+    cdef double *earlier_changes
     cdef double shift  # of every score by the intercept, downwards
     cdef const Term *terms
     cdef double *x
@@ -70,8 +70,9 @@ cdef class ColumnModel:
         self.columns = <Column *>self.held(np.empty((len(centre), 5)), float)
         self.swept = <int32_t *>self.held(np.empty(len(centre), np.int32), np.int32)
         self.curvatures = <double *>self.held(np.empty(4 * n_samples), float)
-        self.pushes, self.last_pushes = self.curvatures + n_samples, self.curvatures + 2 * n_samples
-        self.earlier_pushes = self.curvatures + 3 * n_samples
+        self.changes = self.curvatures + n_samples
+        self.last_changes = self.changes + n_samples
+        self.earlier_changes = self.last_changes + n_samples
 
     cdef void *held(self, array, dtype) except NULL:
         self.arrays.append(np.ascontiguousarray(array, dtype))
@@ -88,12 +89,12 @@ cdef class ColumnModel:
 
     def minimise(
         self, cnp.ndarray terms, cnp.ndarray point, cnp.ndarray gradient, double negligible,
-        double value, double roughness,
+        double value, double forcing_term,
     ):
         """Return the minimum and the decrease to there; `left` is infinite if it was not found.
 
-        The search ends when `left` is `negligible`, or small beside the decrease: by `roughness`,
-        and the more so the smaller a share of the objective's `value` that is.
+        The search ends when `left` is `negligible`, or small beside the decrease: by the forcing
+        term, and the more so the smaller a share of the objective's `value` that is.
         """
         cdef Py_ssize_t j, d = self.n_features, n = d + self.has_intercept
         cdef const double *start = doubles(point, n)
@@ -103,12 +104,12 @@ cdef class ColumnModel:
         self.terms, self.x = terms_in(terms, n), doubles(minimum, n)
         with nogil:
             self.shift, self.n_swept = of_intercept * self.inverse_total, 0
-            memset(self.pushes, 0, self.n_samples * sizeof(double))
+            memset(self.changes, 0, self.n_samples * sizeof(double))
             for j in range(d):
                 self.columns[j].last = start[j]
                 self.columns[j].slope = slopes[j] + self.centre[j] * of_intercept
                 self.keep_if_near(j, self.columns[j].slope - self.columns[j].first * self.shift)
-            total = self.search(of_intercept * self.shift / 2, negligible, value, roughness)
+            total = self.search(of_intercept * self.shift / 2, negligible, value, forcing_term)
             if self.has_intercept:
                 self.x[d] -= self.shift
                 for j in range(d):
@@ -116,7 +117,7 @@ cdef class ColumnModel:
         return minimum, total
 
     cdef double search(
-        self, double total, double negligible, double value, double roughness
+        self, double total, double negligible, double value, double forcing_term
     ) noexcept nogil:
         cdef double gains[MAX_SWEEPS]
         cdef double further = 0, rate = UNKNOWN_RATE, last_shift = 0, earlier_shift
@@ -125,8 +126,8 @@ cdef class ColumnModel:
         for k in range(MAX_SWEEPS):
             is_slow = k > 1 and rate > SLOW_RATE
             earlier_shift, last_shift = last_shift, self.shift
-            self.earlier_pushes, self.last_pushes = self.last_pushes, self.earlier_pushes
-            memcpy(self.last_pushes, self.pushes, self.n_samples * sizeof(double))
+            self.earlier_changes, self.last_changes = self.last_changes, self.earlier_changes
+            memcpy(self.last_changes, self.changes, self.n_samples * sizeof(double))
             gains[k] = further + self.sweep()
             total += gains[k]
             if k:
@@ -134,7 +135,7 @@ cdef class ColumnModel:
                 rate = min(max(pow(gains[k] / gains[k - span], 1.0 / span), 0.1), 0.99)
                 self.rate = rate
             self.left = gains[k] * rate / (1 - rate) ** 2  # slow rates tend to grow slower
-            if not self.left > max(negligible, total * min(roughness, sqrt(total / value))):
+            if not self.left > max(negligible, total * min(forcing_term, sqrt(total / value))):
                 return total
             is_slow &= k + 1 < MAX_SWEEPS  # only a sweep leaves exact zeros and bounds
             further = self.go_further(self.shift - earlier_shift) if is_slow else 0
@@ -156,28 +157,28 @@ cdef class ColumnModel:
             c = &self.columns[j]
             if isnan(c.curvature):
                 c.curvature = self.diagonal_of(j)
-            slope = c.slope + self.push_on(j) - c.first * self.shift
+            slope = c.slope + self.slope_change(j) - c.first * self.shift
             best = best_value(&self.terms[j], self.x[j], slope, c.curvature)
             step, c.earlier, c.last = best - self.x[j], c.last, self.x[j]
             if not (step or c.earlier):
                 self.keep_if_near(j, slope)
                 continue
             for p in range(self.starts[j], self.starts[j + 1] if step else 0):
-                self.pushes[self.rows[p]] += step * self.values[p] * self.curvatures[self.rows[p]]
+                self.changes[self.rows[p]] += step * self.values[p] * self.curvatures[self.rows[p]]
             gain -= rise(&self.terms[j], self.x[j], best, slope + c.curvature / 2 * step)
             self.shift += step * c.first * self.inverse_total
             self.x[j], self.swept[self.n_swept] = best, j
             self.n_swept += 1
         return gain
 
-    cdef inline double push_on(self, Py_ssize_t j) noexcept nogil:
+    cdef inline double slope_change(self, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t p, first = self.starts[j], end = self.starts[j + 1]
         cdef double even = 0, odd = 0
         for p in range(first, end - 1, 2):
-            even += self.values[p] * self.pushes[self.rows[p]]
-            odd += self.values[p + 1] * self.pushes[self.rows[p + 1]]
+            even += self.values[p] * self.changes[self.rows[p]]
+            odd += self.values[p + 1] * self.changes[self.rows[p + 1]]
         if (end - first) & 1:
-            even += self.values[end - 1] * self.pushes[self.rows[end - 1]]
+            even += self.values[end - 1] * self.changes[self.rows[end - 1]]
         return even + odd
 
     cdef double diagonal_of(self, Py_ssize_t j) noexcept nogil:
@@ -199,14 +200,14 @@ cdef class ColumnModel:
         cdef double slope = 0, curvature = 0, of_penalty = 0, ridge = 0, step, gain
         cdef double length = FURTHEST
         cdef const Term *t
-        cdef double *way = self.earlier_pushes
+        cdef double *way = self.earlier_changes
         if shift_step:
             slope = -self.shift * shift_step / self.inverse_total
             curvature = -shift_step * shift_step / self.inverse_total
         for i in range(self.n_samples):
-            way[i] = self.pushes[i] - way[i]
+            way[i] = self.changes[i] - way[i]
             step = way[i] / (self.curvatures[i] + 1e-300)
-            slope, curvature = slope + self.pushes[i] * step, curvature + way[i] * step
+            slope, curvature = slope + self.changes[i] * step, curvature + way[i] * step
         for i in range(self.n_swept):
             j = self.swept[i]
             t, step = &self.terms[j], self.way_of(j)
@@ -225,6 +226,6 @@ cdef class ColumnModel:
         for i in range(self.n_swept):
             self.x[self.swept[i]] += length * self.way_of(self.swept[i])
         for i in range(self.n_samples):
-            self.pushes[i] += length * way[i]
+            self.changes[i] += length * way[i]
         self.shift += length * shift_step
         return gain

@@ -32,7 +32,7 @@ cdef enum:
     INTERRUPTED_SIZE = 768
 
 # A gain below this share of the total ends a search that need not be exact.
-cdef double ROUGH = 1e-9
+cdef double FORCING_TERM = 1e-9
 cdef double OF_EIGENVALUE = EIGENVALUE_PIVOT
 
 
@@ -136,13 +136,13 @@ cdef class DenseModel:
         cdef double most_sweeps = self.sweeps_per_newton() + 1
         if self.sweeps_fell_short:  # they will again, and are left only to find the active ones
             most_sweeps = max(most_sweeps / 8, 2)
-        while n_sweeps < most_sweeps and gain > ROUGH * total:
+        while n_sweeps < most_sweeps and gain > FORCING_TERM * total:
             self.check_signals()
             last_gain, n_sweeps = gain, n_sweeps + 1
             gain = self.sweep(False)[0]
             total += gain
-        is_near = gain <= min(ROUGH * total, last_gain / 2) and self.sweeps_per_newton() > 8
-        self.sweeps_fell_short |= gain > ROUGH * total and most_sweeps > 2
+        is_near = gain <= min(FORCING_TERM * total, last_gain / 2) and self.sweeps_per_newton() > 8
+        self.sweeps_fell_short |= gain > FORCING_TERM * total and most_sweeps > 2
         if is_near and total > negligible and not is_final:
             return 0
         if self.settle(negligible, -INFINITY if is_final else total, False) and not self.jitter:
@@ -166,7 +166,7 @@ cdef class DenseModel:
             gain, has_entrants = self.sweep(skips_active)
             if not has_entrants:
                 return True
-            if _round and not of_newton + gain > ROUGH * max(negligible, total):
+            if _round and not of_newton + gain > FORCING_TERM * max(negligible, total):
                 return True
         return False
 

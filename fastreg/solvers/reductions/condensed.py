@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fastreg.data.centred import Centred
+from fastreg.data.rows import Rows
 from fastreg.data.samples import Samples
-from fastreg.problem.losses import check_loss
+from fastreg.problem.losses import Loss, check_loss
 from fastreg.problem.settings import Fit
 
 from ..descents import Problem
@@ -26,16 +27,20 @@ FEWEST_ROWS, FEWEST_VALUES = 5, 1_000_000
 ERROR_SHARE = 1e-4
 
 
+def is_tall_least_squares(rows: Rows, loss: Loss) -> bool:
+    is_narrow = rows.n_features <= min(MOST_FEATURES, rows.n_samples // FEWEST_ROWS)
+    return is_narrow and loss.is_quadratic
+
+
 def suits_condensing(problem: Problem, n_strengths: int) -> bool:
     rows = problem.rows
-    is_narrow = rows.n_features <= min(MOST_FEATURES, rows.n_samples // FEWEST_ROWS)
     is_long = n_strengths >= FEWEST_STRENGTHS and n_strengths * rows.n_values >= FEWEST_VALUES
-    return is_long and is_narrow and problem.loss.is_quadratic and has_plain_l1(problem)
+    return is_long and is_tall_least_squares(rows, problem.loss) and has_plain_l1(problem)
 
 
 def condensed_fits(problem: Problem, data: Centred, strengths: Sequence[float]) -> Iterator[Fit]:
-    """For the first of the strengths, as far as they are proved. None if the factor has too few
-    digits, as in a nearly exact fit."""
+    """For the first of the strengths, as far as they are proved and the factor has the digits. A
+    nearly exact fit needs more of them as its penalty fades."""
     data, n_features, guess = data.in_float64(), len(data.centre), first_guess(problem)
     at_guess = "squared", np.zeros((1, n_features)), guess
     if data.kept_grams is None:
@@ -47,8 +52,9 @@ def condensed_fits(problem: Problem, data: Centred, strengths: Sequence[float]) 
     kept, scales = factor.order[: factor.rank], factor.scales[: factor.rank]
     slopes = np.append(sums.for_coef, sums.for_intercept)[kept] / scales
     y = solve_upper(factor.triangle[:, : factor.rank], slopes, transposed=True) / -np.sqrt(2)
-    least = sums.loss - y @ y
-    if not factor.error * sums.loss < np.sqrt(ERROR_SHARE * problem.goal.tol) * least:
+    least = max(sums.loss - y @ y, 0.0)
+    resolved = factor.error * sums.loss / np.sqrt(ERROR_SHARE * problem.goal.tol)  # an objective
+    if not resolved < sums.loss:
         return
     # The last row has no values, and so keeps the least sum of squares as its loss.
     lines = np.zeros((factor.rank + 1, factor.size + 1))
@@ -61,5 +67,9 @@ def condensed_fits(problem: Problem, data: Centred, strengths: Sequence[float]) 
     rows = Samples(lines[:, :n_features].copy(), lines[:, -1].copy(), n_threads=1)
     small = problem._replace(rows=rows, fit_intercept=False)
     centre, intercept = data.centre + means[:n_features], guess + means[-1]
-    for fit in fit_lasso(small, small.centred(), strengths, None):
+    fits, l1 = fit_lasso(small, small.centred(), strengths, None), problem.unit.l1[:-1]
+    for strength, fit in zip(strengths, fits, strict=False):
+        # Without a penalty to pay, the objective is the loss of no model, which is resolved.
+        if least < resolved and 0 < strength * (l1 @ np.abs(fit.coef[0])) < resolved - least:
+            return
         yield fit._replace(intercept=intercept - fit.coef @ centre)
