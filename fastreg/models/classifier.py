@@ -16,10 +16,21 @@ from ..inputs.numeric import Array
 from ..problem.settings import Fit
 from .base import OFFSET_REQUEST, LinearModel
 from .docstrings import documented
-from .parameters import SHARED_CONSTRAINTS
+from .parameters import SHARED_CONSTRAINTS, defaults_of
 
 NEWTON_SOLVERS = {"newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"}
 SOLVER_NAMES = {"auto", "lbfgs", "liblinear", "sag", "saga"} | NEWTON_SOLVERS
+# These parameters' defaults are changing in scikit-learn, whose `get_params` gives a placeholder.
+IN_TRANSITION = (
+    "C",
+    "Cs",
+    "dual",
+    "intercept_scaling",
+    "l1_ratios",
+    "scoring",
+    "use_legacy_attributes",
+)
+PLACEHOLDERS = {"warn", "deprecated"}
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
@@ -38,6 +49,14 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         "dual": ["boolean"],
         "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
     }
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """A placeholder stands for a parameter that the user left out, so it is the default."""
+        super()._keep_parameters(arguments)
+        for name in IN_TRANSITION:
+            if isinstance(value := arguments.get(name), str) and value in PLACEHOLDERS:
+                own_class: type = type(self)
+                setattr(self, name, defaults_of(own_class).get(name, value))
 
     def _attributes(self, fit: Fit, training: Training) -> dict[str, Any]:
         is_present, tags = training.is_present, training.tags
