@@ -9,6 +9,7 @@ import pytest
 import sklearn
 from model_problems import assert_same_fit, problem
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import cross_validate
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -28,6 +29,25 @@ def test_every_parameter_of_scikit_learn_is_taken(name):
         for i, each in enumerate(inspect.signature(theirs).parameters.values()):
             assert each.name in given or each.kind is each.VAR_KEYWORD
             assert each.kind is not each.POSITIONAL_OR_KEYWORD or list(given)[i] == each.name
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_parameters_of_a_scikit_learn_model_are_taken(name):
+    X, y = np.arange(40.0).reshape(20, 2) % 7, np.arange(20) % 2
+    model = getattr(fastreg, name)(**getattr(linear_model, name)().get_params())
+    assert clone(model).fit(X, y).coef_.size == 2
+
+
+@pytest.mark.parametrize(
+    ("Model", "given"),
+    [
+        (LogisticRegression, dict.fromkeys(["C", "dual", "intercept_scaling"], "deprecated")),
+        (LogisticRegressionCV, dict.fromkeys(["Cs", "use_legacy_attributes"], "deprecated")),
+        (LogisticRegressionCV, dict.fromkeys(["l1_ratios", "scoring"], "warn")),
+    ],
+)
+def test_placeholders_are_the_defaults(Model, given):
+    assert Model(**given).get_params() == Model().get_params()
 
 
 @pytest.mark.parametrize("name", ["LogisticRegression", "LogisticRegressionCV", "Ridge"])
@@ -180,6 +200,14 @@ def test_ransac_needs_no_min_samples():
     )
     np.testing.assert_array_equal(ours.inlier_mask_, theirs.inlier_mask_)
     np.testing.assert_allclose(ours.estimator_.coef_, [1, 2, 3, 4])
+
+
+def test_score_warns_if_its_scorer_drops_the_weights():
+    X, y = np.arange(40.0).reshape(20, 2) % 7, np.arange(20) % 2
+    search = LogisticRegressionCV(Cs=[1, 10], scoring=lambda model, X, y: model.score(X, y))
+    unweighted = search.fit(X, y).score(X, y)
+    with pytest.warns(UserWarning, match="scores are unweighted"):
+        assert search.score(X, y, sample_weight=np.arange(20)) == unweighted
 
 
 def weight_requests(model):

@@ -27,7 +27,7 @@ from ..base import OFFSET_REQUEST, LinearModel
 from ..parameters import check_parameters, defaults_of
 from ..reporting import warn_of_trouble
 from ..training import read_training
-from .scorers import apply_scorer, score_on_dask
+from .scorers import apply_scorer, check_scorer, score_on_dask
 from .search import Search
 from .splits import check_dealable
 from .summed_scores import check_summable
@@ -142,6 +142,7 @@ class CrossValidated(LinearModel):
             offset = self._read_offset(offset, len(y), len(self._coef_rows()))
         if isinstance(self.scoring, str) and not self._is_classifier:
             y = read_targets(y)
+        check_scorer(self, sample_weight)
         return apply_scorer(self.scoring, model, X, y, sample_weight, offset)
 
 

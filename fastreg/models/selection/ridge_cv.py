@@ -166,7 +166,7 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor):  # type: ignor
         )
 
     def _left_out_scorer(self, training: Training, is_each: bool) -> Scorer:
-        check_scorer(self, training)
+        check_scorer(self, training.sample_weight)
         rows, weight = cast(Samples, training.rows), training.sample_weight
         kept = slice(None) if rows.weight is None else np.flatnonzero(rows.weight)
         y, weight = rows.y[kept], None if weight is None else weight[kept]

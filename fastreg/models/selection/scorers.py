@@ -140,16 +140,16 @@ def _counting_scorer(name: str, labels: Array | None) -> Any:
     return metrics.make_scorer(function, labels=labels, zero_division=0.0, **options)
 
 
-def check_scorer(owner: Any, training: Training) -> None:
+def check_scorer(owner: Any, sample_weight: Any) -> None:
     if (scoring := owner.scoring) is not None:
         scorer = check_scoring(owner, scoring)  # which tells a metric from a scorer
-        if training.sample_weight is not None and not takes(scorer, "sample_weight"):
+        if sample_weight is not None and not takes(scorer, "sample_weight"):
             warn(f"The scorer {scoring!r} takes no sample_weight, so its scores are unweighted.")
 
 
 def scorable_table(owner: Any, training: Training, X: Any) -> Any:
     """X as `fold_scorer` takes it. Checks the estimator's `scoring` first."""
-    check_scorer(owner, training)
+    check_scorer(owner, training.sample_weight)
     if is_dask(X):
         return None
     return as_matrix(X) if is_sparse(X) else indexable(X)[0]
