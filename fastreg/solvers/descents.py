@@ -69,7 +69,7 @@ class Descents:
         else:
             objective, point, found, null_loss = starting_point(objective, self.start)
             self.goal = problem.goal
-            is_above_0 = not problem.loss.is_quadratic or objective.penalty.is_smooth
+            is_above_0 = not problem.loss.is_quadratic or not objective.penalty.l1.any()
             if problem.has_free_columns or not is_above_0:
                 self.goal = self.goal._replace(floor=max(VALUE_FLOOR * null_loss, self.goal.floor))
             if not objective.penalty.is_smooth:

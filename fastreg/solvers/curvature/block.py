@@ -149,9 +149,13 @@ class BlockFactor:
             self.inverse[block.heavy] = 0
             self.inverse *= 1 if is_active is None else is_active
         # With L2, steps must keep each column's coefficients summing to 0, as the optimum's do.
-        self.mean_shares = None
-        if objective.loss.has_free_shift and objective.penalty.is_smooth:
-            self.mean_shares = (objective.expand(l2)[0] > 0) / objective.shape[0]
+        # Where nothing holds that sum, its rounding would lead conjugate gradients far astray.
+        self.mean_shares, penalty = None, objective.penalty
+        if objective.loss.has_free_shift and (penalty.is_smooth or not block.is_whole):
+            is_centred = (objective.expand(l2)[0] > 0) & penalty.is_smooth
+            if not block.is_whole:
+                is_centred |= objective.expand(penalty.is_free).all(axis=0)
+            self.mean_shares = is_centred / objective.shape[0]
         if len(self.members):
             self._factorise(product)
 

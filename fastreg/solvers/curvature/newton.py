@@ -162,7 +162,10 @@ class _ActiveSet:
         iterate = next(iterates)
         value, first, due = self.point.value, iterate.size, math.inf
         # One exact step is known without a product, but not what it does to inactive coordinates.
-        if self.is_active.all() and (outcome := self._judge(block, iterate)[0]):
+        is_known = self.is_active.all() and (
+            self.penalty.is_smooth or not self._crosses(-block.eliminate(self.slopes)[0]).any()
+        )
+        if is_known and (outcome := self._judge(block, iterate)[0]):
             return outcome
         for iterate in islice(iterates, most_iterates):
             step, change, size, gain = iterate
