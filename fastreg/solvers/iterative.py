@@ -27,7 +27,7 @@ def iterative_fits(
     goal, descents, first = problem.goal, None, None
     for strength in strengths:
         n_iter, gap, value, model = 0, 0.0, 0.0, _no_model(problem)
-        while separation.rest.total_weight:
+        while separation.leaves_a_fit:
             rest = problem._replace(rows=separation.rest)
             if descents is None:
                 data = rest.centred() if separation.directions else data

@@ -16,8 +16,9 @@ SLOW_SEEDS = {13, 132}
 # A decrement whose square overflows, least norms beside a total and a near copy, and a total
 # that the rounding of a sparse Gram matrix hides; times as the last columns, with no intercept;
 # an outlier that must come back out of its tail; a bounded ridge that nearly interpolates; a last
-# step that meets a bound; and a shift of all classes that nothing holds.
-RARE_SEEDS = [2079, 2697, 2811, 4586, 10880, 20192, 40347, 40538, 41755]
+# step that meets a bound; a shift of all classes that nothing holds; separation by every column;
+# a coefficient at 0 that shares a fill value with others; and Firth's least norm beside a total.
+RARE_SEEDS = [2079, 2697, 2811, 4586, 10880, 20192, 40347, 40538, 41755, 51442, 52312, 52880]
 FIT_SEEDS = [seed for seed in range(150) if seed not in SLOW_SEEDS] + RARE_SEEDS
 # These take long under the sanitizers, which leave them out. Others take the same routes.
 HEAVY_SEEDS = {33, 62, 96, 105, 110}

@@ -109,6 +109,8 @@ class _ActiveSet:
             self.block.raised = self.block.raised + added[self.block.heavy]
         self.diagonal = self.block.diagonal
         self.floor = LEAST_CURVATURE * self.diagonal if n_heavy else None
+        self.is_untried = np.zeros(objective.size, bool)
+        self.is_untried[self.block.heavy] = True
 
     def _admit(self, slopes: Array) -> None:
         self.slopes, self.is_active = slopes, self.penalty.is_active(self.target) | (slopes != 0)
@@ -192,20 +194,27 @@ class _ActiveSet:
         last, left = block.eliminate(slopes)
         last_gain, target, loss = float(last @ slopes), self.target + step, self.point.loss
         gap = last_gain + self.penalty.gap(target, left, loss, self.floor)
+        entering = None
         if not self.is_active.all():
             gradient = self.gradient + change - self.penalty.l2 * step
             others = self.penalty.value_and_slopes(target, gradient, 1)[1] * ~self.is_active
             gap += self.penalty.gap(target, others, loss, self.floor)
             # What is left of the residual can change a slope by this much.
-            others *= others**2 > CERTAIN_SLOPE * self.diagonal * abs(size)
-            if self.penalty.gap(target, others, loss, self.floor) > self.allowed / 2:
-                self._move(step, change, gain)
-                self._admit(np.where(self.is_active, self.slopes, others))
-                return "changed", 0
-        if gap > self.allowed:
+            certain = others * (others**2 > CERTAIN_SLOPE * self.diagonal * abs(size))
+            if self.penalty.gap(target, certain, loss, self.floor) > self.allowed / 2:
+                entering = certain
+            elif gap <= self.allowed:
+                # The block resolves less curvature than the floor, so it tries each of its own.
+                untried = others * self.is_untried
+                if self.penalty.gap(target, untried, loss) > self.allowed:
+                    entering, self.is_untried = untried, self.is_untried & (untried == 0)
+        if entering is None and gap > self.allowed:
             return "", gap / self.allowed
         self._move(step, change, gain)
-        return "solved", 0
+        if entering is None:
+            return "solved", 0
+        self._admit(np.where(self.is_active, self.slopes, entering))
+        return "changed", 0
 
     def _finish(self, block: BlockFactor) -> Correction:
         """With a step in the exact block, which no product follows. So it must be the last."""

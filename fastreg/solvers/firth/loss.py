@@ -28,6 +28,8 @@ from ..whitened import Whitened, projected, unpenalised
 LINEAR_PENALTY = 1e-3
 # A step may change a score by its own size plus this, since the curvature changes as exp(score).
 SCORE_REACH = 4.0
+# The share of the loss that shorter coefficients may change by their rounding.
+SAME_LOSS = 1e-8
 
 
 class Point(NamedTuple):
@@ -54,10 +56,13 @@ class PenalisedLoss:
         return np.asarray(self.whitened.coordinates @ self.likelihood.theta(model))
 
     def model(self, theta: Array) -> Model:
-        """The one of least norm."""
+        """The one of least norm, unless its columns cancel so badly that its scores differ."""
         factor, centred = self.whitened.factor, self.whitened.basis @ theta
-        shortest = factor.with_least_norm(centred[None], len(self.data.centre))
-        return self.likelihood.model(shortest[0])
+        if factor.rank < factor.size:
+            shortest = factor.with_least_norm(centred[None], len(self.data.centre))[0]
+            before, after = (self.likelihood.at(each).loss for each in (centred, shortest))
+            centred = shortest if abs(after - before) <= SAME_LOSS * before else centred
+        return self.likelihood.model(centred)
 
     def start_at(self, model: Model) -> tuple[Self, Point | None]:
         """A saturated outlier sets a scale that hides its column's curvature. Then the point

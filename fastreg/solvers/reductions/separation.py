@@ -59,6 +59,12 @@ class Separation(NamedTuple):
     def rivals(self) -> Rivals:
         return Rivals(self.problem.loss, self.directions)
 
+    @property
+    def leaves_a_fit(self) -> bool:
+        """Whether any rows are left, and any parameters for them."""
+        is_fixed = self.is_dead is not None and self.is_dead[:, :-1].all()
+        return bool(self.rest.total_weight and (self.problem.fit_intercept or not is_fixed))
+
     def with_direction(self, direction: Direction) -> "Separation":
         more = self._replace(directions=(*self.directions, direction))
         return more._replace(rest=more.rivals.left_in(self.problem.rows))
