@@ -22,6 +22,9 @@ TAIL_RESIDUAL = 1e3
 # A step is far enough, and not too far, once the slope is within this share of the first.
 FLAT_ENOUGH = 0.8
 SHORTFALL_SHARE = 0.3
+# A search ends between lengths of this ratio: at a kink of the penalty, or sooner if values are
+# noise. A wider bracket may still hide the foot of a wall, which the slopes can find.
+NARROW_BRACKET = {False: 1.001, True: 10}
 MAX_TRIALS, LONGEST, TAIL_LENGTH = 50, 1000, 100
 
 
@@ -73,8 +76,8 @@ def search(objective: Objective, start: Point, proposal: Proposal, steepest_end:
         trial = Trial(length, end_slope, decrease)
         low, high = (trial, high) if end_slope < 0 and decrease > 0 else (low, trial)
         if high:
-            is_unsmooth = is_noise or high.length < 1.001 * low.length  # or a kink of the penalty
-            if best.point is not None and low.length and (is_unsmooth or low.slope >= flat):
+            is_narrow = high.length < NARROW_BRACKET[is_noise] * low.length
+            if best.point is not None and low.length and (is_narrow or low.slope >= flat):
                 break
             # After a trial that fell short, the next goes well beyond it, or they would creep.
             least = SHORTFALL_SHARE if trial is low else 0.01 if low.length else 1e-6

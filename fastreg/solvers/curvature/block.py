@@ -43,14 +43,17 @@ def cover_missed_rows(sampled: Array, exact: Array) -> Array:
     return np.where(sampled < exact / 3, exact - sampled, 0)
 
 
-def fix_shifts(objective: Objective, indices: Array | slice, hessian: Array) -> Array | None:
+def fix_shifts(
+    objective: Objective, indices: Array | slice, hessian: Array, are_active: bool = False
+) -> Array | None:
     """Curvature to add along each column's shift of all classes, which the gradient never takes.
-    Then a factor exists, and Newton's step is as it was."""
+    Then a factor exists, and Newton's step is as it was. No bound holds those that `are_active`."""
     if not objective.loss.has_free_shift:
         return None
     penalty, columns = objective.penalty, objective.columns[indices]
     is_whole = np.bincount(columns)[columns] == np.bincount(objective.columns)[columns]
-    is_loose = is_whole & (penalty.is_smooth or penalty.is_free[indices])
+    may_shift = penalty.is_unpenalised if are_active else penalty.is_free
+    is_loose = is_whole & (penalty.is_smooth or may_shift[indices])
     if not penalty.is_smooth:  # bounds may hold some of a column's classes
         is_loose &= np.bincount(columns, ~is_loose)[columns] == 0
     least = np.full(columns.max() + 1, np.inf)
@@ -154,7 +157,8 @@ class BlockFactor:
         if objective.loss.has_free_shift and (penalty.is_smooth or not block.is_whole):
             is_centred = (objective.expand(l2)[0] > 0) & penalty.is_smooth
             if not block.is_whole:
-                is_centred |= objective.expand(penalty.is_free).all(axis=0)
+                may_shift = penalty.is_unpenalised & (True if is_active is None else is_active)
+                is_centred |= objective.expand(may_shift).all(axis=0)
             self.mean_shares = is_centred / objective.shape[0]
         if len(self.members):
             self._factorise(product)
@@ -166,7 +170,7 @@ class BlockFactor:
         on_diagonal, l2 = hessian.reshape(-1)[:: len(members) + 1], objective.penalty.l2[members]
         self.raised = self.block.raised[self.kept]
         on_diagonal += l2 + self.raised
-        if (shifts := fix_shifts(objective, members, hessian)) is not None:
+        if (shifts := fix_shifts(objective, members, hessian, are_active=True)) is not None:
             hessian += shifts
         if product is None:
             if objective.penalty.n_unpenalised > 1 or not on_diagonal.all():
