@@ -218,7 +218,7 @@ class _Descent:
             n_steps = len(self.progress.decrements)
             self.planner.inexact_steps = max(self.planner.inexact_steps, n_steps)
         guide.gained += step.decrease / self.reference
-        self.prover.gap = max(self.prover.gap - step.decrease, 1e-12 * self.prover.gap)
+        self.prover.follow(step.decrease, self.goal.tol * self.reference)
         self.point, self.n_iter = step.point, self.n_iter + 1
         self.reference = max(step.point.value, self.goal.floor)
 

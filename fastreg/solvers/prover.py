@@ -62,6 +62,11 @@ class Prover:
             self.gap, self.correction, self.proof, self.point = proof.gap, correction, proof, point
         return proof
 
+    def follow(self, decrease: float, allowed: float) -> None:
+        """After a step. One that gains far more than the gap refutes the curvature it assumed."""
+        is_refuted = decrease > 2 * self.gap + allowed
+        self.gap = math.inf if is_refuted else max(self.gap - decrease, 1e-12 * self.gap)
+
     def seek(self, request: Request, steps_to_gain: Callable[[float], float]) -> float:
         """Prove the gap, if the cheapest way is expected to, and return 0. Or else return the
         factor by which the decrement must first shrink; infinity if Newton's step is cheaper."""

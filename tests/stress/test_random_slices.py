@@ -40,6 +40,19 @@ def test_random_fits(seed):
     assert record["outcome"] in ("optimal", "separated, and said so"), fit_report.describe(record)
 
 
+@pytest.mark.parametrize("seed", [121, 20192], ids="heavy_seed_{}".format)
+def test_each_order_of_the_rows_reaches_the_optimum(seed):
+    """Rounding decides the way of these fits: bounded softmax along a shift of all classes, and
+    damped steps beside a shared fill value."""
+    case = random_fits.draw_case(seed)
+    for order in range(20):
+        rows = np.random.default_rng(order).permutation(len(case.data["y"]))
+        data = {name: values[rows] for name, values in case.data.items()}
+        model = random_fits.fit_case(case._replace(data=data))
+        assert random_fits.classify(model, data, set())[0] == "optimal"
+        assert np.abs(model.coef_).max() < 100
+
+
 def test_random_fits_take_every_route():
     seeds = set(FIT_SEEDS) - HEAVY_SEEDS
     assert {route for seed in seeds for route in record_of(seed)["routes"]} == set(ROUTES)

@@ -14,7 +14,7 @@ import numpy as np
 from fastreg.data.rows import Array
 from fastreg.problem.objective import Objective, Point
 
-from ..factor import JITTER
+from ..factor import COLLINEAR, JITTER
 from .block import Block, BlockFactor
 from .conjugate_gradients import Iterate, conjugate_gradients
 from .proposal import Correction, Proposal
@@ -152,7 +152,16 @@ class _ActiveSet:
         block = BlockFactor(self.block, self.objective, self.is_active)
         step = -block.eliminate(self.point.gradient + self._penalty_slopes())[0]
         target = (self.target + step).clip(self.low, self.high)
-        return Correction(step, target, block.exact[:0], self.objective, None, self.floor)
+        return Correction(step, target, block.exact[:0], self.objective, None, self._damped_floor())
+
+    def _damped_floor(self) -> Array | None:
+        """A damped step says nothing of the block's curvature, which may be as low as any that the
+        block resolves."""
+        if self.floor is None:
+            return None
+        floor = self.floor.copy()
+        floor[self.block.heavy] = COLLINEAR**2 * self.diagonal[self.block.heavy]
+        return floor
 
     def _penalty_slopes(self) -> Array:
         signs = (self.low >= 0) * 1.0 - (self.high <= 0)
@@ -224,7 +233,8 @@ class _ActiveSet:
             self._move(-last, np.zeros(len(last)), gain)
             gain = 0.0  # or else the proof is charged for it
         given = self.step, self.target, block.exact[~self.is_damped[block.exact]], self.objective
-        return Correction(*given, floor=self.floor, cost=gain)
+        floor = self._damped_floor() if self.is_damped.any() else self.floor
+        return Correction(*given, floor=floor, cost=gain)
 
     def _slide(self, block: BlockFactor) -> bool:
         """Along a direction that the loss does not feel, only the penalty has a slope. Follow those
