@@ -17,8 +17,10 @@ SLOW_SEEDS = {13, 132}
 # that the rounding of a sparse Gram matrix hides; times as the last columns, with no intercept;
 # an outlier that must come back out of its tail; a bounded ridge that nearly interpolates; a last
 # step that meets a bound; a shift of all classes that nothing holds; separation by every column;
-# a coefficient at 0 that shares a fill value with others; and Firth's least norm beside a total.
+# a coefficient at 0 that shares a fill value with others; Firth's least norm beside a total; and
+# conjugate gradients on the collinear levels of bounded factors.
 RARE_SEEDS = [2079, 2697, 2811, 4586, 10880, 20192, 40347, 40538, 41755, 51442, 52312, 52880]
+RARE_SEEDS += [101649]
 FIT_SEEDS = [seed for seed in range(150) if seed not in SLOW_SEEDS] + RARE_SEEDS
 # These take long under the sanitizers, which leave them out. Others take the same routes.
 HEAVY_SEEDS = {33, 62, 96, 105, 110}

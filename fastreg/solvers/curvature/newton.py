@@ -5,7 +5,8 @@ that float64 resolves, under any penalty, and its step makes the dual point of a
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from itertools import islice
 from typing import NamedTuple
 
@@ -178,7 +179,7 @@ class _ActiveSet:
         )
         if is_known and (outcome := self._judge(block, iterate)[0]):
             return outcome
-        for iterate in islice(iterates, most_iterates):
+        for iterate in islice(self._while_resolved(iterates, iterate), most_iterates):
             step, change, size, gain = iterate
             is_spent = self.n_products >= self.most_products or gain >= value
             is_spent |= size < TRACKED_SHRINKING * first and gain > self.allowed
@@ -195,6 +196,19 @@ class _ActiveSet:
         if self._crosses(iterate.step).any():
             return self._go_back(iterate.step, iterate.change, iterate.gain)
         return self._judge(block, iterate)[0] or self._move(*iterate[:2], iterate.gain)
+
+    def _while_resolved(self, iterates: Iterator[Iterate], start: Iterate) -> Iterator[Iterate]:
+        """Once the residual is rounding, the steps run off along collinear columns that are outside
+        the block. The iterate with the least residual is then the last."""
+        best, rounding = deepcopy(start), COLLINEAR**2 * self.diagonal
+        rounding[self.block.heavy] = 0
+        for iterate in iterates:
+            if rounding @ iterate.step**2 > iterate.gain:
+                yield best
+                return
+            if iterate.size < best.size:
+                best = deepcopy(iterate)
+            yield iterate
 
     def _judge(self, block: BlockFactor, iterate: Iterate) -> tuple[str, float]:
         """Take the step if its residual is small enough, and else say by what factor it is not."""
