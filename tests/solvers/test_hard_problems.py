@@ -105,3 +105,18 @@ def test_bounded_softmax_names_a_separating_column():
 def test_a_wide_grid_ends_before_it_interpolates():
     penalties = regularization_path(ElasticNet(l1_ratio=1), *problem("squared", 30, 90)).penalties
     assert penalties[-1] == pytest.approx(penalties[0] / 100)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3, 4])
+def test_bounded_levels_of_several_factors_stay_small(n_classes):
+    """Without a penalty, nothing but rounding has a slope along the levels' common shift."""
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        X = np.hstack([np.eye(n)[rng.integers(n, size=600)] for n in rng.integers(2, 7, 3)])
+        y = rng.integers(n_classes, size=600) if n_classes else rng.standard_normal(600)
+        free = LogisticRegression(C=np.inf) if n_classes else ElasticNet(alpha=0)
+        bounded = clone(free).set_params(lower_bounds=0).fit(X, y)
+        predict = "predict_proba" if n_classes else "predict"
+        expected = getattr(free.fit(X, y), predict)(X)
+        np.testing.assert_allclose(getattr(bounded, predict)(X), expected, atol=1e-7)
+        assert bounded.coef_.max() < 10

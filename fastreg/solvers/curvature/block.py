@@ -131,6 +131,7 @@ class BlockFactor:
     of S, and `exact` those of them whose rows of the Hessian it solves."""
 
     smallest_pivot = 1.0
+    shifts: Array | None = None  # the curvature that is added along the shifts of all classes
     factor: Factor
     solve_heavy: Callable[[Array], Array]
 
@@ -170,8 +171,9 @@ class BlockFactor:
         on_diagonal, l2 = hessian.reshape(-1)[:: len(members) + 1], objective.penalty.l2[members]
         self.raised = self.block.raised[self.kept]
         on_diagonal += l2 + self.raised
-        if (shifts := fix_shifts(objective, members, hessian, are_active=True)) is not None:
-            hessian += shifts
+        self.shifts = fix_shifts(objective, members, hessian, are_active=True)
+        if self.shifts is not None:
+            hessian += self.shifts
         if product is None:
             if objective.penalty.n_unpenalised > 1 or not on_diagonal.all():
                 least = least_curvature(objective)[members]
@@ -187,16 +189,21 @@ class BlockFactor:
         def on_members(rows: Array) -> Array:
             vectors = np.zeros((len(rows), objective.size))
             vectors[:, members] = rows
-            products = product(vectors)[:, members] + l2 * rows
-            if shifts is not None:  # a column's classes must get one rounding, which then cancels
-                _, firsts, places = np.unique(columns, return_index=True, return_inverse=True)
-                products += (rows @ shifts[:, firsts])[:, places]
-            return np.asarray(products)
+            return np.asarray(product(vectors)[:, members] + l2 * rows + self.along_shifts(rows))
 
         share = curvature_share(objective, self.block.diagonal)
         self.factor = factor = revealing(objective, columns, hessian, on_members, None, share)
         self.smallest_pivot = float((factor.triangle.diagonal() ** 2).min(initial=1))
         self.solve_heavy, self.exact = factor.solve, members[factor.order[: factor.rank]]
+
+    def along_shifts(self, rows: Array) -> Array | float:
+        """What the factor adds to the Hessian, times vectors on the members."""
+        if self.shifts is None:
+            return 0.0
+        # A column's classes must get one rounding, which then cancels.
+        columns = self.objective.columns[self.members]
+        _, firsts, places = np.unique(columns, return_index=True, return_inverse=True)
+        return np.asarray((rows @ self.shifts[:, firsts])[..., places])
 
     def eliminate(self, slopes: Array) -> tuple[Array, Array]:
         """Newton's step in S alone, negated, and the slopes that it leaves as far as is known."""

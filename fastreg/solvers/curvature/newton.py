@@ -23,6 +23,8 @@ from .proposal import Correction, Proposal
 # Outside the exact block, a direction is taken to have this share of its columns' curvature at
 # least, as in a factorised Gram matrix. A lower one would cost iterations in proportion to its log.
 LEAST_CURVATURE = JITTER[np.float64]
+# A factor with that much jitter may lead to steps that have this share of it.
+JITTERED_SHARE = 0.01
 # A step that gains a larger share of the value is too long to prove anything, and may be inexact.
 PROVING_GAIN = 1e-5
 # The residual is looked at after it has shrunk by this much, at the latest.
@@ -80,6 +82,19 @@ def newton_step(
     )
 
 
+def _while_curved(iterates: Iterator[Iterate], start: Iterate, least: Array) -> Iterator[Iterate]:
+    """Once the residual is rounding, the steps run off along collinear columns, with less curvature
+    than the diagonal `least`. The iterate with the smallest residual is then the last."""
+    best = deepcopy(start)
+    for iterate in iterates:
+        if least @ iterate.step**2 > iterate.gain:
+            yield best
+            return
+        if iterate.size < best.size:
+            best = deepcopy(iterate)
+        yield iterate
+
+
 class _ActiveSet:
     """`target` is theta + `step`. The model's gradient there is `gradient`, and on the active
     coordinates its slope is `slopes` as long as they stay from `low` to `high`."""
@@ -127,7 +142,7 @@ class _ActiveSet:
             active = None if self.is_active.all() else self.is_active
             product = None if is_searching else self.product
             block = BlockFactor(self.block, self.objective, active, product)
-            outcome = self._solve(block, SEARCHING_PRODUCTS if is_searching else None)
+            outcome = self._solve(block, is_searching)
             is_searching = outcome == "changed"  # a refined factor can wait for the last set
             if product is None or (outcome == "solved" and self._slide(block)):
                 outcome = "changed"
@@ -168,9 +183,15 @@ class _ActiveSet:
         signs = (self.low >= 0) * 1.0 - (self.high <= 0)
         return np.asarray(self.penalty.l1 * signs + self.penalty.l2 * self.target)
 
-    def _solve(self, block: BlockFactor, most_iterates: int | None) -> str:
+    def _solve(self, block: BlockFactor, is_searching: bool) -> str:
         """On the active set: "solved", "changed" if that must change, or else "inexact"."""
-        iterates = conjugate_gradients(self._curved, block.solve, self.slopes)
+
+        def curved(vector: Array) -> Array:
+            product = self._curved(vector)
+            product[block.members] += block.along_shifts(vector[block.members])
+            return product
+
+        iterates = conjugate_gradients(curved, block.solve, self.slopes)
         iterate = next(iterates)
         value, first, due = self.point.value, iterate.size, math.inf
         # One exact step is known without a product, but not what it does to inactive coordinates.
@@ -179,7 +200,8 @@ class _ActiveSet:
         )
         if is_known and (outcome := self._judge(block, iterate)[0]):
             return outcome
-        for iterate in islice(self._while_resolved(iterates, iterate), most_iterates):
+        resolved = _while_curved(iterates, iterate, self._rounded_curvatures(is_searching))
+        for iterate in islice(resolved, SEARCHING_PRODUCTS if is_searching else None):
             step, change, size, gain = iterate
             is_spent = self.n_products >= self.most_products or gain >= value
             is_spent |= size < TRACKED_SHRINKING * first and gain > self.allowed
@@ -197,18 +219,13 @@ class _ActiveSet:
             return self._go_back(iterate.step, iterate.change, iterate.gain)
         return self._judge(block, iterate)[0] or self._move(*iterate[:2], iterate.gain)
 
-    def _while_resolved(self, iterates: Iterator[Iterate], start: Iterate) -> Iterator[Iterate]:
-        """Once the residual is rounding, the steps run off along collinear columns that are outside
-        the block. The iterate with the least residual is then the last."""
-        best, rounding = deepcopy(start), COLLINEAR**2 * self.diagonal
-        rounding[self.block.heavy] = 0
-        for iterate in iterates:
-            if rounding @ iterate.step**2 > iterate.gain:
-                yield best
-                return
-            if iterate.size < best.size:
-                best = deepcopy(iterate)
-            yield iterate
+    def _rounded_curvatures(self, is_searching: bool) -> Array:
+        """Only a refined factor leaves out the collinear columns of its block."""
+        if is_searching:
+            return JITTERED_SHARE * LEAST_CURVATURE * self.diagonal
+        curvatures = COLLINEAR**2 * self.diagonal
+        curvatures[self.block.heavy] = 0
+        return curvatures
 
     def _judge(self, block: BlockFactor, iterate: Iterate) -> tuple[str, float]:
         """Take the step if its residual is small enough, and else say by what factor it is not."""
