@@ -26,11 +26,11 @@ class _Ended(NamedTuple):
 
 
 class _Coroutine:
-    def __init__(self, job: Job[Any], rows: Rows, centres: list[Array]) -> None:
+    def __init__(self, job: Job[Any], rows: Rows, centres: list[Array], n_jobs: int) -> None:
         self.requests: SimpleQueue[Any] = SimpleQueue()
         self.answers: SimpleQueue[Any] = SimpleQueue()
         self.is_cancelled, rows = False, copy(rows)
-        rows.ask, rows.shared_centres = self._ask, centres
+        rows.ask, rows.shared_centres, rows.n_in_lockstep = self._ask, centres, n_jobs
         self.thread = threading.Thread(target=copy_context().run, args=(self._run, job, rows))
 
     def _run(self, job: Job[Any], rows: Rows) -> None:
@@ -78,7 +78,7 @@ def in_lockstep(jobs: Sequence[Job[Result]], rows: Sequence[Rows]) -> list[Resul
     if len(jobs) == 1:
         return [jobs[0](rows[0], None)]
     centres: list[Array] = []
-    coroutines = [_Coroutine(*pair, centres) for pair in zip(jobs, rows, strict=True)]
+    coroutines = [_Coroutine(*pair, centres, len(jobs)) for pair in zip(jobs, rows, strict=True)]
     try:
         for each in coroutines:
             each.thread.start()

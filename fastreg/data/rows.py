@@ -57,6 +57,7 @@ class Rows(ABC):
     # In lockstep with other fits, this hands over a request for a pass, and waits for its answer.
     ask: Callable[[Any], Any] | None = None
     shared_centres: list[Array] | None = None  # that the others' passes subtract
+    n_in_lockstep = 1
 
     @property
     def row_values(self) -> int:

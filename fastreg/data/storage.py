@@ -25,7 +25,10 @@ class Storage:
     factors: tuple[range, ...] = ()  # of columns: indicators of which no row has two
     largest_block = 1024  # columns whose exact curvature can pay for its solves at each step
     diagonal_steps = 100  # that a descent under diagonal curvature usually takes
-    copied_share = 0.25  # columns with no more of X's values are worth a copy for many passes
+
+    def copied_share(self, n_outputs: int = 1) -> float:
+        """Columns with no more of X's values are worth a copy for many passes."""
+        return 0.25
 
     def value_seconds(self, dtype: np.dtype[Any], n_outputs: int, item_size: int) -> float:
         """What each value adds to a pass whose arithmetic has that `item_size`."""
@@ -41,7 +44,10 @@ class SparseStorage(Storage):
     full_columns: Array | None = None
     has_cheap_columns = False
     diagonal_steps = 25  # sparse columns overlap little
-    copied_share = 0.5
+
+    def copied_share(self, n_outputs: int = 1) -> float:
+        """A copy costs two passes for one output, and half a pass for several."""
+        return 0.5 if n_outputs == 1 else 0.75
 
     def value_seconds(self, dtype: np.dtype[Any], n_outputs: int, item_size: int) -> float:
         return SPARSE_VALUE_SECONDS * (1 + (n_outputs > 1) + n_outputs / 6)

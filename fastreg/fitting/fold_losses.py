@@ -28,7 +28,7 @@ def mean_losses(trace: Trace, training: Training, rows: Rows) -> Array:
     if training.n_present == 1:  # the only class has probability 1
         return np.zeros(len(trace.coefs))
     columns, coefs = trace.columns, trace.coefs
-    if not 0 < len(columns) < rows.storage.copied_share * rows.n_features:
+    if not 0 < len(columns) < rows.storage.copied_share() * rows.n_features:
         columns, coefs = np.arange(rows.n_features), trace.models()[0]
     of_block = partial(_of_block, loss_of(training), columns, coefs, trace.intercepts)
     of_part = partial(_of_part, of_block, len(columns), coefs.size)

@@ -105,7 +105,7 @@ def _on_columns(
 ) -> tuple[Centred, Array]:
     """Where other columns count in the scores, the scores become the offset."""
     rows, own = data.samples, parameters[:, np.append(columns, -1)]
-    n_cells = int(share * rows.n_values) if share <= rows.storage.copied_share / 2 else None
+    n_cells = int(share * rows.n_values) if share <= rows.storage.copied_share() / 2 else None
     if loss.is_quadratic or np.count_nonzero(own) == np.count_nonzero(parameters):
         return data.narrowed(columns, None), own
     scored = partial(_scored, uncentred(parameters, data.centre), columns)

@@ -88,7 +88,9 @@ class Objective:
         # Where most columns are nearly empty, their coefficients cost more than their values.
         per_column = PARAMETER_SECONDS * self.shape[0] / pass_seconds(self.rows, self.shape[0])
         cost = (share + per_column * len(used)) / (1 + per_column * self.shape[1])
-        if min(share, 1.25 * cost) <= self.rows.storage.copied_share:
+        # Fits in lockstep divide the room for copies among them; their shared passes cost less.
+        room = self.rows.storage.copied_share(self.shape[0]) / self.rows.n_in_lockstep
+        if min(share, 1.25 * cost) <= room:
             n_values = int(share * self.rows.n_values)
             if self.rows.in_memory(n_values):
                 data = data.narrowed(used, n_values)
