@@ -6,6 +6,7 @@ Each call works on its own copy of the description, so threads may share one obj
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
@@ -41,12 +42,13 @@ from ..inputs.axes import column_labels, index_labels, matching_order
 from ..inputs.diagnose import check_parameter, overflow_error
 from ..inputs.isolation import ignoring_float_errors
 from ..inputs.objective import check_pairing, read_parameters
-from ._grams import penalised_hessian
+from ._grams import separate_hessian, softmax_hessian
 
 cnp.import_array()
 
 cdef object quiet_array = ignoring_float_errors(np.array)
 cdef object quiet_divide = ignoring_float_errors(np.divide)
+cdef object quiet_softmax_hessian = ignoring_float_errors(softmax_hessian)
 
 
 cdef enum Result:
@@ -336,8 +338,22 @@ cdef class Passes:
                 open_feed(&own.offset, p.kernels, offset[:, output])
             if not self.run(&own, self.loss, PAIR_GRAMS if by_pairs else GRAM, out):
                 return None
+        cdef double divisor = out.weight if self.mean else p.weight_factor or 1
+        cdef Py_ssize_t cell
+        for cell in range(cnp.PyArray_SIZE(grams)):
+            (<double *>grams.data)[cell] /= divisor
         side = p.n_features + self.flat.has_intercept
-        divisor = out.weight if self.mean else p.weight_factor or 1
-        return penalised_hessian(
-            grams[:, :side, :side], divisor, by_pairs, k, self.l2, p.n_features, dtype
-        )
+        assembled = quiet_softmax_hessian if by_pairs else separate_hessian
+        return self.penalised_hessian(p, assembled(grams[:, :side, :side], k))
+
+    cdef cnp.ndarray penalised_hessian(self, const Problem *p, cnp.ndarray hessian):
+        """From a contiguous one in float64, which it changes. None if it overflows."""
+        cdef int64_t i, side = p.n_features + self.flat.has_intercept, size = hessian.shape[0]
+        cdef bint in_float32 = dtype_of(p.kernels) == cnp.NPY_FLOAT
+        cdef double *on_diagonal
+        for i in range(size):
+            on_diagonal = <double *>hessian.data + i * (size + 1)
+            on_diagonal[0] += self.l2 if i % side < p.n_features else 0
+            if not on_diagonal[0] <= (FLT_MAX if in_float32 else DBL_MAX):  # which bounds the rest
+                return None
+        return quiet_array(hessian, np.float32) if in_float32 else hessian

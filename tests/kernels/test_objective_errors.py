@@ -87,6 +87,14 @@ def test_a_penalty_that_overflows(backend):
         backend.Objective(0 * X, y, "logistic", l2=1.0)(np.full(4, 1e200))
 
 
+@pytest.mark.parametrize("loss", ["logistic", "softmax", "squared"])
+@pytest.mark.parametrize(("dtype", "scale"), [("float32", 1e20), ("float64", 1e160)])
+def test_a_hessian_that_overflows(loss, dtype, scale):
+    f = fastreg.Objective((scale * X).astype(dtype), y, loss)
+    with pytest.raises(ValueError, match=f"overflows {dtype}"), np.errstate(all="raise"):
+        f.hessian(np.zeros(f.size, dtype))
+
+
 @pytest.mark.parametrize(
     ("loss", "good", "bad"),
     [
