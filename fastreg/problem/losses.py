@@ -78,8 +78,9 @@ class Logistic(Loss):
 
     def margins(self, block: Samples, model: Model, with_offset: bool = True) -> Array:
         scores = block.predict(*model, "scores", with_offset)
-        leads = np.where(block.y == 0, -scores, np.where(block.y == 1, scores, -np.abs(scores)))
-        return leads[:, None]
+        # A choice by the label would be mispredicted on every other row.
+        is_soft = (block.y != 0) & (block.y != 1)
+        return np.where(is_soft, -np.abs(scores), np.copysign(1, block.y - 0.5) * scores)[:, None]
 
 
 class Softmax(Loss):

@@ -149,7 +149,8 @@ class Factor(NamedTuple):
 
     def singular_values(self, n_features: int) -> Array:
         """Of the exactly centred, weighted X."""
-        X, ones = np.hsplit(self.condensed(), [n_features])
+        rows = self.condensed()
+        X, ones = rows[:, :n_features], rows[:, n_features:]
         if ones.size:
             X = X - ones @ (ones.T @ X) / (ones.T @ ones)
         values = np.zeros(n_features)
