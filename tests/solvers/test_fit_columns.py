@@ -231,3 +231,14 @@ def test_softmax_parameters_sum_to_zero_over_classes(layout, l2):
     model = make_model("softmax", l2).fit(layout(Z + 10), y)
     np.testing.assert_allclose(model.coef_.sum(axis=0), 0, atol=1e-9)
     assert model.intercept_.sum() == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("stored_as", [np.float32, np.float64])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_total_that_was_rounded_to_float32_among_many_columns(seed, stored_as):
+    """Its rounding is a column of its own, which may lie outside the exact block of a proof."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((2000, 90)) * np.geomspace(100, 1, 90)
+    y = (X[:, :5] / X[:, :5].std(axis=0) + rng.gumbel(size=(len(X), 5))).argmax(axis=1)
+    X = np.column_stack((X, X[:, -2:].sum(axis=1))).astype(np.float32).astype(stored_as)
+    assert_optimal(fastreg.LogisticRegression(C=np.inf).fit(X, y), X, y)

@@ -16,13 +16,15 @@ from fastreg.data.rows import Array
 from fastreg.problem.objective import Objective, Point
 
 from ..factor import COLLINEAR, JITTER
-from .block import Block, BlockFactor
+from .block import NO_CURVATURE, Block, BlockFactor
 from .conjugate_gradients import Iterate, conjugate_gradients
 from .proposal import Correction, Proposal
 
 # Outside the exact block, a direction is taken to have this share of its columns' curvature at
-# least, as in a factorised Gram matrix. A lower one would cost iterations in proportion to its log.
-LEAST_CURVATURE = JITTER[np.float64]
+# least. A total that was rounded to float32 has 1e-16. Much lower, and float64 runs out of digits.
+LEAST_CURVATURE = 1e-20
+# The share that a factorised Gram matrix has at least, which spares iterations where it will do.
+GRAM_CURVATURE = JITTER[np.float64]
 # A factor with that much jitter may lead to steps that have this share of it.
 JITTERED_SHARE = 0.01
 # A step that gains a larger share of the value is too long to prove anything, and may be inexact.
@@ -124,9 +126,16 @@ class _ActiveSet:
             self.block.diagonal = self.block.diagonal + added
             self.block.raised = self.block.raised + added[self.block.heavy]
         self.diagonal = self.block.diagonal
-        self.floor = LEAST_CURVATURE * self.diagonal if n_heavy else None
+        self.floor = self._least_curvatures() if n_heavy else None
         self.is_untried = np.zeros(objective.size, bool)
         self.is_untried[self.block.heavy] = True
+
+    def _least_curvatures(self) -> Array:
+        """The loss's squared slope is at most about its curvature times its value. So L1 holds back
+        any direction that is flatter than l1^2 / value, and no lower floor is needed."""
+        held_back: Array = self.penalty.l1**2 / (self.point.value + NO_CURVATURE)
+        held_back[self.block.heavy] = np.inf  # the block measures its own
+        return held_back.clip(LEAST_CURVATURE * self.diagonal, GRAM_CURVATURE * self.diagonal)
 
     def _admit(self, slopes: Array) -> None:
         self.slopes, self.is_active = slopes, self.penalty.is_active(self.target) | (slopes != 0)
@@ -222,7 +231,7 @@ class _ActiveSet:
     def _rounded_curvatures(self, is_searching: bool) -> Array:
         """Only a refined factor leaves out the collinear columns of its block."""
         if is_searching:
-            return JITTERED_SHARE * LEAST_CURVATURE * self.diagonal
+            return JITTERED_SHARE * GRAM_CURVATURE * self.diagonal
         curvatures = COLLINEAR**2 * self.diagonal
         curvatures[self.block.heavy] = 0
         return curvatures
