@@ -242,3 +242,15 @@ def test_a_total_that_was_rounded_to_float32_among_many_columns(seed, stored_as)
     y = (X[:, :5] / X[:, :5].std(axis=0) + rng.gumbel(size=(len(X), 5))).argmax(axis=1)
     X = np.column_stack((X, X[:, -2:].sum(axis=1))).astype(np.float32).astype(stored_as)
     assert_optimal(fastreg.LogisticRegression(C=np.inf).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_total_of_a_large_and_a_tiny_column_among_many(seed):
+    """The exact block of a proof takes the total and the large part, and leaves out the tiny."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((1500, 80))
+    y = (X[:, :3] + rng.gumbel(size=(len(X), 3))).argmax(axis=1)
+    X *= np.geomspace(1e-3, 1e4, 80)
+    near_copy = X[:, 0] * rng.normal(1, 1e-5, len(X))
+    X = np.column_stack((X, X[:, 0] + X[:, -1], near_copy))
+    assert_optimal(fastreg.LogisticRegression(C=np.inf).fit(X, y), X, y)

@@ -25,8 +25,8 @@ from .proposal import Correction, Proposal
 LEAST_CURVATURE = 1e-20
 # The share that a factorised Gram matrix has at least, which spares iterations where it will do.
 GRAM_CURVATURE = JITTER[np.float64]
-# A factor with that much jitter may lead to steps that have this share of it.
-JITTERED_SHARE = 0.01
+# A factor may lead to steps whose curvature is this share of its least pivot.
+FLATTEST_SHARE = 0.01
 # A step that gains a larger share of the value is too long to prove anything, and may be inexact.
 PROVING_GAIN = 1e-5
 # The residual is looked at after it has shrunk by this much, at the latest.
@@ -229,11 +229,12 @@ class _ActiveSet:
         return self._judge(block, iterate)[0] or self._move(*iterate[:2], iterate.gain)
 
     def _rounded_curvatures(self, is_searching: bool) -> Array:
-        """Only a refined factor leaves out the collinear columns of its block."""
+        """Only a refined factor leaves out the collinear columns of its block. Even then the block
+        counts, since a total may lie in it and the least of its parts outside."""
         if is_searching:
-            return JITTERED_SHARE * GRAM_CURVATURE * self.diagonal
+            return FLATTEST_SHARE * GRAM_CURVATURE * self.diagonal
         curvatures = COLLINEAR**2 * self.diagonal
-        curvatures[self.block.heavy] = 0
+        curvatures[self.block.heavy] *= FLATTEST_SHARE
         return curvatures
 
     def _judge(self, block: BlockFactor, iterate: Iterate) -> tuple[str, float]:
